@@ -1,0 +1,38 @@
+# Builds the addons. `fulmen setup` runs this through cmake-js, which supplies the CMAKE_JS_* variables.
+cmake_minimum_required(VERSION 3.18)
+project(fulmen LANGUAGES CXX)
+
+set(LIBTORCH "" CACHE PATH "An unpacked libtorch, or the torch folder of PyTorch's wheel")
+if(NOT EXISTS "${LIBTORCH}/lib/libtorch_cpu.so")
+  message(FATAL_ERROR "No libtorch at '${LIBTORCH}'. Run `fulmen setup`, or pass -DLIBTORCH=<folder>.")
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+# The loader opens libtorch by absolute path first, so an addon works wherever libtorch lies.
+set(CMAKE_SKIP_RPATH ON)
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+endif()
+
+function(add_addon name)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node")
+  target_include_directories(${name} PRIVATE native)
+  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_JS_INC} "${LIBTORCH}/include")
+  target_compile_definitions(${name} PRIVATE
+    NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS AT_PER_OPERATOR_HEADERS)
+  target_compile_options(${name} PRIVATE -Wall -Wextra)
+  target_link_directories(${name} PRIVATE "${LIBTORCH}/lib")
+  target_link_libraries(${name} PRIVATE torch_cpu c10)
+  # Graph nodes and thread-local state point into the addon after the worker that loaded it has gone.
+  target_link_options(${name} PRIVATE -Wl,-z,nodelete)
+endfunction()
+
+file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp)
+add_addon(core ${core_sources})

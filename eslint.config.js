@@ -1,0 +1,50 @@
+import js from '@eslint/js';
+import { defineConfig } from 'eslint/config';
+import tseslint from 'typescript-eslint';
+
+/** The folders of `lib`, lowest first. Each may import from its own row and the rows above it. */
+const layers = [
+  ['common'],
+  ['runtime'],
+  ['tensor'],
+  ['distributed', 'serialization'],
+  ['nn', 'optim', 'amp', 'data', 'metrics'],
+  ['export', 'pretrained'],
+  ['core'],
+  ['accelerators', 'plugins'],
+  ['strategies'],
+  ['callbacks', 'loggers', 'profilers'],
+  ['trainer'],
+  ['service', 'cli', 'testing'],
+];
+
+const layerRules = layers.slice(0, -1).map((row, index) => {
+  const higher = layers.slice(index + 1).flat();
+  const regex = `^(fulmen|(\\.\\./)+(${higher.join('|')})(/|$)|(\\.\\./)+torch$)`;
+  const message = `lib/${row.join(', lib/')} may import only from the layers above: see docs/architecture.md.`;
+  return {
+    files: row.map((folder) => `lib/${folder}/**`),
+    rules: { 'no-restricted-imports': ['error', { patterns: [{ regex, message }] }] },
+  };
+});
+
+export default defineConfig(
+  { ignores: ['dist', 'build', 'coverage', 'lib/tensor/generated'] },
+  js.configs.recommended,
+  tseslint.configs.recommendedTypeChecked,
+  {
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      eqeqeq: ['error', 'always', { null: 'ignore' }],
+      '@typescript-eslint/consistent-type-imports': ['error', { fixStyle: 'inline-type-imports' }],
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }],
+    },
+  },
+  { files: ['lib/**'], rules: { '@typescript-eslint/explicit-module-boundary-types': 'error' } },
+  {
+    files: ['**/*.{js,mjs,cjs}'],
+    extends: [tseslint.configs.disableTypeChecked],
+    languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } },
+  },
+  layerRules,
+);

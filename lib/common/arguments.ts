@@ -1,0 +1,83 @@
+// Python's calling convention for hand-written functions: positional arguments, then named ones in a last
+// plain object. Generated operators follow the same convention in `tensor/signature.ts`.
+import { suggest } from './names';
+import { describe, isPlainObject } from './values';
+
+/** Throws unless `options` is a plain object with no key outside `known`. `call` opens the message. */
+export function checkOptions(call: string, options: unknown, known: readonly string[]): void {
+  if (!isPlainObject(options)) {
+    throw new TypeError(`${call}: expected an object of options, received ${describe(options)}.`);
+  }
+  for (const key of Object.keys(options)) {
+    if (!known.includes(key)) throw new TypeError(`${call}: unknown option '${key}'. ${suggest(key, known)}`);
+  }
+}
+
+/** Returns `value` if it is one of `choices`, and throws with the nearest otherwise. */
+export function checkChoice<T extends string>(
+  call: string,
+  name: string,
+  value: unknown,
+  choices: readonly T[],
+): T {
+  if (choices.includes(value as T)) return value as T;
+  const advice = typeof value === 'string' ? suggest(value, choices) : `Choose from: ${choices.join(', ')}.`;
+  throw new TypeError(`${call}: ${describe(value)} is not a valid ${name}. ${advice}`);
+}
+
+type Named<Options> = object extends Options ? [options?: Options] : [options: Options];
+
+/**
+ * Every way to pass the parameters `Options`: the first few of `Order` by position, the rest by name.
+ * Keys of `Options` that `Order` leaves out can only be named.
+ */
+export type Arguments<Options, Order extends readonly PropertyKey[]> =
+  | Named<Options>
+  | (Order extends readonly [infer First extends keyof Options, ...infer Rest extends PropertyKey[]]
+      ? [Options[First], ...Arguments<Omit<Options, First>, Rest>]
+      : never);
+
+/** Stands in {@link bindArguments}' defaults for a parameter that has none. */
+export const required = Symbol('required') as never;
+
+/**
+ * Resolves a call's arguments to one value per parameter. `defaults` lists all parameters in positional
+ * order; `undefined` selects a default, and `null` is a value, as Python's `None`.
+ *
+ * @example
+ * interface DropoutOptions { p?: number; training?: boolean }
+ * function dropout(input: Tensor, ...args: Arguments<DropoutOptions, ['p', 'training']>): Tensor {
+ *   const { p, training } = bindArguments<DropoutOptions>('F.dropout', args, { p: 0.5, training: true });
+ */
+export function bindArguments<Options extends object>(
+  call: string,
+  args: readonly unknown[],
+  defaults: Required<Options>,
+): Required<Options> {
+  const names = Object.keys(defaults);
+  const bound: Record<string, unknown> = { ...defaults };
+  const last = args.at(-1);
+  const named = isPlainObject(last) ? last : undefined;
+  const count = named ? args.length - 1 : args.length;
+
+  for (let i = 0; i < count; i++) {
+    if (args[i] === undefined) continue;
+    if (i >= names.length) throw new TypeError(`${call}: too many arguments, from ${describe(args[i])} on.`);
+    bound[names[i]] = args[i];
+  }
+  if (named) {
+    checkOptions(call, named, names);
+    for (const [name, value] of Object.entries(named)) {
+      if (value === undefined) continue;
+      const position = names.indexOf(name);
+      if (position < count && args[position] !== undefined) {
+        throw new TypeError(`${call}: '${name}' was given both by position and by name.`);
+      }
+      bound[name] = value;
+    }
+  }
+  for (const name of names) {
+    if (bound[name] === required) throw new TypeError(`${call}: the argument '${name}' is missing.`);
+  }
+  return bound as Required<Options>;
+}

@@ -1,0 +1,2 @@
+// Fulmen's public names.
+export { MisconfigurationError } from './common/errors';
