@@ -7,6 +7,10 @@ if(NOT EXISTS "${LIBTORCH}/lib/libtorch_cpu.so")
   message(FATAL_ERROR "No libtorch at '${LIBTORCH}'. Run `fulmen setup`, or pass -DLIBTORCH=<folder>.")
 endif()
 
+file(READ "${LIBTORCH}/include/torch/headeronly/version.h" version_header)
+string(REGEX MATCH "\"([0-9]+\\.[0-9]+\\.[0-9]+)" _ "${version_header}")
+set(libtorch_version "${CMAKE_MATCH_1}")
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
@@ -32,6 +36,9 @@ function(add_addon name)
   target_link_libraries(${name} PRIVATE torch_cpu c10)
   # Graph nodes and thread-local state point into the addon after the worker that loaded it has gone.
   target_link_options(${name} PRIVATE -Wl,-z,nodelete)
+  # The loader reads this stamp, and refuses another libtorch before it has loaded anything.
+  add_custom_command(TARGET ${name} POST_BUILD VERBATIM
+    COMMAND "${CMAKE_COMMAND}" -E echo "{\"libtorch\": \"${libtorch_version}\"}" > "$<TARGET_FILE_DIR:${name}>/${name}.json")
 endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp)

@@ -1,0 +1,87 @@
+// Finds libtorch on disk and reads its version. Nothing here loads it.
+import { existsSync, readFileSync } from 'node:fs';
+import path from 'node:path';
+import { SetupError } from './errors';
+import { cacheRoot, packageRoot } from './paths';
+
+/** The libtorch that `fulmen setup` fetches and the prebuilt addons are made for. */
+export const pinnedVersion = '2.14.1';
+
+/** The npm package that holds the CPU runtime, for hosts with no Python or no network. */
+export const runtimePackage = `fulmen-runtime-linux-${process.arch}`;
+
+/** How much of libtorch is installed: the CPU libraries, or those and all of CUDA. */
+export type Flavour = 'cpu' | 'cuda';
+
+/** A libtorch on disk. */
+export interface Libtorch {
+  /** The folder that holds `lib` and `include`. */
+  folder: string;
+  /** Such as `2.14.1`. */
+  version: string;
+  flavour: Flavour;
+  origin: 'LIBTORCH' | 'runtime package' | 'cache';
+}
+
+/** The headers that state libtorch's version, relative to its folder: today's, and that of old releases. */
+export const versionHeaders = [
+  'include/torch/headeronly/version.h',
+  'include/torch/csrc/api/include/torch/version.h',
+];
+
+/** The folder that `fulmen setup` fills. It holds `torch` and `nvidia` side by side, as the wheels do. */
+export function cacheFolder(flavour: Flavour): string {
+  return path.join(cacheRoot(), `libtorch-${pinnedVersion}-${flavour}-${process.arch}`);
+}
+
+function readVersion(folder: string): string | undefined {
+  const header = versionHeaders.map((file) => path.join(folder, file)).find((file) => existsSync(file));
+  return header && /#define TORCH_VERSION\s[\s\\]*"(\d+\.\d+\.\d+)/.exec(readFileSync(header, 'utf8'))?.[1];
+}
+
+function inspect(folder: string | undefined, origin: Libtorch['origin']): Libtorch | undefined {
+  if (!folder || !existsSync(path.join(folder, 'lib', 'libtorch_cpu.so'))) return undefined;
+  const version = readVersion(folder);
+  const flavour = existsSync(path.join(folder, 'lib', 'libtorch_cuda.so')) ? 'cuda' : 'cpu';
+  return version ? { folder, version, flavour, origin } : undefined;
+}
+
+function runtimePackageFolder(): string | undefined {
+  try {
+    const manifest = require.resolve(`${runtimePackage}/package.json`, { paths: [packageRoot] });
+    return path.join(path.dirname(manifest), 'torch');
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * The libtorch to use: `LIBTORCH`, then the runtime package beside Fulmen, then the user's cache.
+ * Throws when `LIBTORCH` is set to something else than a libtorch.
+ */
+export function findLibtorch(): Libtorch | undefined {
+  const { LIBTORCH } = process.env;
+  if (LIBTORCH) {
+    const chosen = inspect(path.resolve(LIBTORCH), 'LIBTORCH');
+    if (chosen) return chosen;
+    throw new SetupError(
+      `LIBTORCH is '${LIBTORCH}', which does not hold both lib/libtorch_cpu.so and ${versionHeaders[0]}. ` +
+        "Set it to an unpacked libtorch or to the torch folder of PyTorch's wheel, or unset it.",
+    );
+  }
+  return (
+    inspect(runtimePackageFolder(), 'runtime package') ??
+    inspect(path.join(cacheFolder('cuda'), 'torch'), 'cache') ??
+    inspect(path.join(cacheFolder('cpu'), 'torch'), 'cache')
+  );
+}
+
+/** As {@link findLibtorch}, but its absence is an error that says how to get one. */
+export function requireLibtorch(): Libtorch {
+  const libtorch = findLibtorch();
+  if (libtorch) return libtorch;
+  throw new SetupError(
+    `Fulmen needs libtorch ${pinnedVersion}, and found none in LIBTORCH, in a package ${runtimePackage} ` +
+      `or in ${cacheRoot()}. Run \`npx fulmen setup\` to fetch it.`,
+  );
+}

@@ -1,0 +1,36 @@
+// What this machine is, and whether Fulmen can run on it.
+import { existsSync, readFileSync } from 'node:fs';
+import { SetupError } from './errors';
+
+/** The facts that decide whether libtorch's binaries can run. */
+export interface Platform {
+  os: string;
+  arch: string;
+  musl: boolean;
+}
+
+/** The files that are mapped into this process, shared libraries among them. */
+export function mappedFiles(): string[] {
+  const maps = '/proc/self/maps';
+  return existsSync(maps) ? (readFileSync(maps, 'utf8').match(/\/.*/g) ?? []) : [];
+}
+
+/** This machine. */
+export function currentPlatform(): Platform {
+  const musl = mappedFiles().some((file) => file.includes('/ld-musl-'));
+  return { os: process.platform, arch: process.arch, musl };
+}
+
+function refusal({ os, arch, musl }: Platform): string | undefined {
+  if (os === 'darwin') return 'this is macOS. Use a Linux container or virtual machine.';
+  if (os === 'win32') return 'this is Windows. Use WSL 2 or a Linux container.';
+  if (os !== 'linux' || (arch !== 'x64' && arch !== 'arm64')) return `this is ${os} on ${arch}.`;
+  if (musl) return 'this Linux has musl, for which PyTorch is not built. Use an image such as node:22-slim.';
+  return undefined;
+}
+
+/** Throws unless Fulmen can run on `platform`. */
+export function checkPlatform(platform = currentPlatform()): void {
+  const reason = refusal(platform);
+  if (reason) throw new SetupError(`Fulmen runs on Linux with glibc, on x64 or arm64, but ${reason}`);
+}
