@@ -1,2 +1,3 @@
 // Fulmen's public names.
 export { MisconfigurationError } from './common/errors';
+export * from './core';
