@@ -21,7 +21,8 @@ set(CMAKE_SKIP_RPATH ON)
 
 find_program(CCACHE ccache)
 if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+  # With paths taken relative to the project, clones in different folders share their results.
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${CCACHE}")
 endif()
 
 function(add_addon name)
@@ -37,8 +38,10 @@ function(add_addon name)
   # Graph nodes and thread-local state point into the addon after the worker that loaded it has gone.
   target_link_options(${name} PRIVATE -Wl,-z,nodelete)
   # The loader reads this stamp, and refuses another libtorch before it has loaded anything.
+  set(stamp "$<TARGET_FILE_DIR:${name}>/${name}.json")
+  add_custom_command(TARGET ${name} PRE_LINK VERBATIM COMMAND "${CMAKE_COMMAND}" -E rm -f "${stamp}")
   add_custom_command(TARGET ${name} POST_BUILD VERBATIM
-    COMMAND "${CMAKE_COMMAND}" -E echo "{\"libtorch\": \"${libtorch_version}\"}" > "$<TARGET_FILE_DIR:${name}>/${name}.json")
+    COMMAND "${CMAKE_COMMAND}" -E echo "{\"libtorch\": \"${libtorch_version}\"}" > "${stamp}")
 endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp)

@@ -1,16 +1,23 @@
-// Finds a built addon that fits a libtorch. Nothing here loads it.
+// Finds a built addon that fits a libtorch and this machine. Nothing here loads it.
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
+import { resolve as resolvePrebuild } from 'node-gyp-build';
 import { SetupError } from './errors';
 import type { Libtorch } from './libtorch';
 import { packageRoot } from './paths';
+import { missingSymbolVersions } from './platform';
 
 /** `core` owns every tensor and needs only the CPU libraries; `cuda` adds what needs the CUDA ones. */
 export type AddonName = 'core' | 'cuda';
 
-/** What an addon was built from. The build writes it to `<name>.json`, beside the addon. */
+/** What an addon was built from, and what it needs. */
 export interface Stamp {
+  /** libtorch has no stable ABI, so this very version must be loaded. */
   libtorch: string;
+  /** A digest of the C++ sources. `fulmen setup` adds it, to know when to compile again. */
+  sources?: string;
+  /** The newest symbol versions that a prebuilt addon uses, such as `GLIBC_2.28`. */
+  needs?: string[];
 }
 
 /** A built addon on disk. */
@@ -19,22 +26,65 @@ export interface Addon {
   stamp: Stamp;
 }
 
-function compiled(name: AddonName): Addon[] {
-  const file = path.join(packageRoot, 'build', 'Release', `${name}.node`);
-  const stampFile = path.join(path.dirname(file), `${name}.json`);
-  if (!existsSync(file) || !existsSync(stampFile)) return [];
-  return [{ file, stamp: JSON.parse(readFileSync(stampFile, 'utf8')) as Stamp }];
+/** Where the addon lies once it has been compiled on this machine. */
+export function compiledFile(name: AddonName): string {
+  return path.join(packageRoot, 'build', 'Release', `${name}.node`);
 }
 
-/** The first addon called `name` that fits `libtorch`. Throws, with the way out, when there is none. */
+/** node-gyp-build picks one file under a root, so each addon has a root of its own. */
+export function prebuildRoot(name: AddonName): string {
+  return path.join(packageRoot, 'prebuilds', name);
+}
+
+/** The file beside an addon that holds its {@link Stamp}. It is written last: no stamp, no addon. */
+export function stampFile(addonFile: string): string {
+  return addonFile.replace(/\.node$/, '.json');
+}
+
+function prebuiltFile(name: AddonName): string | undefined {
+  try {
+    return resolvePrebuild(prebuildRoot(name));
+  } catch {
+    return undefined;
+  }
+}
+
+function readAddon(file: string | undefined): Addon[] {
+  if (!file || !existsSync(file)) return [];
+  try {
+    return [{ file, stamp: JSON.parse(readFileSync(stampFile(file), 'utf8')) as Stamp }];
+  } catch {
+    return [];
+  }
+}
+
+function builtAddons(name: AddonName): Addon[] {
+  return [compiledFile(name), prebuiltFile(name)].flatMap(readAddon);
+}
+
+function misfit({ stamp }: Addon, { version, folder }: Libtorch): string | undefined {
+  if (stamp.libtorch !== version) {
+    return `expects libtorch ${stamp.libtorch}, but found ${version} in ${folder}. Set LIBTORCH to a ${stamp.libtorch}`;
+  }
+  const missing = missingSymbolVersions(stamp.needs ?? []);
+  if (missing.length === 0) return undefined;
+  return `needs ${missing.join(' and ')}, and this system's libraries are older. Use a newer system`;
+}
+
+/** The addon that fits `libtorch` and this machine: the one compiled here, or else the prebuilt one. */
+export function findAddon(name: AddonName, libtorch: Libtorch): Addon | undefined {
+  return builtAddons(name).find((addon) => !misfit(addon, libtorch));
+}
+
+/** As {@link findAddon}, but its absence is an error that gives the reason and the way out. */
 export function requireAddon(name: AddonName, libtorch: Libtorch): Addon {
-  const addons = compiled(name);
-  const fitting = addons.find(({ stamp }) => stamp.libtorch === libtorch.version);
-  if (fitting) return fitting;
-  if (addons.length === 0)
-    throw new SetupError(`Fulmen's ${name} addon is not built. Run \`npx fulmen setup\`.`);
+  const addon = findAddon(name, libtorch);
+  if (addon) return addon;
+  const setup = `\`npx fulmen setup${name === 'cuda' ? ' --cuda' : ''}\``;
+  const unfit = builtAddons(name).at(0);
   throw new SetupError(
-    `Fulmen's ${name} addon expects libtorch ${addons[0].stamp.libtorch}, but found ${libtorch.version} in ` +
-      `${libtorch.folder}. Set LIBTORCH to the one it expects, or run \`npx fulmen setup\` to compile for this one.`,
+    unfit
+      ? `Fulmen's ${name} addon ${misfit(unfit, libtorch)}, or run ${setup} to compile one that fits.`
+      : `Fulmen's ${name} addon is not built for this machine. Run ${setup}.`,
   );
 }

@@ -1,4 +1,21 @@
+import { messageOf } from '../common/errors';
+
 /** Fulmen's native parts are missing or do not fit this machine. The message says how to put that right. */
 export class SetupError extends Error {
   override name = 'SetupError';
+}
+
+/** The `code` of a system error, such as `ENOSPC`. */
+export function errorCode(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}
+
+/** The message that `attempt` throws, or `undefined` when it succeeds. */
+export function failureOf(attempt: () => unknown): string | undefined {
+  try {
+    attempt();
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
 }

@@ -20,11 +20,11 @@ export interface Libtorch {
   /** Such as `2.14.1`. */
   version: string;
   flavour: Flavour;
-  origin: 'LIBTORCH' | 'runtime package' | 'cache';
+  origin: 'LIBTORCH' | 'runtime package' | 'cache' | 'this process';
 }
 
 /** The headers that state libtorch's version, relative to its folder: today's, and that of old releases. */
-export const versionHeaders = [
+const versionHeaders = [
   'include/torch/headeronly/version.h',
   'include/torch/csrc/api/include/torch/version.h',
 ];
@@ -39,7 +39,11 @@ function readVersion(folder: string): string | undefined {
   return header && /#define TORCH_VERSION\s[\s\\]*"(\d+\.\d+\.\d+)/.exec(readFileSync(header, 'utf8'))?.[1];
 }
 
-function inspect(folder: string | undefined, origin: Libtorch['origin']): Libtorch | undefined {
+/** The libtorch in `folder`, if there is one. */
+export function inspectLibtorch(
+  folder: string | undefined,
+  origin: Libtorch['origin'],
+): Libtorch | undefined {
   if (!folder || !existsSync(path.join(folder, 'lib', 'libtorch_cpu.so'))) return undefined;
   const version = readVersion(folder);
   const flavour = existsSync(path.join(folder, 'lib', 'libtorch_cuda.so')) ? 'cuda' : 'cpu';
@@ -62,7 +66,7 @@ function runtimePackageFolder(): string | undefined {
 export function findLibtorch(): Libtorch | undefined {
   const { LIBTORCH } = process.env;
   if (LIBTORCH) {
-    const chosen = inspect(path.resolve(LIBTORCH), 'LIBTORCH');
+    const chosen = inspectLibtorch(path.resolve(LIBTORCH), 'LIBTORCH');
     if (chosen) return chosen;
     throw new SetupError(
       `LIBTORCH is '${LIBTORCH}', which does not hold both lib/libtorch_cpu.so and ${versionHeaders[0]}. ` +
@@ -70,9 +74,9 @@ export function findLibtorch(): Libtorch | undefined {
     );
   }
   return (
-    inspect(runtimePackageFolder(), 'runtime package') ??
-    inspect(path.join(cacheFolder('cuda'), 'torch'), 'cache') ??
-    inspect(path.join(cacheFolder('cpu'), 'torch'), 'cache')
+    inspectLibtorch(runtimePackageFolder(), 'runtime package') ??
+    inspectLibtorch(path.join(cacheFolder('cuda'), 'torch'), 'cache') ??
+    inspectLibtorch(path.join(cacheFolder('cpu'), 'torch'), 'cache')
   );
 }
 

@@ -34,3 +34,26 @@ export function checkPlatform(platform = currentPlatform()): void {
   const reason = refusal(platform);
   if (reason) throw new SetupError(`Fulmen runs on Linux with glibc, on x64 or arm64, but ${reason}`);
 }
+
+/** Whether NVIDIA's driver is there: on a host, in a container that was given a GPU, or under WSL. */
+export function hasNvidiaDriver(): boolean {
+  return ['/dev/nvidiactl', '/usr/lib/wsl/lib/libcuda.so.1'].some((file) => existsSync(file));
+}
+
+const systemLibraries: Record<string, RegExp> = {
+  GLIBC: /\/libc(\.so\.6|-[\d.]+\.so)$/,
+  GLIBCXX: /\/libstdc\+\+\.so[.\d]*$/,
+  CXXABI: /\/libstdc\+\+\.so[.\d]*$/,
+};
+
+/**
+ * Those of the symbol versions, such as `GLIBC_2.34`, that this machine's C and C++ libraries lack. A
+ * library lists the versions that it defines among its strings, which is quicker to read than `process.report`.
+ */
+export function missingSymbolVersions(versions: readonly string[]): string[] {
+  const mapped = versions.length > 0 ? mappedFiles() : [];
+  return versions.filter((version) => {
+    const library = mapped.find((file) => systemLibraries[version.split('_')[0]]?.test(file));
+    return library !== undefined && !readFileSync(library).includes(`${version}\0`);
+  });
+}

@@ -1,0 +1,78 @@
+// Compiles an addon with cmake-js, when no built one matches the libtorch and the sources at hand.
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import os from 'node:os';
+import path from 'node:path';
+import { messageOf } from '../../common/errors';
+import { compiledFile, findAddon, stampFile, type AddonName, type Stamp } from '../addons';
+import { SetupError } from '../errors';
+import type { Libtorch } from '../libtorch';
+import { packageRoot } from '../paths';
+import { withLock } from './lock';
+import { findBuildTools, run } from './programs';
+
+const buildFolder = path.join(packageRoot, 'build');
+
+/** A compiler that reads libtorch's headers takes about this much memory. */
+const bytesPerJob = 2 * 2 ** 30;
+
+/** A digest of all that the addons are compiled from. */
+export function sourcesDigest(): string {
+  const native = readdirSync(path.join(packageRoot, 'native'), { recursive: true, encoding: 'utf8' });
+  const sources = native.filter((file) => /\.(cpp|h|hpp)$/.test(file)).map((file) => `native/${file}`);
+  const hash = createHash('sha256');
+  for (const file of ['CMakeLists.txt', ...sources.sort()]) {
+    hash.update(`${file}\0`).update(readFileSync(path.join(packageRoot, file)));
+  }
+  return hash.digest('hex');
+}
+
+function checkBuildTools(name: AddonName, { version }: Libtorch): void {
+  const missing = Object.entries(findBuildTools()).flatMap(([tool, found]) => (found ? [] : [tool]));
+  if (missing.length === 0) return;
+  throw new SetupError(
+    `No built ${name} addon fits this machine and libtorch ${version}, and compiling one takes ` +
+      `${missing.join(', ')}. Install what is missing (\`apt install g++ cmake ninja-build\`) and try again.`,
+  );
+}
+
+function jobs(): number {
+  const memory = Math.min(os.totalmem(), process.constrainedMemory() || Infinity);
+  return Math.max(1, Math.min(os.availableParallelism(), Math.floor(memory / bytesPerJob)));
+}
+
+async function compile(name: AddonName, libtorch: Libtorch, signal: AbortSignal): Promise<void> {
+  const stamp: Stamp = { libtorch: libtorch.version, sources: sourcesDigest() };
+  const file = compiledFile(name);
+  // An addon with no stamp is what an interrupted linker leaves, and make would take it for finished.
+  if (!existsSync(stampFile(file))) rmSync(file, { force: true });
+  // CMake refuses a cache from another folder or generator. The compiled objects stay valid without it.
+  rmSync(path.join(buildFolder, 'CMakeCache.txt'), { force: true });
+
+  const cmakeJs = [process.execPath, require.resolve('cmake-js/bin/cmake-js')] as const;
+  const options = ['--directory', packageRoot, '--out', buildFolder, '--log-level', 'warn'];
+  await run([...cmakeJs, 'configure', ...options, `--CDLIBTORCH=${libtorch.folder}`], { signal });
+  await run([...cmakeJs, 'build', ...options, '--target', name, '--parallel', `${jobs()}`], { signal });
+  writeFileSync(stampFile(file), `${JSON.stringify(stamp)}\n`);
+}
+
+/** Compiles the addon into `build/Release`. Only what changed is compiled again. */
+export async function compileAddon(name: AddonName, libtorch: Libtorch, signal?: AbortSignal): Promise<void> {
+  checkBuildTools(name, libtorch);
+  console.log(`Compiling the ${name} addon against libtorch ${libtorch.version}`);
+  try {
+    await withLock(path.dirname(compiledFile(name)), signal, (signal) => compile(name, libtorch, signal));
+  } catch (error) {
+    signal?.throwIfAborted();
+    throw new SetupError(
+      `Could not compile the ${name} addon (${messageOf(error)}). It takes g++ 11 or later, CMake 3.18 or ` +
+        `later, libtorch 2.11 or later with its headers, and room to write in ${buildFolder}.`,
+      { cause: error },
+    );
+  }
+}
+
+/** Whether the addon that would be loaded over `libtorch` was built from the sources as they are now. */
+export function isUpToDate(name: AddonName, libtorch: Libtorch): boolean {
+  return findAddon(name, libtorch)?.stamp.sources === sourcesDigest();
+}
