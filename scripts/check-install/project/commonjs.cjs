@@ -1,0 +1,3 @@
+const fit = require('./fit.cjs');
+
+fit(require('fulmen')).then((slope) => console.log(`slope ${slope.toFixed(2)}`));
