@@ -42,7 +42,7 @@ export default defineConfig(
   },
   { files: ['lib/**'], rules: { '@typescript-eslint/explicit-module-boundary-types': 'error' } },
   {
-    files: ['**/*.{js,mjs,cjs}'],
+    files: ['**/*.{js,mjs,cjs,mts}'],
     extends: [tseslint.configs.disableTypeChecked],
     languageOptions: { globals: { process: 'readonly', console: 'readonly', URL: 'readonly' } },
   },
