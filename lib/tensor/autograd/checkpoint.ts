@@ -1,0 +1,74 @@
+// Activation checkpointing, of the kind that PyTorch calls non-reentrant.
+import { fromBytes } from '../creation';
+import { getDefaultDtype, withDefaultDtype } from '../default-dtype';
+import type { Device } from '../dtype';
+import { captureAutocast, enableGrad, isGradEnabled } from '../modes';
+import { native, type Handle } from '../native';
+import { mapTensors } from '../nested';
+import { defaultGeneratorOf, type Generator } from '../random';
+import { scope } from '../scope';
+import { adopt, type Tensor } from '../tensor';
+
+/** Notes where the generators are, and returns a function that runs a body from there and then comes back. */
+function captureRandomness(devices: Iterable<Device>): (body: () => void) => void {
+  const generators = Array.from(devices, defaultGeneratorOf);
+  const positions = scope(() => generators.map((generator) => generator.getState().toBytes()));
+  const moveTo = (generator: Generator, bytes: Uint8Array): unknown =>
+    generator.setState(fromBytes(bytes, 'uint8', [bytes.length]));
+  return (body) => {
+    const current = generators.map((generator) => generator.getState());
+    generators.forEach((generator, i) => moveTo(generator, positions[i]));
+    try {
+      body();
+    } finally {
+      generators.forEach((generator, i) => generator.setState(current[i]));
+    }
+  };
+}
+
+/** The graph holds this closure strongly, so it is made where it cannot capture the call's outputs. */
+function recomputation<Args extends unknown[]>(
+  body: (...args: Args) => unknown,
+  template: Args,
+  devices: Set<Device>,
+): (inputs: Handle[]) => void {
+  const inAutocast = captureAutocast();
+  const withRandomness = captureRandomness(devices);
+  const dtype = getDefaultDtype();
+  return (handles) =>
+    scope(() => {
+      const inputs = handles.map(adopt);
+      let next = 0;
+      const args = mapTensors(template, () => inputs[next++]);
+      withRandomness(() => enableGrad(() => inAutocast(() => withDefaultDtype(dtype, () => body(...args)))));
+    });
+}
+
+/**
+ * Returns `body(...args)`, but saves none of its intermediate results: the backward pass runs it again, with the
+ * same random numbers and autocast. `body` is a scope, and must do the same work both times.
+ */
+export function checkpoint<Args extends unknown[], Result>(
+  body: (...args: Args) => Result,
+  ...args: Args
+): Result {
+  const run = (): Result => scope(() => body(...args));
+  if (!isGradEnabled()) return run();
+
+  const inputs: Tensor[] = [];
+
+  // The same walk later finds the place of each input, whose own object a scope may have freed by then.
+  const template = mapTensors(args, (tensor) => {
+    inputs.push(tensor);
+    return tensor;
+  });
+  const devices = new Set<Device>([
+    'cpu',
+    ...inputs.filter((input) => input.isCuda).map((input) => input.device),
+  ]);
+  return native.checkpoint(
+    inputs.map((input) => input.handle),
+    run,
+    recomputation(body, template, devices),
+  );
+}

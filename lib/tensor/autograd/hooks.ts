@@ -1,0 +1,58 @@
+// Hooks on tensors, which the backward pass calls.
+import { describe } from '../../common/values';
+import { native } from '../native';
+import { adopt, defineMethods, Tensor } from '../tensor';
+
+/** Removes the hook that it was returned for. */
+export interface RemovableHandle {
+  remove(): void;
+}
+
+declare module '../tensor' {
+  interface Tensor {
+    /** Calls `hook` with each gradient computed for this tensor. A tensor that it returns replaces that gradient. */
+    registerHook(hook: (gradient: Tensor) => unknown): RemovableHandle;
+    /** Calls `hook` with this leaf each time its `grad` has been updated. */
+    registerPostAccumulateGradHook(hook: (leaf: Tensor) => void): RemovableHandle;
+  }
+}
+
+function checkHook(call: string, hook: unknown): void {
+  if (typeof hook !== 'function')
+    throw new TypeError(`${call}: expected a function, received ${describe(hook)}.`);
+}
+
+/** A function of its own, so that the closure holds `leaf` weakly and libtorch's hold on it keeps nothing alive. */
+function accumulateCallback(leaf: WeakRef<Tensor>, hook: (leaf: Tensor) => void): () => void {
+  return () => {
+    const target = leaf.deref();
+    if (target) hook(target);
+  };
+}
+
+/** Calls `callback` when the backward pass that is running now has finished. Call it from a hook. */
+export function queueCallback(callback: () => void): void {
+  native.afterBackward(callback);
+}
+
+defineMethods({
+  registerHook(hook) {
+    checkHook('Tensor.registerHook', hook);
+    const registered = native.addGradHook(this.handle, (gradient) => {
+      // Anything else is ignored, so that `(g) => seen.push(g)` is a hook that only looks.
+      const result = hook(adopt(gradient));
+      return result instanceof Tensor ? result.handle : null;
+    });
+    return { remove: () => native.removeGradHook(registered) };
+  },
+
+  registerPostAccumulateGradHook(hook) {
+    checkHook('Tensor.registerPostAccumulateGradHook', hook);
+    const id = native.addAccumulateHook(this.handle, accumulateCallback(new WeakRef(this), hook));
+    return {
+      remove: () => {
+        if (!this.isDisposed) native.removeAccumulateHook(this.handle, id);
+      },
+    };
+  },
+});

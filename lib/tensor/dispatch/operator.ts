@@ -1,0 +1,100 @@
+// Turns an ATen operator into a JavaScript function that chooses among its overloads as Python does.
+import { camelCase } from '../../common/names';
+import { isPlainObject } from '../../common/values';
+import { getDefaultDtype } from '../default-dtype';
+import { isNativeError, native, type NativeOverload } from '../native';
+import { standInGenerator } from '../random';
+import type { Tensor } from '../tensor';
+import { describeArguments, explainMismatch } from './mismatch';
+import { runWithDefault } from './promotion';
+import { byPreference, takesNumbersAsTensors } from './schema';
+import { Signature, type Call } from './signature';
+
+/** How an operator is presented. */
+export interface OperatorForm {
+  /** What errors call it. */
+  label: string;
+  /** Whether `this` is the operator's `self`. */
+  asMethod?: boolean;
+  /** Whether every tensor that is only read may be a number. */
+  numbersAsTensors?: boolean;
+  /** The only overload to consider. */
+  overload?: string;
+}
+
+class Operator {
+  readonly #signatures: Signature[];
+
+  constructor(
+    private readonly name: string,
+    private readonly form: OperatorForm,
+  ) {
+    const { asMethod = false, numbersAsTensors = takesNumbersAsTensors.test(name) } = form;
+    const applies = ({ overload, parameters }: NativeOverload): boolean =>
+      overload === (form.overload ?? overload) &&
+      (!asMethod || parameters.some(({ name }) => name === 'self'));
+    const overloads = native.overloads(name).filter(applies).sort(byPreference);
+    if (overloads.length === 0)
+      throw new Error(`${form.label}: libtorch ${native.torchVersion} has no such operator.`);
+    this.#signatures = Array.from(
+      overloads,
+      (overload) => new Signature(overload, asMethod, numbersAsTensors),
+    );
+  }
+
+  call(call: Call): unknown {
+    const signatures = standInGenerator()
+      ? this.#signatures.toSorted((a, b) => Number(b.takesGenerator) - Number(a.takesGenerator))
+      : this.#signatures;
+    for (let pass = 0; pass < 2; pass++) {
+      for (const signature of signatures) {
+        const values = signature.arrange(call);
+        const lowered = values && signature.lower(values, pass > 0);
+        if (!lowered) continue;
+        const result = this.#run(signature, values, lowered);
+        return call.named?.requiresGrad ? (result as Tensor).requiresGrad_() : result;
+      }
+    }
+    throw new TypeError(explainMismatch(this.form.label, signatures, call));
+  }
+
+  #run(signature: Signature, values: unknown[], lowered: unknown[]): unknown {
+    const { call } = signature.overload;
+    const dtype = getDefaultDtype();
+    if (dtype === 'float32') return signature.lift(call(...lowered), values);
+    return runWithDefault(dtype, this.name, signature, values, (changed) =>
+      signature.lift(call(...(changed === values ? lowered : signature.lower(changed, true)!)), changed),
+    );
+  }
+}
+
+/** The function for the ATen operator `name`. Its schemas are read at the first call. */
+export function operator<F>(name: string, form: OperatorForm): F {
+  let resolved: Operator | undefined;
+
+  function invoke(this: Tensor, ...positional: unknown[]): unknown {
+    const named = isPlainObject(positional.at(-1)) ? (positional.pop() as Call['named']) : undefined;
+    while (positional.length > 0 && positional.at(-1) === undefined) positional.pop();
+    const call = { receiver: form.asMethod ? this : undefined, positional, named };
+    try {
+      return (resolved ??= new Operator(name, form)).call(call);
+    } catch (error) {
+      if (!isNativeError(error)) throw error;
+      const Kind = error.constructor as ErrorConstructor;
+      const explained = new Kind(`${form.label}: ${error.message}\nReceived ${describeArguments(call)}.`);
+      Error.captureStackTrace(explained, invoke);
+      throw explained;
+    }
+  }
+  return invoke as F;
+}
+
+/** Makes the functions of the namespace `path`, whose operators' names all start with `prefix`. */
+export function functionsOf(path: string, prefix = ''): <F>(name: string) => F {
+  return (name) =>
+    operator(prefix + name, {
+      get label() {
+        return `${path}${camelCase(name)}`;
+      },
+    });
+}

@@ -1,0 +1,48 @@
+// Applies a default dtype other than float32, where libtorch would apply its own.
+import { isArray } from '../../common/values';
+import { isComplexDType, isFloatDType, type FloatDType } from '../dtype';
+import { forEachTensor } from '../nested';
+import { Complex, toNativeScalar } from '../scalar';
+import { scope } from '../scope';
+import { Tensor } from '../tensor';
+import type { Signature } from './signature';
+
+/** Parameters whose integers or booleans select elements, and are not operands. */
+const selectors = /^(condition|mask|index|indices)$/;
+
+/**
+ * Calls `run` with `values`, changed where needed so that the result is `dtype` and not float32. A factory is
+ * told the dtype. Any other operator shows by its result that it promoted integers, and runs again on
+ * converted ones, so the rule holds for all operators without a list of them.
+ */
+export function runWithDefault(
+  dtype: FloatDType,
+  name: string,
+  { parameters }: Signature,
+  values: unknown[],
+  run: (values: unknown[]) => unknown,
+): unknown {
+  const tensors: Tensor[] = [];
+  forEachTensor(values, (tensor) => tensors.push(tensor));
+  const place = parameters.findIndex((parameter) => parameter.name === 'dtype');
+  const isInexact = (tensor: Tensor): boolean => isFloatDType(tensor.dtype) || isComplexDType(tensor.dtype);
+  if (values[place] != null || tensors.some(isInexact)) return run(values);
+
+  if (tensors.length === 0 && parameters[place]?.default === 'None') {
+    const counts = name === 'arange' && !values.some((value) => typeof toNativeScalar(value) === 'number');
+    if (counts) return run(values);
+    const complex = values.some((value) => value instanceof Complex);
+    const changed = values.slice();
+    changed[place] = !complex ? dtype : dtype === 'float64' ? 'complex128' : 'complex64';
+    return run(changed);
+  }
+
+  return scope(() => {
+    const result = run(values);
+    if (!(result instanceof Tensor) || result.dtype !== 'float32') return result;
+    const convert = (value: unknown): unknown =>
+      isArray(value) ? value.map(convert) : value instanceof Tensor ? value.to(dtype) : value;
+    const converted = values.map((value, i) => (selectors.test(parameters[i].name) ? value : convert(value)));
+    return (run(converted) as Tensor).to(dtype);
+  });
+}

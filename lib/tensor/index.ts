@@ -1,0 +1,15 @@
+// The tensor layer as the rest of Fulmen sees it: the public names, and those that only other layers need.
+export * from './api';
+export * as kernels from './generated/kernels';
+
+export type { RemovableHandle } from './autograd';
+export { parseToArguments } from './conversion';
+export { dtypeOfScalar } from './creation';
+export { deviceTypeOf, dtypes, dtypeSize, isComplexDType, isDevice, isFloatDType } from './dtype';
+export { FieldScanner } from './field-scanner';
+export { forEachTensor, mapTensors } from './nested';
+export { defaultGeneratorOf } from './random';
+export { Scope } from './scope';
+export { runSynchronously } from './synchronous';
+export { Parameter } from './tensor';
+export { bytesOf, dtypeOfArray } from './typed-arrays';

@@ -1,0 +1,44 @@
+// Finds and replaces the tensors inside nested values.
+import { types } from 'node:util';
+import { isArray, isPlainObject } from '../common/values';
+import { Tensor } from './tensor';
+
+const MAX_DEPTH = 256;
+
+/** The values directly inside `container`: an array's or set's items, a map's keys and values, or fields. */
+export function contentsOf(container: object): Iterable<unknown> {
+  if (isArray(container)) return container;
+  if (isPlainObject(container)) return Object.values(container);
+  if (ArrayBuffer.isView(container)) return [];
+  if (types.isMap(container)) return [...container.keys(), ...container.values()];
+  return types.isSet(container) ? container : Object.values(container);
+}
+
+/** Calls `visit` for each tensor in `value`, through arrays, maps, sets and objects of any class or depth. */
+export function forEachTensor(value: unknown, visit: (tensor: Tensor) => void): void {
+  if (value instanceof Tensor) return visit(value);
+  if (typeof value !== 'object' || value === null) return;
+  // A set's iterator also yields what is added meanwhile, so this is both the queue and the cycle guard.
+  const containers = new Set([value]);
+  for (const container of containers) {
+    for (const item of contentsOf(container)) {
+      if (item instanceof Tensor) visit(item);
+      else if (typeof item === 'object' && item !== null) containers.add(item);
+    }
+  }
+}
+
+/** A copy of `value` with each tensor replaced, through arrays, maps and plain objects. The rest is shared. */
+export function mapTensors<T>(value: T, replace: (tensor: Tensor) => Tensor): T {
+  const map = (item: unknown, depth: number): unknown => {
+    if (item instanceof Tensor) return replace(item);
+    if (typeof item !== 'object' || item === null) return item;
+    if (depth > MAX_DEPTH)
+      throw new RangeError(`This value refers to itself or is nested more than ${MAX_DEPTH} deep.`);
+    if (isArray(item)) return item.map((inner) => map(inner, depth + 1));
+    const mapEntry = <K>([key, inner]: [K, unknown]): [K, unknown] => [key, map(inner, depth + 1)];
+    if (isPlainObject(item)) return Object.fromEntries(Object.entries(item).map(mapEntry));
+    return types.isMap(item) ? new Map([...item].map(mapEntry)) : item;
+  };
+  return map(value, 0) as T;
+}

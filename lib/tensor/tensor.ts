@@ -1,0 +1,223 @@
+// The Tensor class and its properties. Its operators are added by `methods.ts`, and the other files of this
+// folder each add the methods of their own subject.
+import { checkChoice } from '../common/arguments';
+import { describe, summary } from '../common/values';
+import { dtypeOfCode, dtypeSize, isComplexDType, isFloatDType, memoryFormats } from './dtype';
+import type { Device, DType, MemoryFormat } from './dtype';
+import { native, type Handle } from './native';
+import { Owned } from './ownership';
+
+const issued = Symbol('issued');
+
+/** A multi-dimensional array in libtorch. Make one with `torch.tensor`, `torch.zeros` and their kin. */
+export class Tensor extends Owned {
+  /** The object last given out for the gradient. No scope frees it while it is the gradient. */
+  #grad: Tensor | null = null;
+
+  /** @internal */
+  constructor(handle: Handle, proof: typeof issued) {
+    if (proof !== issued)
+      throw new TypeError('Tensor cannot be constructed: use torch.tensor(data) or torch.empty(shape).');
+    super(handle);
+  }
+
+  /** The size of each dimension. */
+  get shape(): number[] {
+    // Copied, because the addon's arrays belong to another realm under jest.
+    return [...native.shape(this.handle)];
+  }
+
+  /** The number of dimensions. */
+  get ndim(): number {
+    return native.dim(this.handle);
+  }
+
+  /** The type of the elements. */
+  get dtype(): DType {
+    return dtypeOfCode(native.dtype(this.handle));
+  }
+
+  /** Where the elements are. */
+  get device(): Device {
+    return native.device(this.handle) as Device;
+  }
+
+  /** Whether the elements are on a CUDA device. */
+  get isCuda(): boolean {
+    return this.device.startsWith('cuda');
+  }
+
+  /** Whether the tensor is stored otherwise than densely, as the gradient of a sparse embedding is. */
+  get isSparse(): boolean {
+    return native.layout(this.handle) !== 0;
+  }
+
+  /** The shape, or the size of one dimension. */
+  size(): number[];
+  size(dim: number): number;
+  size(dim?: number): number | number[] {
+    return dim === undefined ? this.shape : native.size(this.handle, dim);
+  }
+
+  /** The step between elements in storage, for every dimension or for one. */
+  stride(): number[];
+  stride(dim: number): number;
+  stride(dim?: number): number | number[] {
+    return dim === undefined ? [...native.strides(this.handle)] : native.stride(this.handle, dim);
+  }
+
+  /** The number of dimensions. */
+  dim(): number {
+    return native.dim(this.handle);
+  }
+
+  /** The number of elements. */
+  numel(): number {
+    return native.numel(this.handle);
+  }
+
+  /** The bytes in one element. */
+  elementSize(): number {
+    return dtypeSize(this.dtype);
+  }
+
+  /** Whether the elements are real floating-point numbers. */
+  isFloatingPoint(): boolean {
+    return isFloatDType(this.dtype);
+  }
+
+  /** Whether the elements are complex numbers. */
+  isComplex(): boolean {
+    return isComplexDType(this.dtype);
+  }
+
+  /** Whether the elements lie densely in the given order. */
+  isContiguous({ memoryFormat = 'contiguous_format' }: { memoryFormat?: MemoryFormat } = {}): boolean {
+    const format = checkChoice('Tensor.isContiguous', 'memory format', memoryFormat, memoryFormats);
+    return native.isContiguous(this.handle, memoryFormats.indexOf(format));
+  }
+
+  /** The place of the first element in storage, counted in elements. */
+  storageOffset(): number {
+    return native.storageOffset(this.handle);
+  }
+
+  /** A value that two live tensors have in common exactly when they share storage. */
+  get storageId(): number | bigint {
+    return native.storageId(this.handle);
+  }
+
+  /** The whole of the tensor's storage, as a uint8 tensor that shares it. */
+  storageBytes(): Tensor {
+    return adopt(native.storageBytes(this.handle));
+  }
+
+  /** Whether autograd records operations on this tensor. */
+  get requiresGrad(): boolean {
+    return native.requiresGrad(this.handle);
+  }
+
+  set requiresGrad(required: boolean) {
+    native.setRequiresGrad(this.handle, required);
+  }
+
+  /** Sets `requiresGrad`, and returns the tensor. */
+  requiresGrad_(required = true): this {
+    this.requiresGrad = required;
+    return this;
+  }
+
+  /** Whether the tensor has no recorded history. */
+  get isLeaf(): boolean {
+    return native.isLeaf(this.handle);
+  }
+
+  /** The graph node that made this tensor, or `null` for a leaf. */
+  get gradFn(): { readonly name: string } | null {
+    const name = native.gradFnName(this.handle);
+    return name === null ? null : { name };
+  }
+
+  /** The same elements, outside the graph. Assigning swaps the tensor's contents and keeps its identity. */
+  get data(): Tensor {
+    return adopt(native.data(this.handle));
+  }
+
+  set data(data: Tensor) {
+    native.setData(this.handle, handleOf('Tensor.data', data));
+  }
+
+  /** The accumulated gradient, or `null`. It outlives scopes for as long as it is this tensor's gradient. */
+  get grad(): Tensor | null {
+    const known = this.#grad?.id || null;
+    const handle = native.grad(this.handle, known);
+    if (handle === known && known !== null) return this.#grad;
+    this.#forgetGrad();
+    if (handle !== null) Owned.lend((this.#grad = adopt(handle)));
+    return this.#grad;
+  }
+
+  set grad(gradient: Tensor | null) {
+    native.setGrad(this.handle, gradient == null ? null : handleOf('Tensor.grad', gradient));
+    if (gradient !== this.#grad) this.#forgetGrad();
+  }
+
+  #forgetGrad(): void {
+    if (this.#grad) Owned.endLoan(this.#grad);
+    this.#grad = null;
+  }
+
+  protected override surrender(): Handle {
+    this.#forgetGrad();
+    return super.surrender();
+  }
+
+  /** Refuses to act as a number, which would make `loss < best` silently false. */
+  [Symbol.toPrimitive](hint: string): string {
+    if (hint === 'string') return this.toString();
+    throw new TypeError(
+      'A tensor is not a JavaScript number. Use tensor.item() for its value, methods such as mul() and lt() for arithmetic, or String(tensor) for its text.',
+    );
+  }
+
+  /** @internal */
+  [summary](): string {
+    if (this.isDisposed) return 'a freed tensor';
+    const { device } = this;
+    return `${this.dtype}[${this.shape.join(', ')}]${device === 'cpu' ? '' : ` on ${device}`}`;
+  }
+}
+
+/** A tensor that a module registers as trainable. No scope frees it. */
+export class Parameter extends Tensor {
+  /** Shares the elements of `data`, without its history. */
+  constructor(data: Tensor, requiresGrad: boolean | { requiresGrad?: boolean } = true) {
+    super(native.data(handleOf('nn.Parameter', data)), issued);
+    this.keep();
+    this.requiresGrad = typeof requiresGrad === 'object' ? (requiresGrad.requiresGrad ?? true) : requiresGrad;
+  }
+}
+
+/** The tensor for a handle that the addon has just issued. */
+export function adopt(handle: Handle): Tensor {
+  return new Tensor(handle, issued);
+}
+
+/** {@link adopt} for a tensor that may be absent. */
+export function adoptOrNull(handle: Handle | null): Tensor | null {
+  return handle === null ? null : adopt(handle);
+}
+
+/** The handle of `value`, which must be a tensor. `call` opens the error if it is not. */
+export function handleOf(call: string, value: unknown): Handle {
+  if (value instanceof Tensor) return value.handle;
+  throw new TypeError(`${call}: expected a tensor, received ${describe(value)}.`);
+}
+
+/** Adds methods and getters to every tensor. Declare their types by augmenting the `Tensor` interface. */
+export function defineMethods(methods: Partial<Tensor> & ThisType<Tensor>): void {
+  for (const key of Reflect.ownKeys(methods)) {
+    const descriptor = Object.getOwnPropertyDescriptor(methods, key);
+    Object.defineProperty(Tensor.prototype, key, { ...descriptor, enumerable: false });
+  }
+}

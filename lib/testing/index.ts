@@ -1,0 +1,2 @@
+// `fulmen/testing`.
+export { assertClose, type CloseOptions } from './assert-close';

@@ -1,0 +1,2 @@
+// The `torch` namespace, gathered from the layers that supply it.
+export * from './tensor/api';

@@ -1,0 +1,35 @@
+// The core addon's entry point.
+#include <c10/core/AutogradState.h>
+#include <torch/headeronly/version.h>
+
+#include "core/exports.h"
+#include "core/parts.h"
+
+namespace fulmen {
+namespace {
+
+Napi::Object initialise(Napi::Env env, Napi::Object target) {
+  env.SetInstanceData(new Instance(env));
+  // Backward then runs on the calling thread, for every device, so hooks can be plain JavaScript.
+  c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+
+  Exports exports(target);
+  exports.value("torchVersion", std::string(TORCH_VERSION));
+  exports.function("attach", [](Napi::Object host) { Instance::of(host.Env()).attach(host); });
+  export_autograd(exports);
+  export_custom_functions(exports);
+  export_dispatch(exports);
+  export_engine(exports);
+  export_indexing(exports);
+  export_modes(exports);
+  export_random(exports);
+  export_tensors(exports);
+  return target;
+}
+
+}  // namespace
+}  // namespace fulmen
+
+NAPI_MODULE_INIT() {
+  return Napi::RegisterModule(env, exports, fulmen::initialise);
+}

@@ -1,0 +1,141 @@
+// A tensor's place in the graph: its gradient, its hooks, and the backward pass.
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/csrc/autograd/function_hook.h>
+#include <torch/csrc/autograd/variable.h>
+
+#include <map>
+
+#include "core/exports.h"
+#include "core/gradients.h"
+
+namespace fulmen {
+namespace {
+
+using Tensor = const at::Tensor&;
+using Tensors = const std::vector<at::Tensor>&;
+
+// libtorch gives a leaf room for one such hook, so this one holds all of JavaScript's.
+class AccumulateHooks final : public torch::autograd::PostAccumulateGradHook {
+ public:
+  static AccumulateHooks& of(Tensor leaf) {
+    TORCH_CHECK(leaf.requires_grad() && leaf.is_leaf(),
+                "registerPostAccumulateGradHook: the tensor must be a leaf that requires grad.");
+    auto& hooks = torch::autograd::impl::post_acc_grad_hooks(leaf);
+    if (!hooks) hooks = std::make_unique<AccumulateHooks>();
+    return dynamic_cast<AccumulateHooks&>(*hooks);
+  }
+
+  int64_t add(const Callback& hook) { return hooks_.emplace(next_id_++, hook).first->first; }
+  void remove(int64_t id) { hooks_.erase(id); }
+
+  void operator()(const at::Tensor& /*leaf*/) override {
+    const auto snapshot = hooks_;  // A hook may remove itself.
+    for (const auto& [id, hook] : snapshot) invoke<void>(hook);
+  }
+
+ private:
+  std::map<int64_t, Callback> hooks_;
+  int64_t next_id_ = 0;
+};
+
+void check_matches(const char* what, Tensor gradient, Tensor tensor) {
+  TORCH_CHECK(gradient.sizes() == tensor.sizes() && gradient.scalar_type() == tensor.scalar_type() &&
+                  gradient.device() == tensor.device(),
+              what, " must be ", tensor.scalar_type(), tensor.sizes(), " on ", tensor.device(), ", but is ",
+              gradient.scalar_type(), gradient.sizes(), " on ", gradient.device(), ".");
+}
+
+// Removal switches the hook off instead of going through the tensor, which may have been freed by then.
+class GradHook {
+ public:
+  explicit GradHook(const Callback& callback) : callback_(callback) {}
+
+  void remove() { callback_.reset(); }
+
+  // An undefined result leaves the gradient as it is.
+  at::Tensor operator()(Tensor gradient) const {
+    if (!callback_ || !gradient.defined()) return {};
+    const Callback running = *callback_;  // A hook may remove itself.
+    const auto replacement = invoke<std::optional<at::Tensor>>(running, gradient);
+    if (replacement) check_matches("The gradient that a hook returns", *replacement, gradient);
+    return replacement.value_or(at::Tensor());
+  }
+
+ private:
+  std::optional<Callback> callback_;
+};
+
+}  // namespace
+
+template <>
+struct Convert<std::weak_ptr<GradHook>> : ConvertOpaque<std::weak_ptr<GradHook>, 0x52e7a0c9d14b83f6> {};
+
+namespace {
+
+void export_gradients(Exports& exports) {
+  exports.function("requiresGrad", [](Tensor tensor) { return tensor.requires_grad(); });
+  exports.function("setRequiresGrad", [](Tensor tensor, bool required) {
+    TORCH_CHECK(
+        tensor.is_leaf() || required,
+        "requiresGrad can only be switched off on a leaf. For a result without its graph, use detach().");
+    tensor.set_requires_grad(required);
+  });
+  exports.function("isLeaf", [](Tensor tensor) { return tensor.is_leaf(); });
+  exports.function("gradFnName", [](Tensor tensor) {
+    return tensor.grad_fn() ? std::optional(tensor.grad_fn()->name()) : std::nullopt;
+  });
+  exports.function("data", [](Tensor tensor) { return tensor.variable_data(); });
+  exports.function("setData", [](Tensor tensor, Tensor data) { tensor.set_data(data); });
+
+  // Gives `known` back if that is still the gradient, so that the wrapper can keep its object for it.
+  exports.function("grad", [](Tensor tensor, std::optional<Handle> known, Napi::Env env) {
+    const at::Tensor& gradient = tensor.grad();
+    if (known && gradient.is_same(Instance::of(env).tensors.get(*known))) return write(env, *known);
+    return write(env, gradient);
+  });
+  exports.function("setGrad", [](Tensor tensor, const std::optional<at::Tensor>& gradient) {
+    if (gradient) {
+      TORCH_CHECK(!gradient->is_same(tensor), "A tensor cannot be its own gradient.");
+      check_matches("An assigned gradient", *gradient, tensor);
+    }
+    tensor.mutable_grad() = gradient.value_or(at::Tensor());
+  });
+}
+
+void export_hooks(Exports& exports) {
+  exports.function("addGradHook", [](Tensor tensor, const Callback& callback) {
+    const auto hook = std::make_shared<GradHook>(callback);
+    tensor.register_hook([hook](Tensor gradient) { return (*hook)(gradient); });
+    return std::weak_ptr(hook);
+  });
+  exports.function("removeGradHook", [](const std::weak_ptr<GradHook>& reference) {
+    if (const auto hook = reference.lock()) hook->remove();
+  });
+  exports.function("addAccumulateHook",
+                   [](Tensor leaf, const Callback& hook) { return AccumulateHooks::of(leaf).add(hook); });
+  exports.function("removeAccumulateHook", [](Tensor leaf, int64_t id) {
+    if (auto* hooks =
+            dynamic_cast<AccumulateHooks*>(torch::autograd::impl::post_acc_grad_hooks(leaf).get())) {
+      hooks->remove(id);
+    }
+  });
+}
+
+}  // namespace
+
+void export_autograd(Exports& exports) {
+  export_gradients(exports);
+  export_hooks(exports);
+  exports.function("backward", [](Tensors outputs, const Gradients& gradients, bool retain_graph,
+                                  bool create_graph, Tensors inputs) {
+    torch::autograd::backward(outputs, to_tensors(gradients), retain_graph, create_graph, inputs);
+  });
+  exports.function("gradients", [](Tensors outputs, Tensors inputs, const Gradients& gradients,
+                                   bool retain_graph, bool create_graph, bool allow_unused) {
+    return torch::autograd::grad(outputs, inputs, to_tensors(gradients), retain_graph, create_graph,
+                                 allow_unused);
+  });
+}
+
+}  // namespace fulmen

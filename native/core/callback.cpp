@@ -1,0 +1,58 @@
+#include "core/callback.h"
+
+#include <utility>
+
+namespace fulmen {
+
+std::shared_ptr<CallbackHome> CallbackHome::open(Napi::Env env) {
+  auto home = std::make_shared<CallbackHome>(env);
+  env.AddCleanupHook([home] {
+    const std::scoped_lock lock(home->mutex_);
+    home->flush();
+    home->env_ = nullptr;
+  });
+  return home;
+}
+
+void CallbackHome::flush() {
+  for (napi_ref reference : discarded_) napi_delete_reference(env_, reference);
+  discarded_.clear();
+}
+
+Napi::Env CallbackHome::enter() {
+  const std::scoped_lock lock(mutex_);
+  if (env_ == nullptr || std::this_thread::get_id() != thread_) {
+    throw std::runtime_error("A JavaScript hook can only run on the thread that registered it.");
+  }
+  flush();
+  return env_;
+}
+
+void CallbackHome::discard(napi_ref reference) {
+  const std::scoped_lock lock(mutex_);
+  if (env_ == nullptr) return;
+  discarded_.push_back(reference);
+  if (std::this_thread::get_id() == thread_) flush();
+}
+
+Callback::Callback(std::shared_ptr<CallbackHome> home, Napi::Function function) : home_(std::move(home)) {
+  napi_ref reference = nullptr;
+  if (napi_create_reference(function.Env(), function, 1, &reference) != napi_ok) {
+    throw std::runtime_error("Could not hold on to a JavaScript function.");
+  }
+  function_.reset(reference, [home = home_](napi_ref held) { home->discard(held); });
+}
+
+Napi::Value Callback::call(std::initializer_list<napi_value> arguments) const {
+  const Napi::Env here = env();
+  napi_value function = nullptr;
+  napi_value result = nullptr;
+  if (napi_get_reference_value(here, function_.get(), &function) != napi_ok ||
+      napi_call_function(here, here.Undefined(), function, arguments.size(), arguments.begin(), &result) !=
+          napi_ok) {
+    throw CallbackThrew();
+  }
+  return {here, result};
+}
+
+}  // namespace fulmen

@@ -1,0 +1,210 @@
+// Every ATen operator through one call: arguments are read by the operator's schema and passed boxed.
+#include <ATen/ScalarOps.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <string_view>
+#include <unordered_map>
+
+#include "core/exports.h"
+
+namespace fulmen {
+namespace {
+
+using Reader = c10::IValue (*)(Napi::Value);
+
+template <typename T>
+c10::IValue read_boxed(Napi::Value value) {
+  return read<T>(value);
+}
+
+// A handle, or `[scalar]` for what PyTorch calls a wrapped number: a 0-d tensor that promotes as a scalar.
+c10::IValue read_operand(Napi::Value value) {
+  if (value.IsNumber()) return read<at::Tensor>(value);
+  return at::native::wrapped_scalar_tensor(read<std::vector<at::Scalar>>(value).at(0));
+}
+
+template <typename T>
+c10::IValue read_list(Napi::Value value) {
+  c10::List<T> list;
+  for (const T& item : read<std::vector<T>>(value)) list.push_back(item);
+  return list;
+}
+
+c10::IValue refuse(Napi::Value /*value*/) {
+  TORCH_CHECK_TYPE(false, "This operator takes a value that JavaScript cannot supply.");
+}
+
+// A schema type under the name that the wrapper knows it by.
+struct Type {
+  std::string name;
+  bool optional;
+};
+
+Type name_type(const c10::TypePtr& type) {
+  switch (type->kind()) {
+    case c10::TypeKind::OptionalType:
+      return {name_type(type->containedType(0)).name, true};
+    case c10::TypeKind::ListType: {
+      const Type item = name_type(type->containedType(0));
+      return {item.name + (item.optional ? "?[]" : "[]"), false};
+    }
+    case c10::TypeKind::SymIntType:
+      return {"int", false};
+    case c10::TypeKind::SymBoolType:
+      return {"bool", false};
+    default:
+      return {type->str(), false};
+  }
+}
+
+Reader reader_for(const std::string& type) {
+  static const std::unordered_map<std::string_view, Reader> readers = {
+      {"Tensor", read_operand},
+      {"Tensor[]", read_list<at::Tensor>},
+      {"Tensor?[]", read_list<std::optional<at::Tensor>>},
+      {"Scalar", read_boxed<at::Scalar>},
+      {"Scalar[]", read_list<at::Scalar>},
+      {"int", read_boxed<int64_t>},
+      {"int[]", read_list<int64_t>},
+      {"float", read_boxed<double>},
+      {"float[]", read_list<double>},
+      {"bool", read_boxed<bool>},
+      {"bool[]", read_list<bool>},
+      {"str", read_boxed<std::string>},
+      {"ScalarType", read_boxed<at::ScalarType>},
+      {"Layout", read_boxed<at::Layout>},
+      {"MemoryFormat", read_boxed<at::MemoryFormat>},
+      {"Device", read_boxed<at::Device>},
+      {"Generator", read_boxed<at::Generator>},
+  };
+  const auto found = readers.find(type);
+  return found == readers.end() ? refuse : found->second;
+}
+
+bool is_written(const c10::Argument& argument) {
+  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
+}
+
+Napi::Value write_boxed(Napi::Env env, const c10::IValue& value) {
+  if (value.isTensor()) return write(env, value.toTensor());
+  if (value.isTensorList()) return write(env, value.toTensorVector());
+  if (value.isIntList()) return write(env, value.toIntVector());
+  if (value.isScalar()) return write(env, value.toScalar());
+  TORCH_CHECK_TYPE(value.isNone(), "This operator returns a ", value.tagKind(),
+                   ", which JavaScript cannot hold.");
+  return env.Null();
+}
+
+class Overload {
+ public:
+  explicit Overload(const c10::OperatorHandle& handle) : handle_(handle) {
+    for (const c10::Argument& argument : handle_.schema().arguments()) {
+      const Type type = name_type(argument.real_type());
+      parameters_.push_back({reader_for(type.name), type.optional});
+    }
+  }
+
+  // `undefined` selects a parameter's default. A result that is one of the arguments, written in place, comes
+  // back as null: the wrapper returns its own object for it.
+  Napi::Value call(const Napi::CallbackInfo& info) const {
+    const c10::FunctionSchema& schema = handle_.schema();
+    torch::jit::Stack stack;
+    stack.reserve(parameters_.size());
+    for (size_t i = 0; i < parameters_.size(); ++i) {
+      const Napi::Value value = info[i];
+      const napi_valuetype type = value.Type();
+      const auto& fallback = schema.arguments()[i].default_value();
+      if (type == napi_undefined && fallback) {
+        stack.push_back(*fallback);
+      } else if (parameters_[i].optional && (type == napi_undefined || type == napi_null)) {
+        stack.emplace_back();
+      } else {
+        stack.push_back(parameters_[i].read(value));
+      }
+    }
+    handle_.callBoxed(stack);
+
+    const Napi::Env env = info.Env();
+    const auto result = [&](size_t i) {
+      return is_written(schema.returns()[i]) ? env.Null() : write_boxed(env, stack[i]);
+    };
+    if (schema.returns().size() == 1) return result(0);
+    std::vector<Napi::Value> results;
+    for (size_t i = 0; i < schema.returns().size(); ++i) results.push_back(result(i));
+    return write(env, results);
+  }
+
+ private:
+  struct Parameter {
+    Reader read;
+    bool optional;
+  };
+
+  c10::OperatorHandle handle_;
+  std::vector<Parameter> parameters_;
+};
+
+Napi::Value describe(Napi::Env env, const std::vector<c10::Argument>& arguments) {
+  std::vector<Napi::Object> descriptions;
+  for (const c10::Argument& argument : arguments) {
+    const Type type = name_type(argument.real_type());
+    const auto& fallback = argument.default_value();
+    auto description = descriptions.emplace_back(Napi::Object::New(env));
+    description.Set("name", argument.name());
+    description.Set("type", type.name);
+    description.Set("optional", type.optional);
+    description.Set("size", argument.N().value_or(0));
+    description.Set("keywordOnly", argument.kwarg_only());
+    description.Set("written", is_written(argument));
+    if (fallback) description.Set("default", c10::str(*fallback));
+  }
+  return write(env, descriptions);
+}
+
+// The overload's schema, and a function that calls it.
+Napi::Object expose(Napi::Env env, const c10::OperatorHandle& handle) {
+  const c10::FunctionSchema& schema = handle.schema();
+  auto exposed = Napi::Object::New(env);
+  exposed.Set("overload", schema.overload_name());
+  exposed.Set("parameters", describe(env, schema.arguments()));
+  exposed.Set("results", describe(env, schema.returns()));
+  exposed.Set("call", Napi::Function::New(env, [overload = Overload(handle)](const Napi::CallbackInfo& info) {
+                return guarded(info.Env(), [&] { return overload.call(info); });
+              }));
+  return exposed;
+}
+
+// Operator names without the `aten::` prefix, each with its overloads.
+const auto& catalogue() {
+  static const auto operators = [] {
+    constexpr std::string_view kPrefix = "aten::";
+    auto& dispatcher = c10::Dispatcher::singleton();
+    std::unordered_map<std::string, std::vector<c10::OperatorHandle>> found;
+    for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {
+      if (!name.name.starts_with(kPrefix)) continue;
+      if (const auto handle = dispatcher.findSchema(name))
+        found[name.name.substr(kPrefix.size())].push_back(*handle);
+    }
+    return found;
+  }();
+  return operators;
+}
+
+}  // namespace
+
+void export_dispatch(Exports& exports) {
+  exports.function("operatorNames", [] {
+    std::vector<std::string> names;
+    for (const auto& [name, overloads] : catalogue()) names.push_back(name);
+    return names;
+  });
+  exports.function("overloads", [](const std::string& name, Napi::Env env) {
+    std::vector<Napi::Object> overloads;
+    if (const auto found = catalogue().find(name); found != catalogue().end()) {
+      for (const c10::OperatorHandle& handle : found->second) overloads.push_back(expose(env, handle));
+    }
+    return overloads;
+  });
+}
+
+}  // namespace fulmen

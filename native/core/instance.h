@@ -1,0 +1,49 @@
+// The state of one load of the addon. Each worker thread and each jest file has its own.
+#pragma once
+
+#include <c10/util/Exception.h>
+#include <napi.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/callback.h"
+#include "core/tensor_table.h"
+
+namespace fulmen {
+
+class Instance final : public c10::WarningHandler {
+ public:
+  explicit Instance(Napi::Env env);
+
+  static Instance& of(Napi::Env env) { return *env.GetInstanceData<Instance>(); }
+
+  // The instance whose call this thread is serving, for code that libtorch calls. Null if there is none.
+  static Instance* current();
+
+  // `host` has the methods `error(kind, message)`, `warn(message)` and `stack()`, so that errors belong to
+  // the wrapper's realm. It is held weakly: the addon must not keep a finished jest file alive.
+  void attach(Napi::Object host);
+
+  // Turns the C++ exception in flight into a pending JavaScript one. Call it from a catch block.
+  void throw_current_exception() noexcept;
+
+  // The JavaScript stack at this moment.
+  std::string stack();
+
+  void process(const c10::Warning& warning) override;
+
+  const Napi::Env env;
+  TensorTable tensors;
+  const std::shared_ptr<CallbackHome> callbacks;
+
+ private:
+  // Returns null if the host is gone or threw.
+  napi_value call_host(const char* method, const std::vector<std::string>& arguments) noexcept;
+  void raise(const char* kind, const char* message) noexcept;
+
+  Napi::ObjectReference host_;
+};
+
+}  // namespace fulmen

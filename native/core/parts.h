@@ -1,0 +1,18 @@
+// The parts of the core addon, one source file each. Only `addon.cpp` includes this, so a new part
+// recompiles nothing else.
+#pragma once
+
+namespace fulmen {
+
+class Exports;
+
+void export_autograd(Exports& exports);
+void export_custom_functions(Exports& exports);
+void export_dispatch(Exports& exports);
+void export_engine(Exports& exports);
+void export_indexing(Exports& exports);
+void export_modes(Exports& exports);
+void export_random(Exports& exports);
+void export_tensors(Exports& exports);
+
+}  // namespace fulmen

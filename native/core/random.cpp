@@ -1,0 +1,49 @@
+// Random number generators, and the device count that seeding depends on.
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/Context.h>
+
+#include <mutex>
+
+#include "core/exports.h"
+
+namespace fulmen {
+namespace {
+
+// The default generators are shared with other threads, whose kernels take the same lock.
+template <typename Action>
+auto locked(at::Generator generator, const Action& action) {
+  const std::scoped_lock lock(generator.mutex());
+  return action(generator);
+}
+
+}  // namespace
+
+void export_random(Exports& exports) {
+  using Generator = const at::Generator&;
+
+  exports.function("cudaDeviceCount", [] { return int64_t{at::detail::getCUDAHooks().deviceCount()}; });
+
+  exports.function("defaultGenerator",
+                   [](at::Device device) { return at::globalContext().defaultGenerator(device); });
+  exports.function("newGenerator", [](at::Device device) {
+    if (device.is_cpu()) return at::detail::createCPUGenerator();
+    return at::globalContext().getAcceleratorHooksInterface(device.type()).getNewGenerator(device.index());
+  });
+
+  // Seeds are unsigned, and travel as the signed integer with the same bits.
+  exports.function("seedAll", [](int64_t seed) { at::manual_seed(static_cast<uint64_t>(seed)); });
+  exports.function("setSeed", [](Generator generator, int64_t seed) {
+    locked(generator, [&](at::Generator& held) { held.set_current_seed(static_cast<uint64_t>(seed)); });
+  });
+  exports.function("initialSeed", [](Generator generator) {
+    return static_cast<int64_t>(locked(generator, [](at::Generator& held) { return held.current_seed(); }));
+  });
+  exports.function("generatorState", [](Generator generator) {
+    return locked(generator, [](at::Generator& held) { return held.get_state(); });
+  });
+  exports.function("setGeneratorState", [](Generator generator, const at::Tensor& state) {
+    locked(generator, [&](at::Generator& held) { held.set_state(state); });
+  });
+}
+
+}  // namespace fulmen

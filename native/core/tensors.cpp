@@ -1,0 +1,105 @@
+// A tensor's lifetime, its properties, and its elements as bytes.
+#include <ATen/ops/empty.h>
+#include <ATen/ops/from_blob.h>
+#include <c10/util/safe_numerics.h>
+
+#include <algorithm>
+
+#include "core/exports.h"
+
+namespace fulmen {
+namespace {
+
+using Tensor = const at::Tensor&;
+
+void check_length(Bytes bytes, at::IntArrayRef shape, at::ScalarType dtype) {
+  uint64_t needed = 0;
+  const bool overflow = c10::safe_multiplies_u64(shape, &needed) ||
+                        c10::mul_overflows(needed, c10::elementSize(dtype), &needed);
+  TORCH_CHECK_INDEX(!overflow && needed == bytes.size(), "A ", dtype, " tensor of shape ", shape,
+                    " does not fit the ", bytes.size(), " bytes given.");
+}
+
+// Kernels assume aligned elements, which a Buffer need not have, so bytes come in by a plain copy.
+void copy_in(Tensor target, Bytes bytes) {
+  std::ranges::copy(bytes, static_cast<uint8_t*>(target.mutable_data_ptr()));
+}
+
+at::Tensor from_bytes(Bytes bytes, at::ScalarType dtype, at::IntArrayRef shape) {
+  check_length(bytes, shape, dtype);
+  at::Tensor tensor = at::empty(shape, dtype);
+  copy_in(tensor, bytes);
+  return tensor;
+}
+
+void export_lifetime(Exports& exports) {
+  exports.function("release",
+                   [](Handle handle, Napi::Env env) { Instance::of(env).tensors.release(handle); });
+  exports.function("releaseAll", [](const std::vector<Handle>& handles, Napi::Env env) {
+    TensorTable& tensors = Instance::of(env).tensors;
+    for (const Handle handle : handles) tensors.release(handle);
+  });
+  exports.function("releaseWith", [](Handle handle, Napi::Object owner) {
+    Instance::of(owner.Env()).tensors.release_with(handle, owner);
+  });
+  exports.function("liveTensors",
+                   [](Napi::Env env) { return static_cast<int64_t>(Instance::of(env).tensors.size()); });
+  exports.function("duplicate", [](Tensor tensor) { return tensor; });
+  exports.function("isSame", [](Tensor tensor, Tensor other) { return tensor.is_same(other); });
+}
+
+void export_properties(Exports& exports) {
+  exports.function("shape", [](Tensor tensor) { return tensor.sizes().vec(); });
+  exports.function("strides", [](Tensor tensor) { return tensor.strides().vec(); });
+  exports.function("size", [](Tensor tensor, int64_t dim) { return tensor.size(dim); });
+  exports.function("stride", [](Tensor tensor, int64_t dim) { return tensor.stride(dim); });
+  exports.function("dim", [](Tensor tensor) { return tensor.dim(); });
+  exports.function("numel", [](Tensor tensor) { return tensor.numel(); });
+  exports.function("dtype", [](Tensor tensor) { return tensor.scalar_type(); });
+  exports.function("device", [](Tensor tensor) { return tensor.device(); });
+  exports.function("layout", [](Tensor tensor) { return tensor.layout(); });
+  exports.function("storageOffset", [](Tensor tensor) { return tensor.storage_offset(); });
+  exports.function("isContiguous",
+                   [](Tensor tensor, at::MemoryFormat format) { return tensor.is_contiguous(format); });
+  exports.function("storageId", [](Tensor tensor) {
+    return static_cast<int64_t>(reinterpret_cast<intptr_t>(tensor.storage().unsafeGetStorageImpl()));
+  });
+  exports.function("storageBytes", [](Tensor tensor) {
+    return at::empty({0}, at::dtype(at::kByte).device(tensor.device())).set_(tensor.storage());
+  });
+}
+
+void export_elements(Exports& exports) {
+  exports.function("item", [](Tensor tensor) { return tensor.item(); });
+  // The bytes are read last: reading the other arguments can run JavaScript, which could detach them.
+  exports.function("fromBytes", [](at::ScalarType dtype, const std::vector<int64_t>& shape, Bytes bytes) {
+    return from_bytes(bytes, dtype, shape);
+  });
+  exports.function("writeBytes", [](Tensor tensor, Bytes bytes) {
+    const at::Tensor target = tensor.detach();
+    check_length(bytes, target.sizes(), target.scalar_type());
+    if (target.is_cpu() && target.is_contiguous() && !target.is_conj() && !target.is_neg()) {
+      target.unsafeGetTensorImpl()->bump_version();
+      copy_in(target, bytes);
+    } else {
+      target.copy_(from_bytes(bytes, target.scalar_type(), target.sizes()));
+    }
+  });
+  // One copy does the gathering, the conversion to `dtype` and the transfer from the device.
+  exports.function("readBytes", [](Tensor tensor, at::ScalarType dtype, Bytes bytes) {
+    check_length(bytes, tensor.sizes(), dtype);
+    TORCH_CHECK(reinterpret_cast<uintptr_t>(bytes.data()) % c10::elementSize(dtype) == 0,
+                "The destination is not aligned for ", dtype, ".");
+    if (!bytes.empty()) at::from_blob(bytes.data(), tensor.sizes(), dtype).copy_(tensor.detach());
+  });
+}
+
+}  // namespace
+
+void export_tensors(Exports& exports) {
+  export_lifetime(exports);
+  export_properties(exports);
+  export_elements(exports);
+}
+
+}  // namespace fulmen
