@@ -1,6 +1,7 @@
 // Fulmen's public names.
 export { MisconfigurationError } from './common/errors';
 export * from './core';
+export * as F from './nn/functional';
 export * as torch from './torch';
 export { OutOfMemoryError, Tensor, TorchError } from './tensor';
 export type { Device, DType, MemoryFormat, Scalar } from './tensor';
