@@ -5,3 +5,4 @@ export * as F from './nn/functional';
 export * as torch from './torch';
 export { OutOfMemoryError, Tensor, TorchError } from './tensor';
 export type { Device, DType, MemoryFormat, Scalar } from './tensor';
+export * as nn from './nn';

@@ -1,0 +1,53 @@
+// Python's `copy.deepcopy`, for modules.
+import { types } from 'node:util';
+import { describe, isArray, isPlainObject } from '../common/values';
+import { Parameter, scope, Tensor } from '../tensor';
+import { copyHooks } from './hooks';
+import { defineBuffer, isModule } from './members';
+import type { Module } from './module';
+
+function copyTensor(tensor: Tensor): Tensor {
+  return scope(() => {
+    const data = tensor.detach().clone();
+    return tensor instanceof Parameter ? new Parameter(data, tensor.requiresGrad) : data.keep();
+  });
+}
+
+function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
+  if (typeof value !== 'object' || value === null) return value;
+  if (copies.has(value)) return copies.get(value);
+  const remember = <T>(copy: T): T => (copies.set(value, copy), copy);
+
+  if (value instanceof Tensor) return remember(copyTensor(value));
+  if (types.isMap(value)) {
+    const copy = remember(new Map<unknown, unknown>());
+    for (const [key, item] of value) copy.set(key, copyValue(item, copies));
+    return copy;
+  }
+  if (!isArray(value) && !isPlainObject(value) && !isModule(value)) return value;
+
+  const copy = remember(
+    isArray(value) ? [] : (Object.create(Object.getPrototypeOf(value) as object) as object),
+  );
+  for (const [field, item] of Object.entries(value)) {
+    const property = { value: copyValue(item, copies), enumerable: true, writable: true, configurable: true };
+    Object.defineProperty(copy, field, property);
+  }
+  if (isModule(value) && isModule(copy)) {
+    for (const field of Object.keys(copy._buffers))
+      defineBuffer(copy, field, Reflect.get(copy, field) as Tensor);
+    copyHooks(value, copy);
+  }
+  return copy;
+}
+
+/**
+ * An independent copy of `module`, with its ties and hooks and without gradients. Modules, tensors, arrays,
+ * Maps and plain objects are copied; functions and instances of other classes are shared. No constructor
+ * runs, so a class with `#private` members cannot be copied.
+ */
+export function deepCopy<M extends Module>(module: M): M {
+  if (!isModule(module))
+    throw new TypeError(`nn.deepCopy: expected an nn.Module, received ${describe(module)}.`);
+  return copyValue(module, new Map()) as M;
+}

@@ -1,0 +1,50 @@
+// When a built-in module may free the tensors that it makes on the way to its output. It may not once a
+// user's code can see them: a module, hook or function of theirs is free to store its input or output.
+import { scope, Tensor } from '../tensor';
+import { isModule } from './members';
+import type { Module } from './module';
+
+/** Deeper nesting than this is taken to be a field that points back at a parent. */
+const MAX_DEPTH = 32;
+
+const builtInPrototypes = new WeakSet<object>();
+
+/** Declares that instances of exactly `type` hold on to no tensor that passes through them. */
+export function markBuiltIn(type: { prototype: object }): void {
+  builtInPrototypes.add(type.prototype);
+}
+
+/** Whether only built-in code runs in a call of `module`. Hooks show as a function in the field `forward`. */
+function isSealed(module: Module, depth = 0): boolean {
+  if (depth > MAX_DEPTH || !builtInPrototypes.has(Object.getPrototypeOf(module) as object)) return false;
+  for (const value of Object.values(module) as unknown[]) {
+    if (typeof value === 'function' || (isModule(value) && !isSealed(value, depth + 1))) return false;
+  }
+  return true;
+}
+
+/** Runs `body`, which calls children of `module`, in a scope if nothing else can hold what it makes. */
+export function scopeIfSealed<T>(module: Module, body: () => T): T {
+  return isSealed(module) ? scope(body) : body();
+}
+
+/**
+ * Passes `input` through `modules`, each also given `rest`. A tensor between two sealed modules is freed as
+ * soon as the second has run, so that inference holds two activations at a time however long the chain.
+ */
+export function chain(modules: readonly Module[], input: unknown, ...rest: unknown[]): unknown {
+  let value = input;
+  let owned = false;
+  for (const module of modules) {
+    const sealed = isSealed(module);
+    const output = module.forward(value, ...rest);
+    if (output === value) {
+      owned &&= sealed;
+      continue;
+    }
+    if (owned && sealed && value instanceof Tensor) value.dispose();
+    value = output;
+    owned = sealed;
+  }
+  return value;
+}

@@ -1,0 +1,185 @@
+// What the containers share. Items are ordinary fields, so `list[0]` and `dict.encoder` read and assign them.
+import { describe, isPlainObject } from '../../common/values';
+import { fieldsOf } from '../members';
+import { Module } from '../module';
+import { checkFieldName } from '../names';
+
+/** Named items: an object, a Map, or `[name, item]` pairs. */
+export type Entries<T> = Readonly<Record<string, T>> | Iterable<readonly [string, T]>;
+
+/** A module whose items keep the order in which they came. */
+export abstract class Container<T> extends Module {
+  /** JavaScript lists integer keys before all others, so the true order is recorded. */
+  protected _order: string[] = [];
+
+  /** Whether a field that holds `value` is an item. */
+  protected abstract holds(value: unknown): value is T;
+  /** `value` as an item. Throws if it cannot be one. */
+  protected abstract admit(value: unknown): T;
+
+  /** The number of items. */
+  get length(): number {
+    return this.names().length;
+  }
+
+  protected names(): string[] {
+    return [...this[fieldsOf]()].filter((name) => this.holds(Reflect.get(this, name)));
+  }
+
+  protected item(name: string): T {
+    return Reflect.get(this, name) as T;
+  }
+
+  protected contents(): T[] {
+    return this.names().map((name) => this.item(name));
+  }
+
+  protected put(name: string, value: unknown): void {
+    checkFieldName(this.constructor.name, this, name);
+    const item = this.admit(value);
+    if (!Object.hasOwn(this, name)) this._order.push(name);
+    Reflect.set(this, name, item);
+  }
+
+  protected putAll(entries: Entries<unknown>): void {
+    const pairs = isPlainObject(entries) ? Object.entries(entries) : this.toArray(entries);
+    for (const [name, value] of pairs) this.put(name, value);
+  }
+
+  protected drop(names: readonly string[]): void {
+    for (const name of names) Reflect.deleteProperty(this, name);
+    this._order = this._order.filter((name) => Object.hasOwn(this, name));
+  }
+
+  protected toArray<Item>(items: Iterable<Item>): Item[] {
+    if (typeof items === 'object' && items !== null && Symbol.iterator in items) return [...items];
+    throw new TypeError(`${this.constructor.name}: expected a collection, received ${describe(items)}.`);
+  }
+
+  override addModule(name: string, module: Module | null): void {
+    super.addModule(name, module);
+    if (!this._order.includes(name)) this._order.push(name);
+  }
+
+  override [fieldsOf](): Iterable<string> {
+    const fields = new Set(this._order);
+    for (const field of Object.keys(this)) fields.add(field);
+    return fields;
+  }
+}
+
+/** A container whose items have positions. */
+export abstract class ListContainer<T> extends Container<T> {
+  [index: number]: T;
+
+  /** The item at `index`, counted from the end if negative. */
+  at(index: number): T {
+    return this.item(this.names()[this.position(index)]);
+  }
+
+  /** The same as {@link at}. */
+  get(index: number): T {
+    return this.at(index);
+  }
+
+  /** Replaces the item at `index`. */
+  set(index: number, item: T): this {
+    this.put(this.names()[this.position(index)], item);
+    return this;
+  }
+
+  protected push(items: Iterable<unknown>): this {
+    let next = this.length;
+    for (const item of this.toArray(items).map((value) => this.admit(value))) {
+      while (next in this) next++;
+      this.put(String(next), item);
+    }
+    return this;
+  }
+
+  /** Changes the items as `Array.prototype.splice` does, and numbers them afresh. */
+  protected splice(start: number, count: number, ...added: unknown[]): T[] {
+    const items = this.contents();
+    const removed = items.splice(start, count, ...added.map((value) => this.admit(value)));
+    this.drop(this.names());
+    this.push(items);
+    return removed;
+  }
+
+  /** `index` as a position from the start. `spare` admits that many positions past the end. */
+  protected position(index: number, spare = 0): number {
+    const { length } = this;
+    if (Number.isInteger(index) && index >= -length && index < length + spare)
+      return index < 0 ? index + length : index;
+    throw new RangeError(
+      `${this.constructor.name}: index ${describe(index)} is out of range for ${length} items.`,
+    );
+  }
+
+  /** `[index, item]` pairs, as Python's `enumerate` gives. */
+  entries(): [number, T][] {
+    return [...this.contents().entries()];
+  }
+
+  [Symbol.iterator](): Iterator<T> {
+    return this.contents().values();
+  }
+}
+
+/** A container whose items have names. Iterating it gives the names, as a Python dict does. */
+export abstract class DictContainer<T> extends Container<T> {
+  /** The item named `key`. Throws if there is none. */
+  get(key: string): T {
+    if (this.has(key)) return this.item(key);
+    const keys = describe(this.keys());
+    throw new RangeError(`${this.constructor.name}: there is no key ${describe(key)} among ${keys}.`);
+  }
+
+  /** Whether an item is named `key`. */
+  has(key: string): boolean {
+    return Object.hasOwn(this, key) && this.holds(this.item(key));
+  }
+
+  /** Adds or replaces the item named `key`. */
+  set(key: string, item: T): this {
+    this.put(key, item);
+    return this;
+  }
+
+  /** Adds or replaces several items. */
+  update(entries: Entries<T>): this {
+    this.putAll(entries instanceof DictContainer ? entries.items() : entries);
+    return this;
+  }
+
+  /** Removes and returns the item named `key`. */
+  pop(key: string): T {
+    const item = this.get(key);
+    this.drop([key]);
+    return item;
+  }
+
+  /** Removes every item. */
+  clear(): void {
+    this.drop(this.names());
+  }
+
+  /** The names, in the order that they were added. */
+  keys(): string[] {
+    return this.names();
+  }
+
+  /** The items, in order. */
+  values(): T[] {
+    return this.contents();
+  }
+
+  /** `[name, item]` pairs. */
+  items(): [string, T][] {
+    return this.names().map((name) => [name, this.item(name)]);
+  }
+
+  [Symbol.iterator](): Iterator<string> {
+    return this.names().values();
+  }
+}
