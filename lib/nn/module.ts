@@ -295,9 +295,8 @@ export class Module {
   }
 
   /** Calls `hook` before each `forward`. It may return new arguments, or one tensor for them. */
-  registerForwardPreHook<M extends Module>(
-    this: M,
-    hook: (module: M, args: Inputs<M>) => Inputs<M> | Tensor | void,
+  registerForwardPreHook(
+    hook: (module: this, args: Inputs<this>) => Inputs<this> | Tensor | void,
     options: HookOptions = {},
   ): RemovableHandle {
     const call = 'registerForwardPreHook';
@@ -305,9 +304,8 @@ export class Module {
   }
 
   /** Calls `hook` after each `forward`, and with `alwaysCall` after a throw too. It may return a new output. */
-  registerForwardHook<M extends Module>(
-    this: M,
-    hook: (module: M, args: Inputs<M>, output: Output<M>) => Output<M> | void,
+  registerForwardHook(
+    hook: (module: this, args: Inputs<this>, output: Output<this>) => Output<this> | void,
     options: HookOptions & { alwaysCall?: boolean } = {},
   ): RemovableHandle {
     const call = 'registerForwardHook';

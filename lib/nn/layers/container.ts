@@ -1,4 +1,5 @@
 // What the containers share. Items are ordinary fields, so `list[0]` and `dict.encoder` read and assign them.
+// Helper methods start with an underscore to leave names such as `drop` and `position` free for items.
 import { describe, isPlainObject } from '../../common/values';
 import { fieldsOf } from '../members';
 import { Module } from '../module';
@@ -13,45 +14,45 @@ export abstract class Container<T> extends Module {
   protected _order: string[] = [];
 
   /** Whether a field that holds `value` is an item. */
-  protected abstract holds(value: unknown): value is T;
+  protected abstract _holds(value: unknown): value is T;
   /** `value` as an item. Throws if it cannot be one. */
-  protected abstract admit(value: unknown): T;
+  protected abstract _admit(value: unknown): T;
 
   /** The number of items. */
   get length(): number {
-    return this.names().length;
+    return this._names().length;
   }
 
-  protected names(): string[] {
-    return [...this[fieldsOf]()].filter((name) => this.holds(Reflect.get(this, name)));
+  protected _names(): string[] {
+    return [...this[fieldsOf]()].filter((name) => this._holds(Reflect.get(this, name)));
   }
 
-  protected item(name: string): T {
+  protected _item(name: string): T {
     return Reflect.get(this, name) as T;
   }
 
-  protected contents(): T[] {
-    return this.names().map((name) => this.item(name));
+  protected _contents(): T[] {
+    return this._names().map((name) => this._item(name));
   }
 
-  protected put(name: string, value: unknown): void {
+  protected _put(name: string, value: unknown): void {
     checkFieldName(this.constructor.name, this, name);
-    const item = this.admit(value);
+    const item = this._admit(value);
     if (!Object.hasOwn(this, name)) this._order.push(name);
     Reflect.set(this, name, item);
   }
 
-  protected putAll(entries: Entries<unknown>): void {
-    const pairs = isPlainObject(entries) ? Object.entries(entries) : this.toArray(entries);
-    for (const [name, value] of pairs) this.put(name, value);
+  protected _putAll(entries: Entries<unknown>): void {
+    const pairs = isPlainObject(entries) ? Object.entries(entries) : this._toArray(entries);
+    for (const [name, value] of pairs) this._put(name, value);
   }
 
-  protected drop(names: readonly string[]): void {
+  protected _drop(names: readonly string[]): void {
     for (const name of names) Reflect.deleteProperty(this, name);
     this._order = this._order.filter((name) => Object.hasOwn(this, name));
   }
 
-  protected toArray<Item>(items: Iterable<Item>): Item[] {
+  protected _toArray<Item>(items: Iterable<Item>): Item[] {
     if (typeof items === 'object' && items !== null && Symbol.iterator in items) return [...items];
     throw new TypeError(`${this.constructor.name}: expected a collection, received ${describe(items)}.`);
   }
@@ -74,7 +75,7 @@ export abstract class ListContainer<T> extends Container<T> {
 
   /** The item at `index`, counted from the end if negative. */
   at(index: number): T {
-    return this.item(this.names()[this.position(index)]);
+    return this._item(this._names()[this._position(index)]);
   }
 
   /** The same as {@link at}. */
@@ -84,30 +85,30 @@ export abstract class ListContainer<T> extends Container<T> {
 
   /** Replaces the item at `index`. */
   set(index: number, item: T): this {
-    this.put(this.names()[this.position(index)], item);
+    this._put(this._names()[this._position(index)], item);
     return this;
   }
 
-  protected push(items: Iterable<unknown>): this {
+  protected _push(items: Iterable<unknown>): this {
     let next = this.length;
-    for (const item of this.toArray(items).map((value) => this.admit(value))) {
+    for (const item of this._toArray(items).map((value) => this._admit(value))) {
       while (next in this) next++;
-      this.put(String(next), item);
+      this._put(String(next), item);
     }
     return this;
   }
 
   /** Changes the items as `Array.prototype.splice` does, and numbers them afresh. */
-  protected splice(start: number, count: number, ...added: unknown[]): T[] {
-    const items = this.contents();
-    const removed = items.splice(start, count, ...added.map((value) => this.admit(value)));
-    this.drop(this.names());
-    this.push(items);
+  protected _splice(start: number, count: number, ...added: unknown[]): T[] {
+    const items = this._contents();
+    const removed = items.splice(start, count, ...added.map((value) => this._admit(value)));
+    this._drop(this._names());
+    this._push(items);
     return removed;
   }
 
   /** `index` as a position from the start. `spare` admits that many positions past the end. */
-  protected position(index: number, spare = 0): number {
+  protected _position(index: number, spare = 0): number {
     const { length } = this;
     if (Number.isInteger(index) && index >= -length && index < length + spare)
       return index < 0 ? index + length : index;
@@ -118,11 +119,11 @@ export abstract class ListContainer<T> extends Container<T> {
 
   /** `[index, item]` pairs, as Python's `enumerate` gives. */
   entries(): [number, T][] {
-    return [...this.contents().entries()];
+    return [...this._contents().entries()];
   }
 
   [Symbol.iterator](): Iterator<T> {
-    return this.contents().values();
+    return this._contents().values();
   }
 }
 
@@ -130,56 +131,56 @@ export abstract class ListContainer<T> extends Container<T> {
 export abstract class DictContainer<T> extends Container<T> {
   /** The item named `key`. Throws if there is none. */
   get(key: string): T {
-    if (this.has(key)) return this.item(key);
+    if (this.has(key)) return this._item(key);
     const keys = describe(this.keys());
     throw new RangeError(`${this.constructor.name}: there is no key ${describe(key)} among ${keys}.`);
   }
 
   /** Whether an item is named `key`. */
   has(key: string): boolean {
-    return Object.hasOwn(this, key) && this.holds(this.item(key));
+    return Object.hasOwn(this, key) && this._holds(this._item(key));
   }
 
   /** Adds or replaces the item named `key`. */
   set(key: string, item: T): this {
-    this.put(key, item);
+    this._put(key, item);
     return this;
   }
 
   /** Adds or replaces several items. */
   update(entries: Entries<T>): this {
-    this.putAll(entries instanceof DictContainer ? entries.items() : entries);
+    this._putAll(entries instanceof DictContainer ? entries.items() : entries);
     return this;
   }
 
   /** Removes and returns the item named `key`. */
   pop(key: string): T {
     const item = this.get(key);
-    this.drop([key]);
+    this._drop([key]);
     return item;
   }
 
   /** Removes every item. */
   clear(): void {
-    this.drop(this.names());
+    this._drop(this._names());
   }
 
   /** The names, in the order that they were added. */
   keys(): string[] {
-    return this.names();
+    return this._names();
   }
 
   /** The items, in order. */
   values(): T[] {
-    return this.contents();
+    return this._contents();
   }
 
   /** `[name, item]` pairs. */
   items(): [string, T][] {
-    return this.names().map((name) => [name, this.item(name)]);
+    return this._names().map((name) => [name, this._item(name)]);
   }
 
   [Symbol.iterator](): Iterator<string> {
-    return this.names().values();
+    return this._names().values();
   }
 }

@@ -18,33 +18,33 @@ function checkModule(container: Module, value: unknown): Module {
 
 /** A list that accepts modules of type `In`, and gives them back as `Out`. */
 abstract class ListOfModules<In extends Module, Out extends Module> extends ListContainer<Out> {
-  protected holds(value: unknown): value is Out {
+  protected _holds(value: unknown): value is Out {
     return isModule(value);
   }
 
-  protected admit(value: unknown): Out {
+  protected _admit(value: unknown): Out {
     return checkModule(this, value) as Out;
   }
 
   /** Adds `module` at the end. */
   append(module: In): this {
-    return this.push([module]);
+    return this._push([module]);
   }
 
   /** Adds `modules` at the end. */
   extend(modules: Iterable<In>): this {
-    return this.push(modules);
+    return this._push(modules);
   }
 
   /** Adds `module` before position `index`, and numbers the modules afresh. */
   insert(index: number, module: In): this {
-    this.splice(this.position(index, 1), 0, module);
+    this._splice(this._position(index, 1), 0, module);
     return this;
   }
 
   /** Removes and returns the module at `index`, and numbers the rest afresh. */
   pop(index = -1): Out {
-    return this.splice(this.position(index), 1)[0];
+    return this._splice(this._position(index), 1)[0];
   }
 }
 
@@ -59,18 +59,18 @@ export class Sequential<Input = Tensor, Output = Tensor> extends ListOfModules<M
     super();
     const [first] = modules;
     if (modules.length === 1 && (isPlainObject(first) || types.isMap(first)))
-      this.putAll(first as Entries<Module>);
-    else this.push(modules);
+      this._putAll(first as Entries<Module>);
+    else this._push(modules);
   }
 
   override forward(input: Input): Output {
-    return chain(this.contents(), input) as Output;
+    return chain(this._contents(), input) as Output;
   }
 
   /** A `Sequential` of the same modules from `start` up to `end`, under the same names. */
   slice(start?: number, end?: number): Sequential {
-    const names = this.names().slice(start, end);
-    return new Sequential(new Map(names.map((name) => [name, this.item(name)])));
+    const names = this._names().slice(start, end);
+    return new Sequential(new Map(names.map((name) => [name, this._item(name)])));
   }
 }
 
@@ -80,27 +80,33 @@ export class ModuleList<M extends Module = Layer> extends ListOfModules<M, M> {
 
   constructor(modules: Iterable<M> | null = null) {
     super();
-    this.push(modules ?? []);
+    this._push(modules ?? []);
   }
 
   /** A list of the same modules from `start` up to `end`. */
   slice(start?: number, end?: number): ModuleList<M> {
-    return new ModuleList(this.contents().slice(start, end));
+    return new ModuleList(this._contents().slice(start, end));
   }
 }
 
-/** Modules by name. */
-export class ModuleDict<M extends Module = Layer> extends DictContainer<M> {
-  constructor(modules: Entries<M> | null = null) {
+/** Modules by name. `Initial` remembers the class of each that the constructor was given. */
+export class ModuleDict<M extends Module = Layer, Initial = unknown> extends DictContainer<M> {
+  constructor(modules: (Entries<M> & Initial) | null = null) {
     super();
     this.update(modules ?? []);
   }
 
-  protected holds(value: unknown): value is M {
+  override get<Key extends keyof Initial & string>(key: Key): Extract<Initial[Key], Module>;
+  override get(key: string): M;
+  override get(key: string): Module {
+    return super.get(key);
+  }
+
+  protected _holds(value: unknown): value is M {
     return isModule(value);
   }
 
-  protected admit(value: unknown): M {
+  protected _admit(value: unknown): M {
     return checkModule(this, value) as M;
   }
 }

@@ -24,25 +24,25 @@ function printParameters(container: Module): string {
 export class ParameterList extends ListContainer<Parameter> {
   constructor(values: Iterable<Tensor> | null = null) {
     super();
-    this.push(values ?? []);
+    this._push(values ?? []);
   }
 
-  protected holds(value: unknown): value is Parameter {
+  protected _holds(value: unknown): value is Parameter {
     return value instanceof Parameter;
   }
 
-  protected admit(value: unknown): Parameter {
+  protected _admit(value: unknown): Parameter {
     return toParameter(this, value);
   }
 
   /** Adds `value` at the end. */
   append(value: Tensor): this {
-    return this.push([value]);
+    return this._push([value]);
   }
 
   /** Adds `values` at the end. */
   extend(values: Iterable<Tensor>): this {
-    return this.push(values);
+    return this._push(values);
   }
 
   override extraRepr(): string {
@@ -54,14 +54,14 @@ export class ParameterList extends ListContainer<Parameter> {
 export class ParameterDict extends DictContainer<Parameter> {
   constructor(parameters: Entries<Tensor> | null = null) {
     super();
-    this.putAll(parameters ?? []);
+    this._putAll(parameters ?? []);
   }
 
-  protected holds(value: unknown): value is Parameter {
+  protected _holds(value: unknown): value is Parameter {
     return value instanceof Parameter;
   }
 
-  protected admit(value: unknown): Parameter {
+  protected _admit(value: unknown): Parameter {
     return toParameter(this, value);
   }
 
