@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { Parameter, scope, Tensor } from '../tensor';
 import { copyHooks } from './hooks';
-import { defineBuffer, isModule } from './members';
+import { isModule, redefineBuffers } from './members';
 import type { Module } from './module';
 
 function copyTensor(tensor: Tensor): Tensor {
@@ -34,8 +34,7 @@ function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
     Object.defineProperty(copy, field, property);
   }
   if (isModule(value) && isModule(copy)) {
-    for (const field of Object.keys(copy._buffers))
-      defineBuffer(copy, field, Reflect.get(copy, field) as Tensor);
+    redefineBuffers(copy);
     copyHooks(value, copy);
   }
   return copy;

@@ -1,8 +1,9 @@
 // `nn`, the counterpart of `torch.nn`.
-import { registerBuiltIns } from '../serialization/built-ins';
+import { defineTravel, registerBuiltIns } from '../serialization/built-ins';
 import * as functional from './functional';
 import { markBuiltIn } from './intermediates';
 import * as layers from './layers';
+import { redefineBuffers } from './members';
 import { Module } from './module';
 import { PackedSequence } from './utils/rnn';
 
@@ -22,3 +23,4 @@ export { functional };
 Object.values(layers).forEach(markBuiltIn);
 registerBuiltIns('nn', { ...layers, Module, PackedSequence });
 registerBuiltIns('nn.functional', functional);
+defineTravel(Module, { setState: redefineBuffers });

@@ -127,3 +127,11 @@ export function defineBuffer(module: Module, field: string, initial: Tensor | nu
     },
   });
 }
+
+/** Makes the buffers of a module whose fields were copied one by one into such properties again. */
+export function redefineBuffers(module: Module): void {
+  for (const field of Object.keys(module._buffers)) {
+    if (Object.hasOwn(module, field))
+      defineBuffer(module, field, Reflect.get(module, field) as Tensor | null);
+  }
+}

@@ -2,16 +2,16 @@
 import { bindArguments } from '../../common/arguments';
 import { snakeCase } from '../../common/names';
 import { describe, isArray } from '../../common/values';
-import { empty, Parameter, Tensor, type Device, type DType } from '../../tensor';
+import { empty, Parameter, type Device, type DType, type Tensor } from '../../tensor';
+import { checkRank as checkRankOf, type Size } from '../functional/checks';
+
+export type { Size };
 
 /** Where, and in what dtype, a layer makes its parameters and buffers. */
 export interface FactoryOptions {
   device?: Device | null;
   dtype?: DType | null;
 }
-
-/** One number for every spatial dimension, or one for each. */
-export type Size = number | readonly number[];
 
 /** The defaults of {@link FactoryOptions}, which close the positional order of most constructors. */
 export const FACTORY = { device: null, dtype: null };
@@ -75,12 +75,8 @@ export function expandSize(
 
 /** Returns the number of dimensions of `input`, if it is a tensor with one of the numbers `allowed`. */
 export function checkRank(layer: object, input: Tensor, allowed: readonly number[], name = 'input'): number {
-  const rank = input instanceof Tensor ? input.dim() : -1;
-  if (allowed.includes(rank)) return rank;
-  const received = rank < 0 ? describe(input) : `one of shape [${input.shape.join(', ')}]`;
-  throw new RangeError(
-    `${layer.constructor.name}: ${name} must be a tensor of ${allowed.join(' or ')} dimensions, received ${received}.`,
-  );
+  checkRankOf(layer.constructor.name, name, input, allowed);
+  return input.dim();
 }
 
 /** The options of a tensor factory for `options`. */

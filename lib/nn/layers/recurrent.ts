@@ -177,7 +177,7 @@ export abstract class RNNBase<State = Tensor | LSTMState> extends Module {
     { data, batchSizes, sortedIndices, unsortedIndices }: PackedSequence,
     hx: unknown,
   ): Tensor[] {
-    checkRank(this, data, [2], "a packed input's data");
+    checkRank(this, data, [2], 'input.data');
     const reorder = (states: Tensor[], order: Tensor | null) =>
       order ? states.map((state) => state.indexSelect(1, order)) : states;
     const initial = this.startFrom(hx, data, [Number(batchSizes.select(0, 0).item())]);
