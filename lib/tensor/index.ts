@@ -8,7 +8,7 @@ export { dtypeOfScalar } from './creation';
 export { deviceTypeOf, dtypes, dtypeSize, isComplexDType, isDevice, isFloatDType } from './dtype';
 export { FieldScanner } from './field-scanner';
 export { forEachTensor, mapTensors } from './nested';
-export { defaultGeneratorOf } from './random';
+export { defaultGeneratorOf, withGeneratorOf } from './random';
 export { Scope } from './scope';
 export { runSynchronously } from './synchronous';
 export { Parameter } from './tensor';

@@ -70,11 +70,16 @@ export function defaultGeneratorOf(device: Device): Generator {
 /** The CPU's default generator. */
 export const defaultGenerator = defaultGeneratorOf('cpu');
 
-let standIn: Generator | undefined;
+let standIn: { readonly generator: Generator } | undefined;
+
+/** Whether `withGenerator` has put a generator in place of the default. */
+export function hasStandIn(): boolean {
+  return standIn !== undefined;
+}
 
 /** The generator that `withGenerator` has put in place of the default, if any. */
 export function standInGenerator(): Generator | undefined {
-  return standIn;
+  return standIn?.generator;
 }
 
 /**
@@ -82,10 +87,15 @@ export function standInGenerator(): Generator | undefined {
  * this does not disturb other threads. Dropout and attention take no generator, and are not affected.
  */
 export function withGenerator<T>(generator: Generator, body: () => T): T {
+  return withGeneratorOf({ generator }, () => runSynchronously('torch.withGenerator', body));
+}
+
+/** {@link withGenerator} for data code: `source` is asked only when something draws, and `body` may start async work. */
+export function withGeneratorOf<T>(source: { readonly generator: Generator }, body: () => T): T {
   const previous = standIn;
-  standIn = generator;
+  standIn = source;
   try {
-    return runSynchronously('torch.withGenerator', body);
+    return body();
   } finally {
     standIn = previous;
   }

@@ -3,7 +3,7 @@ import { camelCase } from '../../common/names';
 import { isPlainObject } from '../../common/values';
 import { getDefaultDtype } from '../default-dtype';
 import { isNativeError, native, type NativeOverload } from '../native';
-import { standInGenerator } from '../random';
+import { hasStandIn } from '../random';
 import type { Tensor } from '../tensor';
 import { describeArguments, explainMismatch } from './mismatch';
 import { runWithDefault } from './promotion';
@@ -24,6 +24,7 @@ export interface OperatorForm {
 
 class Operator {
   readonly #signatures: Signature[];
+  #generatorsFirst: Signature[] | undefined;
 
   constructor(
     private readonly name: string,
@@ -43,8 +44,10 @@ class Operator {
   }
 
   call(call: Call): unknown {
-    const signatures = standInGenerator()
-      ? this.#signatures.toSorted((a, b) => Number(b.takesGenerator) - Number(a.takesGenerator))
+    const signatures = hasStandIn()
+      ? (this.#generatorsFirst ??= this.#signatures.toSorted(
+          (a, b) => Number(b.takesGenerator) - Number(a.takesGenerator),
+        ))
       : this.#signatures;
     for (let pass = 0; pass < 2; pass++) {
       for (const signature of signatures) {

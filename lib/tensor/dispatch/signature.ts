@@ -3,7 +3,7 @@ import { camelCase } from '../../common/names';
 import { isArray } from '../../common/values';
 import { dtypeOfCode } from '../dtype';
 import type { Handle, NativeOverload, NativeScalar, SchemaEntry } from '../native';
-import { standInGenerator } from '../random';
+import { hasStandIn, standInGenerator } from '../random';
 import { fromNativeScalar } from '../scalar';
 import { adopt, adoptOrNull, type Tensor } from '../tensor';
 import { lowering, type Lower } from './lowering';
@@ -84,7 +84,7 @@ export class Signature {
     }
     if (named && !this.#arrangeNamed(named, values)) return undefined;
 
-    if (this.#generator >= 0 && standInGenerator()) values[this.#generator] ??= standInGenerator();
+    if (this.#generator >= 0 && hasStandIn()) values[this.#generator] ??= standInGenerator();
     return values;
   }
 
