@@ -6,3 +6,6 @@ export * as torch from './torch';
 export { OutOfMemoryError, Tensor, TorchError } from './tensor';
 export type { Device, DType, MemoryFormat, Scalar } from './tensor';
 export * as nn from './nn';
+export * as optim from './optim';
+export * as metrics from './metrics';
+export * from './data';

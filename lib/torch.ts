@@ -1,2 +1,3 @@
 // The `torch` namespace, gathered from the layers that supply it.
 export * from './tensor/api';
+export * as amp from './amp';

@@ -1,0 +1,3 @@
+// `torch.amp`: automatic mixed precision.
+export { autocast } from '../tensor';
+export { GradScaler, type GradScalerOptions, type GradScalerStateDict } from './grad-scaler';

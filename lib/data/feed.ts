@@ -1,0 +1,206 @@
+// A loader as one run reads it: this rank's share of each epoch, and a position that can be saved after any
+// batch. The loader itself is never changed, so several runs can read it.
+import { bindArguments } from '../common/arguments';
+import { checkWhole } from '../common/ranges';
+import { describe, isPlainObject } from '../common/values';
+import { warn } from '../common/warn';
+import type { DataLoader } from './data-loader';
+import { asMapDataset } from './datasets';
+import { Epoch } from './epoch';
+import { run, wait, type Eventually, type Task } from './eventually';
+import { fetcherOf, IndexReader } from './index-reader';
+import type { Reader, StreamPosition } from './reader';
+import { countBatches, planBatches, type Share } from './sharding';
+import { openerOf, START, StreamReader } from './stream-reader';
+
+/** The options of {@link DataLoader.feed}. */
+export interface FeedOptions extends Partial<Share> {
+  /** What the order and the samples' random draws derive from. Every rank needs the same. By default `loader.seed`. */
+  seed?: number;
+}
+
+/** A feed's position, as plain data for a checkpoint. For a stream it differs from rank to rank. */
+export interface FeedState {
+  seed: number;
+  epoch: number;
+  /** The batches of that epoch that this rank has taken. */
+  batches: number;
+  worldSize: number;
+  stream: StreamPosition | null;
+}
+
+/**
+ * Opens a loader's epochs for a training or evaluation loop.
+ *
+ * @example
+ * const feed = loader.feed({ rank, worldSize, training: true });
+ * try {
+ *   const epoch = feed.open(0);
+ *   for (let batch; (batch = await epoch.next()); ) torch.scope(() => step(batch.collate()));
+ * } finally {
+ *   await feed.close();
+ * }
+ */
+export class DataFeed<Batch = unknown> {
+  readonly #share: Share;
+  #state: FeedState;
+  /** Whether the position was loaded, and the dataset has yet to be brought to it. */
+  #restored = false;
+  #epoch: Epoch<Batch> | undefined;
+
+  /** @internal */
+  constructor(
+    private readonly loader: DataLoader<unknown, Batch>,
+    options: FeedOptions,
+  ) {
+    const call = 'DataLoader.feed';
+    const defaults = { rank: 0, worldSize: 1, training: true, shard: true, seed: loader.seed };
+    const { seed, ...share } = bindArguments<FeedOptions>(call, [options], defaults);
+    checkWhole(call, 'rank', share.rank, 0, checkWhole(call, 'worldSize', share.worldSize, 1) - 1);
+    this.#share = share;
+    this.#state = {
+      seed: checkWhole(call, 'seed', seed),
+      epoch: 0,
+      batches: 0,
+      worldSize: share.worldSize,
+      stream: null,
+    };
+    if (
+      !loader.batchSampler &&
+      share.shard &&
+      share.worldSize > 1 &&
+      share.rank === 0 &&
+      !openerOf(loader.dataset)
+    ) {
+      warn(
+        `DataLoader: each of the ${share.worldSize} ranks reads all that its iterable dataset gives. ` +
+          'To divide the samples, pass a function of { rank, worldSize } that opens one share.',
+      );
+    }
+  }
+
+  /** The number of batches that this rank gets in an epoch, where that is known beforehand. */
+  get length(): number | undefined {
+    const { batchSampler, dataset, batchSize, dropLast } = this.loader;
+    if (batchSampler) return countBatches(batchSampler, this.#share);
+    const { length } = dataset as { length?: unknown };
+    const divided = openerOf(dataset) && (this.#share.worldSize > 1 || this.#lanes > 1);
+    if (typeof dataset === 'function' || typeof length !== 'number' || divided) return undefined;
+    return (dropLast ? Math.floor : Math.ceil)(length / (batchSize ?? 1));
+  }
+
+  /** The number of batches taken in the open epoch, those before a restored position included. */
+  get batches(): number {
+    return this.#state.batches;
+  }
+
+  /** Starts `epoch`, or continues it if {@link loadStateDict} has just restored a position inside it. */
+  open(epoch: number): Epoch<Batch> {
+    checkWhole('DataFeed.open', 'epoch', epoch);
+    this.loader.batchSampler?.setEpoch?.(epoch);
+    return this.pass(epoch, this.#state.seed, epoch);
+  }
+
+  /** @internal Opens an epoch whose order is that of `seed` at `orderEpoch`. */
+  pass(epoch: number, seed: number, orderEpoch: number): Epoch<Batch> {
+    const { loader } = this;
+    const continues = this.#restored && this.#state.epoch === epoch;
+    const stream = loader.batchSampler ? null : this.#streamPosition(continues);
+    // A finished stream is not opened again, so its state is still to be loaded in the epoch after.
+    this.#restored = continues && stream !== null && stream.lanes.every(({ ended }) => ended);
+    const state = (this.#state = {
+      ...this.#state,
+      epoch,
+      batches: continues ? this.#state.batches : 0,
+      stream,
+    });
+
+    if (loader.numWorkers > 0) throw new Error('DataLoader: numWorkers is not supported.');
+
+    const reader = this.#reader({ seed, epoch }, orderEpoch);
+    return (this.#epoch = new Epoch<Batch>(reader, loader.prefetchFactor, {
+      taken: (read) => {
+        if (read.batch) state.batches++;
+        state.stream = read.stream ?? null;
+      },
+      closed: () => undefined,
+    }));
+  }
+
+  /** The position after the last batch that was taken. */
+  stateDict(): FeedState {
+    return { ...this.#state };
+  }
+
+  /** Takes the seed and the position from `state`. It applies from the next {@link open}. */
+  loadStateDict(state: FeedState): void {
+    const call = 'DataFeed.loadStateDict';
+    if (!isPlainObject(state))
+      throw new TypeError(`${call}: expected a feed's state, received ${describe(state)}.`);
+    const [seed, epoch, batches, ranks] = ['seed', 'epoch', 'batches', 'worldSize'].map((key) =>
+      checkWhole(call, key, state[key]),
+    );
+    const { worldSize } = this.#share;
+    let stream = this.loader.batchSampler ? null : (state.stream ?? null);
+    if (stream && (ranks !== worldSize || stream.lanes.length !== this.#lanes)) {
+      warn(
+        `DataLoader: the stream was saved with another number of ranks or workers, so epoch ${epoch} starts again.`,
+      );
+      stream = null;
+    }
+    const taken = this.loader.batchSampler || stream ? Math.floor((batches * ranks) / worldSize) : 0;
+    this.#state = { seed, epoch, batches: taken, worldSize, stream };
+    this.#restored = true;
+  }
+
+  /** Closes the open epoch and ends any workers. The feed can be opened again. */
+  close(): Eventually<void> {
+    return run(this.#close());
+  }
+
+  *#close(): Task<void> {
+    try {
+      yield* wait(this.#epoch?.close());
+    } finally {
+      this.#epoch = undefined;
+    }
+  }
+
+  /** The number of threads that open a stream. One that cannot be told its share is opened once. */
+  get #lanes(): number {
+    return openerOf(this.loader.dataset) ? Math.max(1, this.loader.numWorkers) : 1;
+  }
+
+  #streamPosition(continues: boolean): StreamPosition {
+    const last = this.#state.stream;
+    if (continues && last) return last;
+    // A dataset's own state can outlast an epoch. It must not include what was read ahead and never used.
+    const [lane] = last?.lanes ?? [START];
+    const outlasts = lane.owner === 'dataset' && this.#share.training && this.loader.numWorkers === 0;
+    const start = outlasts && (this.#restored || !lane.ended) ? { ...lane, batches: 0, ended: false } : START;
+    return { lanes: Array.from({ length: this.#lanes }, () => start), turn: 0 };
+  }
+
+  #reader(pass: { seed: number; epoch: number }, orderEpoch: number): Reader {
+    const { loader } = this;
+    const { dataset, batchSampler } = loader;
+    const { batches, stream } = this.#state;
+    const context = { ...pass, rank: this.#share.rank, worldSize: this.#share.worldSize };
+    if (batchSampler) {
+      const plan = planBatches(batchSampler, this.#share, { ...context, epoch: orderEpoch });
+      const datasetLength = asMapDataset(dataset)?.length ?? 0;
+      return new IndexReader(
+        plan,
+        fetcherOf(dataset, loader),
+        { ...pass, datasetLength },
+        batches,
+      );
+    }
+    return new StreamReader(
+      dataset,
+      loader,
+      { ...context, worker: { id: 0, numWorkers: 1 } },
+      stream!.lanes[0],
+    );
+  }
+}

@@ -1,0 +1,134 @@
+// Reads a dataset with indices: follows the plan of an epoch, and fetches each batch's samples.
+import { messageOf } from '../common/errors';
+import { checkWhole } from '../common/ranges';
+import { describe, isArray, isThenable } from '../common/values';
+import { scope } from '../tensor';
+import { convertRows } from './collate';
+import type { MapDataset } from './dataset';
+import { checkMapDataset, gatherRows, isRows, unwrap, type Indexable } from './datasets';
+import { patient, type Eventually } from './eventually';
+import { Draws, Purpose } from './randomness';
+import { join, type BatchIdentity, type Collation, type Read, type Reader } from './reader';
+import type { PlannedBatch } from './sharding';
+
+/** A planned batch of a particular epoch. */
+export type Order = BatchIdentity & PlannedBatch;
+
+/** Reads the samples of a batch, and returns the function that collates them. */
+export type Fetch = (order: Order) => Eventually<() => unknown>;
+
+/** Calls `load`, and names `what` it was loading in its error, thrown or rejected. */
+function blaming<T>(what: () => string, load: () => T | PromiseLike<T>): Eventually<T> {
+  const blame = (cause: unknown): never => {
+    throw new Error(`DataLoader: loading ${what()} failed: ${messageOf(cause)}`, { cause });
+  };
+  try {
+    const result = load();
+    return isThenable(result) ? patient(Promise.resolve(result).catch(blame)) : result;
+  } catch (cause) {
+    return blame(cause);
+  }
+}
+
+function fetchSamples(source: unknown, { seed, epoch, indices }: Order): Eventually<unknown[]> {
+  const [inner, innerIndices] = unwrap(source, indices);
+  const dataset: MapDataset = checkMapDataset('DataLoader', inner as Indexable);
+  const drawsFor = (index: number): Draws => new Draws(seed, epoch, Purpose.sample, index);
+  if (dataset.getItems) {
+    const draws = drawsFor(innerIndices[0]);
+    const checked = (samples: unknown): unknown[] => {
+      if (isArray(samples) && samples.length === indices.length) return samples as unknown[];
+      throw new TypeError(
+        `getItems must return ${indices.length} samples, and returned ${describe(samples, 1)}.`,
+      );
+    };
+    return blaming(
+      () => `samples ${describe(innerIndices)}`,
+      () => {
+        const samples = draws.during(() => dataset.getItems?.(innerIndices, draws));
+        return isThenable(samples) ? samples.then(checked) : checked(samples);
+      },
+    );
+  }
+  const samples = innerIndices.map((index) => {
+    const draws = drawsFor(index);
+    return blaming(
+      () => `sample ${index}`,
+      () => draws.during(() => dataset.get(index, draws)),
+    );
+  });
+  return samples.some(isThenable) ? inOrder(samples) : samples;
+}
+
+/** `Promise.all` that reports the first sample's error, not the quickest one's. */
+async function inOrder(pending: unknown[]): Promise<unknown[]> {
+  const samples: unknown[] = [];
+  for (const sample of pending) samples.push(await sample);
+  return samples;
+}
+
+/** Whether a batch of `dataset` can be gathered whole, with no call for each sample. */
+export function gathersWhole(dataset: unknown, { collateFn, batchSize }: Collation): boolean {
+  return !collateFn && batchSize !== null && isRows(unwrap(dataset, [])[0]);
+}
+
+/** The way to fetch batches of `dataset` on this thread. */
+export function fetcherOf(dataset: unknown, collation: Collation): Fetch {
+  if (gathersWhole(dataset, collation)) {
+    const { dtypes } = collation;
+    return (order) => () => {
+      const [rows, indices] = unwrap(dataset, order.indices) as Parameters<typeof gatherRows>;
+      if (!dtypes) return gatherRows(rows, indices);
+      return scope(() => convertRows(gatherRows(rows, indices), dtypes, { call: 'DataLoader', indices }));
+    };
+  }
+  return (order) => {
+    const indices = unwrap(dataset, order.indices)[1];
+    const collating = (samples: unknown[]) => () => join(samples, collation, { ...order, indices });
+    const samples = fetchSamples(dataset, order);
+    return isThenable(samples) ? samples.then(collating) : collating(samples);
+  };
+}
+
+/** The batches of `plan`, after the first `skip`, which are not fetched. */
+export class IndexReader implements Reader {
+  readonly #draws: Draws;
+
+  constructor(
+    private readonly plan: Generator<PlannedBatch, void>,
+    private readonly fetch: Fetch,
+    private readonly epoch: { seed: number; epoch: number; datasetLength: number },
+    skip: number,
+  ) {
+    this.#draws = new Draws(epoch.seed, epoch.epoch, Purpose.order);
+    for (let i = 0; i < skip && this.#plan(); i++);
+  }
+
+  read(): Eventually<Read> {
+    const planned = this.#plan();
+    if (!planned) return { batch: null };
+    const { indices, number } = planned;
+    const { seed, epoch, datasetLength } = this.epoch;
+    if (!isArray(indices) || indices.length === 0) {
+      throw new TypeError(
+        `DataLoader: a batchSampler must give arrays of indices, and gave ${describe(indices)}.`,
+      );
+    }
+    for (const index of indices) checkWhole('DataLoader', "the sampler's index", index, 0, datasetLength - 1);
+
+    const loaded = (collate: () => unknown): Read => ({
+      batch: { collate, size: indices.length, indices, number },
+    });
+    const fetched = this.fetch({ seed, epoch, indices, number });
+    return typeof fetched === 'function' ? loaded(fetched) : fetched.then(loaded);
+  }
+
+  close(): void {
+    this.plan.return();
+  }
+
+  #plan(): PlannedBatch | undefined {
+    const step = this.#draws.during(() => this.plan.next());
+    return step.done ? undefined : step.value;
+  }
+}

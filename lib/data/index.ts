@@ -1,0 +1,42 @@
+// Datasets, samplers, collation and the DataLoader.
+import { registerBuiltIns } from '../serialization';
+import { defaultCollate } from './collate';
+import { DataLoader } from './data-loader';
+import { Dataset, IterableDataset } from './dataset';
+import { ConcatDataset, randomSplit, Subset, TensorDataset } from './datasets';
+import { BatchSampler, DistributedSampler, RandomSampler, Sampler } from './samplers';
+import { SequentialSampler, SubsetRandomSampler, WeightedRandomSampler } from './samplers';
+
+export {
+  ConcatDataset,
+  DataLoader,
+  Dataset,
+  defaultCollate,
+  IterableDataset,
+  randomSplit,
+  Subset,
+  TensorDataset,
+};
+export { BatchSampler, DistributedSampler, RandomSampler, Sampler };
+export { SequentialSampler, SubsetRandomSampler, WeightedRandomSampler };
+export type { Collated, CollateOptions, PerField } from './collate';
+export type { DataLoaderOptions } from './data-loader';
+export type { DatasetLike, MapDataset, OpenStream, Stream, StreamContext } from './dataset';
+export type { Epoch } from './epoch';
+export type { DataFeed, FeedOptions, FeedState } from './feed';
+export type { SampleContext } from './randomness';
+export type { LoadedBatch } from './reader';
+export type { BatchSamplerOptions, DistributedSamplerOptions, RandomSamplerOptions } from './samplers';
+export type { SamplerContext, SamplerLike, WeightedRandomSamplerOptions } from './samplers';
+
+registerBuiltIns('data', {
+  ConcatDataset,
+  DataLoader,
+  Dataset,
+  defaultCollate,
+  IterableDataset,
+  Subset,
+  TensorDataset,
+});
+registerBuiltIns('data', { BatchSampler, DistributedSampler, RandomSampler, Sampler });
+registerBuiltIns('data', { SequentialSampler, SubsetRandomSampler, WeightedRandomSampler });

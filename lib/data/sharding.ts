@@ -1,0 +1,87 @@
+// Which indices make up each of a rank's batches. W ranks with batches of B cover, step by step, the samples
+// of one process with batches of W·B.
+import { BatchSampler, chunks, DistributedSampler, innerSampler, orderOf } from './samplers';
+import type { SamplerContext, SamplerLike } from './samplers';
+
+/** A process's place among those that share a loader's batches. */
+export interface Share {
+  rank: number;
+  worldSize: number;
+  /** Training needs equal counts of batches, and repeats samples to get them. Evaluation repeats none. */
+  training: boolean;
+  /** With `false`, every rank reads every batch. */
+  shard: boolean;
+}
+
+/** The indices of a batch, and its place among the batches of all ranks. */
+export interface PlannedBatch {
+  indices: number[];
+  number: number;
+}
+
+type Batches = SamplerLike<number[]>;
+
+const isDivided = (batches: Batches, { shard, worldSize }: Share): boolean =>
+  shard && worldSize > 1 && !(innerSampler(batches) instanceof DistributedSampler);
+
+/** Whether `batches` only cuts up a sampler's indices, so that it can be cut differently. */
+const isPlain = (batches: Batches): batches is BatchSampler => batches.constructor === BatchSampler;
+
+/** `items`, followed by as many of the first ones as make the count a multiple of `multiple`. */
+function* padded<Item>(items: Iterable<Item>, multiple: number): Iterable<Item> {
+  const first: Item[] = [];
+  let count = 0;
+  for (const item of items) {
+    if (count++ < multiple) first.push(item);
+    yield item;
+  }
+  for (let i = 0; (count + i) % multiple !== 0; i++) yield first[i % first.length];
+}
+
+function* wholeChunks(items: Iterable<number>, size: number): Iterable<number> {
+  for (const chunk of chunks(items, size)) if (chunk.length === size) yield* chunk;
+}
+
+/** The batches of one epoch that fall to the rank of `share`. */
+export function* planBatches(
+  batches: Batches,
+  share: Share,
+  context: SamplerContext,
+): Generator<PlannedBatch, void> {
+  const { rank, worldSize, training } = share;
+  let number = 0;
+  if (!isDivided(batches, share)) {
+    for (const indices of orderOf(batches, context)) yield { indices, number: number++ * worldSize + rank };
+  } else if (training && isPlain(batches)) {
+    // Each global batch is dealt out sample by sample, so that a short last one is equally short everywhere.
+    const size = batches.batchSize * worldSize;
+    const order = orderOf(batches.sampler, context);
+    for (const global of chunks(
+      batches.dropLast ? wholeChunks(order, size) : padded(order, worldSize),
+      size,
+    )) {
+      yield { indices: global.filter((_, i) => i % worldSize === rank), number: number++ * worldSize + rank };
+    }
+  } else {
+    // Whole batches are dealt out, so that they are the very batches that one process would see.
+    const order = orderOf(batches, context);
+    for (const indices of training ? padded(order, worldSize) : order) {
+      if (number % worldSize === rank) yield { indices, number };
+      number++;
+    }
+  }
+}
+
+/** How many batches {@link planBatches} gives, if the sampler has a length. */
+export function countBatches(batches: Batches, share: Share): number | undefined {
+  const { rank, worldSize, training } = share;
+  if (isPlain(batches) && batches.sampler instanceof DistributedSampler) {
+    return (batches.dropLast ? Math.floor : Math.ceil)(
+      batches.sampler.lengthAmong(worldSize) / batches.batchSize,
+    );
+  }
+  const { length } = batches;
+  if (length === undefined || !isDivided(batches, share)) return length;
+  if (!training) return Math.max(0, Math.ceil((length - rank) / worldSize));
+  return (isPlain(batches) && batches.dropLast ? Math.floor : Math.ceil)(length / worldSize);
+}

@@ -1,0 +1,12 @@
+// The metrics that come with Fulmen.
+export * from './accuracy';
+export * from './aggregation';
+export * from './auroc';
+export * from './collection';
+export * from './confusion-matrix';
+export * from './f-score';
+export { Metric, type GatherStates, type MetricOptions, type StateOptions } from './metric';
+export * from './perplexity';
+export * from './precision-recall';
+export { MeanAbsoluteError, MeanSquaredError } from './regression';
+export type { MeanErrorOptions, MeanSquaredErrorOptions } from './regression';

@@ -1,0 +1,73 @@
+// The table of true classes against predicted ones.
+import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
+import { arange, zeros, type Tensor } from '../tensor';
+import { ratio } from './counts';
+import { ClassificationMetric, forTask, TASK_DEFAULTS } from './task';
+import type { Binary, Multiclass, Multilabel, ThresholdOptions } from './task';
+
+/** The options of {@link ConfusionMatrix}. */
+export interface ConfusionMatrixOptions extends ThresholdOptions {
+  /** Gives shares instead of counts: of each true class's row, of each predicted class's column, or of all. */
+  normalize?: 'true' | 'pred' | 'all' | 'none' | null;
+}
+
+const DEFAULTS: Required<ConfusionMatrixOptions> = { ...TASK_DEFAULTS, threshold: 0.5, normalize: null };
+const SUMMED = { true: [-1], pred: [-2], all: [-2, -1] };
+
+/** Counts with a row for each true class and a column for each predicted one: `[2, 2]`, `[C, C]` or `[L, 2, 2]`. */
+export class ConfusionMatrix extends ClassificationMetric {
+  readonly threshold: number;
+  readonly normalize: 'true' | 'pred' | 'all' | 'none';
+  confmat: Tensor;
+
+  constructor(...args: Arguments<ConfusionMatrixOptions, ['task']>) {
+    const call = new.target.name;
+    const options = bindArguments<ConfusionMatrixOptions>(call, args, DEFAULTS);
+    super(options);
+    this.threshold = options.threshold;
+    this.normalize = checkChoice(call, 'normalize', options.normalize ?? 'none', [
+      'true',
+      'pred',
+      'all',
+      'none',
+    ]);
+    const shape = { binary: [2, 2], multiclass: [this.width, this.width], multilabel: [this.width, 2, 2] }[
+      this.task
+    ];
+    this.confmat = this.addState('confmat', zeros(shape, { dtype: 'int64' }), 'sum');
+  }
+
+  /** Adds predictions (probabilities, logits or labels) and their true labels. */
+  update(preds: Tensor, target: Tensor): void {
+    const rows = this.rowsOf(preds, target);
+    const cells = rows.target.mul(this.confmat.size(-1)).add(this.decisionsOf(rows, this.threshold));
+    if (this.task === 'multilabel') cells.add_(arange(this.width, { device: cells.device }).mul(4));
+    this.confmat.view(-1).scatterAdd_(0, cells.reshape(-1), rows.counts.long().reshape(-1));
+  }
+
+  compute(): Tensor {
+    const { confmat, normalize } = this;
+    return normalize === 'none' ? confmat : ratio(confmat, confmat.sum(SUMMED[normalize], true));
+  }
+}
+
+/** {@link ConfusionMatrix} with `task: 'binary'`. */
+export class BinaryConfusionMatrix extends ConfusionMatrix {
+  constructor(...args: Arguments<Binary<ConfusionMatrixOptions>, []>) {
+    super(forTask<ConfusionMatrixOptions>(new.target.name, 'binary', args, DEFAULTS));
+  }
+}
+
+/** {@link ConfusionMatrix} with `task: 'multiclass'`. */
+export class MulticlassConfusionMatrix extends ConfusionMatrix {
+  constructor(...args: Arguments<Multiclass<ConfusionMatrixOptions>, ['numClasses']>) {
+    super(forTask<ConfusionMatrixOptions>(new.target.name, 'multiclass', args, DEFAULTS));
+  }
+}
+
+/** {@link ConfusionMatrix} with `task: 'multilabel'`. */
+export class MultilabelConfusionMatrix extends ConfusionMatrix {
+  constructor(...args: Arguments<Multilabel<ConfusionMatrixOptions>, ['numLabels']>) {
+    super(forTask<ConfusionMatrixOptions>(new.target.name, 'multilabel', args, DEFAULTS));
+  }
+}

@@ -1,0 +1,173 @@
+// The three kinds of classification, their options, and the checks and reshaping that bring the inputs of all
+// three to one form: a row for each sample.
+import { bindArguments, checkChoice, required } from '../common/arguments';
+import { checkRange, checkWhole } from '../common/ranges';
+import { describe } from '../common/values';
+import { onesLike, Tensor, where } from '../tensor';
+import { Metric, type MetricOptions } from './metric';
+
+/** The options of every classification metric. */
+export interface ClassificationOptions extends MetricOptions {
+  /** One yes or no for each sample, one class out of many, or a yes or no for each of several labels. */
+  task: 'binary' | 'multiclass' | 'multilabel';
+  /** Needed for `'multiclass'`. */
+  numClasses?: number | null;
+  /** Needed for `'multilabel'`. */
+  numLabels?: number | null;
+  /** A target value whose samples do not count. */
+  ignoreIndex?: number | null;
+  /** With `false`, the values of the inputs are not checked, which saves waiting for a GPU. */
+  validateArgs?: boolean;
+}
+
+/** The option of metrics that turn a probability into a yes or no. */
+export interface ThresholdOptions extends ClassificationOptions {
+  /** A probability above it is a yes. */
+  threshold?: number;
+}
+
+type TaskKeys = 'task' | 'numClasses' | 'numLabels';
+
+/** The options of a metric's binary form. */
+export type Binary<Options> = Omit<Options, TaskKeys | 'average' | 'topK'>;
+/** The options of a metric's multiclass form. */
+export type Multiclass<Options> = Omit<Options, TaskKeys | 'threshold' | 'maxFpr'> & { numClasses: number };
+/** The options of a metric's multilabel form. */
+export type Multilabel<Options> = Omit<Options, TaskKeys | 'topK' | 'maxFpr'> & { numLabels: number };
+
+/** The defaults of {@link ClassificationOptions}. */
+export const TASK_DEFAULTS: Required<ClassificationOptions> = {
+  task: required,
+  numClasses: null,
+  numLabels: null,
+  ignoreIndex: null,
+  validateArgs: true,
+  syncOnCompute: true,
+};
+
+/**
+ * The general options that the arguments of a form such as `MulticlassAccuracy` stand for. The count of classes or
+ * labels may come first by position.
+ */
+export function forTask<Options extends ClassificationOptions>(
+  call: string,
+  task: Options['task'],
+  args: readonly unknown[],
+  defaults: Required<Options>,
+): Options {
+  const { task: _task, numClasses: _classes, numLabels: _labels, ...rest } = defaults;
+  const first = { binary: {}, multiclass: { numClasses: required }, multilabel: { numLabels: required } }[
+    task
+  ];
+  const average = 'average' in rest && { average: 'macro' };
+  return { ...bindArguments<object>(call, args, { ...first, ...rest, ...average }), task } as Options;
+}
+
+/** Throws unless both inputs of `call` are tensors. */
+export function checkTensors(call: string, preds: unknown, target: unknown): void {
+  if (preds instanceof Tensor && target instanceof Tensor) return;
+  throw new TypeError(
+    `${call}: expected two tensors, preds and target, received ${describe(preds)} and ${describe(target)}.`,
+  );
+}
+
+/** The error for inputs whose shapes are not the `expected` ones. */
+export function shapeError(call: string, preds: Tensor, target: Tensor, expected: string): RangeError {
+  return new RangeError(
+    `${call}: expected ${expected}, received preds [${preds.shape.join(', ')}] and target [${target.shape.join(', ')}].`,
+  );
+}
+
+/** Throws unless all `labels` are whole numbers below `count`. */
+export function checkLabels(call: string, name: string, labels: Tensor, count: number): void {
+  let wrong = labels.lt(0).logicalOr(labels.gt(count - 1));
+  if (labels.isFloatingPoint()) wrong = wrong.logicalOr(labels.ne(labels.floor()));
+  if (!wrong.any().item()) return;
+  throw new RangeError(
+    `${call}: ${name} must hold whole numbers from 0 to ${count - 1}, and holds ${labels.maskedSelect(wrong).select(0, 0).item()}. ` +
+      'Check the number of classes, or set ignoreIndex.',
+  );
+}
+
+/** The inputs with a row for each sample. */
+export interface Rows {
+  /** Multiclass: scores `[N, C]` or classes `[N]`. Otherwise `[N, L]`, where a binary task has one label. */
+  preds: Tensor;
+  /** int64, `[N]` for multiclass and otherwise `[N, L]`. It is 0 where it was `ignoreIndex`. */
+  target: Tensor;
+  /** Shaped like `target`, and false where it was `ignoreIndex`. */
+  counts: Tensor;
+}
+
+/** A metric of predictions against class labels. */
+export abstract class ClassificationMetric extends Metric {
+  static override readonly fullStateUpdate: boolean = false;
+
+  readonly task: ClassificationOptions['task'];
+  readonly ignoreIndex: number | null;
+  readonly validateArgs: boolean;
+  /** The number of classes or labels, and 1 for a binary task. */
+  protected readonly width: number;
+
+  constructor(options: Required<ClassificationOptions> & { threshold?: number }) {
+    super(options);
+    const call = new.target.name;
+    this.task = checkChoice(call, 'task', options.task, ['binary', 'multiclass', 'multilabel']);
+    const count = this.task === 'multiclass' ? 'numClasses' : 'numLabels';
+    this.width = this.task === 'binary' ? 1 : checkWhole(call, count, options[count], 2);
+    this.ignoreIndex =
+      options.ignoreIndex === null ? null : checkWhole(call, 'ignoreIndex', options.ignoreIndex, -Infinity);
+    this.validateArgs = options.validateArgs;
+    if (options.threshold !== undefined) checkRange(call, 'threshold', options.threshold, 0, 1);
+  }
+
+  /** Checks the inputs of `update`, and folds any further dimensions into the samples. */
+  protected rowsOf(preds: Tensor, target: Tensor): Rows {
+    const call = `${this.constructor.name}.update`;
+    checkTensors(call, preds, target);
+    const rows = this.reshape(call, preds, target);
+    const counts =
+      this.ignoreIndex === null
+        ? onesLike(rows.target, { dtype: 'bool' })
+        : rows.target.long().ne(this.ignoreIndex);
+    const labels = rows.target.mul(counts);
+    if (this.validateArgs) {
+      const classes = this.task === 'multiclass' ? this.width : 2;
+      checkLabels(call, 'target', labels, classes);
+      const isScores = this.task === 'multiclass' ? rows.preds.dim() === 2 : preds.isFloatingPoint();
+      if (!isScores) checkLabels(call, 'preds', rows.preds.mul(counts), classes);
+    }
+    return { preds: rows.preds, target: labels.long(), counts };
+  }
+
+  /** `scores` as probabilities. As in torchmetrics, a batch is taken for logits if any score is outside 0 to 1. */
+  protected probabilitiesOf(scores: Tensor): Tensor {
+    const areLogits = scores.lt(0).logicalOr(scores.gt(1)).any();
+    return where(areLogits, this.task === 'multiclass' ? scores.softmax(1) : scores.sigmoid(), scores);
+  }
+
+  /** What was predicted, as int64 shaped like the target: a class, or 1 for a yes. */
+  protected decisionsOf({ preds, counts }: Rows, threshold: number): Tensor {
+    if (this.task === 'multiclass') return preds.dim() === 2 ? preds.argmax(1) : preds.long().mul(counts);
+    return (preds.isFloatingPoint() ? this.probabilitiesOf(preds).gt(threshold) : preds).long().mul(counts);
+  }
+
+  private reshape(call: string, preds: Tensor, target: Tensor): { preds: Tensor; target: Tensor } {
+    const { task, width } = this;
+    const byColumn = (tensor: Tensor): Tensor => tensor.movedim(1, -1).reshape(-1, width);
+    const same = preds.shape.join() === target.shape.join();
+    if (task === 'binary') {
+      if (same) return { preds: preds.reshape(-1, 1), target: target.reshape(-1, 1) };
+      throw shapeError(call, preds, target, 'the same shape');
+    }
+    if (task === 'multilabel') {
+      if (same && preds.shape[1] === width) return { preds: byColumn(preds), target: byColumn(target) };
+      throw shapeError(call, preds, target, `the same shape, [N, ${width}, …]`);
+    }
+    if (same) return { preds: preds.reshape(-1), target: target.reshape(-1) };
+    if (preds.isFloatingPoint() && preds.shape.join() === target.shape.toSpliced(1, 0, width).join()) {
+      return { preds: byColumn(preds), target: target.reshape(-1) };
+    }
+    throw shapeError(call, preds, target, `scores [N, ${width}, …] or classes [N, …] for a target [N, …]`);
+  }
+}

@@ -1,0 +1,125 @@
+// What the built-in optimizers share: their common options, and the gathering of a group's tensors into
+// the parallel lists that libtorch's foreach and fused kernels take.
+import { checkRange } from '../common/ranges';
+import { full, kernels, Tensor, viewAsReal, zerosLike } from '../tensor';
+import type { ParamGroup } from './param-groups';
+import type { OptimizerState, ParamState } from './state';
+
+/** Options that every built-in optimizer but LBFGS takes. */
+export interface CommonOptions {
+  /** The learning rate. */
+  lr?: number;
+  /** The strength of the L2 penalty, or in AdamW of the decay. */
+  weightDecay?: number;
+  /** Climbs the objective instead of descending it. */
+  maximize?: boolean;
+  /** Either boolean selects the foreach kernels, which round as PyTorch's default implementation does. */
+  foreach?: boolean | null;
+  /** Differentiating through a step is not supported. */
+  differentiable?: false;
+}
+
+/** Options of the optimizers that have a fused kernel. */
+export interface FusedOptions extends CommonOptions {
+  /** Updates each parameter in one pass over memory. It is the default unless `foreach` is given. */
+  fused?: boolean | null;
+}
+
+/** Parameters of one device and dtype that have gradients. Complex tensors appear as pairs of reals. */
+export interface Bundle {
+  params: Tensor[];
+  grads: Tensor[];
+  /** The state under each requested key, in the order of `params`. */
+  lists: Tensor[][];
+  states: ParamState[];
+  /** Whether the fused kernel is both wanted and safe. */
+  fused: boolean;
+}
+
+/** Checks that the options `names` of `group`, its rate and its decay are not negative. */
+export function checkCommon(call: string, group: ParamGroup, ...names: string[]): void {
+  for (const name of ['lr', 'weightDecay', ...names]) checkRange(call, name, group[name]);
+  if (group.differentiable) {
+    throw new TypeError(
+      `${call}: differentiable: true is not supported. Write the update with tensor operations.`,
+    );
+  }
+  if (group.fused && group.foreach)
+    throw new TypeError(`${call}: fused and foreach are both true. Choose one.`);
+}
+
+/** Whether `group` leaves the choice of kernel open or asks for the fused one. */
+export function wantsFused({ fused, foreach }: FusedOptions): boolean {
+  return fused ?? foreach == null;
+}
+
+/** Fused kernels walk raw memory without a check, so their operands must be laid out alike. */
+function laidOutAlike(param: Tensor, others: readonly Tensor[]): boolean {
+  const { shape, dtype, device } = param;
+  const strides = param.stride();
+  return others.every((other) => {
+    if (other.dtype !== dtype || other.device !== device) return false;
+    const [otherShape, otherStrides] = [other.shape, other.stride()];
+    return (
+      otherShape.length === shape.length &&
+      shape.every((size, d) => size === otherShape[d] && (size === 1 || strides[d] === otherStrides[d]))
+    );
+  });
+}
+
+/** The count of steps in `state`, as a float32 scalar where the kernel wants it. Old checkpoints hold a number. */
+function counterOf(state: ParamState, device: Tensor['device']): Tensor {
+  const step = (state.step ?? 0) as Tensor | number;
+  if (step instanceof Tensor && step.device === device && step.dtype === 'float32' && step.dim() === 0)
+    return step;
+  return (state.step = full([], step instanceof Tensor ? step.item() : step, { dtype: 'float32', device }));
+}
+
+/** Sorts the `params` that have a gradient into bundles. State under `keys` that is missing comes from `initial`. */
+export function bundlesOf(
+  params: readonly Tensor[],
+  state: OptimizerState,
+  keys: readonly string[],
+  fuse = false,
+  initial: (param: Tensor) => Tensor = zerosLike,
+): Iterable<Bundle> {
+  const bundles = new Map<string, Bundle>();
+  for (const param of params) {
+    const { grad, dtype } = param;
+    if (!grad) continue;
+    const entry = state.get(param);
+    let tensors = [param, grad, ...keys.map((key) => (entry[key] ??= initial(param)) as Tensor)];
+    const complex = dtype.startsWith('complex');
+    const fused = fuse && !complex && laidOutAlike(param, tensors.slice(1));
+    if (complex) tensors = tensors.map((tensor) => viewAsReal(tensor.resolveConj()));
+
+    const kind = `${param.device} ${dtype} ${fused}`;
+    let bundle = bundles.get(kind);
+    if (!bundle)
+      bundles.set(kind, (bundle = { params: [], grads: [], lists: keys.map(() => []), states: [], fused }));
+    bundle.params.push(tensors[0]);
+    bundle.grads.push(tensors[1]);
+    bundle.lists.forEach((list, i) => list.push(tensors[i + 2]));
+    bundle.states.push(entry);
+  }
+  return bundles.values();
+}
+
+/** Adds one to each parameter's count of steps, and returns the counts. */
+export function countStep({ params, states, fused }: Bundle): Tensor[] {
+  const device = fused ? params[0].device : 'cpu';
+  const steps = states.map((state) => counterOf(state, device));
+  kernels._foreachAdd_(steps, 1);
+  return steps;
+}
+
+/** The gradients to descend along: negated to maximize, and with the L2 penalty added. */
+export function descentOf(
+  params: Tensor[],
+  grads: Tensor[],
+  maximize: boolean,
+  weightDecay: number,
+): Tensor[] {
+  const signed = maximize ? kernels._foreachNeg(grads) : grads;
+  return weightDecay === 0 ? signed : kernels._foreachAdd(signed, params, { alpha: weightDecay });
+}

@@ -1,0 +1,81 @@
+// Stochastic gradient descent.
+import { bindArguments, type Arguments } from '../common/arguments';
+import { kernels, type Tensor } from '../tensor';
+import { bundlesOf, checkCommon, descentOf, wantsFused, type FusedOptions } from './bundles';
+import { Optimizer } from './optimizer';
+import type { OptimizerParams, ParamGroup } from './param-groups';
+
+/** The options of {@link SGD}. */
+export interface SGDOptions extends FusedOptions {
+  /** The share of the velocity that carries over to the next step. */
+  momentum?: number;
+  /** The share of the gradient that is left out of the velocity. */
+  dampening?: number;
+  /** Looks ahead along the velocity. It needs momentum, and no dampening. */
+  nesterov?: boolean;
+}
+
+/** Gradient descent: `v = momentum·v + (1 − dampening)·g`, then `p −= lr·v`. The first `v` is `g`. */
+export class SGD extends Optimizer<SGDOptions> {
+  constructor(
+    params: OptimizerParams<SGDOptions>,
+    ...args: Arguments<SGDOptions, ['lr', 'momentum', 'dampening', 'weightDecay', 'nesterov']>
+  ) {
+    super(
+      params,
+      bindArguments<SGDOptions>('SGD', args, {
+        ...{ lr: 1e-3, momentum: 0, dampening: 0, weightDecay: 0, nesterov: false },
+        ...{ maximize: false, foreach: null, differentiable: false, fused: null },
+      }),
+    );
+  }
+
+  protected override checkGroup(call: string, group: ParamGroup<SGDOptions>): void {
+    checkCommon(call, group, 'momentum', 'dampening');
+    if (group.nesterov && (group.momentum === 0 || group.dampening !== 0)) {
+      throw new RangeError(
+        `${call}: nesterov needs a momentum above 0 and no dampening, received ${group.momentum} and ${group.dampening}.`,
+      );
+    }
+  }
+
+  protected override update(group: ParamGroup<SGDOptions>): void {
+    if (group.momentum !== 0) {
+      const moving = (param: Tensor): boolean => this.state.get(param).momentum_buffer != null;
+      const atRest = group.params.filter((param) => !moving(param));
+      this.#accelerate(group, group.params.filter(moving), false);
+      this.#accelerate(group, atRest, true);
+      return;
+    }
+    const params: Tensor[] = [];
+    const grads: Tensor[] = [];
+    for (const param of group.params) {
+      const { grad } = param;
+      if (!grad) continue;
+      params.push(param);
+      grads.push(grad);
+    }
+    if (params.length === 0) return;
+    kernels._foreachAdd_(params, descentOf(params, grads, group.maximize, group.weightDecay), {
+      alpha: -group.lr,
+    });
+  }
+
+  #accelerate(group: ParamGroup<SGDOptions>, members: Tensor[], isFirstStep: boolean): void {
+    const { lr, momentum, dampening, weightDecay, nesterov, maximize } = group;
+    for (const bundle of bundlesOf(members, this.state, ['momentum_buffer'], wantsFused(group))) {
+      const { params, grads } = bundle;
+      const [velocities] = bundle.lists;
+      if (bundle.fused) {
+        const options = { weightDecay, momentum, lr, dampening, nesterov, maximize, isFirstStep };
+        kernels._fusedSgd_(params, grads, velocities, options);
+        continue;
+      }
+      const descent = descentOf(params, grads, maximize, weightDecay);
+      kernels._foreachMul_(velocities, momentum);
+      kernels._foreachAdd_(velocities, descent, { alpha: isFirstStep ? 1 : 1 - dampening });
+      const direction = nesterov ? kernels._foreachAdd(descent, velocities, { alpha: momentum }) : velocities;
+      kernels._foreachAdd_(params, direction, { alpha: -lr });
+    }
+  }
+}

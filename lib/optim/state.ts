@@ -1,0 +1,26 @@
+// What an optimizer remembers about each parameter between steps.
+import { forEachTensor, type Tensor } from '../tensor';
+
+/** One parameter's state, under the keys of PyTorch's state dict (`step`, `exp_avg`). */
+export type ParamState = Record<string, unknown>;
+
+const keepsTensors: ProxyHandler<ParamState> = {
+  set(entry, key, value) {
+    forEachTensor(value, (tensor) => tensor.keep());
+    return Reflect.set(entry, key, value);
+  },
+};
+
+/**
+ * State by parameter. As in Python, `get` starts an empty entry where there is none. A tensor that is
+ * assigned to an entry outlives the scope of the step that made it.
+ */
+export class OptimizerState extends Map<Tensor, ParamState> {
+  override get(param: Tensor): ParamState {
+    return super.get(param) ?? this.set(param, {}).get(param);
+  }
+
+  override set(param: Tensor, entry: ParamState): this {
+    return super.set(param, Object.assign(new Proxy({}, keepsTensors), entry));
+  }
+}
