@@ -6,6 +6,7 @@ import './indexing';
 import './printing';
 
 export * from './generated/torch';
+export * from './composite';
 export * as fft from './generated/fft';
 export * as linalg from './generated/linalg';
 export * as special from './generated/special';

@@ -3,6 +3,7 @@ export * from './api';
 export * as kernels from './generated/kernels';
 
 export type { RemovableHandle } from './autograd';
+export { checkTensor } from './check-tensor';
 export { parseToArguments } from './conversion';
 export { dtypeOfScalar } from './creation';
 export { deviceTypeOf, dtypes, dtypeSize, isComplexDType, isDevice, isFloatDType } from './dtype';

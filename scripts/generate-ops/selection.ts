@@ -53,7 +53,16 @@ const excluded = {
 
 /** Spelt differently in Python, or written by hand in `lib/tensor`. */
 const handwritten = {
-  functions: anyOf('full', 'size', 'stride', 'slice', 'index', 'nonzero_numpy', 'unique_dim(_consecutive)?'),
+  functions: anyOf(
+    'full',
+    'split',
+    'size',
+    'stride',
+    'slice',
+    'index',
+    'nonzero_numpy',
+    'unique_dim(_consecutive)?',
+  ),
   methods: anyOf(
     'to',
     'item',
@@ -81,6 +90,23 @@ const handwritten = {
   ),
 };
 
+/** Operators that Python wraps, as `lib/tensor/composite` does here. They are among the kernels. */
+const wrapped = anyOf(
+  'atleast_[123]d',
+  'block_diag',
+  'broadcast_tensors',
+  'cartesian_prod',
+  'cdist',
+  'chain_matmul',
+  'einsum',
+  'meshgrid',
+  'nonzero(_numpy)?',
+  'norm',
+  'stft',
+  'tensordot',
+  'unique_consecutive',
+);
+
 /** Private operators that Fulmen's own layers are built on. */
 const privateKernels = anyOf(
   '_foreach_.*',
@@ -91,6 +117,7 @@ const privateKernels = anyOf(
   '_lu_with_info',
   '_upsample_.*',
   '_weight_norm',
+  '_grouped_mm',
   'unique_dim(_consecutive)?',
   'slice',
   'alias',
@@ -101,7 +128,7 @@ function isExcluded({ name }: Declaration): boolean {
 }
 
 function isPublic(declaration: Declaration): boolean {
-  return !declaration.name.startsWith('_') && !isExcluded(declaration);
+  return !declaration.name.startsWith('_') && !isExcluded(declaration) && !wrapped.test(declaration.name);
 }
 
 /** A generated file of functions. */
@@ -135,6 +162,7 @@ export const namespaces: Namespace[] = [
     prefix: '',
     includes: (entry) =>
       (entry.module === 'nn' && isPublic(entry)) ||
+      wrapped.test(entry.name) ||
       (privateKernels.test(entry.name) && !entry.name.includes('_backward')),
   },
 ];

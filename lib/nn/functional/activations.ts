@@ -1,8 +1,7 @@
 // Element-wise activations that take `inplace`, and those made of several operators.
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import * as torch from '../../tensor';
-import { kernels, scope, type Tensor } from '../../tensor';
-import { checkTensor } from './checks';
+import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
 
 /** The option of functions that can overwrite their input. */
 export interface InplaceOptions {

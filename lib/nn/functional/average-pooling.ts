@@ -1,8 +1,8 @@
 // Adaptive average pooling and power-average pooling.
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import * as torch from '../../tensor';
-import { kernels, scope, type Tensor } from '../../tensor';
-import { checkTensor, perDimension, product, resolveOutputSize, type Size } from './checks';
+import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
+import { perDimension, product, resolveOutputSize, type Size } from './checks';
 import type { AdaptivePoolOptions } from './max-pooling';
 
 type AdaptiveArguments = Arguments<AdaptivePoolOptions, ['outputSize']>;

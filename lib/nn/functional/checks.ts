@@ -1,15 +1,9 @@
 // Argument checks and conversions that the functions of `F` share.
 import { describe, isArray } from '../../common/values';
-import { Tensor } from '../../tensor';
+import { checkTensor, type Tensor } from '../../tensor';
 
 /** One size for every spatial dimension, or a size for each. */
 export type Size = number | readonly number[];
-
-/** Throws unless the argument `name` is a tensor. */
-export function checkTensor(call: string, name: string, value: unknown): asserts value is Tensor {
-  if (value instanceof Tensor) return;
-  throw new TypeError(`${call}: '${name}' must be a Tensor, received ${describe(value)}.`);
-}
 
 /** Throws unless the argument `name` is a tensor whose number of dimensions is one of `ranks`. */
 export function checkRank(

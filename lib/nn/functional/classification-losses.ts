@@ -3,8 +3,8 @@ import { bindArguments, checkChoice, required, type Arguments } from '../../comm
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
-import { kernels, scope, Tensor } from '../../tensor';
-import { checkRank, checkShape, checkTensor, sameShape } from './checks';
+import { checkTensor, kernels, scope, Tensor } from '../../tensor';
+import { checkRank, checkShape, sameShape } from './checks';
 import { reduce, reductionCode, REDUCTIONS, type Reduction, type ReductionOptions } from './reduction';
 
 const IGNORE_INDEX = -100;

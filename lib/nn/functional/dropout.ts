@@ -3,9 +3,9 @@ import { bindArguments, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
-import { scope, type Tensor } from '../../tensor';
+import { checkTensor, scope, type Tensor } from '../../tensor';
 import type { InplaceOptions } from './activations';
-import { checkRank, checkTensor } from './checks';
+import { checkRank } from './checks';
 
 /** Options of every kind of dropout. */
 export interface DropoutOptions extends InplaceOptions {

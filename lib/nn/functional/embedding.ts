@@ -1,8 +1,8 @@
 // Looking up rows of a table, one by one or in bags.
 import { bindArguments, checkChoice, required, type Arguments } from '../../common/arguments';
 import * as torch from '../../tensor';
-import { scope, type Tensor } from '../../tensor';
-import { checkRank, checkShape, checkTensor } from './checks';
+import { checkTensor, scope, type Tensor } from '../../tensor';
+import { checkRank, checkShape } from './checks';
 
 /** Options of {@link embedding}. */
 export interface EmbeddingOptions {

@@ -2,8 +2,8 @@
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
-import { kernels, scope, type Tensor } from '../../tensor';
-import { checkRank, checkTensor } from './checks';
+import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
+import { checkRank } from './checks';
 import type { WeightedLossOptions } from './classification-losses';
 import { reduce, reductionCode, type ReductionOptions } from './reduction';
 

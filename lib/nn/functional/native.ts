@@ -6,6 +6,8 @@ import { kernels } from '../../tensor';
 export const linear = kernels.linear;
 /** `input1.T @ weight @ input2 + bias` for each output feature; `weight` is `[out, in1, in2]`. */
 export const bilinear = torch.bilinear;
+/** One matrix product for each group: `offs`, int32, says where the groups of a 2-D operand end. */
+export const groupedMm = kernels._groupedMm;
 
 /** Convolves `[N, C, L]` with filters `[out, C / groups, k]`. `padding` may be `'same'` or `'valid'`. */
 export const conv1d = torch.conv1d;

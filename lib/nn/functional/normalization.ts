@@ -2,8 +2,8 @@
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
-import { kernels, scope, type Tensor } from '../../tensor';
-import { checkTensor, product, type Size } from './checks';
+import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
+import { product, type Size } from './checks';
 
 const CUDNN_ENABLED = true;
 

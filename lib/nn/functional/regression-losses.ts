@@ -3,8 +3,8 @@ import { bindArguments, required, type Arguments } from '../../common/arguments'
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
-import { kernels, scope, type Tensor } from '../../tensor';
-import { checkShape, checkTensor, sameShape } from './checks';
+import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
+import { checkShape, sameShape } from './checks';
 import { reduce, reductionCode, type Reduction, type ReductionOptions } from './reduction';
 
 type Kernel = (input: Tensor, target: Tensor, reduction: number) => Tensor;
@@ -20,7 +20,7 @@ function compare(call: string, input: Tensor, target: Tensor, reduction: Reducti
       'so they are broadcast against each other, which is rarely meant. Give them the same shape.',
   );
   return scope(() => {
-    const [inputs, targets] = torch.broadcastTensors([input, target]);
+    const [inputs, targets] = torch.broadcastTensors(input, target);
     return kernel(inputs, targets, code);
   });
 }

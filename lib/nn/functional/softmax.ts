@@ -2,8 +2,7 @@
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
-import { scope, type DType, type Tensor } from '../../tensor';
-import { checkTensor } from './checks';
+import { checkTensor, scope, type DType, type Tensor } from '../../tensor';
 
 /** Options of {@link softmax}, {@link softmin} and {@link logSoftmax}. */
 export interface SoftmaxOptions {

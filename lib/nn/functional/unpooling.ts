@@ -1,8 +1,8 @@
 // The partial inverse of max pooling: maxima return to their places, and all else is zero.
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
-import { kernels, scope, type Tensor } from '../../tensor';
-import { checkRank, checkTensor, perDimension, type Size } from './checks';
+import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
+import { checkRank, perDimension, type Size } from './checks';
 
 /** Options of the unpoolings: the window is the one that pooled. */
 export interface MaxUnpoolOptions {

@@ -616,6 +616,11 @@ export const _fusedSgd_ = bind<{
   (input: readonly Tensor[], grads: readonly Tensor[], momentumBufferList: readonly Tensor[], options: { weightDecay: number; momentum: number; lr: Tensor; dampening: number; nesterov: boolean; maximize: boolean; isFirstStep: boolean; gradScale?: Tensor | null; foundInf?: Tensor | null }): void;
 }>('_fused_sgd_');
 
+export const _groupedMm = bind<{
+  /** ATen's `_grouped_mm(input: Tensor, mat2: Tensor, offs?: Tensor | null, bias?: Tensor | null, outDtype?: DType | null)` */
+  (input: Tensor, mat2: Tensor, ...args: Arguments<{ offs?: Tensor | null; bias?: Tensor | null; outDtype?: DType | null }, ['offs', 'bias', 'outDtype']>): Tensor;
+}>('_grouped_mm');
+
 export const _luWithInfo = bind<{
   /** ATen's `_lu_with_info(input: Tensor, pivot?: bool, checkErrors?: bool)` */
   (input: Tensor, ...args: Arguments<{ pivot?: boolean; checkErrors?: boolean }, ['pivot', 'checkErrors']>): [Tensor, Tensor, Tensor] & { LU: Tensor; pivots: Tensor; info: Tensor };
@@ -708,6 +713,27 @@ export const alias = bind<{
   (input: Tensor): Tensor;
 }>('alias');
 
+export const atleast1d = bind<{
+  /** ATen's `atleast_1d(input: Tensor)` */
+  (input: Tensor): Tensor;
+  /** ATen's `atleast_1d.Sequence(tensors: Tensor[])` */
+  (tensors: readonly Tensor[]): Tensor[];
+}>('atleast_1d');
+
+export const atleast2d = bind<{
+  /** ATen's `atleast_2d(input: Tensor)` */
+  (input: Tensor): Tensor;
+  /** ATen's `atleast_2d.Sequence(tensors: Tensor[])` */
+  (tensors: readonly Tensor[]): Tensor[];
+}>('atleast_2d');
+
+export const atleast3d = bind<{
+  /** ATen's `atleast_3d(input: Tensor)` */
+  (input: Tensor): Tensor;
+  /** ATen's `atleast_3d.Sequence(tensors: Tensor[])` */
+  (tensors: readonly Tensor[]): Tensor[];
+}>('atleast_3d');
+
 export const avgPool2d = bind<{
   /** ATen's `avg_pool2d(input: Tensor, kernelSize: int[], stride?: int[], padding?: int[], ceilMode?: bool, countIncludePad?: bool, divisorOverride?: int | null)` */
   (input: Tensor, ...args: Arguments<{ kernelSize: number | readonly number[]; stride?: number | readonly number[]; padding?: number | readonly number[]; ceilMode?: boolean; countIncludePad?: boolean; divisorOverride?: number | null; out?: Tensor }, ['kernelSize', 'stride', 'padding', 'ceilMode', 'countIncludePad', 'divisorOverride']>): Tensor;
@@ -723,6 +749,31 @@ export const binaryCrossEntropy = bind<{
   (input: Tensor, target: Tensor, ...args: Arguments<{ weight?: Tensor | null; reduction?: number; out?: Tensor }, ['weight', 'reduction']>): Tensor;
 }>('binary_cross_entropy');
 
+export const blockDiag = bind<{
+  /** ATen's `block_diag(tensors: Tensor[])` */
+  (tensors: readonly Tensor[]): Tensor;
+}>('block_diag');
+
+export const broadcastTensors = bind<{
+  /** ATen's `broadcast_tensors(tensors: Tensor[])` */
+  (tensors: readonly Tensor[]): Tensor[];
+}>('broadcast_tensors');
+
+export const cartesianProd = bind<{
+  /** ATen's `cartesian_prod(tensors: Tensor[])` */
+  (tensors: readonly Tensor[]): Tensor;
+}>('cartesian_prod');
+
+export const cdist = bind<{
+  /** ATen's `cdist(x1: Tensor, x2: Tensor, p?: float, computeMode?: int | null)` */
+  (x1: Tensor, x2: Tensor, ...args: Arguments<{ p?: number; computeMode?: number | null }, ['p', 'computeMode']>): Tensor;
+}>('cdist');
+
+export const chainMatmul = bind<{
+  /** ATen's `chain_matmul(matrices: Tensor[])` */
+  (matrices: readonly Tensor[], options?: { out?: Tensor }): Tensor;
+}>('chain_matmul');
+
 export const col2im = bind<{
   /** ATen's `col2im(input: Tensor, outputSize: int[], kernelSize: int[], dilation: int[], padding: int[], stride: int[])` */
   (input: Tensor, ...args: Arguments<{ outputSize: number | readonly number[]; kernelSize: number | readonly number[]; dilation: number | readonly number[]; padding: number | readonly number[]; stride: number | readonly number[]; out?: Tensor }, ['outputSize', 'kernelSize', 'dilation', 'padding', 'stride']>): Tensor;
@@ -737,6 +788,11 @@ export const crossEntropyLoss = bind<{
   /** ATen's `cross_entropy_loss(input: Tensor, target: Tensor, weight?: Tensor | null, reduction?: int, ignoreIndex?: int, labelSmoothing?: float)` */
   (input: Tensor, target: Tensor, ...args: Arguments<{ weight?: Tensor | null; reduction?: number; ignoreIndex?: number; labelSmoothing?: number }, ['weight', 'reduction', 'ignoreIndex', 'labelSmoothing']>): Tensor;
 }>('cross_entropy_loss');
+
+export const einsum = bind<{
+  /** ATen's `einsum(equation: str, tensors: Tensor[], { path?: int[] | null })` */
+  (...args: Arguments<{ equation: string; tensors: readonly Tensor[]; path?: readonly number[] | null }, ['equation', 'tensors']>): Tensor;
+}>('einsum');
 
 export const elu = bind<{
   /** ATen's `elu(input: Tensor, alpha?: Scalar, scale?: Scalar, inputScale?: Scalar)` */
@@ -873,6 +929,13 @@ export const maxUnpool3d = bind<{
   (input: Tensor, indices: Tensor, ...args: Arguments<{ outputSize: number | readonly number[]; stride: number | readonly number[]; padding: number | readonly number[]; out?: Tensor }, ['outputSize', 'stride', 'padding']>): Tensor;
 }>('max_unpool3d');
 
+export const meshgrid = bind<{
+  /** ATen's `meshgrid(tensors: Tensor[])` */
+  (tensors: readonly Tensor[]): Tensor[];
+  /** ATen's `meshgrid.indexing(tensors: Tensor[], { indexing: str })` */
+  (tensors: readonly Tensor[], options: { indexing: string }): Tensor[];
+}>('meshgrid');
+
 export const mish = bind<{
   /** ATen's `mish(input: Tensor)` */
   (input: Tensor, options?: { out?: Tensor }): Tensor;
@@ -927,6 +990,27 @@ export const nllLossNd = bind<{
   /** ATen's `nll_loss_nd(input: Tensor, target: Tensor, weight?: Tensor | null, reduction?: int, ignoreIndex?: int)` */
   (input: Tensor, target: Tensor, ...args: Arguments<{ weight?: Tensor | null; reduction?: number; ignoreIndex?: number }, ['weight', 'reduction', 'ignoreIndex']>): Tensor;
 }>('nll_loss_nd');
+
+export const nonzero = bind<{
+  /** ATen's `nonzero(input: Tensor)` */
+  (input: Tensor, options?: { out?: Tensor }): Tensor;
+}>('nonzero');
+
+export const nonzeroNumpy = bind<{
+  /** ATen's `nonzero_numpy(input: Tensor)` */
+  (input: Tensor): Tensor[];
+}>('nonzero_numpy');
+
+export const norm = bind<{
+  /** ATen's `norm.Scalar(input: Tensor, p?: Scalar)` */
+  (input: Tensor, ...args: Arguments<{ p?: Scalar }, ['p']>): Tensor;
+  /** ATen's `norm.ScalarOpt_dtype(input: Tensor, p: Scalar | null, { dtype: DType })` */
+  (input: Tensor, ...args: Arguments<{ p: Scalar | null; dtype: DType }, ['p']>): Tensor;
+  /** ATen's `norm.ScalarOpt_dim(input: Tensor, p: Scalar | null, dim: int[], keepdim?: bool)` */
+  (input: Tensor, ...args: Arguments<{ p: Scalar | null; dim: number | readonly number[]; keepdim?: boolean; out?: Tensor }, ['p', 'dim', 'keepdim']>): Tensor;
+  /** ATen's `norm.ScalarOpt_dim_dtype(input: Tensor, p: Scalar | null, dim: int[], keepdim: bool, { dtype: DType })` */
+  (input: Tensor, ...args: Arguments<{ p: Scalar | null; dim: number | readonly number[]; keepdim: boolean; dtype: DType; out?: Tensor }, ['p', 'dim', 'keepdim']>): Tensor;
+}>('norm');
 
 export const oneHot = bind<{
   /** ATen's `one_hot(input: Tensor, numClasses?: int)` */
@@ -1063,6 +1147,18 @@ export const softshrink = bind<{
   (input: Tensor, ...args: Arguments<{ lambd?: Scalar; out?: Tensor }, ['lambd']>): Tensor;
 }>('softshrink');
 
+export const stft = bind<{
+  /** ATen's `stft(input: Tensor, nFft: int, hopLength?: int | null, winLength?: int | null, window?: Tensor | null, normalized?: bool, onesided?: bool | null, returnComplex?: bool | null, alignToWindow?: bool | null)` */
+  (input: Tensor, ...args: Arguments<{ nFft: number; hopLength?: number | null; winLength?: number | null; window?: Tensor | null; normalized?: boolean; onesided?: boolean | null; returnComplex?: boolean | null; alignToWindow?: boolean | null }, ['nFft', 'hopLength', 'winLength', 'window', 'normalized', 'onesided', 'returnComplex', 'alignToWindow']>): Tensor;
+  /** ATen's `stft.center(input: Tensor, nFft: int, hopLength?: int | null, winLength?: int | null, window?: Tensor | null, center?: bool, padMode?: str, normalized?: bool, onesided?: bool | null, returnComplex?: bool | null, alignToWindow?: bool | null)` */
+  (input: Tensor, ...args: Arguments<{ nFft: number; hopLength?: number | null; winLength?: number | null; window?: Tensor | null; center?: boolean; padMode?: string; normalized?: boolean; onesided?: boolean | null; returnComplex?: boolean | null; alignToWindow?: boolean | null }, ['nFft', 'hopLength', 'winLength', 'window', 'center', 'padMode', 'normalized', 'onesided', 'returnComplex', 'alignToWindow']>): Tensor;
+}>('stft');
+
+export const tensordot = bind<{
+  /** ATen's `tensordot(input: Tensor, other: Tensor, dimsSelf: int[], dimsOther: int[])` */
+  (input: Tensor, other: Tensor, ...args: Arguments<{ dimsSelf: readonly number[]; dimsOther: readonly number[]; out?: Tensor }, ['dimsSelf', 'dimsOther']>): Tensor;
+}>('tensordot');
+
 export const thnnConv2d = bind<{
   /** ATen's `thnn_conv2d(input: Tensor, weight: Tensor, kernelSize: int[], bias?: Tensor | null, stride?: int[], padding?: int[])` */
   (input: Tensor, weight: Tensor, ...args: Arguments<{ kernelSize: number | readonly number[]; bias?: Tensor | null; stride?: number | readonly number[]; padding?: number | readonly number[]; out?: Tensor }, ['kernelSize', 'bias', 'stride', 'padding']>): Tensor;
@@ -1072,6 +1168,11 @@ export const unflattenDenseTensors = bind<{
   /** ATen's `unflatten_dense_tensors(flat: Tensor, tensors: Tensor[])` */
   (flat: Tensor, tensors: readonly Tensor[]): Tensor[];
 }>('unflatten_dense_tensors');
+
+export const uniqueConsecutive = bind<{
+  /** ATen's `unique_consecutive(input: Tensor, returnInverse?: bool, returnCounts?: bool, dim?: int | null)` */
+  (input: Tensor, ...args: Arguments<{ returnInverse?: boolean; returnCounts?: boolean; dim?: number | null }, ['returnInverse', 'returnCounts', 'dim']>): [Tensor, Tensor, Tensor];
+}>('unique_consecutive');
 
 export const uniqueDim = bind<{
   /** ATen's `unique_dim(input: Tensor, dim: int, sorted?: bool, returnInverse?: bool, returnCounts?: bool)` */

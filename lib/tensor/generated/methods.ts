@@ -878,18 +878,8 @@ export interface GeneratedMethods {
   nextafter(other: Tensor): Tensor;
   /** ATen's `nextafter_(other: Tensor)` */
   nextafter_(other: Tensor): this;
-  /** ATen's `nonzero()` */
-  nonzero(): Tensor;
   /** ATen's `nonzero_static({ size: int, fillValue?: int })` */
   nonzeroStatic(options: { size: number; fillValue?: number }): Tensor;
-  /** ATen's `norm.Scalar(p?: Scalar)` */
-  norm(...args: Arguments<{ p?: Scalar }, ['p']>): Tensor;
-  /** ATen's `norm.ScalarOpt_dtype(p: Scalar | null, { dtype: DType })` */
-  norm(...args: Arguments<{ p: Scalar | null; dtype: DType }, ['p']>): Tensor;
-  /** ATen's `norm.ScalarOpt_dim(p: Scalar | null, dim: int[], keepdim?: bool)` */
-  norm(...args: Arguments<{ p: Scalar | null; dim: number | readonly number[]; keepdim?: boolean }, ['p', 'dim', 'keepdim']>): Tensor;
-  /** ATen's `norm.ScalarOpt_dim_dtype(p: Scalar | null, dim: int[], keepdim: bool, { dtype: DType })` */
-  norm(...args: Arguments<{ p: Scalar | null; dim: number | readonly number[]; keepdim: boolean; dtype: DType }, ['p', 'dim', 'keepdim']>): Tensor;
   /** ATen's `normal_(mean?: float, std?: float, { generator?: Generator | null })` */
   normal_(...args: Arguments<{ mean?: number; std?: number; generator?: Generator | null }, ['mean', 'std']>): this;
   /** ATen's `not_equal.Tensor(other: Tensor)` */
@@ -1128,10 +1118,6 @@ export interface GeneratedMethods {
   std(...dim: [number, ...number[]]): Tensor;
   /** ATen's `std.correction(dim?: int[] | null, { correction?: Scalar | null, keepdim?: bool })` */
   std(...args: [number, ...number[], { correction?: Scalar | null; keepdim?: boolean }]): Tensor;
-  /** ATen's `stft(nFft: int, hopLength?: int | null, winLength?: int | null, window?: Tensor | null, normalized?: bool, onesided?: bool | null, returnComplex?: bool | null, alignToWindow?: bool | null)` */
-  stft(...args: Arguments<{ nFft: number; hopLength?: number | null; winLength?: number | null; window?: Tensor | null; normalized?: boolean; onesided?: boolean | null; returnComplex?: boolean | null; alignToWindow?: boolean | null }, ['nFft', 'hopLength', 'winLength', 'window', 'normalized', 'onesided', 'returnComplex', 'alignToWindow']>): Tensor;
-  /** ATen's `stft.center(nFft: int, hopLength?: int | null, winLength?: int | null, window?: Tensor | null, center?: bool, padMode?: str, normalized?: bool, onesided?: bool | null, returnComplex?: bool | null, alignToWindow?: bool | null)` */
-  stft(...args: Arguments<{ nFft: number; hopLength?: number | null; winLength?: number | null; window?: Tensor | null; center?: boolean; padMode?: string; normalized?: boolean; onesided?: boolean | null; returnComplex?: boolean | null; alignToWindow?: boolean | null }, ['nFft', 'hopLength', 'winLength', 'window', 'center', 'padMode', 'normalized', 'onesided', 'returnComplex', 'alignToWindow']>): Tensor;
   /** ATen's `sub.Tensor(other: Tensor, { alpha?: Scalar })` */
   sub(other: Tensor | Scalar, options?: { alpha?: Scalar }): Tensor;
   /** ATen's `sub.Scalar(other: Scalar, alpha?: Scalar)` */
@@ -1615,9 +1601,7 @@ export const methodOperators: readonly string[] = [
   'new_zeros',
   'nextafter',
   'nextafter_',
-  'nonzero',
   'nonzero_static',
-  'norm',
   'normal_',
   'not_equal',
   'not_equal_',
@@ -1699,7 +1683,6 @@ export const methodOperators: readonly string[] = [
   'squeeze',
   'squeeze_',
   'std',
-  'stft',
   'sub',
   'sub_',
   'subtract',

@@ -326,27 +326,6 @@ export const atanh_ = bind<{
   (input: Tensor): Tensor;
 }>('atanh_');
 
-export const atleast1d = bind<{
-  /** ATen's `atleast_1d(input: Tensor)` */
-  (input: Tensor): Tensor;
-  /** ATen's `atleast_1d.Sequence(tensors: Tensor[])` */
-  (tensors: readonly Tensor[]): Tensor[];
-}>('atleast_1d');
-
-export const atleast2d = bind<{
-  /** ATen's `atleast_2d(input: Tensor)` */
-  (input: Tensor): Tensor;
-  /** ATen's `atleast_2d.Sequence(tensors: Tensor[])` */
-  (tensors: readonly Tensor[]): Tensor[];
-}>('atleast_2d');
-
-export const atleast3d = bind<{
-  /** ATen's `atleast_3d(input: Tensor)` */
-  (input: Tensor): Tensor;
-  /** ATen's `atleast_3d.Sequence(tensors: Tensor[])` */
-  (tensors: readonly Tensor[]): Tensor[];
-}>('atleast_3d');
-
 export const avgPool1d = bind<{
   /** ATen's `avg_pool1d(input: Tensor, kernelSize: int[], stride?: int[], padding?: int[], ceilMode?: bool, countIncludePad?: bool)` */
   (input: Tensor, ...args: Arguments<{ kernelSize: number | readonly number[]; stride?: number | readonly number[]; padding?: number | readonly number[]; ceilMode?: boolean; countIncludePad?: boolean }, ['kernelSize', 'stride', 'padding', 'ceilMode', 'countIncludePad']>): Tensor;
@@ -480,22 +459,12 @@ export const blackmanWindow = bind<{
   (...args: Arguments<{ windowLength: number; periodic: boolean; dtype?: DType | null; layout?: Layout | null; device?: Device | null; pinMemory?: boolean | null; requiresGrad?: boolean }, ['windowLength', 'periodic']>): Tensor;
 }>('blackman_window');
 
-export const blockDiag = bind<{
-  /** ATen's `block_diag(tensors: Tensor[])` */
-  (tensors: readonly Tensor[]): Tensor;
-}>('block_diag');
-
 export const bmm = bind<{
   /** ATen's `bmm(input: Tensor, mat2: Tensor)` */
   (input: Tensor, mat2: Tensor, options?: { out?: Tensor }): Tensor;
   /** ATen's `bmm.dtype(input: Tensor, mat2: Tensor, outDtype: DType)` */
   (input: Tensor, mat2: Tensor, ...args: Arguments<{ outDtype: DType; out?: Tensor }, ['outDtype']>): Tensor;
 }>('bmm');
-
-export const broadcastTensors = bind<{
-  /** ATen's `broadcast_tensors(tensors: Tensor[])` */
-  (tensors: readonly Tensor[]): Tensor[];
-}>('broadcast_tensors');
 
 export const broadcastTo = bind<{
   /** ATen's `broadcast_to(input: Tensor, size: int[])` */
@@ -514,20 +483,10 @@ export const canCast = bind<{
   (...args: Arguments<{ from_: DType; to: DType }, ['from_', 'to']>): boolean;
 }>('can_cast');
 
-export const cartesianProd = bind<{
-  /** ATen's `cartesian_prod(tensors: Tensor[])` */
-  (tensors: readonly Tensor[]): Tensor;
-}>('cartesian_prod');
-
 export const cat = bind<{
   /** ATen's `cat(tensors: Tensor[], dim?: int)` */
   (tensors: readonly Tensor[], ...args: Arguments<{ dim?: number; out?: Tensor }, ['dim']>): Tensor;
 }>('cat');
-
-export const cdist = bind<{
-  /** ATen's `cdist(x1: Tensor, x2: Tensor, p?: float, computeMode?: int | null)` */
-  (x1: Tensor, x2: Tensor, ...args: Arguments<{ p?: number; computeMode?: number | null }, ['p', 'computeMode']>): Tensor;
-}>('cdist');
 
 export const ceil = bind<{
   /** ATen's `ceil(input: Tensor)` */
@@ -548,11 +507,6 @@ export const celu_ = bind<{
   /** ATen's `celu_(input: Tensor, alpha?: Scalar)` */
   (input: Tensor, ...args: Arguments<{ alpha?: Scalar }, ['alpha']>): Tensor;
 }>('celu_');
-
-export const chainMatmul = bind<{
-  /** ATen's `chain_matmul(matrices: Tensor[])` */
-  (matrices: readonly Tensor[], options?: { out?: Tensor }): Tensor;
-}>('chain_matmul');
 
 export const channelShuffle = bind<{
   /** ATen's `channel_shuffle(input: Tensor, groups: int)` */
@@ -942,11 +896,6 @@ export const dstack = bind<{
   /** ATen's `dstack(tensors: Tensor[])` */
   (tensors: readonly Tensor[], options?: { out?: Tensor }): Tensor;
 }>('dstack');
-
-export const einsum = bind<{
-  /** ATen's `einsum(equation: str, tensors: Tensor[], { path?: int[] | null })` */
-  (...args: Arguments<{ equation: string; tensors: readonly Tensor[]; path?: readonly number[] | null }, ['equation', 'tensors']>): Tensor;
-}>('einsum');
 
 export const embedding = bind<{
   /** ATen's `embedding(weight: Tensor, indices: Tensor, paddingIdx?: int, scaleGradByFreq?: bool, sparse?: bool)` */
@@ -1884,13 +1833,6 @@ export const median = bind<{
   (input: Tensor, ...args: Arguments<{ dim: number; keepdim?: boolean; out?: readonly [Tensor, Tensor] }, ['dim', 'keepdim']>): [Tensor, Tensor] & { values: Tensor; indices: Tensor };
 }>('median');
 
-export const meshgrid = bind<{
-  /** ATen's `meshgrid(tensors: Tensor[])` */
-  (tensors: readonly Tensor[]): Tensor[];
-  /** ATen's `meshgrid.indexing(tensors: Tensor[], { indexing: str })` */
-  (tensors: readonly Tensor[], options: { indexing: string }): Tensor[];
-}>('meshgrid');
-
 export const min = bind<{
   /** ATen's `min(input: Tensor)` */
   (input: Tensor, options?: { out?: Tensor }): Tensor;
@@ -2075,26 +2017,10 @@ export const nextafter = bind<{
   (input: Tensor, other: Tensor, options?: { out?: Tensor }): Tensor;
 }>('nextafter');
 
-export const nonzero = bind<{
-  /** ATen's `nonzero(input: Tensor)` */
-  (input: Tensor, options?: { out?: Tensor }): Tensor;
-}>('nonzero');
-
 export const nonzeroStatic = bind<{
   /** ATen's `nonzero_static(input: Tensor, { size: int, fillValue?: int })` */
   (input: Tensor, options: { size: number; fillValue?: number; out?: Tensor }): Tensor;
 }>('nonzero_static');
-
-export const norm = bind<{
-  /** ATen's `norm.Scalar(input: Tensor, p?: Scalar)` */
-  (input: Tensor, ...args: Arguments<{ p?: Scalar }, ['p']>): Tensor;
-  /** ATen's `norm.ScalarOpt_dtype(input: Tensor, p: Scalar | null, { dtype: DType })` */
-  (input: Tensor, ...args: Arguments<{ p: Scalar | null; dtype: DType }, ['p']>): Tensor;
-  /** ATen's `norm.ScalarOpt_dim(input: Tensor, p: Scalar | null, dim: int[], keepdim?: bool)` */
-  (input: Tensor, ...args: Arguments<{ p: Scalar | null; dim: number | readonly number[]; keepdim?: boolean; out?: Tensor }, ['p', 'dim', 'keepdim']>): Tensor;
-  /** ATen's `norm.ScalarOpt_dim_dtype(input: Tensor, p: Scalar | null, dim: int[], keepdim: bool, { dtype: DType })` */
-  (input: Tensor, ...args: Arguments<{ p: Scalar | null; dim: number | readonly number[]; keepdim: boolean; dtype: DType; out?: Tensor }, ['p', 'dim', 'keepdim']>): Tensor;
-}>('norm');
 
 export const normExceptDim = bind<{
   /** ATen's `norm_except_dim(v: Tensor, pow?: int, dim?: int)` */
@@ -2657,13 +2583,6 @@ export const sort = bind<{
   (input: Tensor, options: { stable: boolean | null; dim?: number; descending?: boolean; out?: readonly [Tensor, Tensor] }): [Tensor, Tensor] & { values: Tensor; indices: Tensor };
 }>('sort');
 
-export const split = bind<{
-  /** ATen's `split.Tensor(input: Tensor, splitSize: int, dim?: int)` */
-  (input: Tensor, ...args: Arguments<{ splitSize: number; dim?: number }, ['splitSize', 'dim']>): Tensor[];
-  /** ATen's `split.sizes(input: Tensor, splitSize: int[], dim?: int)` */
-  (input: Tensor, ...args: Arguments<{ splitSize: readonly number[]; dim?: number }, ['splitSize', 'dim']>): Tensor[];
-}>('split');
-
 export const splitCopy = bind<{
   /** ATen's `split_copy.Tensor(input: Tensor, splitSize: int, dim?: int)` */
   (input: Tensor, ...args: Arguments<{ splitSize: number; dim?: number; out?: readonly Tensor[] }, ['splitSize', 'dim']>): Tensor[];
@@ -2739,13 +2658,6 @@ export const stdMean = bind<{
   /** ATen's `std_mean.correction(input: Tensor, dim?: int[] | null, { correction?: Scalar | null, keepdim?: bool })` */
   (input: Tensor, ...args: Arguments<{ dim?: number | readonly number[] | null; correction?: Scalar | null; keepdim?: boolean }, ['dim']>): [Tensor, Tensor];
 }>('std_mean');
-
-export const stft = bind<{
-  /** ATen's `stft(input: Tensor, nFft: int, hopLength?: int | null, winLength?: int | null, window?: Tensor | null, normalized?: bool, onesided?: bool | null, returnComplex?: bool | null, alignToWindow?: bool | null)` */
-  (input: Tensor, ...args: Arguments<{ nFft: number; hopLength?: number | null; winLength?: number | null; window?: Tensor | null; normalized?: boolean; onesided?: boolean | null; returnComplex?: boolean | null; alignToWindow?: boolean | null }, ['nFft', 'hopLength', 'winLength', 'window', 'normalized', 'onesided', 'returnComplex', 'alignToWindow']>): Tensor;
-  /** ATen's `stft.center(input: Tensor, nFft: int, hopLength?: int | null, winLength?: int | null, window?: Tensor | null, center?: bool, padMode?: str, normalized?: bool, onesided?: bool | null, returnComplex?: bool | null, alignToWindow?: bool | null)` */
-  (input: Tensor, ...args: Arguments<{ nFft: number; hopLength?: number | null; winLength?: number | null; window?: Tensor | null; center?: boolean; padMode?: string; normalized?: boolean; onesided?: boolean | null; returnComplex?: boolean | null; alignToWindow?: boolean | null }, ['nFft', 'hopLength', 'winLength', 'window', 'center', 'padMode', 'normalized', 'onesided', 'returnComplex', 'alignToWindow']>): Tensor;
-}>('stft');
 
 export const sub = bind<{
   /** ATen's `sub.Tensor(input: Tensor, other: Tensor, { alpha?: Scalar })` */
@@ -2831,11 +2743,6 @@ export const tensorSplit = bind<{
   /** ATen's `tensor_split.indices(input: Tensor, indices: int[], dim?: int)` */
   (input: Tensor, ...args: Arguments<{ indices: readonly number[]; dim?: number }, ['indices', 'dim']>): Tensor[];
 }>('tensor_split');
-
-export const tensordot = bind<{
-  /** ATen's `tensordot(input: Tensor, other: Tensor, dimsSelf: int[], dimsOther: int[])` */
-  (input: Tensor, other: Tensor, ...args: Arguments<{ dimsSelf: readonly number[]; dimsOther: readonly number[]; out?: Tensor }, ['dimsSelf', 'dimsOther']>): Tensor;
-}>('tensordot');
 
 export const threshold = bind<{
   /** ATen's `threshold(input: Tensor, threshold: Scalar, value: Scalar)` */
@@ -2952,11 +2859,6 @@ export const unfoldCopy = bind<{
   /** ATen's `unfold_copy(input: Tensor, dimension: int, size: int, step: int)` */
   (input: Tensor, ...args: Arguments<{ dimension: number; size: number; step: number }, ['dimension', 'size', 'step']>): Tensor;
 }>('unfold_copy');
-
-export const uniqueConsecutive = bind<{
-  /** ATen's `unique_consecutive(input: Tensor, returnInverse?: bool, returnCounts?: bool, dim?: int | null)` */
-  (input: Tensor, ...args: Arguments<{ returnInverse?: boolean; returnCounts?: boolean; dim?: number | null }, ['returnInverse', 'returnCounts', 'dim']>): [Tensor, Tensor, Tensor];
-}>('unique_consecutive');
 
 export const unsafeChunk = bind<{
   /** ATen's `unsafe_chunk(input: Tensor, chunks: int, dim?: int)` */
