@@ -39,7 +39,11 @@ export function marginRankingLoss(
   target: Tensor,
   ...args: MarginArguments
 ): Tensor {
-  return torch.marginRankingLoss(input1, input2, target, ...bindMargin('F.marginRankingLoss', args, 0));
+  const call = 'F.marginRankingLoss';
+  checkTensor(call, 'input1', input1);
+  checkRank(call, 'input2', input2, [input1.dim()]);
+  checkRank(call, 'target', target, [input1.dim()]);
+  return torch.marginRankingLoss(input1, input2, target, ...bindMargin(call, args, 0));
 }
 
 /** `input` where the target is 1, and `max(0, margin - input)` where it is -1. */

@@ -29,3 +29,6 @@ export * from './transformer';
 export { TransformerDecoderLayer, TransformerEncoderLayer } from './transformer-layers';
 export type { Activation, DecoderMasks, EncoderMasks, TransformerLayerOptions } from './transformer-layers';
 export * from './upsampling';
+export * from './classification-losses';
+export * from './margin-losses';
+export * from './regression-losses';
