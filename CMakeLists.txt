@@ -49,3 +49,18 @@ endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp)
 add_addon(core ${core_sources})
+
+# The cuda addon is built only on request. It needs CUDA's headers but no nvcc: they come from the nvidia-*
+# wheels beside libtorch, or from the toolkit at CUDA_HOME.
+if(EXISTS "${LIBTORCH}/lib/libtorch_cuda.so")
+  file(GLOB cuda_sources CONFIGURE_DEPENDS native/cuda/*.cpp)
+  file(GLOB cuda_roots "${LIBTORCH}/../nvidia/*" $ENV{CUDA_HOME})
+  list(TRANSFORM cuda_roots APPEND /include OUTPUT_VARIABLE cuda_headers)
+  list(TRANSFORM cuda_roots APPEND /lib*/libcudart.so.?? OUTPUT_VARIABLE cuda_runtime_patterns)
+  file(GLOB cuda_runtime ${cuda_runtime_patterns})
+  add_addon(cuda ${cuda_sources} native/core/callback.cpp native/core/instance.cpp native/core/tensor_table.cpp)
+  set_target_properties(cuda PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_include_directories(cuda SYSTEM PRIVATE ${cuda_headers})
+  # libtorch_cuda registers its kernels as it loads, so it counts even where no symbol of it is used.
+  target_link_libraries(cuda PRIVATE -Wl,--no-as-needed torch_cuda c10_cuda ${cuda_runtime})
+endif()

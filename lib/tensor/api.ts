@@ -16,6 +16,12 @@ export * as ops from './ops';
 
 export { checkpoint } from './autograd/checkpoint';
 export { isAnomalyEnabled } from './autograd/anomaly';
+export {
+  backends,
+  getFloat32MatmulPrecision,
+  setFloat32MatmulPrecision,
+  type MatmulPrecision,
+} from './backends';
 export type { ToOptions } from './conversion';
 export { fromBytes, full, tensor, type TensorData, type TensorOptions } from './creation';
 export { getDefaultDtype, setDefaultDtype, withDefaultDtype } from './default-dtype';

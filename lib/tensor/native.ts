@@ -131,6 +131,20 @@ interface CoreAddon {
   numThreads(): number;
   setNumThreads(count: number): void;
 
+  cudnnEnabled: () => boolean;
+  setCudnnEnabled: (on: boolean) => void;
+  cudnnBenchmark: () => boolean;
+  setCudnnBenchmark: (on: boolean) => void;
+  cudnnDeterministic: () => boolean;
+  setCudnnDeterministic: (on: boolean) => void;
+  cudnnAllowTf32: () => boolean;
+  setCudnnAllowTf32: (on: boolean) => void;
+  matmulAllowTf32: () => boolean;
+  setMatmulAllowTf32: (on: boolean) => void;
+  float32MatmulPrecision(): number;
+  setFloat32MatmulPrecision(name: string): void;
+  recordStream(tensor: Handle, stream: Opaque<'stream'>): void;
+
   cudaDeviceCount(): number;
   defaultGenerator(device: string): Opaque<'generator'>;
   newGenerator(device: string): Opaque<'generator'>;
@@ -145,7 +159,7 @@ const errorClasses = { type: TypeError, range: RangeError, memory: OutOfMemoryEr
 const reported = new WeakSet<object>();
 
 /** What the addon calls. It holds this weakly, and `native` below holds it for as long as the wrapper lives. */
-const host = {
+export const host = {
   error(kind: keyof typeof errorClasses, message: string): Error {
     // A missing kernel is reported with a page about every back end that has one.
     const error = new errorClasses[kind](

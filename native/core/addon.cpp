@@ -17,6 +17,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   exports.value("torchVersion", std::string(TORCH_VERSION));
   exports.function("attach", [](Napi::Object host) { Instance::of(host.Env()).attach(host); });
   export_autograd(exports);
+  export_backends(exports);
   export_custom_functions(exports);
   export_dispatch(exports);
   export_engine(exports);

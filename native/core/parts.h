@@ -7,6 +7,7 @@ namespace fulmen {
 class Exports;
 
 void export_autograd(Exports& exports);
+void export_backends(Exports& exports);
 void export_custom_functions(Exports& exports);
 void export_dispatch(Exports& exports);
 void export_engine(Exports& exports);

@@ -1,19 +1,6 @@
 // `torch.cuda`.
-import { native } from '../native';
-
-let pretended: number | undefined;
-
-/** The number of GPUs that this process can use. */
-export function deviceCount(): number {
-  return pretended ?? native.cudaDeviceCount();
-}
-
-/** Whether there is a GPU to use. */
-export function isAvailable(): boolean {
-  return deviceCount() > 0;
-}
-
-/** @internal Makes `deviceCount` report `count`, or the truth again. For `withDeviceCount`. */
-export function overrideDeviceCount(count: number | undefined): void {
-  pretended = count;
-}
+export { unavailableReason, type DeviceProperties, type Gpu } from './addon';
+export * from './devices';
+export * from './memory';
+export * from './random';
+export * from './streams';

@@ -1,0 +1,33 @@
+// The switches of libtorch's back ends, which hold for the whole process. They live in the CPU library, so
+// they can be set whether or not CUDA is loaded.
+#include <ATen/Context.h>
+
+#include "core/exports.h"
+#include "core/stream.h"
+
+namespace fulmen {
+
+void export_backends(Exports& exports) {
+  using at::globalContext;
+
+  exports.function("cudnnEnabled", [] { return globalContext().userEnabledCuDNN(); });
+  exports.function("setCudnnEnabled", [](bool on) { globalContext().setUserEnabledCuDNN(on); });
+  exports.function("cudnnBenchmark", [] { return globalContext().benchmarkCuDNN(); });
+  exports.function("setCudnnBenchmark", [](bool on) { globalContext().setBenchmarkCuDNN(on); });
+  exports.function("cudnnDeterministic", [] { return globalContext().deterministicCuDNN(); });
+  exports.function("setCudnnDeterministic", [](bool on) { globalContext().setDeterministicCuDNN(on); });
+  exports.function("cudnnAllowTf32", [] { return globalContext().allowTF32CuDNN(); });
+  exports.function("setCudnnAllowTf32", [](bool on) { globalContext().setAllowTF32CuDNN(on); });
+  exports.function("matmulAllowTf32", [] { return globalContext().allowTF32CuBLAS(); });
+  exports.function("setMatmulAllowTf32", [](bool on) { globalContext().setAllowTF32CuBLAS(on); });
+
+  exports.function("float32MatmulPrecision",
+                   [] { return static_cast<int64_t>(globalContext().float32MatmulPrecision()); });
+  exports.function("setFloat32MatmulPrecision",
+                   [](const std::string& name) { globalContext().setFloat32MatmulPrecision(name); });
+
+  exports.function("recordStream",
+                   [](const at::Tensor& tensor, c10::Stream stream) { tensor.record_stream(stream); });
+}
+
+}  // namespace fulmen
