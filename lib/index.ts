@@ -9,3 +9,4 @@ export * as nn from './nn';
 export * as optim from './optim';
 export * as metrics from './metrics';
 export * from './data';
+export { deserialize, FileFormatError, serialize } from './serialization';

@@ -2,7 +2,7 @@
 // process. Each layer registers what it defines, in its `index.ts`.
 
 /** A class, abstract or not, whose instances are `T`. */
-export type Class<T = object> = abstract new (...args: never[]) => T;
+export type Class<T = object> = abstract new (...args: never) => T;
 
 /**
  * How the instances of a class, and of all its subclasses, differ from the default: a bare instance that

@@ -1,0 +1,218 @@
+// Turns an object graph into the tree of `nodes.ts`, or refuses it by the path of what cannot travel.
+//
+// A user's constructor makes much that cannot be sent, such as arrow functions and layers of unexported
+// classes. To learn whether it makes a given value, the encoder runs it once more and looks at the same place
+// in that *twin*. The receiver's own run of the constructor then supplies the value.
+import { types } from 'node:util';
+import { MisconfigurationError, messageOf } from '../../common/errors';
+import { describe, isArray, isPlainObject } from '../../common/values';
+import { Parameter, Tensor } from '../../tensor';
+import { formatPath } from '../fields';
+import { MAX_DEPTH } from '../limits';
+import { tuples } from '../python-types';
+import { unwritable, type StorageSet } from '../storage';
+import { builtInName, travelRules } from '../built-ins';
+import { construct, constructionOf, hasPrivateMembers, userClasses } from './construction';
+import { fieldOf, isSameKind } from './counterparts';
+import type { CompoundNode, Definition, Fields, InstanceNode, TravelNode } from './nodes';
+import { definitionOf, hasSource, type Callable } from './sources';
+
+/** Gives what a constructor puts in the place of the current value. Asking obliges the receiver to run it. */
+type Twin = () => unknown;
+const noTwin: Twin = () => undefined;
+
+/** Encodes one graph. `call` and `root` open the message of a refusal. */
+export class Encoder {
+  readonly definitions: Definition[] = [];
+  private readonly definitionIndices = new Map<Callable, number>();
+  private readonly ids = new Map<object, number>();
+  /** Objects whose constructor's arguments are being encoded, and whether those lead back to the object. */
+  private readonly unborn = new Map<object, boolean>();
+  private readonly path: unknown[] = [];
+  /** Why the nearest enclosing constructor could not be run, for the refusal that follows from it. */
+  private obstacle = '';
+
+  constructor(
+    private readonly storages: StorageSet,
+    private readonly call: string,
+    private readonly root: string,
+  ) {}
+
+  encode(value: unknown, twin = noTwin): TravelNode {
+    if (typeof value === 'symbol') return this.rebuilt(value, twin, 'a symbol. Use a string');
+    if (typeof value === 'function') return this.callable(value, twin);
+    if (typeof value !== 'object' || value === null) return value as TravelNode;
+    const known = this.ids.get(value);
+    if (known !== undefined) {
+      if (this.unborn.has(value)) this.unborn.set(value, true);
+      return { kind: 'ref', id: known };
+    }
+    if (isLive(value)) {
+      const what = `${describe(value)}, which belongs to this thread. Create it in setup(), where it is used`;
+      return this.rebuilt(value, twin, what);
+    }
+    const id = this.ids.size;
+    this.ids.set(value, id);
+    return leaf(value, id) ?? this.compound(value, id, twin);
+  }
+
+  private compound(value: object, id: number, twin: Twin): CompoundNode {
+    if (value instanceof Tensor) return this.tensor(value, id);
+    if (isArray(value)) {
+      const items = Array.from(value, (item, index) => this.child(index, item, twin));
+      return { kind: 'array', id, items, tuple: tuples.has(value) };
+    }
+    if (types.isSet(value))
+      return { kind: 'set', id, items: [...value].map((item, i) => this.child(i, item)) };
+    if (types.isMap(value)) {
+      const entries = [...value].map(([key, item]): [TravelNode, TravelNode] => [
+        this.child('key', key),
+        this.child(key, item, twin),
+      ]);
+      return { kind: 'map', id, entries };
+    }
+    return isPlainObject(value)
+      ? { kind: 'object', id, fields: this.fields(value, twin) }
+      : this.instance(value, id, twin);
+  }
+
+  private tensor(tensor: Tensor, id: number): CompoundNode {
+    const fault = unwritable(tensor);
+    if (fault) throw this.refusal(fault);
+    const { index, view } = this.storages.add(tensor);
+    const { requiresGrad } = tensor;
+    return { kind: 'tensor', id, storage: index, view, requiresGrad, parameter: tensor instanceof Parameter };
+  }
+
+  private instance(value: object, id: number, outer: Twin): InstanceNode {
+    const cls = value.constructor as Callable;
+    const node: InstanceNode = { kind: 'instance', id, construct: 'never', args: [], fields: [], states: [] };
+    const isBuiltIn = builtInName(cls) !== undefined;
+    const isPrivate = hasPrivateMembers(cls);
+    let twin = outer;
+    if (isBuiltIn || hasSource(cls)) {
+      node.definition = this.definition(cls);
+      if (!isBuiltIn) twin = this.ownTwin(value, cls, node, outer);
+      if (isPrivate && !isSameKind(value, twin())) {
+        throw this.refusal(`${describe(value)}, whose #private fields only its constructor can make`);
+      }
+    } else if (!isSameKind(value, outer())) {
+      const remedy = `Export ${cls.name || 'it'} and give it its own \`static source = import.meta.url\``;
+      throw this.refusal(`${describe(value)}, a class that another process cannot find. ${remedy}`);
+    }
+    const rules = travelRules(Object.getPrototypeOf(value));
+    node.fields = this.fields(
+      value,
+      twin,
+      rules.flatMap((rule) => rule.staysBehind ?? []),
+    );
+    node.states = rules.map((rule) => this.child('state', rule.getState?.(value)));
+    if (isPrivate && keepsOwnState(value)) node.stateDict = this.child('stateDict()', value.stateDict());
+    return node;
+  }
+
+  /** Encodes the constructor's arguments into `node`, and gives the twin that they make. */
+  private ownTwin(value: object, cls: Callable, node: InstanceNode, outer: Twin): Twin {
+    const construction = constructionOf(value, cls);
+    this.unborn.set(value, false);
+    node.args =
+      construction?.args.map((arg) => this.child(construction.fromHparams ? 'hparams' : 'argument', arg)) ??
+      [];
+    const circular = this.unborn.get(value);
+    this.unborn.delete(value);
+    if (!construction || circular) {
+      return () => {
+        this.obstacle = ` The arguments of new ${cls.name}() ${circular ? 'lead back to it' : "are unknown: keep each in a field of the parameter's name"}.`;
+        return outer();
+      };
+    }
+    if (construction.fromHparams) node.construct = 'try';
+    let made: object | undefined;
+    return () => {
+      node.construct = 'always';
+      try {
+        return (made ??= construct(cls, construction.args));
+      } catch (error) {
+        this.obstacle = ` Running new ${cls.name}() again failed: ${messageOf(error)}`;
+        return undefined;
+      }
+    };
+  }
+
+  private fields(value: object, twin: Twin, staysBehind: readonly string[] = []): Fields {
+    const names = Object.keys(value).filter((name) => !staysBehind.includes(name));
+    return names.map((name) => [name, this.child(name, Reflect.get(value, name), twin)]);
+  }
+
+  private child(key: unknown, value: unknown, parent = noTwin): TravelNode {
+    if (typeof value === 'number' || typeof value === 'string') return value;
+    if (this.path.push(key) > MAX_DEPTH) throw this.refusal(`nested past the limit of ${MAX_DEPTH} levels`);
+    const node = this.encode(value, () => fieldOf(parent(), key));
+    this.path.pop();
+    return node;
+  }
+
+  private callable(value: Callable, twin: Twin): TravelNode {
+    if (builtInName(value) || hasSource(value)) return { kind: 'definition', index: this.definition(value) };
+    const remedy =
+      'Make it a method, create it in the constructor, or export it and set its `source` to import.meta.url';
+    return this.rebuilt(value, twin, `${describe(value)}. ${remedy}`);
+  }
+
+  private rebuilt(value: unknown, twin: Twin, what: string): TravelNode {
+    if (isSameKind(value, twin())) return { kind: 'rebuilt' };
+    throw this.refusal(what);
+  }
+
+  private definition(member: Callable): number {
+    if (!this.definitionIndices.has(member)) {
+      const definition = definitionOf(member);
+      if (typeof definition === 'string') throw this.refusal(`out of reach: ${definition}`);
+      this.definitionIndices.set(member, this.definitions.push(definition) - 1);
+    }
+    return this.definitionIndices.get(member)!;
+  }
+
+  private refusal(what: string): Error {
+    const place = formatPath(this.root, this.path);
+    return new MisconfigurationError(`${this.call}: ${place} cannot travel: it is ${what}.${this.obstacle}`);
+  }
+}
+
+/** Whether `value` is tied to this thread or hides its contents: a stream, a socket, a promise and the like. */
+function isLive(value: object): boolean {
+  if (types.isPromise(value) || types.isWeakMap(value) || types.isWeakSet(value)) return true;
+  if (types.isGeneratorObject(value) || types.isExternal(value) || types.isSharedArrayBuffer(value))
+    return true;
+  return '_eventsCount' in value && !hasSource(value.constructor) && !builtInName(value.constructor);
+}
+
+function leaf(value: object, id: number): CompoundNode | undefined {
+  if (ArrayBuffer.isView(value)) {
+    const type = Buffer.isBuffer(value) ? 'Buffer' : String(Reflect.get(value, Symbol.toStringTag));
+    return {
+      kind: 'bytes',
+      id,
+      type,
+      bytes: new Uint8Array(value.buffer, value.byteOffset, value.byteLength),
+    };
+  }
+  if (
+    types.isDate(value) ||
+    types.isRegExp(value) ||
+    types.isNativeError(value) ||
+    types.isArrayBuffer(value)
+  ) {
+    return { kind: 'cloned', id, value };
+  }
+  return Reflect.get(value, Symbol.toStringTag) === 'URL'
+    ? { kind: 'url', id, href: (value as URL).href }
+    : undefined;
+}
+
+/** Whether the user wrote a `stateDict` and a `loadStateDict`, the one way to reach `#private` state. */
+function keepsOwnState(value: object): value is { stateDict(): unknown } {
+  const defines = (method: string): boolean =>
+    userClasses(value.constructor).some((cls) => Object.hasOwn(cls.prototype as object, method));
+  return defines('stateDict') && defines('loadStateDict');
+}

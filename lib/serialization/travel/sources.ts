@@ -1,0 +1,152 @@
+// Finds a user's class again from its `static source`: in plain Node, a worker thread, tsx or jest, and
+// whether the file is TypeScript, an ES module or CommonJS. The file always gets this copy of Fulmen,
+// because it is loaded through the module cache that Fulmen itself is in.
+import { randomUUID } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { createRequire } from 'node:module';
+import path from 'node:path';
+import { fileURLToPath, pathToFileURL } from 'node:url';
+import { MisconfigurationError, messageOf } from '../../common/errors';
+import { builtInName, builtInNamed } from '../built-ins';
+import type { Definition } from './nodes';
+
+/** A class or a function. */
+export type Callable = { readonly name: string; readonly prototype?: unknown };
+
+const load = createRequire(__filename);
+
+/** What this thread has sent, so that receiving it here needs no import and gives the very same class. */
+const tokens = new WeakMap<Callable, string>();
+const sent = new Map<string, WeakRef<Callable>>();
+
+/** The imports under way, each with the error of a run that it tried to start. */
+const importing = new Set<{ file: string; name: string; misuse?: Error }>();
+
+/** Whether `member` names its file itself. A `source` that it inherits is another class's. */
+export function hasSource(member: Callable): boolean {
+  return Object.hasOwn(member, 'source');
+}
+
+/** How a receiver finds `member`, a built-in or one with a source. A string says why it would not. */
+export function definitionOf(member: Callable): Definition | string {
+  const builtIn = builtInName(member);
+  if (builtIn) return { builtIn };
+  const { name } = member;
+  const source = String(Reflect.get(member, 'source'));
+  const file = source.startsWith('file:') ? fileURLToPath(source) : source;
+  const text = path.isAbsolute(file) ? textOf(file) : undefined;
+  if (text === undefined) {
+    return `the source of ${name}, '${source}', is not a file. Set it to import.meta.url, or to __filename in CommonJS`;
+  }
+  if (isUnexported(name, text)) return `${name} is not exported by '${file}'. Export it`;
+  let token = tokens.get(member);
+  if (!token) {
+    tokens.set(member, (token = randomUUID()));
+    sent.set(token, new WeakRef(member));
+  }
+  return { source: file, name, token };
+}
+
+function textOf(file: string): string | undefined {
+  try {
+    return readFileSync(file, 'utf8');
+  } catch {
+    return undefined;
+  }
+}
+
+/** Judged from the text, because the sender may be that very file, which cannot be imported while it runs. */
+function isUnexported(name: string, text: string): boolean {
+  const word = `(?<![\\w$])${name.replace(/[^\w]/g, '\\$&')}(?![\\w$])`;
+  if (!new RegExp(`\\b(class|function)\\s+${word}`).test(text)) return false;
+  const declaration = String.raw`\bexport\s+((default|abstract|async|class|function|const|let|var)\s+)*(\w*\s*=\s*)?`;
+  const list = String.raw`\bexport\s*\{[^}]*`;
+  const commonJs = String.raw`(\bexports\b|\b__export\b|\bexport\s*=)[^;]*`;
+  return !new RegExp(`(${declaration}|${list}|${commonJs})${word}`).test(text);
+}
+
+/** The class or function that `definition` stands for, importing its file if need be. */
+export async function resolveDefinition(definition: Definition): Promise<Callable> {
+  if ('builtIn' in definition) {
+    const member = builtInNamed(definition.builtIn);
+    if (member) return member as Callable;
+    throw new Error(
+      `deserialize: this Fulmen has no '${definition.builtIn}'. Use the same version on both sides.`,
+    );
+  }
+  const { source, name, token } = definition;
+  const found = sent.get(token)?.deref() ?? findExport(await importGuarded(source, name), name);
+  if (found) return found;
+  throw new MisconfigurationError(
+    `deserialize: ${name} is not exported by '${source}', its source. Export it.`,
+  );
+}
+
+/** Looks among the exports, and among those of a CommonJS module that an import wraps in `default`. */
+function findExport(exports: unknown, name: string): Callable | undefined {
+  const valuesOf = (holder: unknown): unknown[] => [
+    holder,
+    ...Object.values(Object(holder) as Record<string, unknown>),
+  ];
+  const wrapped: unknown = Reflect.get(Object(exports) as object, 'default');
+  const candidates = [...valuesOf(exports), ...valuesOf(wrapped)];
+  return candidates.find((value): value is Callable => typeof value === 'function' && value.name === name);
+}
+
+async function importGuarded(file: string, name: string): Promise<unknown> {
+  const attempt: { file: string; name: string; misuse?: Error } = { file, name };
+  importing.add(attempt);
+  try {
+    const exports = await importFile(file);
+    if (attempt.misuse) throw attempt.misuse;
+    return exports;
+  } catch (error) {
+    if (attempt.misuse) throw attempt.misuse;
+    const message = `deserialize: importing '${file}' to rebuild ${name} failed: ${messageOf(error)}. If that file does more than define things, move ${name} to a file of its own.`;
+    throw new MisconfigurationError(message, { cause: error });
+  } finally {
+    importing.delete(attempt);
+  }
+}
+
+/**
+ * Throws if a file is being imported to rebuild a class. Whatever starts a run, a process or a worker calls
+ * it first: a script that both defines a model and trains it would otherwise launch itself without end.
+ */
+export function refuseDuringImport(call: string): void {
+  for (const attempt of importing) {
+    attempt.misuse = new MisconfigurationError(
+      `${call}: called while '${attempt.file}' was being imported again to rebuild ${attempt.name}. Move ${attempt.name} to a file of its own that starts nothing, and import it from there.`,
+    );
+    throw attempt.misuse;
+  }
+}
+
+async function importFile(file: string): Promise<unknown> {
+  // Under jest, Fulmen runs in another realm than Node's own modules. There `require` is jest's, which
+  // compiles the file as the project is set up to, and `import()` is not available.
+  if (Object.getPrototypeOf(readFileSync) !== Function.prototype) return load(file);
+  const text = textOf(file) ?? '';
+  const isTyped = /\.[cm]?tsx?$/.test(file);
+  // A file that reads `__filename` was written to run as CommonJS, whatever its package says. Jest allows that.
+  if (/\bsource\b[^=\n]*=\s*__filename\b/.test(text)) {
+    if (isTyped || /^\s*(import|export)\s/m.test(text)) compileRequires();
+    return load(file);
+  }
+  if (isTyped) await compileImports();
+  return import(pathToFileURL(file).href);
+}
+
+let requireHook: unknown;
+let importHook: Promise<unknown> | undefined;
+
+/** Has tsx compile what this thread requires from now on. */
+function compileRequires(): void {
+  requireHook ??= (load('tsx/cjs/api') as { register(): unknown }).register();
+}
+
+/** The same for imports, which may lead to CommonJS files. */
+function compileImports(): Promise<unknown> {
+  compileRequires();
+  return (importHook ??= import('tsx/esm/api').then((tsx) => tsx.register()));
+}

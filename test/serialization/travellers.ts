@@ -1,0 +1,80 @@
+// A user's classes, for the tests of `serialize`.
+import { torch, type Tensor } from 'fulmen';
+
+/** All of its state is in ordinary fields. */
+export class Squares {
+  static source = __filename;
+  static constructed = 0;
+  readonly values: Tensor;
+  extra?: unknown;
+
+  constructor(count: number) {
+    Squares.constructed++;
+    this.values = torch.arange(count).square();
+  }
+
+  get(index: number): Tensor {
+    return this.values.get(index);
+  }
+}
+
+/** It inherits a source, which is not enough. */
+export class Heir extends Squares {}
+
+class Vocabulary {
+  readonly words = new Map<string, number>();
+}
+
+/** Its constructor makes what cannot be sent: a closure, a promise and an object of a hidden class. */
+export class Corpus {
+  static source = __filename;
+  readonly ready = Promise.resolve();
+  readonly vocabulary: Vocabulary;
+  lookUp: (word: string) => number;
+
+  constructor(readonly offset: number) {
+    const vocabulary = new Vocabulary();
+    this.vocabulary = vocabulary;
+    this.lookUp = (word) => offset + (vocabulary.words.get(word) ?? 0);
+  }
+}
+
+/** Its state is private, and it offers it as a state dict. */
+export class Counter {
+  static source = __filename;
+  #count = 0;
+
+  constructor(readonly stride: number) {}
+
+  next(): number {
+    return (this.#count += this.stride);
+  }
+
+  stateDict(): { count: number } {
+    return { count: this.#count };
+  }
+
+  loadStateDict({ count }: { count: number }): void {
+    this.#count = count;
+  }
+}
+
+/** Nothing tells what its constructor was given. */
+export class Secret {
+  static source = __filename;
+  readonly #size: number;
+
+  constructor(size: number) {
+    this.#size = size;
+  }
+
+  get length(): number {
+    return this.#size;
+  }
+}
+
+/** A function travels as a class does. */
+export function double(x: number): number {
+  return 2 * x;
+}
+double.source = __filename;
