@@ -10,3 +10,4 @@ export * as optim from './optim';
 export * as metrics from './metrics';
 export * from './data';
 export { deserialize, FileFormatError, serialize } from './serialization';
+export * from './loggers';
