@@ -1,4 +1,10 @@
 // Tests run against `dist`, the code that users get, so child processes and workers share it with them.
+import { fileURLToPath } from 'node:url';
+
+// tsx compiles a test's classes in other threads and processes. With the type checker's `paths` it would hand
+// them `lib`, a second copy of Fulmen.
+process.env.TSX_TSCONFIG_PATH = fileURLToPath(new URL('tsconfig.build.json', import.meta.url));
+
 const shared = {
   testEnvironment: 'node',
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
