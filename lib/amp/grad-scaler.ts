@@ -4,6 +4,7 @@ import { bindArguments, checkChoice, type Arguments } from '../common/arguments'
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isPlainObject } from '../common/values';
 import type { Optimizer } from '../optim';
+import { defineTravel, registerBuiltIns } from '../serialization';
 import { full, kernels, mapTensors, noGrad, scope, Tensor, zerosLike } from '../tensor';
 
 /** The options of {@link GradScaler}. */
@@ -67,7 +68,7 @@ export class GradScaler {
    * and otherwise 0. A distributed run replaces it in place with the maximum over the ranks, so that all skip together.
    */
   reduceOverflow: ((foundInf: Tensor) => void) | null = null;
-  readonly #enabled: boolean;
+  private readonly enabled: boolean;
   /** The settings, and the scale and the count of good steps while they are not on a device. */
   #state: Required<GradScalerStateDict>;
   #live: { scale: Tensor; tracker: Tensor } | null = null;
@@ -79,7 +80,7 @@ export class GradScaler {
       ...{ growthInterval: 2000, enabled: true },
     });
     checkChoice('GradScaler', 'device', options.device, ['cpu', 'cuda']);
-    this.#enabled = options.enabled;
+    this.enabled = options.enabled;
     this.#state = checked('GradScaler', {
       scale: options.initScale,
       growth_factor: options.growthFactor,
@@ -91,7 +92,7 @@ export class GradScaler {
 
   /** `outputs` times the scale. */
   scale<Outputs extends Tensor | readonly Tensor[]>(outputs: Outputs): Outputs {
-    if (!this.#enabled) return outputs;
+    if (!this.enabled) return outputs;
     if (![outputs].flat(Infinity as 1).every((output) => output instanceof Tensor)) {
       throw new TypeError(
         `GradScaler.scale: expected a tensor or an array of them, received ${describe(outputs)}.`,
@@ -104,7 +105,7 @@ export class GradScaler {
 
   /** Divides the gradients of `optimizer` by the scale, so that they can be clipped. `step` does so otherwise. */
   unscale_(optimizer: Optimizer): void {
-    if (!this.#enabled) return;
+    if (!this.enabled) return;
     if (this.#unscaled.has(optimizer)) {
       throw new Error(
         "GradScaler.unscale_: this optimizer's gradients are already unscaled. Call update() first.",
@@ -139,7 +140,7 @@ export class GradScaler {
 
   /** Ends an iteration: lowers the scale after an overflow, raises it after many good steps, or sets `newScale`. */
   update(newScale?: number | Tensor): void {
-    if (!this.#enabled) return;
+    if (!this.enabled) return;
     const flags = [...this.#unscaled.values()].map(({ foundInf }) => foundInf);
     if (newScale !== undefined) {
       this.#change('update', { scale: newScale instanceof Tensor ? newScale.item() : newScale });
@@ -159,12 +160,12 @@ export class GradScaler {
 
   /** Whether the scaler does anything. */
   isEnabled(): boolean {
-    return this.#enabled;
+    return this.enabled;
   }
 
   /** The present scale, or 1 when disabled. It waits for the device. */
   getScale(): number {
-    return this.#enabled ? (this.#live?.scale.item() ?? this.#state.scale) : 1;
+    return this.enabled ? (this.#live?.scale.item() ?? this.#state.scale) : 1;
   }
 
   /** See {@link GradScalerOptions.growthFactor}. */
@@ -199,14 +200,14 @@ export class GradScaler {
 
   /** The scale, the settings and the count of good steps. */
   stateDict(): GradScalerStateDict {
-    if (!this.#enabled) return {};
+    if (!this.enabled) return {};
     const tracker = this.#live?.tracker.item() ?? this.#state._growth_tracker;
     return { ...this.#state, scale: this.getScale(), _growth_tracker: tracker };
   }
 
   /** Restores what {@link stateDict} gave. A disabled scaler ignores it. */
   loadStateDict(stateDict: GradScalerStateDict): void {
-    if (!this.#enabled) return;
+    if (!this.enabled) return;
     if (!isPlainObject(stateDict) || stateDict.scale === undefined) {
       throw new TypeError(
         `GradScaler.loadStateDict: expected the state of an enabled scaler, received ${describe(stateDict)}.`,
@@ -256,3 +257,11 @@ export class GradScaler {
     return foundInf;
   }
 }
+
+registerBuiltIns('amp', { GradScaler });
+defineTravel<GradScaler, GradScalerStateDict>(GradScaler, {
+  staysBehind: ['reduceOverflow'],
+  blank: (cls) => Reflect.construct(GradScaler, [], cls) as GradScaler,
+  getState: (scaler) => scaler.stateDict(),
+  setState: (scaler, state) => scaler.loadStateDict(state),
+});

@@ -88,7 +88,11 @@ export function bundlesOf(
     const { grad, dtype } = param;
     if (!grad) continue;
     const entry = state.get(param);
-    let tensors = [param, grad, ...keys.map((key) => (entry[key] ??= initial(param)) as Tensor)];
+    let tensors = [
+      param,
+      grad.isSparse ? grad.toDense() : grad,
+      ...keys.map((key) => (entry[key] ??= initial(param)) as Tensor),
+    ];
     const complex = dtype.startsWith('complex');
     const fused = fuse && !complex && laidOutAlike(param, tensors.slice(1));
     if (complex) tensors = tensors.map((tensor) => viewAsReal(tensor.resolveConj()));

@@ -1,12 +1,24 @@
 // `optim`: PyTorch's optimizers and learning-rate schedulers.
-export { Adadelta, type AdadeltaOptions } from './adadelta';
-export { Adagrad, type AdagradOptions } from './adagrad';
-export { Adam, AdamW, type AdamOptions, type AdamWOptions } from './adam';
-export { LBFGS, type LBFGSOptions } from './lbfgs';
-export * as lrScheduler from './lr-scheduler';
-export { Optimizer } from './optimizer';
+import { registerBuiltIns } from '../serialization';
+import { Adadelta } from './adadelta';
+import { Adagrad } from './adagrad';
+import { Adam, AdamW } from './adam';
+import { LBFGS } from './lbfgs';
+import * as lrScheduler from './lr-scheduler';
+import { Optimizer } from './optimizer';
+import { RMSprop } from './rmsprop';
+import { SGD } from './sgd';
+
+export { Adadelta, Adagrad, Adam, AdamW, LBFGS, lrScheduler, Optimizer, RMSprop, SGD };
+export type { AdadeltaOptions } from './adadelta';
+export type { AdagradOptions } from './adagrad';
+export type { AdamOptions, AdamWOptions } from './adam';
+export type { LBFGSOptions } from './lbfgs';
 export type { OptimizerParams, ParamGroup, ParamGroupInput, Params } from './param-groups';
-export { RMSprop, type RMSpropOptions } from './rmsprop';
-export { SGD, type SGDOptions } from './sgd';
+export type { RMSpropOptions } from './rmsprop';
+export type { SGDOptions } from './sgd';
 export type { OptimizerState, ParamState } from './state';
 export type { OptimizerStateDict } from './state-dict';
+
+registerBuiltIns('optim', { Adadelta, Adagrad, Adam, AdamW, LBFGS, Optimizer, RMSprop, SGD });
+registerBuiltIns('optim.lrScheduler', lrScheduler);

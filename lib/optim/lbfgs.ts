@@ -109,7 +109,7 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
       );
     }
     const loss = enableGrad(closure);
-    noGrad(() => scope(() => this.#minimize(this.#pointAt(loss), () => this.#pointAt(enableGrad(closure)))));
+    noGrad(() => scope(() => this.minimize(this.pointAt(loss), () => this.pointAt(enableGrad(closure)))));
     return loss;
   }
 
@@ -122,7 +122,7 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
     if (group.lineSearchFn !== null) checkChoice(call, 'lineSearchFn', group.lineSearchFn, ['strong_wolfe']);
   }
 
-  #minimize(start: Point, evaluate: () => Point): void {
+  private minimize(start: Point, evaluate: () => Point): void {
     const [{ params, lr, maxIter, maxEval, toleranceGrad, toleranceChange, historySize, lineSearchFn }] =
       this.paramGroups;
     const memory = this.state.get(params[0]) as Memory;
@@ -150,17 +150,11 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
       if (lineSearchFn) {
         const budget = lastEvaluation - memory.func_evals;
         const origin = { t: 0, loss: point.loss, grad: point.grad.clone(), slope };
-        const found = strongWolfe(
-          this.#probeAlong(direction, counted),
-          origin,
-          t,
-          largest(direction),
-          budget,
-        );
+        const found = strongWolfe(this.probeAlong(direction, counted), origin, t, largest(direction), budget);
         memory.t = t = found.t;
         next = found;
       }
-      this.#move(direction, t);
+      this.move(direction, t);
       if (isLast) return null;
       next ??= counted();
       const settled = Math.abs(t) * largest(direction) <= toleranceChange;
@@ -176,11 +170,14 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
   }
 
   /** A function that evaluates a step along `direction`, then puts the parameters back. */
-  #probeAlong(direction: Tensor, evaluate: () => Point): (t: number) => Point & { t: number; slope: number } {
+  private probeAlong(
+    direction: Tensor,
+    evaluate: () => Point,
+  ): (t: number) => Point & { t: number; slope: number } {
     const [{ params }] = this.paramGroups;
     const saved = params.map((param) => param.clone());
     return (t) => {
-      this.#move(direction, t);
+      this.move(direction, t);
       try {
         const point = evaluate();
         return { ...point, t, slope: dot(point.grad, direction) };
@@ -190,7 +187,7 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
     };
   }
 
-  #move(direction: Tensor, t: number): void {
+  private move(direction: Tensor, t: number): void {
     let offset = 0;
     for (const param of this.paramGroups[0].params.map(realView)) {
       param.add_(direction.narrow(0, offset, param.numel()).viewAs(param), { alpha: t });
@@ -199,12 +196,12 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
   }
 
   /** The closure's result, with the gradients that it left as one vector. */
-  #pointAt(loss: unknown): Point {
+  private pointAt(loss: unknown): Point {
     if (!(loss instanceof Tensor) && typeof loss !== 'number') {
       throw new TypeError(`LBFGS.step: the closure must return the loss, and returned ${describe(loss)}.`);
     }
     const [{ params, maximize }] = this.paramGroups;
-    const grad = cat(params.map((param) => realView(param.grad ?? zerosLike(param)).reshape(-1)));
+    const grad = cat(params.map((param) => realView(param.grad?.toDense() ?? zerosLike(param)).reshape(-1)));
     return maximize ? { loss: -numberOf(loss), grad: grad.neg_() } : { loss: numberOf(loss), grad };
   }
 }

@@ -1,7 +1,8 @@
 // The base class of optimizers: parameter groups, state, gradients and state dicts.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { isPlainObject } from '../common/values';
-import { enableGrad, noGrad, scope } from '../tensor';
+import { defineTravel } from '../serialization';
+import { enableGrad, noGrad, scope, type Tensor } from '../tensor';
 import {
   listParams,
   makeGroup,
@@ -9,11 +10,14 @@ import {
   type ParamGroup,
   type ParamGroupInput,
 } from './param-groups';
-import { OptimizerState } from './state';
+import { OptimizerState, type ParamState } from './state';
 import { pack, unpack, type OptimizerStateDict } from './state-dict';
 
 /** The method through which a scheduler has a task run just before the groups are next read. */
 export const beforeNextRead = Symbol('beforeNextRead');
+
+/** Stands for the parameters of an optimizer that `deserialize` is about to fill in. */
+const ARRIVING: Tensor[] = [];
 
 /**
  * Updates parameters from their gradients. A subclass passes its options to the constructor and implements
@@ -29,6 +33,7 @@ export abstract class Optimizer<Options extends object = object> {
 
   constructor(params: OptimizerParams<Options>, defaults: Required<Options>) {
     this.defaults = defaults;
+    if (params === ARRIVING) return;
     const items = listParams(new.target.name, params);
     if (items.length === 0) {
       throw new RangeError(
@@ -111,3 +116,16 @@ export abstract class Optimizer<Options extends object = object> {
     this.#deferred.push(task);
   }
 }
+
+defineTravel<Optimizer, { groups: ParamGroup[]; entries: [Tensor, ParamState][] }>(Optimizer, {
+  staysBehind: ['state'],
+  blank: (cls) => Reflect.construct(Optimizer, [ARRIVING, {}], cls) as Optimizer,
+  getState: ({ paramGroups, state }) => ({
+    groups: paramGroups,
+    entries: [...state].map(([param, entry]) => [param, { ...entry }]),
+  }),
+  setState(optimizer, { groups, entries }) {
+    optimizer.paramGroups = groups;
+    for (const [param, entry] of entries) optimizer.state.set(param, entry);
+  },
+});

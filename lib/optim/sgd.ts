@@ -43,8 +43,8 @@ export class SGD extends Optimizer<SGDOptions> {
     if (group.momentum !== 0) {
       const moving = (param: Tensor): boolean => this.state.get(param).momentum_buffer != null;
       const atRest = group.params.filter((param) => !moving(param));
-      this.#accelerate(group, group.params.filter(moving), false);
-      this.#accelerate(group, atRest, true);
+      this.accelerate(group, group.params.filter(moving), false);
+      this.accelerate(group, atRest, true);
       return;
     }
     const params: Tensor[] = [];
@@ -61,7 +61,7 @@ export class SGD extends Optimizer<SGDOptions> {
     });
   }
 
-  #accelerate(group: ParamGroup<SGDOptions>, members: Tensor[], isFirstStep: boolean): void {
+  private accelerate(group: ParamGroup<SGDOptions>, members: Tensor[], isFirstStep: boolean): void {
     const { lr, momentum, dampening, weightDecay, nesterov, maximize } = group;
     for (const bundle of bundlesOf(members, this.state, ['momentum_buffer'], wantsFused(group))) {
       const { params, grads } = bundle;

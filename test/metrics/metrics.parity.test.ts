@@ -15,6 +15,10 @@ const { batches, ...cases } = reference<Record<string, Case> & { batches: Record
   'metrics',
 );
 
+// One class never occurs in these batches, which AUROC warns of.
+const warning = jest.spyOn(process, 'emitWarning').mockImplementation();
+afterAll(() => warning.mockRestore());
+
 test.each(Object.entries(cases))(
   "%s gives torchmetrics' values, on one rank and merged from three",
   (_title, recorded) => {

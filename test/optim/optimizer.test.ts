@@ -1,4 +1,4 @@
-import { optim, torch, type DType, type Tensor } from 'fulmen';
+import { deserialize, F, optim, serialize, torch, type DType, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { construct } from '../support/options';
 
@@ -178,4 +178,37 @@ test("a user's scheduler sets the first rate from its own fields, and saves them
   scheduler.step();
   expect(scheduler.getLastLr()).toEqual([0.5]);
   expect(scheduler.stateDict()).toMatchObject({ warmSteps: 4, last_epoch: 1, base_lrs: [1] });
+});
+
+test.each([...KINDS, ['SGD', {}]] as const)(
+  '%s takes a sparse gradient as the dense one',
+  (name, options) => {
+    const [sparse, dense] = [true, false].map((isSparse) => {
+      const param = leaf(3, 2);
+      F.embedding(torch.tensor([2n, 2n]), param, { sparse: isSparse })
+        .sum()
+        .backward();
+      construct<optim.Optimizer>(optim, name, [param], options).step();
+      return param.detach();
+    });
+    assertClose(sparse, dense);
+  },
+);
+
+test('an optimizer, its schedulers and a scaler travel together with their state', async () => {
+  const param = leaf(2);
+  const optimizer = new optim.SGD([param], 0.01, 0.9);
+  const parts = [new lrScheduler.LinearLR(optimizer), new lrScheduler.StepLR(optimizer, 1)];
+  const scheduler = new lrScheduler.SequentialLR(optimizer, parts, [2]);
+  const original = { param, optimizer, scheduler, scaler: new torch.amp.GradScaler({ initScale: 4 }) };
+  const train = (run: typeof original) => {
+    for (let i = 0; i < 2; i++) {
+      descend(run.optimizer, run.param);
+      run.scheduler.step();
+    }
+    return [run.param.tolist(), run.scheduler.getLastLr(), run.scaler.getScale()];
+  };
+  train(original);
+  const copy = await deserialize<typeof original>(await serialize(original));
+  expect(train(copy)).toEqual(train(original));
 });

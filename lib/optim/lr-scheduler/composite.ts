@@ -7,7 +7,8 @@ import { ReduceLROnPlateau } from './plateau';
 import { LRScheduler, type SchedulerStateDict } from './scheduler';
 
 abstract class CompositeLR extends LRScheduler {
-  readonly #schedulers: readonly LRScheduler[];
+  /** The parts, in order. */
+  readonly schedulers: readonly LRScheduler[];
 
   constructor(optimizer: Optimizer | null, schedulers: readonly LRScheduler[]) {
     const call = new.target.name;
@@ -29,34 +30,29 @@ abstract class CompositeLR extends LRScheduler {
         );
       }
     }
-    this.#schedulers = [...schedulers];
-  }
-
-  /** The parts, in order. */
-  get schedulers(): readonly LRScheduler[] {
-    return this.#schedulers;
+    this.schedulers = [...schedulers];
   }
 
   override stateDict(): SchedulerStateDict {
-    return { ...super.stateDict(), _schedulers: this.#schedulers.map((scheduler) => scheduler.stateDict()) };
+    return { ...super.stateDict(), _schedulers: this.schedulers.map((scheduler) => scheduler.stateDict()) };
   }
 
   override loadStateDict(stateDict: SchedulerStateDict): void {
     this.checkStateDict(stateDict, ['_schedulers']);
     const parts = stateDict._schedulers;
-    if (!isArray(parts) || parts.length !== this.#schedulers.length) {
+    if (!isArray(parts) || parts.length !== this.schedulers.length) {
       throw new RangeError(
-        `${this.constructor.name}.loadStateDict: expected the states of ${this.#schedulers.length} schedulers, ` +
+        `${this.constructor.name}.loadStateDict: expected the states of ${this.schedulers.length} schedulers, ` +
           `received ${describe(parts, 1)}.`,
       );
     }
     super.loadStateDict(stateDict);
-    this.#schedulers.forEach((scheduler, i) => scheduler.loadStateDict(parts[i] as SchedulerStateDict));
+    this.schedulers.forEach((scheduler, i) => scheduler.loadStateDict(parts[i] as SchedulerStateDict));
   }
 
   /** @internal */
   override windBack(): void {
-    for (const scheduler of this.#schedulers) scheduler.windBack();
+    for (const scheduler of this.schedulers) scheduler.windBack();
   }
 }
 
@@ -100,18 +96,18 @@ export class SequentialLR extends CompositeLR {
 
   /** @internal */
   override initialStep(): void {
-    this.#activeAt(0).initialStep();
+    this.activeAt(0).initialStep();
     this._lastLr = this.rates();
   }
 
   protected override advanceTo(epoch: number): void {
     this.lastEpoch = epoch;
-    if (epoch === 0 || this._milestones.includes(epoch)) this.#activeAt(epoch).takeOver();
-    else this.#activeAt(epoch).step();
+    if (epoch === 0 || this._milestones.includes(epoch)) this.activeAt(epoch).takeOver();
+    else this.activeAt(epoch).step();
     this._lastLr = this.rates();
   }
 
-  #activeAt(epoch: number): LRScheduler {
+  private activeAt(epoch: number): LRScheduler {
     return this.schedulers[this._milestones.findLastIndex((step) => step <= epoch) + 1];
   }
 }

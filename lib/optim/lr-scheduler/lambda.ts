@@ -17,7 +17,8 @@ export interface LambdaLROptions extends SchedulerOptions {
 }
 
 abstract class FunctionLR extends LRScheduler {
-  readonly #lambdas: ((epoch: number) => number)[];
+  /** Each group's function. */
+  readonly lrLambdas: ((epoch: number) => number)[];
 
   constructor(optimizer: Optimizer, ...args: Arguments<LambdaLROptions, ['lrLambda', 'lastEpoch']>) {
     const call = new.target.name;
@@ -29,18 +30,13 @@ abstract class FunctionLR extends LRScheduler {
       );
     }
     super(optimizer, options);
-    this.#lambdas = lambdas;
+    this.lrLambdas = lambdas;
     this.constructed(LambdaLR);
     this.constructed(MultiplicativeLR);
   }
 
-  /** Each group's function. */
-  get lrLambdas(): ((epoch: number) => number)[] {
-    return this.#lambdas;
-  }
-
   override stateDict(): SchedulerStateDict {
-    return { ...super.stateDict(), lr_lambdas: this.#lambdas.map(() => null) };
+    return { ...super.stateDict(), lr_lambdas: this.lrLambdas.map(() => null) };
   }
 
   override loadStateDict(stateDict: SchedulerStateDict): void {

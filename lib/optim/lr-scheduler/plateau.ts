@@ -85,24 +85,24 @@ export class ReduceLROnPlateau extends LRScheduler {
       );
     }
     this.lastEpoch++;
-    const improved = this.#improves(value);
+    const improved = this.improves(value);
     if (improved) this.best = value;
     this.numBadEpochs = improved || this.inCooldown ? 0 : this.numBadEpochs + 1;
     if (this.inCooldown) this.cooldownCounter--;
     if (this.numBadEpochs <= this.patience) return this.setRates(this.rates());
 
-    this.setRates(this.#reducedRates());
+    this.setRates(this.reducedRates());
     this.cooldownCounter = this.cooldown;
     this.numBadEpochs = 0;
   }
 
-  #improves(value: number): boolean {
+  private improves(value: number): boolean {
     const margin = this.mode === 'min' ? -this.threshold : this.threshold;
     const bar = this.thresholdMode === 'rel' ? this.best * (1 + margin) : this.best + margin;
     return this.mode === 'min' ? value < bar : value > bar;
   }
 
-  #reducedRates(): number[] {
+  private reducedRates(): number[] {
     if (this.minLrs.length !== this.optimizer.paramGroups.length) {
       this.minLrs = ratePerGroup(
         'ReduceLROnPlateau',

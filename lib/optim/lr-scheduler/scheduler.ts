@@ -45,6 +45,12 @@ export function ratePerGroup(
   return perGroup(call, name, optimizer, value).map((rate) => checkRange(call, name, rate));
 }
 
+/** Fields that refer to live objects. */
+const UNSAVED = ['optimizer', 'schedulers', 'lrLambdas'];
+
+/** The schedulers whose initial step is still to be taken. */
+const unstarted = new WeakSet<LRScheduler>();
+
 const copyOf = <T>(value: T): T => mapTensors(value, (tensor: Tensor) => tensor.clone().keep());
 
 /**
@@ -64,7 +70,6 @@ export abstract class LRScheduler {
   protected _lastLr: number[] = [];
   /** Whether {@link getLr} is being asked for the rates to start with. */
   protected _isInitial = false;
-  #pending = false;
 
   /** With `lastEpoch: null` the scheduler has no schedule of its own, and leaves the groups as they are. */
   constructor(optimizer: Optimizer, lastEpoch: number | null | SchedulerOptions = -1) {
@@ -87,8 +92,8 @@ export abstract class LRScheduler {
       return (group.initialLr ??= group.lr);
     });
     // Python takes the initial step here. A subclass's fields do not exist yet, so it waits until needed.
-    this.#pending = true;
-    optimizer[beforeNextRead](() => this.#start());
+    unstarted.add(this);
+    optimizer[beforeNextRead](() => this.startOnce());
   }
 
   /** Advances the schedule by one. Call it after `optimizer.step()`. */
@@ -96,14 +101,14 @@ export abstract class LRScheduler {
     if (args[0] !== undefined) {
       throw new TypeError(`${this.constructor.name}.step: takes no argument, received ${describe(args[0])}.`);
     }
-    this.#start();
+    this.startOnce();
     this._stepCount++;
     this.advanceTo(this.lastEpoch + 1);
   }
 
   /** The rates that the last step set, one for each group. */
   getLastLr(): number[] {
-    this.#start();
+    this.startOnce();
     return [...this._lastLr];
   }
 
@@ -114,15 +119,17 @@ export abstract class LRScheduler {
 
   /** The scheduler's fields, without its optimizer, which is saved apart. */
   stateDict(): SchedulerStateDict {
-    this.#start();
-    return Object.fromEntries(this.#fields().map(([field, key]) => [key, copyOf(Reflect.get(this, field))]));
+    this.startOnce();
+    return Object.fromEntries(
+      this.savedFields().map(([field, key]) => [key, copyOf(Reflect.get(this, field))]),
+    );
   }
 
   /** Takes the fields from `stateDict`. The rates themselves come back with the optimizer's state. */
   loadStateDict(stateDict: SchedulerStateDict): void {
     this.checkStateDict(stateDict);
-    this.#start();
-    for (const [field, key] of this.#fields()) {
+    this.startOnce();
+    for (const [field, key] of this.savedFields()) {
       if (Object.hasOwn(stateDict, key)) Reflect.set(this, field, copyOf(stateDict[key]));
     }
   }
@@ -143,13 +150,13 @@ export abstract class LRScheduler {
 
   /** @internal Forgets the initial step. */
   windBack(): void {
-    this.#start();
+    this.startOnce();
     this.lastEpoch--;
   }
 
   /** Ends a built-in constructor: takes the initial step now, unless a subclass has yet to set its fields. */
   protected constructed(builtIn: object): void {
-    if (this.constructor === builtIn) this.#start();
+    if (this.constructor === builtIn) this.startOnce();
   }
 
   /** Moves to step `epoch` and writes its rates. */
@@ -177,7 +184,7 @@ export abstract class LRScheduler {
   }
 
   /** Throws unless `stateDict` came from a scheduler of this kind. */
-  protected checkStateDict(stateDict: unknown, keys = this.#ownKeys().slice(0, 1)): void {
+  protected checkStateDict(stateDict: unknown, keys = this.builtInKeys().slice(0, 1)): void {
     const missing = keys.find((key) => !isPlainObject(stateDict) || !(key in stateDict));
     if (missing === undefined && isPlainObject(stateDict)) return;
     throw new TypeError(
@@ -186,21 +193,19 @@ export abstract class LRScheduler {
     );
   }
 
-  #start(): void {
-    if (!this.#pending) return;
-    this.#pending = false;
-    this.initialStep();
+  private startOnce(): void {
+    if (unstarted.delete(this)) this.initialStep();
   }
 
-  #ownKeys(): readonly string[] {
+  private builtInKeys(): readonly string[] {
     return (this.constructor as typeof LRScheduler).stateKeys;
   }
 
   /** Pairs of a field that is saved and its key. */
-  #fields(): [string, string][] {
-    const keys = ['base_lrs', 'last_epoch', '_step_count', '_last_lr', '_is_initial', ...this.#ownKeys()];
+  private savedFields(): [string, string][] {
+    const keys = ['base_lrs', 'last_epoch', '_step_count', '_last_lr', '_is_initial', ...this.builtInKeys()];
     return Object.entries(this)
-      .filter(([field, value]) => field !== 'optimizer' && typeof value !== 'function')
+      .filter(([field, value]) => !UNSAVED.includes(field) && typeof value !== 'function')
       .map(([field]) => [field, keys.find((key) => camelCase(key) === field) ?? field]);
   }
 }
