@@ -13,12 +13,20 @@ export function* wait<T>(value: T | PromiseLike<T>): Task<T> {
 }
 
 /** Runs `task` to its end, synchronously unless it waits. */
-export function run<T>(task: Task<T>, step = task.next()): Eventually<T> {
-  if (step.done) return step.value;
-  return Promise.resolve(step.value).then(
-    (value) => run(task, task.next(value)),
-    (error) => run(task, task.throw(error)),
-  );
+export function run<T>(task: Task<T>): Eventually<T> {
+  const step = task.next();
+  return step.done ? step.value : finish(task, step);
+}
+
+async function finish<T>(task: Task<T>, first: IteratorResult<unknown, T>): Promise<T> {
+  let step = first;
+  while (!step.done) {
+    step = await Promise.resolve(step.value).then(
+      (value) => task.next(value),
+      (error) => task.throw(error),
+    );
+  }
+  return step.value;
 }
 
 /** Marks a promise whose rejection is reported later, when its turn comes, or never if nobody needs it. */

@@ -8,10 +8,11 @@ import type { DataLoader } from './data-loader';
 import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
 import { run, wait, type Eventually, type Task } from './eventually';
-import { fetcherOf, IndexReader } from './index-reader';
+import { fetcherOf, gathersWhole, IndexReader } from './index-reader';
 import type { Reader, StreamPosition } from './reader';
 import { countBatches, planBatches, type Share } from './sharding';
 import { openerOf, START, StreamReader } from './stream-reader';
+import { WorkerPool, WorkerStreamReader } from './workers';
 
 /** The options of {@link DataLoader.feed}. */
 export interface FeedOptions extends Partial<Share> {
@@ -47,6 +48,7 @@ export class DataFeed<Batch = unknown> {
   /** Whether the position was loaded, and the dataset has yet to be brought to it. */
   #restored = false;
   #epoch: Epoch<Batch> | undefined;
+  #pool: WorkerPool | undefined;
 
   /** @internal */
   constructor(
@@ -115,15 +117,21 @@ export class DataFeed<Batch = unknown> {
       stream,
     });
 
-    if (loader.numWorkers > 0) throw new Error('DataLoader: numWorkers is not supported.');
+    const threads = gathersWhole(loader.dataset, loader)
+      ? 0
+      : stream
+        ? Math.min(loader.numWorkers, this.#lanes)
+        : loader.numWorkers;
+    const pool = threads > 0 ? (this.#pool ?? new WorkerPool(loader.dataset, loader, threads)) : undefined;
+    if (loader.persistentWorkers) this.#pool = pool;
 
-    const reader = this.#reader({ seed, epoch }, orderEpoch);
-    return (this.#epoch = new Epoch<Batch>(reader, loader.prefetchFactor, {
+    const reader = this.#reader({ seed, epoch }, orderEpoch, pool);
+    return (this.#epoch = new Epoch<Batch>(reader, loader.prefetchFactor * Math.max(1, threads), {
       taken: (read) => {
         if (read.batch) state.batches++;
         state.stream = read.stream ?? null;
       },
-      closed: () => undefined,
+      closed: () => (pool === this.#pool ? undefined : pool?.close()),
     }));
   }
 
@@ -162,7 +170,9 @@ export class DataFeed<Batch = unknown> {
     try {
       yield* wait(this.#epoch?.close());
     } finally {
-      this.#epoch = undefined;
+      const pool = this.#pool;
+      this.#epoch = this.#pool = undefined;
+      yield* wait(pool?.close());
     }
   }
 
@@ -181,7 +191,7 @@ export class DataFeed<Batch = unknown> {
     return { lanes: Array.from({ length: this.#lanes }, () => start), turn: 0 };
   }
 
-  #reader(pass: { seed: number; epoch: number }, orderEpoch: number): Reader {
+  #reader(pass: { seed: number; epoch: number }, orderEpoch: number, pool: WorkerPool | undefined): Reader {
     const { loader } = this;
     const { dataset, batchSampler } = loader;
     const { batches, stream } = this.#state;
@@ -191,11 +201,12 @@ export class DataFeed<Batch = unknown> {
       const datasetLength = asMapDataset(dataset)?.length ?? 0;
       return new IndexReader(
         plan,
-        fetcherOf(dataset, loader),
+        pool?.fetcher() ?? fetcherOf(dataset, loader),
         { ...pass, datasetLength },
         batches,
       );
     }
+    if (pool) return new WorkerStreamReader(pool, context, stream!);
     return new StreamReader(
       dataset,
       loader,

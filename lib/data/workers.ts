@@ -1,0 +1,192 @@
+// A loader's worker threads, and the readers that spread an epoch over them. Each batch has a fixed worker and
+// a fixed turn, so the order never depends on which thread is quicker.
+import path from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { messageOf } from '../common/errors';
+import { deserialize, serialize } from '../serialization';
+import { forEachTensor, getDefaultDtype, mapTensors, type FloatDType } from '../tensor';
+import type { StreamContext } from './dataset';
+import { atMost, patient } from './eventually';
+import type { Fetch, Order } from './index-reader';
+import { join, type BatchIdentity, type Collation, type LanePosition } from './reader';
+import type { Read, Reader, StreamPosition } from './reader';
+import { CLOSING_PATIENCE } from './stream-reader';
+
+/** What a worker can be asked. */
+export type Request =
+  | { kind: 'start'; bytes: Uint8Array; defaultDtype: FloatDType }
+  | { kind: 'fetch'; order: Order }
+  | { kind: 'open'; context: StreamContext; position: Uint8Array }
+  | { kind: 'read' | 'close' };
+
+/** A worker's answer to the request with the same `id`. */
+export interface Reply {
+  id: number;
+  bytes: Uint8Array | null;
+  failure?: { message: string; stack: string | undefined };
+}
+
+/** The answer to `read`. A size of 0 ends the stream. */
+export interface StreamReply {
+  data: unknown;
+  size: number;
+  position: LanePosition;
+}
+
+/** One thread. It keeps the process alive only while it owes an answer. */
+class Thread {
+  readonly #worker = new Worker(path.join(__dirname, 'worker-main.js'), { env: { ...process.env } });
+  readonly #waiting = new Map<number, { resolve(reply: Reply): void; reject(error: Error): void }>();
+  #nextId = 0;
+  #death: Error | undefined;
+
+  constructor(private readonly index: number) {
+    this.#worker.on('message', (reply: Reply) => {
+      this.#waiting.get(reply.id)?.resolve(reply);
+      this.#waiting.delete(reply.id);
+      if (this.#waiting.size === 0) this.#worker.unref();
+    });
+    this.#worker.on('error', (cause) => this.#die(`failed: ${messageOf(cause)}`, cause));
+    this.#worker.on('exit', (code) => this.#die(`exited with code ${code} while it was needed.`));
+  }
+
+  async ask(request: Request): Promise<Uint8Array | null> {
+    if (this.#death) throw this.#death;
+    const id = this.#nextId++;
+    this.#worker.postMessage({ id, request });
+    this.#worker.ref();
+    const { bytes, failure } = await new Promise<Reply>((resolve, reject) =>
+      this.#waiting.set(id, { resolve, reject }),
+    );
+    if (!failure) return bytes;
+    const cause = Object.assign(new Error(failure.message), { stack: failure.stack });
+    throw new Error(`${failure.message} (in worker ${this.index})`, { cause });
+  }
+
+  async end(): Promise<void> {
+    await this.#worker.terminate();
+  }
+
+  #die(how: string, cause?: unknown): void {
+    this.#death ??= new Error(`DataLoader: worker ${this.index} ${how}`, { cause });
+    for (const waiting of this.#waiting.values()) waiting.reject(this.#death);
+    this.#waiting.clear();
+  }
+}
+
+/** Threads that each hold a copy of the dataset. */
+export class WorkerPool {
+  readonly #threads: Thread[] = [];
+  readonly #ready: Promise<void>;
+  #closed = false;
+
+  constructor(
+    dataset: unknown,
+    private readonly collation: Collation,
+    readonly size: number,
+  ) {
+    this.#ready = this.#start(dataset);
+    void patient(this.#ready);
+  }
+
+  /** Sends `request` to a thread, after all that were sent to it before, and returns its answer. */
+  async ask<Answer>(thread: number, request: Request): Promise<Answer> {
+    await this.#ready;
+    const bytes = await this.#threads[thread].ask(request);
+    return (bytes && (await deserialize(bytes))) as Answer;
+  }
+
+  /** The way to fetch batches through the threads, which take them in turn. */
+  fetcher(): Fetch {
+    let turn = 0;
+    return async (order) =>
+      this.collating(await this.ask(turn++ % this.size, { kind: 'fetch', order }), order);
+  }
+
+  /** The function that hands what a thread sent to the caller's scope, through the `collateFn` if there is one. */
+  collating(data: unknown, identity: BatchIdentity): () => unknown {
+    return () => {
+      const own = mapTensors(data, (tensor) => tensor.detach());
+      forEachTensor(data, (tensor) => tensor.dispose());
+      const { collateFn, batchSize } = this.collation;
+      return collateFn
+        ? join(batchSize === null ? [own] : (own as unknown[]), this.collation, identity)
+        : own;
+    };
+  }
+
+  /** Ends the threads. */
+  async close(): Promise<void> {
+    this.#closed = true;
+    await Promise.all(this.#threads.map((thread) => thread.end()));
+  }
+
+  async #start(dataset: unknown): Promise<void> {
+    const { batchSize, dropLast, dtypes, padding, collateFn } = this.collation;
+    const setup = { dataset, collation: { batchSize, dropLast, dtypes, padding }, raw: collateFn !== null };
+    const defaultDtype = getDefaultDtype();
+    const bytes = await serialize(setup, { call: 'DataLoader with numWorkers', name: 'loader' });
+    if (this.#closed) throw new Error('DataLoader: closed before its workers started.');
+    for (let i = 0; i < this.size; i++) this.#threads.push(new Thread(i));
+    await Promise.all(this.#threads.map((thread) => thread.ask({ kind: 'start', bytes, defaultDtype })));
+  }
+}
+
+/** A stream that every thread opens for itself. Their batches are taken in turn until all have ended. */
+export class WorkerStreamReader implements Reader {
+  #position: StreamPosition;
+  readonly #ahead: Promise<StreamReply>[][];
+  #last: Promise<unknown>;
+  #closed = false;
+
+  constructor(
+    private readonly pool: WorkerPool,
+    private readonly context: Omit<StreamContext, 'worker'>,
+    position: StreamPosition,
+  ) {
+    this.#position = position;
+    this.#ahead = position.lanes.map(() => []);
+    const open = async (lane: LanePosition, id: number): Promise<void> => {
+      const worker = { id, numWorkers: pool.size };
+      await pool.ask(id, { kind: 'open', context: { ...context, worker }, position: await serialize(lane) });
+    };
+    this.#last = Promise.all(position.lanes.map(open));
+    void patient(this.#last);
+  }
+
+  read(): Promise<Read> {
+    const read = this.#last.then(() => this.#readBatch());
+    this.#last = read;
+    return read;
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    const closing = this.#ahead.map((_, id) => this.pool.ask(id, { kind: 'close' }));
+    await atMost(3 * CLOSING_PATIENCE, Promise.allSettled(closing));
+  }
+
+  async #readBatch(): Promise<Read> {
+    while (!this.#closed && this.#position.lanes.some(({ ended }) => !ended)) {
+      const { lanes, turn } = this.#position;
+      lanes.forEach(({ ended }, id) => {
+        if (ended || this.#ahead[id].length > 0) return;
+        this.#ahead[id].push(
+          patient(this.pool.ask<StreamReply>(id, { kind: 'read' })) as Promise<StreamReply>,
+        );
+      });
+      const reply = await this.#ahead[turn].shift();
+      this.#position = {
+        lanes: reply ? lanes.with(turn, reply.position) : lanes,
+        turn: (turn + 1) % lanes.length,
+      };
+      if (!reply?.size) continue;
+
+      const { seed, epoch, rank, worldSize } = this.context;
+      const number = lanes.reduce((sum, { batches }) => sum + batches, 0) * worldSize + rank;
+      const collate = this.pool.collating(reply.data, { seed, epoch, number, indices: null });
+      return { batch: { collate, size: reply.size, indices: null, number }, stream: this.#position };
+    }
+    return { batch: null, stream: this.#position };
+  }
+}

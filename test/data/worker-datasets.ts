@@ -1,0 +1,44 @@
+// Datasets that worker threads rebuild.
+import { threadId } from 'node:worker_threads';
+import { Dataset, IterableDataset, torch, type StreamContext } from 'fulmen';
+
+export class Noisy extends Dataset {
+  static source = __filename;
+  readonly length = 7;
+
+  constructor(readonly trouble: { throwAt?: number; exitAt?: number } = {}) {
+    super();
+  }
+
+  get(index: number) {
+    if (index === this.trouble.throwAt) throw new Error('unreadable file');
+    if (index === this.trouble.exitAt) process.exit(3);
+    return torch.rand([]).add(index);
+  }
+}
+
+export class Threads extends Dataset<number> {
+  static source = __filename;
+  readonly length = 2;
+
+  get() {
+    return threadId;
+  }
+}
+
+export class Shards extends IterableDataset<number> {
+  static source = __filename;
+  row = 0;
+
+  override *open({ worker }: StreamContext) {
+    while (this.row < 2 + 3 * worker.id) yield worker.id * 10 + this.row++;
+  }
+
+  stateDict() {
+    return this.row;
+  }
+
+  loadStateDict(row: number) {
+    this.row = row;
+  }
+}
