@@ -25,6 +25,7 @@ export {
 export type { ToOptions } from './conversion';
 export { fromBytes, full, tensor, type TensorData, type TensorOptions } from './creation';
 export { getDefaultDtype, setDefaultDtype, withDefaultDtype } from './default-dtype';
+export * from './determinism';
 export type { Device, DeviceType, DType, FloatDType, Layout, MemoryFormat } from './dtype';
 export { OutOfMemoryError, TorchError } from './errors';
 export type { Index } from './indexing';

@@ -133,6 +133,9 @@ interface CoreAddon {
 
   cudnnEnabled: () => boolean;
   setCudnnEnabled: (on: boolean) => void;
+  isDeterministic(): boolean;
+  isDeterministicWarnOnly(): boolean;
+  setDeterministic(enabled: boolean, warnOnly: boolean): void;
   cudnnBenchmark: () => boolean;
   setCudnnBenchmark: (on: boolean) => void;
   cudnnDeterministic: () => boolean;

@@ -12,6 +12,12 @@ void export_backends(Exports& exports) {
 
   exports.function("cudnnEnabled", [] { return globalContext().userEnabledCuDNN(); });
   exports.function("setCudnnEnabled", [](bool on) { globalContext().setUserEnabledCuDNN(on); });
+  exports.function("isDeterministic", [] { return globalContext().deterministicAlgorithms(); });
+  exports.function("isDeterministicWarnOnly",
+                   [] { return globalContext().deterministicAlgorithmsWarnOnly(); });
+  exports.function("setDeterministic", [](bool on, bool warn_only) {
+    globalContext().setDeterministicAlgorithms(on, warn_only);
+  });
   exports.function("cudnnBenchmark", [] { return globalContext().benchmarkCuDNN(); });
   exports.function("setCudnnBenchmark", [](bool on) { globalContext().setBenchmarkCuDNN(on); });
   exports.function("cudnnDeterministic", [] { return globalContext().deterministicCuDNN(); });
