@@ -1,4 +1,19 @@
 // What users subclass, and the view of a Trainer that their hooks get.
+import { registerBuiltIns } from '../serialization';
+import { Callback } from './callback';
+import { LightningDataModule } from './data-module';
+import { LightningModule } from './lightning-module';
+
+export { Callback, LightningDataModule, LightningModule };
+export type { CallbackRole, CheckpointCallback, ProgressBarCallback } from './callback';
+export type { Checkpoint } from './checkpoint';
+export type { EvaluationData, Loader, TrainingData } from './data-module';
+export type { LoadFromCheckpointOptions } from './lightning-module';
 export { Logger, type LoggerStatus } from './logger';
+export type * from './optimizers';
 export { Profiler, type ProfilerContext } from './profiler';
-export type { Awaitable, Metrics, RunningStage, State, TrainerFn } from './types';
+export type * from './step-output';
+export type { BackwardOptions, Collectives, Rehearsal, TrainerState, TrainerView } from './trainer-view';
+export type * from './types';
+
+registerBuiltIns('core', { Callback, LightningDataModule, LightningModule });

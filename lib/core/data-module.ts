@@ -1,0 +1,81 @@
+// The data of an experiment in one object: how to fetch it, split it and load it.
+import { load } from '../serialization';
+import type { Device } from '../tensor';
+import type { Checkpoint } from './checkpoint';
+import { takeHparams, type HparamsArgument } from './hyperparameters';
+import type { TrainerView } from './trainer-view';
+import type { Awaitable, State, TrainerFn } from './types';
+
+/** A source of batches: a `DataLoader`, an array of batches, or any iterable that can start again. */
+export type Loader = Iterable<unknown> | AsyncIterable<unknown>;
+
+/** One loader, or an array or object of them. Each batch then has that shape; shorter loaders repeat. */
+export type TrainingData = Loader | readonly Loader[] | Readonly<Record<string, Loader>>;
+
+/** One loader, or an array or object of them, which are run one after another. */
+export type EvaluationData = TrainingData;
+
+const trainers = new WeakMap<object, TrainerView>();
+
+/** Makes `trainer` the one that `datamodule.trainer` gives. */
+export function attachDataModule(datamodule: LightningDataModule, trainer: TrainerView): void {
+  trainers.set(datamodule, trainer);
+}
+
+/** Define the hooks that you need. The constructor's argument becomes `hparams` and is saved in checkpoints. */
+export class LightningDataModule<Hparams extends object = object> {
+  /** The constructor's argument. */
+  hparams: Hparams;
+
+  constructor(...[hparams]: HparamsArgument<Hparams>) {
+    this.hparams = takeHparams(new.target.name, hparams);
+  }
+
+  /** Rebuilds the data module that a checkpoint was trained with. `overrides` replace hyperparameters. */
+  static async loadFromCheckpoint<T extends LightningDataModule>(
+    this: new (hparams: never) => T,
+    path: string,
+    overrides: Partial<T['hparams']> = {},
+  ): Promise<T> {
+    const checkpoint = (await load(path)) as Checkpoint;
+    const datamodule = new this({ ...checkpoint.datamodule_hyper_parameters, ...overrides } as never);
+    const state = checkpoint[this.name] as State | undefined;
+    if (state) await datamodule.loadStateDict?.(state);
+    return datamodule;
+  }
+
+  /** The Trainer that last used this data module. */
+  get trainer(): TrainerView | undefined {
+    return trainers.get(this);
+  }
+
+  /** Downloads or writes data, in one process of each machine. Set no state here. */
+  prepareData?(): Awaitable<void>;
+  /** Builds the datasets, in every process. */
+  setup?(stage: TrainerFn): Awaitable<void>;
+  /** Releases what `setup` opened. It also runs after an error. */
+  teardown?(stage: TrainerFn): Awaitable<void>;
+  /** A run is failing with `error`. */
+  onException?(error: unknown): Awaitable<void>;
+
+  /** The training data. */
+  trainDataloader?(): Awaitable<TrainingData>;
+  /** The validation data. */
+  valDataloader?(): Awaitable<EvaluationData>;
+  /** The test data. */
+  testDataloader?(): Awaitable<EvaluationData>;
+  /** The data to predict on. */
+  predictDataloader?(): Awaitable<EvaluationData>;
+
+  /** Returns the batch, changed before it moves to the device. It replaces the module's hook. */
+  onBeforeBatchTransfer?(batch: unknown, dataloaderIdx: number): unknown;
+  /** Returns the batch on `device`. It replaces the module's hook. */
+  transferBatchToDevice?(batch: unknown, device: Device, dataloaderIdx: number): unknown;
+  /** Returns the batch, changed on the device. It replaces the module's hook. */
+  onAfterBatchTransfer?(batch: unknown, dataloaderIdx: number): unknown;
+
+  /** The state to save in checkpoints, under the class's name. */
+  stateDict?(): Awaitable<State>;
+  /** Receives that state when a run starts from a checkpoint. */
+  loadStateDict?(state: State): Awaitable<void>;
+}

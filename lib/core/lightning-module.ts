@@ -1,0 +1,292 @@
+// The base class of models: an `nn.Module` that also says how it is trained.
+import { MisconfigurationError } from '../common/errors';
+import { describe, isPlainObject } from '../common/values';
+import { MetricCollection } from '../metrics';
+import type { Optimizer } from '../optim';
+import type { LRScheduler, ReduceLROnPlateau } from '../optim/lr-scheduler';
+import { load } from '../serialization';
+import { getDefaultDtype, Tensor, type Device, type DType } from '../tensor';
+import { checkCheckpoint, otherModelError } from './checkpoint';
+import { takeHparams, type HparamsArgument } from './hyperparameters';
+import type { Logger } from './logger';
+import { ModuleHooks } from './module-hooks';
+import type { Closure, GradientClipAlgorithm } from './optimizers';
+import type { LogOptions, LogValue } from './step-output';
+import type { BackwardOptions, ModuleHost, TrainerView } from './trainer-view';
+import type { Awaitable } from './types';
+
+/** Options of `loadFromCheckpoint`. Any other key replaces the saved hyperparameter of that name. */
+export interface LoadFromCheckpointOptions {
+  /** The device to put the model on. Default: the CPU. */
+  mapLocation?: Device;
+  /** Refuse missing and unexpected weights. Default: the model's `strictLoading`. */
+  strict?: boolean;
+}
+
+// Kept outside the module's fields, which are searched for parameters and sent to other processes.
+const hosts = new WeakMap<object, ModuleHost>();
+const toggled = new WeakMap<object, Tensor[]>();
+
+/** Connects a module's `trainer`, `log` and so on to a Trainer. */
+export function attachModule(module: LightningModule, host: ModuleHost): void {
+  hosts.set(module, host);
+}
+
+/** The Trainer that last used `module`, if any did. */
+export function trainerOf(module: LightningModule): TrainerView | undefined {
+  return hosts.get(module)?.trainer;
+}
+
+function hostOf(module: LightningModule, member: string): ModuleHost {
+  const host = hosts.get(module);
+  if (host) return host;
+  throw new MisconfigurationError(
+    `${module.constructor.name}.${member}: the module has no Trainer yet. Use it from a hook, under trainer.fit.`,
+  );
+}
+
+/**
+ * A model with its training recipe. Define at least `trainingStep` and `configureOptimizers`.
+ * The constructor's argument becomes `hparams` and is saved in checkpoints.
+ */
+export class LightningModule<Hparams extends object = object> extends ModuleHooks {
+  /** The constructor's argument. */
+  hparams: Hparams;
+  /** Set it to `false` to call `manualBackward` and step the optimizers yourself. */
+  automaticOptimization = true;
+  /** Above 0, each batch is split along its second dimension into pieces of this length. */
+  truncatedBpttSteps = 0;
+  /** Whether a checkpoint must hold exactly this model's weights. */
+  strictLoading = true;
+  /** An input from which the model summary finds each layer's shapes. */
+  declare exampleInputArray?: unknown;
+
+  constructor(...[hparams]: HparamsArgument<Hparams>) {
+    super();
+    this.hparams = takeHparams(new.target.name, hparams);
+  }
+
+  /** Builds the model from a checkpoint's hyperparameters and loads its weights. */
+  static async loadFromCheckpoint<T extends LightningModule>(
+    this: new (hparams: never) => T,
+    path: string,
+    { mapLocation, strict, ...overrides }: LoadFromCheckpointOptions & Partial<T['hparams']> = {},
+  ): Promise<T> {
+    const call = `${this.name}.loadFromCheckpoint`;
+    const checkpoint = checkCheckpoint(call, path, await load(path, { mapLocation: 'cpu' }));
+    const module = new this({ ...checkpoint.hyper_parameters, ...overrides } as never);
+    await module.configureModel?.();
+    await module.onLoadCheckpoint?.(checkpoint);
+    try {
+      module.loadStateDict(checkpoint.state_dict, { strict: strict ?? module.strictLoading });
+    } catch (error) {
+      throw otherModelError(call, path, this.name, error);
+    }
+    return mapLocation ? module.to(mapLocation) : module;
+  }
+
+  /** The Trainer that is running this module, or last did. Before that, reading it is an error. */
+  get trainer(): TrainerView {
+    return hostOf(this, 'trainer').trainer;
+  }
+
+  /** The Trainer's epoch, or 0 with none. */
+  get currentEpoch(): number {
+    return trainerOf(this)?.currentEpoch ?? 0;
+  }
+
+  /** The Trainer's count of optimizer steps, or 0 with none. */
+  get globalStep(): number {
+    return trainerOf(this)?.globalStep ?? 0;
+  }
+
+  /** This process's rank among all. */
+  get globalRank(): number {
+    return trainerOf(this)?.globalRank ?? 0;
+  }
+
+  /** This process's rank on its machine. */
+  get localRank(): number {
+    return trainerOf(this)?.localRank ?? 0;
+  }
+
+  /** The Trainer's first logger. */
+  get logger(): Logger | undefined {
+    return trainerOf(this)?.logger;
+  }
+
+  /** All of the Trainer's loggers. */
+  get loggers(): readonly Logger[] {
+    return trainerOf(this)?.loggers ?? [];
+  }
+
+  /** Where the module computes. */
+  get device(): Device {
+    const trainer = trainerOf(this);
+    if (trainer?.state.stage) return trainer.strategy.rootDevice;
+    return (this.parameters()[0] ?? this.buffers()[0])?.device ?? 'cpu';
+  }
+
+  /** The dtype of the module's floating parameters. */
+  get dtype(): DType {
+    return this.parameters().find((parameter) => parameter.isFloatingPoint())?.dtype ?? getDefaultDtype();
+  }
+
+  /** Adds to `hparams`, for a class whose constructor does not pass them all to `super`. */
+  saveHyperparameters(hparams: Partial<Hparams>): void {
+    Object.assign(this.hparams, takeHparams(this.constructor.name, hparams));
+  }
+
+  /** Records a value for the loggers, the progress bar and callbacks. With no Trainer it does nothing. */
+  log(name: string, value: LogValue, options?: LogOptions): void {
+    hosts.get(this)?.log(name, value, options);
+  }
+
+  /** Logs every entry of an object, or of a metric collection. */
+  logDict(values: Readonly<Record<string, LogValue>> | MetricCollection, options?: LogOptions): void {
+    if (!(values instanceof MetricCollection) && !isPlainObject(values)) {
+      throw new TypeError(`logDict: expected an object of values by name, received ${describe(values)}.`);
+    }
+    const entries = values instanceof MetricCollection ? values.entries() : Object.entries(values);
+    for (const [name, value] of entries) this.log(name, value, options);
+  }
+
+  /** Prints on the first process of each machine, clear of the progress bar. */
+  print(...values: unknown[]): void {
+    (trainerOf(this) ?? { print: console.log }).print(...values);
+  }
+
+  /** Stacks every rank's tensor along a new first dimension. */
+  allGather(tensor: Tensor): Tensor {
+    return this.trainer.strategy.allGather(tensor);
+  }
+
+  /** The optimizer, or the array of them if there are several, for manual optimization. */
+  optimizers<T extends Optimizer | readonly Optimizer[] = Optimizer>(): T {
+    const all = hostOf(this, 'optimizers').steppingOptimizers();
+    return (all.length === 1 ? all[0] : all) as T;
+  }
+
+  /** The scheduler, the array of them if there are several, or `null`. Manual optimization steps them itself. */
+  lrSchedulers<T extends LRScheduler | readonly LRScheduler[] | null = LRScheduler>(): T {
+    const all = this.trainer.lrSchedulerConfigs.map((config) => config.scheduler);
+    return (all.length > 1 ? all : (all[0] ?? null)) as T;
+  }
+
+  /** Under manual optimization, runs the backward pass with the precision's scaling and the strategy's sync. */
+  manualBackward(loss: Tensor, options?: BackwardOptions): void {
+    hostOf(this, 'manualBackward').manualBackward(loss, options);
+  }
+
+  /** Stops gradients for the parameters that only other optimizers hold, until `untoggleOptimizer`. */
+  toggleOptimizer(optimizer: Optimizer): void {
+    const parametersOf = ({ paramGroups }: Optimizer): Tensor[] =>
+      paramGroups.flatMap(({ params }) => params);
+    this.untoggleOptimizer();
+    const own = new Set(parametersOf(optimizer));
+    const others = this.trainer.optimizers.flatMap(parametersOf).filter((p) => p.requiresGrad && !own.has(p));
+    for (const parameter of others) parameter.requiresGrad_(false);
+    toggled.set(this, others);
+  }
+
+  /** Undoes `toggleOptimizer`. */
+  untoggleOptimizer(_optimizer?: Optimizer): void {
+    for (const parameter of toggled.get(this) ?? []) parameter.requiresGrad_(true);
+    toggled.delete(this);
+  }
+
+  /** Clips the gradients of the optimizer's parameters, by their norm over all ranks unless told otherwise. */
+  clipGradients(
+    optimizer: Optimizer,
+    gradientClipVal?: number | { gradientClipVal?: number; gradientClipAlgorithm?: GradientClipAlgorithm },
+    gradientClipAlgorithm?: GradientClipAlgorithm,
+  ): void {
+    const named =
+      typeof gradientClipVal === 'object' ? gradientClipVal : { gradientClipVal, gradientClipAlgorithm };
+    const host = hostOf(this, 'clipGradients');
+    const value = named.gradientClipVal ?? host.trainer.gradientClipVal;
+    const algorithm = named.gradientClipAlgorithm ?? host.trainer.gradientClipAlgorithm ?? 'norm';
+    if (value) host.clipGradients(optimizer, value, algorithm);
+  }
+
+  /** Stops gradients for every parameter and enters evaluation mode. */
+  freeze(): void {
+    for (const parameter of this.parameters()) parameter.requiresGrad_(false);
+    this.eval();
+  }
+
+  /** Undoes `freeze`. */
+  unfreeze(): void {
+    for (const parameter of this.parameters()) parameter.requiresGrad_(true);
+    this.train();
+  }
+
+  /** Predicts on one batch. Default: `forward(batch)`. */
+  predictStep(batch: unknown, _batchIdx: number, _dataloaderIdx: number): unknown {
+    return this.forward(batch);
+  }
+
+  /** Runs the backward pass. Under a gradient scaler, `loss` is already scaled. */
+  backward(loss: Tensor, options?: BackwardOptions): void {
+    if (options) loss.backward(options);
+    else loss.backward();
+  }
+
+  /** Steps the optimizer. An override must run `closure`, which does the step and its backward pass. */
+  optimizerStep(_epoch: number, _batchIdx: number, optimizer: Optimizer, closure: Closure): void {
+    optimizer.step(closure);
+  }
+
+  /** Clears the gradients as an accumulation window opens. */
+  optimizerZeroGrad(_epoch: number, _batchIdx: number, optimizer: Optimizer): void {
+    optimizer.zeroGrad();
+  }
+
+  /** Clips before each optimizer step. It receives the Trainer's settings. */
+  configureGradientClipping(
+    optimizer: Optimizer,
+    gradientClipVal?: number,
+    gradientClipAlgorithm?: GradientClipAlgorithm,
+  ): void {
+    if (gradientClipVal) this.clipGradients(optimizer, gradientClipVal, gradientClipAlgorithm);
+  }
+
+  /** Steps a scheduler. `metric` is the monitored value, for one that follows a metric. */
+  lrSchedulerStep(scheduler: LRScheduler, metric: number | undefined): void {
+    if (metric === undefined) scheduler.step();
+    else (scheduler as ReduceLROnPlateau).step(metric);
+  }
+
+  /** Splits a tensor, or an array of them, along the time dimension (the second) for truncated BPTT. */
+  tbpttSplitBatch(batch: unknown, splitSize: number): unknown[] {
+    if (batch instanceof Tensor) return [...batch.split(splitSize, 1)];
+    const fields = Array.isArray(batch) ? batch.map((field) => this.tbpttSplitBatch(field, splitSize)) : [];
+    if (fields.length === 0 || fields.some((pieces) => pieces.length !== fields[0].length)) {
+      throw new MisconfigurationError(
+        `tbpttSplitBatch: expected tensors of one length along their second dimension, received ${describe(batch)}. ` +
+          'Override tbpttSplitBatch to split such a batch.',
+      );
+    }
+    return fields[0].map((_, split) => fields.map((pieces) => pieces[split]));
+  }
+
+  /** Frees the gradients before validation. */
+  onValidationModelZeroGrad(): Awaitable<void> {
+    this.zeroGrad();
+  }
+
+  /** Enters evaluation mode before validation. */
+  onValidationModelEval(): Awaitable<void> {
+    this.eval();
+  }
+
+  /** Enters evaluation mode before testing. */
+  onTestModelEval(): Awaitable<void> {
+    this.eval();
+  }
+
+  /** Enters evaluation mode before prediction. */
+  onPredictModelEval(): Awaitable<void> {
+    this.eval();
+  }
+}

@@ -1,0 +1,157 @@
+// The Trainer as modules and callbacks see it. The class itself, which has more, lives in `trainer/`.
+import type { Optimizer } from '../optim';
+import type { Device, Tensor } from '../tensor';
+import type { Callback, CheckpointCallback } from './callback';
+import type { LightningDataModule } from './data-module';
+import type { LightningModule } from './lightning-module';
+import type { Logger } from './logger';
+import type { GradientClipAlgorithm, LRSchedulerConfig } from './optimizers';
+import type { Profiler } from './profiler';
+import type { LogOptions, LogValue, ReduceFx } from './step-output';
+import type { Awaitable, Metrics, RunningStage, TrainerFn } from './types';
+
+/** What a Trainer is doing. */
+export interface TrainerState {
+  status: 'initializing' | 'running' | 'finished' | 'interrupted';
+  fn: TrainerFn | undefined;
+  stage: RunningStage | undefined;
+}
+
+/** Communication between ranks. Every rank must make the same calls in the same order. */
+export interface Collectives {
+  readonly rootDevice: Device;
+  /** Waits until every rank is here. */
+  barrier(name?: string): Awaitable<void>;
+  /** Gives every rank the value of rank `src`. */
+  broadcast<T>(value: T, src?: number): Awaitable<T>;
+  /** Gives every rank's value, in rank order. Values are plain data and tensors. */
+  allGatherObject<T>(value: T): Awaitable<T[]>;
+  /** Stacks every rank's tensor along a new first dimension; in one process it is returned as it is. */
+  allGather(tensor: Tensor): Tensor;
+  /** Combines every rank's tensor, element by element. */
+  reduce(tensor: Tensor, reduceOp?: ReduceFx): Tensor;
+  /** Whether all ranks decided so, or with `all: false` whether any did. */
+  reduceBooleanDecision(decision: boolean, all?: boolean): boolean;
+  /** Deletes a checkpoint, on rank 0. */
+  removeCheckpoint(path: string): Awaitable<void>;
+}
+
+/** A throwaway training run: see {@link TrainerView.rehearse}. */
+export interface Rehearsal {
+  maxSteps: number;
+  /** The only callbacks that it calls. They may end it early through `shouldStop`. */
+  callbacks: readonly Callback[];
+}
+
+/** The Trainer as hooks see it. */
+export interface TrainerView {
+  readonly state: Readonly<TrainerState>;
+  readonly training: boolean;
+  readonly sanityChecking: boolean;
+  readonly validating: boolean;
+  readonly testing: boolean;
+  readonly predicting: boolean;
+  /** Whether a signal or an error ended the run. */
+  readonly interrupted: boolean;
+  /** Set it to end `fit` after this batch, once `minEpochs` and `minSteps` are met. One rank is enough. */
+  shouldStop: boolean;
+
+  readonly currentEpoch: number;
+  /** Optimizer steps so far. */
+  readonly globalStep: number;
+  /** The step under which metrics reach the loggers: batches so far that ended an accumulation window. */
+  readonly loggerStep: number;
+  /** Whether the training batch is the epoch's last. */
+  readonly isLastBatch: boolean;
+  /** Whether the training batch only adds to the gradients, with no optimizer step. */
+  readonly isAccumulating: boolean;
+
+  /** `-1` or `undefined` for no limit. */
+  readonly maxEpochs: number | undefined;
+  readonly minEpochs: number | undefined;
+  /** `-1` for no limit. */
+  readonly maxSteps: number;
+  readonly minSteps: number | undefined;
+  /** The number of batches of a fast development run, or 0. */
+  readonly fastDevRun: number;
+  readonly logEveryNSteps: number;
+  readonly checkValEveryNEpoch: number | null;
+  /** Whether validation runs at all during `fit`. */
+  readonly enableValidation: boolean;
+  /** Whether validation runs exactly once in every epoch, at its end. */
+  readonly validatesOncePerEpoch: boolean;
+  /** Batches in an accumulation window. It may be changed as an epoch starts. */
+  accumulateGradBatches: number;
+  readonly gradientClipVal: number | undefined;
+  readonly gradientClipAlgorithm: GradientClipAlgorithm | undefined;
+  /** Such as `'32-true'` or `'bf16-mixed'`. */
+  readonly precision: string;
+
+  /** Batches in an epoch after limits; `Infinity` where a loader has no length. */
+  readonly numTrainingBatches: number;
+  /** As `numTrainingBatches`, for each loader. */
+  readonly numSanityValBatches: readonly number[];
+  readonly numValBatches: readonly number[];
+  readonly numTestBatches: readonly number[];
+  readonly numPredictBatches: readonly number[];
+  /** Optimizer steps in the whole of `fit`. It can be read from `configureOptimizers` on. */
+  readonly estimatedSteppingBatches: number;
+
+  /** The latest of everything logged. Reading any of the three waits for the device. */
+  readonly callbackMetrics: Metrics;
+  readonly loggedMetrics: Metrics;
+  readonly progressBarMetrics: Metrics;
+
+  readonly lightningModule: LightningModule;
+  readonly datamodule: LightningDataModule | undefined;
+  readonly optimizers: readonly Optimizer[];
+  /** The loops read this list afresh each time, so a callback may replace its items. */
+  readonly lrSchedulerConfigs: LRSchedulerConfig[];
+  readonly callbacks: readonly Callback[];
+  readonly checkpointCallback: CheckpointCallback | undefined;
+  readonly checkpointCallbacks: readonly CheckpointCallback[];
+  readonly logger: Logger | undefined;
+  readonly loggers: readonly Logger[];
+  readonly profiler: Profiler | undefined;
+
+  readonly strategy: Collectives;
+  readonly globalRank: number;
+  readonly localRank: number;
+  readonly nodeRank: number;
+  readonly worldSize: number;
+  readonly isGlobalZero: boolean;
+
+  readonly defaultRootDir: string;
+  /** The first logger's folder, or `defaultRootDir`. From `setup` on it is the same on every rank. */
+  readonly logDir: string;
+  /** The checkpoint that this run started from. */
+  readonly ckptPath: string | undefined;
+
+  /** Writes a checkpoint. Every rank must call it; rank 0 writes. */
+  saveCheckpoint(path: string, options?: { weightsOnly?: boolean }): Promise<void>;
+  /**
+   * Trains for a few steps with no validation, loggers or schedulers, then puts back the weights, optimizers,
+   * counters and random state. Call it from `onPretrainRoutineStart` or an epoch's start.
+   */
+  rehearse(rehearsal: Rehearsal): Promise<void>;
+  /** Prints on the first process of each machine, clear of the progress bar. */
+  print(...values: unknown[]): void;
+}
+
+/** The services behind a module's own `log`, `manualBackward` and so on. */
+export interface ModuleHost {
+  readonly trainer: TrainerView;
+  log(name: string, value: LogValue, options: LogOptions | undefined): void;
+  /** The optimizers, with a `step` that goes through the strategy and counts as a global step. */
+  steppingOptimizers(): readonly Optimizer[];
+  manualBackward(loss: Tensor, options: BackwardOptions | undefined): void;
+  clipGradients(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void;
+}
+
+/** Options of `manualBackward`, as `Tensor.backward` takes them. */
+export interface BackwardOptions {
+  gradient?: Tensor;
+  retainGraph?: boolean;
+  createGraph?: boolean;
+  inputs?: Tensor[];
+}
