@@ -1,0 +1,34 @@
+// Where checkpoints go. A subclass can send them to object storage or a database.
+import { rm } from 'node:fs/promises';
+import type { Awaitable, Checkpoint } from '../core';
+import { load, save } from '../serialization';
+
+/** Reads, writes and deletes checkpoints. Writing and deleting happen on rank 0 only. */
+export abstract class CheckpointIO {
+  /** Its tensors share memory with the model, so they must be read before the promise resolves. */
+  abstract saveCheckpoint(checkpoint: Checkpoint, path: string): Awaitable<void>;
+
+  /** Gives back what was saved at `path`. The Trainer checks that it is a checkpoint. */
+  abstract loadCheckpoint(path: string): Awaitable<unknown>;
+
+  /** Deletes the checkpoint at `path`, if there is one. */
+  abstract removeCheckpoint(path: string): Awaitable<void>;
+
+  /** Called as a run ends. */
+  teardown?(): Awaitable<void>;
+}
+
+/** Files in PyTorch's format, each replaced atomically and flushed to the disk. */
+export class TorchCheckpointIO extends CheckpointIO {
+  saveCheckpoint(checkpoint: Checkpoint, path: string): Promise<void> {
+    return save(checkpoint, path);
+  }
+
+  loadCheckpoint(path: string): Promise<unknown> {
+    return load(path, { mapLocation: 'cpu' });
+  }
+
+  removeCheckpoint(path: string): Promise<void> {
+    return rm(path, { force: true });
+  }
+}

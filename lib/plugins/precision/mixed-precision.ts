@@ -1,0 +1,83 @@
+// Automatic mixed precision: float32 weights, with the steps under autocast.
+import { GradScaler } from '../../amp';
+import { bindArguments, checkChoice, type Arguments } from '../../common/arguments';
+import { MisconfigurationError } from '../../common/errors';
+import type { Closure, State } from '../../core';
+import { LBFGS, type Optimizer } from '../../optim';
+import { autocast, type Device, type Tensor } from '../../tensor';
+import { PrecisionPlugin } from './precision-plugin';
+
+/** Options of {@link NativeAMPPlugin}. */
+export interface MixedPrecisionOptions {
+  /** Default: `'16-mixed'`. */
+  precision?: '16-mixed' | 'bf16-mixed';
+  /** Default: the Trainer's device. */
+  device?: Device | null;
+  /** A scaler with settings of your own, for `'16-mixed'`. */
+  scaler?: GradScaler | null;
+}
+
+/**
+ * `precision: '16-mixed'` or `'bf16-mixed'`, on a GPU or the CPU. With float16 the loss is scaled, gradients
+ * are unscaled before hooks and clipping see them, and a step whose gradients overflowed is skipped.
+ */
+export class NativeAMPPlugin extends PrecisionPlugin {
+  /** The gradient scaler. bfloat16 has float32's range and needs none. */
+  scaler: GradScaler | null;
+  private deviceType: 'cpu' | 'cuda' = 'cpu';
+
+  constructor(...args: Arguments<MixedPrecisionOptions, ['precision', 'device', 'scaler']>) {
+    super();
+    const call = 'new NativeAMPPlugin';
+    const defaults = { precision: '16-mixed', device: null, scaler: null } as const;
+    const { precision, device, scaler } = bindArguments<MixedPrecisionOptions>(call, args, defaults);
+    this.precision = checkChoice(call, 'precision', precision, ['16-mixed', 'bf16-mixed']);
+    if (scaler && precision === 'bf16-mixed') {
+      throw new MisconfigurationError(
+        `${call}: 'bf16-mixed' uses no scaler. Leave it out, or use '16-mixed'.`,
+      );
+    }
+    this.scaler = precision === '16-mixed' ? (scaler ?? new GradScaler()) : null;
+    if (device) this.setup(device);
+  }
+
+  override setup(device: Device): void {
+    this.deviceType = device.startsWith('cuda') ? 'cuda' : 'cpu';
+  }
+
+  override forwardContext<T>(step: () => T): T {
+    return autocast({ deviceType: this.deviceType, dtype: this.scaler ? 'float16' : 'bfloat16' }, step);
+  }
+
+  override preBackward(loss: Tensor): Tensor {
+    return this.scaler ? this.scaler.scale(loss) : loss;
+  }
+
+  override optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
+    const { scaler } = this;
+    if (!scaler) return super.optimizerStep(optimizer, beforeUpdate, closure);
+    if (optimizer instanceof LBFGS) {
+      throw new MisconfigurationError(
+        "Trainer: LBFGS evaluates the loss again within a step, which a gradient scaler cannot follow. Use precision 'bf16-mixed' or 32.",
+      );
+    }
+    // A window of skipped batches leaves no gradients, and so nothing for the scaler to judge.
+    if (!optimizer.paramGroups.some(({ params }) => params.some(({ grad }) => grad))) return beforeUpdate();
+    scaler.unscale_(optimizer);
+    beforeUpdate();
+    scaler.step(optimizer);
+    scaler.update();
+  }
+
+  override get stateKey(): string {
+    return 'MixedPrecision';
+  }
+
+  override stateDict(): State {
+    return { ...this.scaler?.stateDict() };
+  }
+
+  override loadStateDict(state: State): void {
+    this.scaler?.loadStateDict(state);
+  }
+}

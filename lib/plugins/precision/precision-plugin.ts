@@ -1,0 +1,73 @@
+// The points at which a numeric precision touches a run. The base class is plain float32.
+import type { Closure, State } from '../../core';
+import type { Module } from '../../nn/module';
+import type { Optimizer } from '../../optim';
+import type { Device, Tensor } from '../../tensor';
+
+/** The precisions, by today's names. */
+export const precisionNames = [
+  '32-true',
+  '64-true',
+  '16-mixed',
+  'bf16-mixed',
+  '16-true',
+  'bf16-true',
+] as const;
+
+/** One of {@link precisionNames}. */
+export type PrecisionName = (typeof precisionNames)[number];
+
+/** Full precision, and the base class of all others. */
+export class PrecisionPlugin {
+  /** What `trainer.precision` reports. */
+  precision: PrecisionName = '32-true';
+
+  /** Learns the device that it will compute on, which may not exist yet. */
+  setup(_device: Device): void {}
+
+  /** Converts the module in place, and returns the three arguments. Nothing is wrapped. */
+  connect<M extends Module, O, S>(model: M, optimizers: O, schedulers: S): [M, O, S] {
+    this.convertModule(model);
+    return [model, optimizers, schedulers];
+  }
+
+  /** Converts the module's parameters and buffers in place. It may be called more than once. */
+  convertModule(_module: Module): void {}
+
+  /** Returns the batch in the dtype that the steps expect. */
+  convertInput(batch: unknown): unknown {
+    return batch;
+  }
+
+  /** Runs one of the four step hooks under this precision's modes. */
+  forwardContext<T>(step: () => T): T {
+    return step();
+  }
+
+  /** Returns what to run the backward pass from. */
+  preBackward(loss: Tensor): Tensor {
+    return loss;
+  }
+
+  /**
+   * Steps `optimizer`, whose gradients are complete. `beforeUpdate` runs the hooks and clips, so it must see
+   * true gradients. `closure` gives the loss, and from its second call on computes it afresh.
+   */
+  optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
+    beforeUpdate();
+    optimizer.step(closure);
+  }
+
+  /** The key of {@link stateDict} in a checkpoint. */
+  get stateKey(): string {
+    return this.constructor.name;
+  }
+
+  /** The state to save in checkpoints. */
+  stateDict(): State {
+    return {};
+  }
+
+  /** Receives that state when `fit` resumes. */
+  loadStateDict(_state: State): void {}
+}

@@ -1,0 +1,52 @@
+// How a run is spread over devices and processes.
+import { defineTravel, registerBuiltIns } from '../serialization';
+import { DataParallelStrategy } from './data-parallel';
+import { DDPStrategy } from './ddp';
+import { DDPSpawnStrategy } from './ddp-spawn';
+import { DDP2Strategy } from './ddp2';
+import { DeepSpeedStrategy } from './deepspeed';
+import { DDPFullyShardedStrategy } from './fsdp';
+import './names';
+import { DDPShardedStrategy, DDPSpawnShardedPlugin } from './sharded';
+import { SingleDeviceStrategy } from './single-device';
+import { Strategy } from './strategy';
+import { TPUSpawnStrategy } from './tpu';
+
+export * from './data-parallel';
+export * from './ddp';
+export * from './ddp-spawn';
+export * from './ddp2';
+export * from './deepspeed';
+export * from './fsdp';
+export * from './parallel';
+export * from './registry';
+export * from './sharded';
+export * from './single-device';
+export * from './tpu';
+export {
+  Strategy,
+  type RunRequest,
+  type StepHook,
+  type StrategyOptions,
+  type StrategySetup,
+} from './strategy';
+export { StrategyRegistry as TrainingTypePluginsRegistry } from './registry';
+export {
+  DDPFullyShardedStrategy as FSDPStrategy,
+  DDPSpawnShardedPlugin as DDPSpawnShardedStrategy,
+  TPUSpawnStrategy as XLAStrategy,
+};
+
+registerBuiltIns('strategies', {
+  DataParallelStrategy,
+  DDP2Strategy,
+  DDPFullyShardedStrategy,
+  DDPShardedStrategy,
+  DDPSpawnShardedPlugin,
+  DDPSpawnStrategy,
+  DDPStrategy,
+  DeepSpeedStrategy,
+  SingleDeviceStrategy,
+  TPUSpawnStrategy,
+});
+defineTravel(Strategy, { staysBehind: ['module', 'trainer'] });

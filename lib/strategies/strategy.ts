@@ -1,0 +1,309 @@
+// Everything about a run that depends on how many devices and processes share it. The loops call these
+// methods and never ask which strategy they have. Each default is right, and free, for one process.
+import { CPUAccelerator, type Accelerator } from '../accelerators';
+import { checkOptions } from '../common/arguments';
+import type {
+  Awaitable,
+  BackwardOptions,
+  Checkpoint,
+  Closure,
+  Collectives,
+  GradientClipAlgorithm,
+  LightningModule,
+  ReduceFx,
+  State,
+  TrainerFn,
+  TrainerView,
+} from '../core';
+import { clipGradNorm_, clipGradValue_ } from '../nn/utils';
+import type { Optimizer } from '../optim';
+import { LightningEnvironment, PrecisionPlugin, TorchCheckpointIO } from '../plugins';
+import type { CheckpointIO, ClusterEnvironment } from '../plugins';
+import { mapTensors, type Device, type Tensor } from '../tensor';
+
+/** Options of every strategy. What is left out here, the Trainer's options decide. */
+export interface StrategyOptions {
+  accelerator?: Accelerator | 'cpu' | 'cuda' | 'tpu';
+  parallelDevices?: readonly Device[];
+  clusterEnvironment?: ClusterEnvironment;
+  checkpointIo?: CheckpointIO;
+  precisionPlugin?: PrecisionPlugin;
+}
+
+/** What the Trainer chose for a strategy to work with. */
+export interface StrategySetup {
+  accelerator: Accelerator;
+  /** This machine's devices. */
+  parallelDevices: readonly Device[];
+  numNodes: number;
+  clusterEnvironment: ClusterEnvironment;
+  checkpointIo: CheckpointIO;
+  precisionPlugin: PrecisionPlugin;
+}
+
+/** A call of the Trainer. Another process joins it with `new Trainer(trainerOptions)[fn](model, ...args)`. */
+export interface RunRequest {
+  fn: TrainerFn;
+  model: LightningModule;
+  /** The data and the run's options, less its `AbortSignal`. */
+  args: readonly unknown[];
+  /** The Trainer's options under today's names. `callbacks` are the user's, without the defaults. */
+  trainerOptions: Readonly<Record<string, unknown>>;
+}
+
+/** The four hooks that compute on a batch. */
+export type StepHook = 'trainingStep' | 'validationStep' | 'testStep' | 'predictStep';
+
+/** Why a rank wants `fit` to end. Requests combine by bitwise or. */
+export const Stop = { none: 0, requested: 1, interrupted: 2 } as const;
+
+/** The parameters that an optimizer updates. */
+export function parametersOf(optimizer: Optimizer): Tensor[] {
+  return optimizer.paramGroups.flatMap(({ params }) => params);
+}
+
+/** Base class of strategies. */
+export abstract class Strategy<Options extends StrategyOptions = StrategyOptions>
+  implements Collectives, StrategySetup
+{
+  /** The family's name, which the registry reports. */
+  static distributedBackend: string | undefined;
+
+  /** The options that the constructor accepts. */
+  protected static optionNames: readonly string[] = [
+    'accelerator',
+    'parallelDevices',
+    'clusterEnvironment',
+    'checkpointIo',
+    'precisionPlugin',
+  ];
+
+  /** The constructor's argument. */
+  readonly options: Readonly<Options>;
+
+  accelerator: Accelerator = new CPUAccelerator();
+  parallelDevices: readonly Device[] = ['cpu'];
+  numNodes = 1;
+  clusterEnvironment: ClusterEnvironment;
+  checkpointIo: CheckpointIO;
+  precisionPlugin: PrecisionPlugin;
+
+  /** The module and the Trainer of the current run. */
+  declare protected module: LightningModule;
+  declare protected trainer: TrainerView;
+
+  constructor(options: Options = {} as Options) {
+    checkOptions(`new ${new.target.name}`, options, new.target.optionNames);
+    this.options = { ...options };
+    this.clusterEnvironment = options.clusterEnvironment ?? new LightningEnvironment();
+    this.checkpointIo = options.checkpointIo ?? new TorchCheckpointIO();
+    this.precisionPlugin = options.precisionPlugin ?? new PrecisionPlugin();
+  }
+
+  // Where this process stands.
+
+  /** The device that holds the model and receives the batches. */
+  get rootDevice(): Device {
+    return this.parallelDevices[0];
+  }
+
+  /** The number of processes. Loaders are divided among them. */
+  get worldSize(): number {
+    return 1;
+  }
+
+  /** This process's rank among all. */
+  get globalRank(): number {
+    return 0;
+  }
+
+  /** This process's rank on its machine. */
+  get localRank(): number {
+    return 0;
+  }
+
+  /** This machine's rank. */
+  get nodeRank(): number {
+    return 0;
+  }
+
+  /** Whether this is the process that logs and writes checkpoints. */
+  get isGlobalZero(): boolean {
+    return this.globalRank === 0;
+  }
+
+  // The life of a run, in the order of the calls.
+
+  /** Takes the Trainer's choices as it is constructed, and refuses those that do not suit. Uses no hardware. */
+  configure(setup: StrategySetup): void {
+    Object.assign(this, setup);
+    this.precisionPlugin.setup(this.parallelDevices[0]);
+  }
+
+  /** Learns what a run is about, before any hook. */
+  connect(module: LightningModule, trainer: TrainerView): void {
+    this.module = module;
+    this.trainer = trainer;
+  }
+
+  /** After `onFitStart`: starts the other ranks, of which the caller is rank 0, and joins them. */
+  setupEnvironment(_request: RunRequest): Awaitable<void> {
+    this.accelerator.setupDevice(this.rootDevice);
+  }
+
+  /** Runs the module's `configureModel`. */
+  configureModel(build: () => Awaitable<void>): Awaitable<void> {
+    return build();
+  }
+
+  /** Loads a checkpoint's weights, before `setup`. */
+  loadModelState(state: Checkpoint['state_dict'], strict: boolean): Awaitable<void> {
+    this.module.loadStateDict(state, { strict });
+  }
+
+  /** Puts the module on its device. Optimizers are created afterwards. */
+  setup(): Awaitable<void> {
+    this.module.to(this.rootDevice);
+  }
+
+  /** Meets the optimizers that `configureOptimizers` returned. */
+  setupOptimizers(_optimizers: readonly Optimizer[]): Awaitable<void> {}
+
+  /** The run is failing on this rank. It comes before the `onException` hooks, which other ranks never reach. */
+  onException(_error: unknown): Awaitable<void> {}
+
+  /** The last call of a run, however far it got and however it ended. */
+  teardown(): Awaitable<void> {
+    return this.checkpointIo.teardown?.();
+  }
+
+  // One batch. All of these are synchronous.
+
+  /** Moves the tensors in nested arrays, objects and Maps to the device. */
+  batchToDevice(batch: unknown): unknown {
+    const device = this.rootDevice;
+    if (device === 'cpu') return batch;
+    return mapTensors(batch, (tensor) => tensor.to({ device, nonBlocking: true }));
+  }
+
+  /** Runs a step hook. `args` start with the batch. */
+  step(hook: StepHook, args: readonly unknown[]): unknown {
+    const { module } = this;
+    let output: unknown;
+    // Not returned through the modes: they would refuse an async step before the Trainer could explain.
+    this.precisionPlugin.forwardContext(() => {
+      output = Reflect.apply(module[hook] as () => unknown, module, args);
+    });
+    return output;
+  }
+
+  /** Makes one result of what the replicas returned, once the step-end hook has seen it. */
+  reduceStepOutput(output: unknown): unknown {
+    return output;
+  }
+
+  /** The mean over all ranks of a batch's or a window's weight. */
+  meanWeight(weight: number): number {
+    return weight;
+  }
+
+  /** Runs the backward pass from the scaled loss. `sync` is false inside an accumulation window. */
+  backward(loss: Tensor, _sync: boolean, options?: BackwardOptions): void {
+    if (options) this.module.backward(loss, options);
+    else this.module.backward(loss);
+  }
+
+  /** Stands in for `backward` on a rank whose step returned no loss. */
+  skipBackward(_sync: boolean): void {}
+
+  /** Multiplies a window's complete gradients, where its batches did not all weigh the same. */
+  scaleGradients(optimizer: Optimizer, factor: number): void {
+    for (const parameter of parametersOf(optimizer)) parameter.grad?.mul_(factor);
+  }
+
+  /** Clips a window's complete, unscaled gradients. */
+  clipGradients(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void {
+    if (algorithm === 'norm') clipGradNorm_(parametersOf(optimizer), value);
+    else clipGradValue_(parametersOf(optimizer), value);
+  }
+
+  /** Updates the weights: see {@link PrecisionPlugin.optimizerStep}. */
+  optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
+    this.precisionPlugin.optimizerStep(optimizer, beforeUpdate, closure);
+  }
+
+  /** After each training batch: the bitwise or of every rank's {@link Stop}, the same on all of them. */
+  agreeOnStop(stop: number): number {
+    return stop;
+  }
+
+  /** This rank has no more batches to evaluate or predict on. Returns once no other rank needs it. */
+  join(): Awaitable<void> {}
+
+  // Checkpoints. Every rank makes these calls, and what rank 0 gets is written.
+
+  /** The whole model's weights. */
+  modelState(): Awaitable<Checkpoint['state_dict']> {
+    return this.module.stateDict();
+  }
+
+  /** An optimizer's whole state, as a plain optimizer would give it. */
+  optimizerState(optimizer: Optimizer): Awaitable<State> {
+    return { ...optimizer.stateDict() };
+  }
+
+  /** Loads what `optimizerState` gave, under any strategy and world size. */
+  loadOptimizerState(optimizer: Optimizer, state: State): Awaitable<void> {
+    optimizer.loadStateDict(state as never);
+  }
+
+  /** This rank's gradients so far, for a checkpoint taken inside an accumulation window. */
+  pendingGradients(optimizer: Optimizer): (Tensor | null)[] {
+    return parametersOf(optimizer).map(({ grad }) => grad);
+  }
+
+  /** Puts back what `pendingGradients` gave. */
+  loadPendingGradients(optimizer: Optimizer, gradients: readonly (Tensor | null)[]): void {
+    parametersOf(optimizer).forEach((parameter, i) => {
+      parameter.grad = gradients[i]?.to(parameter).clone() ?? null;
+    });
+  }
+
+  /** Writes a checkpoint, on rank 0. */
+  saveCheckpoint(checkpoint: Checkpoint, path: string): Awaitable<void> {
+    if (this.isGlobalZero) return this.checkpointIo.saveCheckpoint(checkpoint, path);
+  }
+
+  /** Reads a checkpoint, on every rank. */
+  loadCheckpoint(path: string): Awaitable<unknown> {
+    return this.checkpointIo.loadCheckpoint(path);
+  }
+
+  removeCheckpoint(path: string): Awaitable<void> {
+    if (this.isGlobalZero) return this.checkpointIo.removeCheckpoint(path);
+  }
+
+  // Collectives. Logged values, metric objects, predictions and random state all cross ranks through these.
+
+  barrier(_name?: string): Awaitable<void> {}
+
+  broadcast<T>(value: T, _src = 0): Awaitable<T> {
+    return value;
+  }
+
+  allGatherObject<T>(value: T): Awaitable<T[]> {
+    return [value];
+  }
+
+  allGather(tensor: Tensor): Tensor {
+    return tensor;
+  }
+
+  reduce(tensor: Tensor, _reduceOp: ReduceFx = 'mean'): Tensor {
+    return tensor;
+  }
+
+  reduceBooleanDecision(decision: boolean, _all = true): boolean {
+    return decision;
+  }
+}
