@@ -2,6 +2,10 @@
 export { MisconfigurationError } from './common/errors';
 export * from './core';
 export * as F from './nn/functional';
+export * from './accelerators';
+export * from './plugins';
+export * from './strategies';
+export * from './trainer';
 export * as torch from './torch';
 export { OutOfMemoryError, Tensor, TorchError } from './tensor';
 export type { Device, DType, MemoryFormat, Scalar } from './tensor';

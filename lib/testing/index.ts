@@ -1,2 +1,9 @@
 // `fulmen/testing`.
+import { registerBuiltIns } from '../serialization';
+import { BoringModel, RandomDataset } from './boring-model';
+
 export { assertClose, type CloseOptions } from './assert-close';
+export { runIf, withDeviceCount, type Requirements, type TestFunction } from './hardware';
+export { BoringModel, RandomDataset };
+
+registerBuiltIns('testing', { BoringModel, RandomDataset });

@@ -1,0 +1,74 @@
+// Sorts out the arguments of `fit`, `validate`, `test` and `predict`: a model, its data, and options.
+import { checkOptions } from '../common/arguments';
+import { describe, isPlainObject } from '../common/values';
+import { LightningDataModule, LightningModule, type TrainerFn } from '../core';
+import type { Split } from './loops/feeds';
+import { isLoader } from './loops/loaders';
+import type { EvaluateOptions, PredictOptions } from './options';
+
+/** For each method, the data that it takes by position, and the names under which it takes the same. */
+const DATA: Record<TrainerFn, [split: Split, name: string][]> = {
+  fit: [
+    ['train', 'trainDataloaders'],
+    ['val', 'valDataloaders'],
+  ],
+  validate: [['val', 'dataloaders']],
+  test: [['test', 'dataloaders']],
+  predict: [['predict', 'dataloaders']],
+};
+
+const OWN_OPTIONS: Record<TrainerFn, string[]> = {
+  fit: [],
+  validate: ['verbose'],
+  test: ['verbose'],
+  predict: ['returnPredictions'],
+};
+
+/** The arguments of one call. */
+export interface Call {
+  fn: TrainerFn;
+  model: LightningModule;
+  datamodule: LightningDataModule | undefined;
+  data: Partial<Record<Split, unknown>>;
+  options: EvaluateOptions & PredictOptions;
+  /** The arguments after the model with which another process makes the same call. */
+  args: unknown[];
+}
+
+/** Checks the arguments of the method `fn`. A last plain object holds options, unless it holds only loaders. */
+export function readCall(fn: TrainerFn, model: unknown, rest: readonly unknown[]): Call {
+  const call = `Trainer.${fn}`;
+  if (!(model instanceof LightningModule)) {
+    throw new TypeError(`${call}: expected an instance of a LightningModule, received ${describe(model)}.`);
+  }
+  const names = [...DATA[fn].map(([, name]) => name), 'datamodule', 'ckptPath', 'signal', ...OWN_OPTIONS[fn]];
+  const positional = rest.slice(0, rest.findLastIndex((argument) => argument != null) + 1);
+  const last = positional.at(-1);
+  const isOptions =
+    isPlainObject(last) &&
+    !isLoader(last) &&
+    (Object.keys(last).some((key) => names.includes(key)) || !Object.values(last).some(isLoader));
+  const named = isOptions ? (positional.pop() as Record<string, unknown>) : {};
+  checkOptions(call, named, names);
+  if (positional.length > DATA[fn].length) {
+    throw new TypeError(`${call}: expected an object of options, received ${describe(positional.at(-1))}.`);
+  }
+
+  const { signal, ...travelling } = named;
+  if (signal != null && typeof (signal as AbortSignal).throwIfAborted !== 'function') {
+    throw new TypeError(`${call}: signal must be an AbortSignal, received ${describe(signal)}.`);
+  }
+  const args = [...positional, travelling];
+  const datamodule =
+    positional[0] instanceof LightningDataModule ? positional.splice(0, 1, null)[0] : named.datamodule;
+  const data = Object.fromEntries(DATA[fn].map(([split, name], i) => [split, positional[i] ?? named[name]]));
+  if (datamodule != null && !(datamodule instanceof LightningDataModule)) {
+    throw new TypeError(
+      `${call}: datamodule must be a LightningDataModule, received ${describe(datamodule)}.`,
+    );
+  }
+  if (datamodule && Object.values(data).some((loaders) => loaders != null)) {
+    throw new TypeError(`${call}: both a data module and loaders were given. Pass one or the other.`);
+  }
+  return { fn, model, datamodule: datamodule ?? undefined, data, options: named, args };
+}

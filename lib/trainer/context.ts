@@ -1,0 +1,98 @@
+// The state that one Trainer's loops share. `Trainer` is its public face.
+import { MisconfigurationError } from '../common/errors';
+import type {
+  Callback,
+  LightningDataModule,
+  LightningModule,
+  Logger,
+  LRSchedulerConfig,
+  Profiler,
+  TrainerState,
+  TrainerView,
+} from '../core';
+import type { Optimizer } from '../optim';
+import type { Strategy } from '../strategies';
+import type { Call } from './call-arguments';
+import { Hooks } from './hooks';
+import { Logbook } from './logging/logbook';
+import { BatchScopes } from './loops/batch-scopes';
+import { Feeds } from './loops/feeds';
+import { Optimization } from './loops/optimization';
+import { Progress } from './progress';
+import { RandomStream } from './random-stream';
+import type { RankState } from './checkpoints/rank-state';
+import type { Settings } from './settings';
+import { Pacer } from './task';
+
+/** Everything that a Trainer knows. */
+export class Context {
+  readonly state: TrainerState = { status: 'initializing', fn: undefined, stage: undefined };
+  progress = new Progress();
+  /** A request to end `fit`, from a hook. */
+  shouldStop = false;
+  /** The run's `AbortSignal`, and whether SIGINT or SIGTERM has come. */
+  signal: AbortSignal | undefined;
+  receivedSignal = false;
+  /** This rank's state where training paused, or is about to resume. Hooks in between do not disturb it. */
+  pausedAt: RankState | undefined;
+
+  datamodule: LightningDataModule | undefined;
+  callbacks: readonly Callback[] = [];
+  loggers: readonly Logger[] = [];
+  profiler: Profiler | undefined;
+  /** `undefined` until `configureOptimizers` has run. */
+  optimizers: readonly Optimizer[] | undefined;
+  schedulers: LRSchedulerConfig[] = [];
+  /** The folder that all ranks agreed on for this run. */
+  logDir: string | undefined;
+  ckptPath: string | undefined;
+
+  readonly hooks = new Hooks(this);
+  readonly logbook = new Logbook(this);
+  readonly feeds = new Feeds(this);
+  readonly optimization = new Optimization(this);
+  readonly scopes = new BatchScopes(this);
+  readonly random = new RandomStream();
+  readonly pacer = new Pacer();
+  #module: LightningModule | undefined;
+
+  constructor(
+    readonly trainer: TrainerView,
+    public settings: Settings,
+    readonly strategy: Strategy,
+  ) {}
+
+  /** The module of the current run, or of the last. */
+  get module(): LightningModule {
+    if (this.#module) return this.#module;
+    throw new MisconfigurationError(
+      'Trainer: there is no model yet. Pass one to fit, validate, test or predict first.',
+    );
+  }
+
+  /** Takes up a call of the Trainer. A second `fit` of the same model goes on from where the first ended. */
+  begin({ fn, model, datamodule, data, options }: Call): void {
+    const isSameModel = model === this.#module;
+    this.datamodule = datamodule ?? (isSameModel && fn !== 'fit' ? this.datamodule : undefined);
+    this.signal = options.signal ?? undefined;
+    this.shouldStop = this.receivedSignal = false;
+    if (fn === 'fit' && !(isSameModel && this.optimizers)) this.progress = new Progress();
+    if (fn === 'fit' || !isSameModel) {
+      this.optimizers = this.pausedAt = undefined;
+      this.schedulers = [];
+    }
+    if (fn === 'fit') Object.assign(this.progress, this.progress.stateDict());
+    this.attach(model, this.callbacks);
+    this.feeds.begin(fn, data);
+  }
+
+  /** Makes `module` and `callbacks` the ones whose hooks are called. */
+  attach(module: LightningModule, callbacks: readonly Callback[]): void {
+    this.#module = module;
+    this.callbacks = callbacks;
+    this.hooks.callbacks = callbacks.filter(
+      ({ rankZeroOnly }) => !rankZeroOnly || this.strategy.isGlobalZero,
+    );
+    this.hooks.owners = [...this.hooks.callbacks, module];
+  }
+}

@@ -1,0 +1,44 @@
+// The callbacks, logger and profiler that a Trainer has without being given them.
+import { MisconfigurationError } from '../common/errors';
+import type { Callback, CallbackRole, Logger, Profiler } from '../core';
+import { CSVLogger } from '../loggers';
+import type { Settings } from './settings';
+
+/** The option that turns each kind of default callback off. */
+const SWITCHES = {
+  progressBar: 'enableProgressBar',
+  summary: 'enableModelSummary',
+  checkpoint: 'enableCheckpointing',
+} as const satisfies Partial<Record<CallbackRole, keyof Settings>>;
+
+/** The user's callbacks, with the defaults that they do not replace. */
+export function chooseCallbacks(settings: Settings, _summaryDepth: number): Callback[] {
+  const given = [settings.callbacks ?? []].flat();
+  for (const role of ['progressBar', 'checkpoint'] as const) {
+    const callback = given.find((candidate) => candidate.role === role);
+    if (callback && !settings[SWITCHES[role]]) {
+      throw new MisconfigurationError(
+        `new Trainer: ${SWITCHES[role]} is off, but callbacks has a ${callback.constructor.name}. Remove one of the two.`,
+      );
+    }
+  }
+  return mergeCallbacks(given, []);
+}
+
+/** `callbacks` with a module's `own`, which replace those of their class. Checkpoints come last. */
+export function mergeCallbacks(callbacks: readonly Callback[], own: readonly Callback[]): Callback[] {
+  const kept = callbacks.filter((callback) => !own.some((other) => other instanceof callback.constructor));
+  const isCheckpoint = ({ role }: Callback): number => Number(role === 'checkpoint');
+  return [...kept, ...own].sort((a, b) => isCheckpoint(a) - isCheckpoint(b));
+}
+
+/** The user's loggers, or the default one. A fast development run has none. */
+export function chooseLoggers({ logger = true, fastDevRun, defaultRootDir }: Settings): Logger[] {
+  if (fastDevRun || logger === false) return [];
+  return logger === true ? [new CSVLogger(defaultRootDir)] : [logger].flat();
+}
+
+/** The profiler that the option names. */
+export function chooseProfiler({ profiler }: Settings): Profiler | undefined {
+  return typeof profiler === 'string' ? undefined : profiler;
+}

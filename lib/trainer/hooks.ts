@@ -1,0 +1,123 @@
+// Calls the hooks of the callbacks and the module. A hook is looked up at each call, so one that is replaced or
+// switched off on the instance counts as such, and one that nobody defines costs a property read.
+import { MisconfigurationError } from '../common/errors';
+import { isThenable } from '../common/values';
+import { Callback, LightningModule, type LightningDataModule } from '../core';
+import type { Context } from './context';
+import { wait, type Step, type Task } from './task';
+
+/** Something that has hooks. */
+export type Owner = Callback | LightningModule | LightningDataModule;
+
+/** The name of a hook. */
+export type HookName = Extract<keyof Callback | keyof LightningModule | keyof LightningDataModule, string>;
+
+type Hook = (...args: unknown[]) => unknown;
+
+/** Whether `owner` defines the hook. */
+export function defines(owner: Owner | undefined, name: HookName): boolean {
+  return typeof (owner as Partial<Record<HookName, unknown>> | undefined)?.[name] === 'function';
+}
+
+/** Returns `result`, unless it is a promise, which the synchronous hook `name` must not return. */
+export function synchronous<T>(owner: Owner, name: HookName, result: T): T {
+  if (!isThenable(result)) return result;
+  result.then(undefined, () => undefined);
+  throw new MisconfigurationError(
+    `${owner.constructor.name}.${name} returned a promise, but it must be synchronous. Remove 'async', and do ` +
+      'the waiting in the dataset or in a batch-start or batch-end hook.',
+  );
+}
+
+/** One Trainer's dispatcher. */
+export class Hooks {
+  /** The hook that is running or being waited for. It decides the defaults of `log`. */
+  current: HookName | undefined;
+  /** The callbacks that run on this rank. */
+  callbacks: readonly Callback[] = [];
+  /** Those, and then the module. */
+  owners: readonly Owner[] = [];
+
+  constructor(private readonly context: Context) {}
+
+  /** Calls a hook on every callback and then on the module, whose result it gives. */
+  call(name: HookName, ...args: unknown[]): Step<unknown> {
+    return this.callOn(this.owners, name, args);
+  }
+
+  /** Calls a hook that only the module has. */
+  callModule(name: HookName, ...args: unknown[]): Step<unknown> {
+    return this.callOn([this.context.module], name, args);
+  }
+
+  /** Calls a hook on each of `owners` from `first` on, waiting for each, and gives the last one's result. */
+  callOn(owners: readonly Owner[], name: HookName, args: readonly unknown[] = [], first = 0): Step<unknown> {
+    let result: unknown;
+    for (let i = first; i < owners.length; i++) {
+      result = this.#invoke(owners[i], name, args);
+      if (isThenable(result)) return this.#finish(result, owners, name, args, i + 1);
+    }
+    return wait(result);
+  }
+
+  /** Calls a synchronous hook on every callback and then on the module. */
+  callSync(name: HookName, ...args: unknown[]): void {
+    for (const owner of this.owners) synchronous(owner, name, this.#invoke(owner, name, args));
+  }
+
+  /** Calls a synchronous hook that only the module has. */
+  callModuleSync(name: HookName, ...args: unknown[]): unknown {
+    const { module } = this.context;
+    return synchronous(module, name, this.#invoke(module, name, args));
+  }
+
+  /** Runs `fn`, which calls the hook `name` of `owner`. */
+  as<T>(owner: Owner, name: HookName, fn: () => T): T {
+    const { profiler } = this.context;
+    const outer = this.current;
+    this.current = name;
+    try {
+      return profiler ? profiler.profile(actionName(owner, name), fn) : fn();
+    } finally {
+      this.current = outer;
+    }
+  }
+
+  #invoke(owner: Owner, name: HookName, args: readonly unknown[]): unknown {
+    const hook = (owner as Partial<Record<HookName, Hook>>)[name];
+    if (typeof hook !== 'function') return undefined;
+    const { trainer, module } = this.context;
+    const withTrainer = owner instanceof Callback && name !== 'stateDict' && name !== 'loadStateDict';
+    return this.as(owner, name, () =>
+      withTrainer ? hook.call(owner, trainer, module, ...args) : hook.call(owner, ...args),
+    );
+  }
+
+  *#finish(
+    promise: PromiseLike<unknown>,
+    owners: readonly Owner[],
+    name: HookName,
+    args: readonly unknown[],
+    next: number,
+  ): Task<unknown> {
+    const outer = this.current;
+    let result: unknown;
+    this.current = name;
+    try {
+      result = yield promise;
+    } finally {
+      this.current = outer;
+    }
+    return next < owners.length ? yield* this.callOn(owners, name, args, next) : result;
+  }
+}
+
+function actionName(owner: Owner, name: HookName): string {
+  const kind =
+    owner instanceof Callback
+      ? 'Callback'
+      : owner instanceof LightningModule
+        ? 'LightningModule'
+        : 'LightningDataModule';
+  return `[${kind}]${owner.constructor.name}.${name}`;
+}

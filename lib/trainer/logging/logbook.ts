@@ -1,0 +1,281 @@
+// Takes what hooks log, and turns it into the Trainer's three objects of metrics and the loggers' rows.
+// Ranks exchange values only at points that all of them reach, so unequal keys cannot hang a job.
+import { MisconfigurationError } from '../../common/errors';
+import { describe, isPlainObject } from '../../common/values';
+import type { LogOptions, LogValue, Metrics } from '../../core';
+import { Metric } from '../../metrics';
+import { Tensor } from '../../tensor';
+import type { Context } from '../context';
+import type { HookName } from '../hooks';
+import { wait, type Task } from '../task';
+import { batchSizeOf } from './batch-size';
+import { computeMetrics, stepValueOf } from './metric-objects';
+import { logSettings } from './rules';
+import { loadEpoch, saveEpoch, type SavedEpoch } from './saved-epoch';
+import { epochValue, Series, stepValue, type SeriesState } from './series';
+
+/** What has been logged in one pass over some data. */
+class Page {
+  readonly series = new Map<string, Series>();
+  /** The epoch's values by name, from the moment that it ends. */
+  totals: Map<string, { value: number; state: SeriesState }> | undefined;
+}
+
+/** The three objects of metrics. */
+export interface Published {
+  callback: Metrics;
+  logged: Metrics;
+  progressBar: Metrics;
+}
+
+/** What a checkpoint needs for an epoch's values to come out the same after a resume. */
+export interface LogbookState {
+  published: Published;
+  epoch: SavedEpoch;
+}
+
+const NO_OPTIONS: LogOptions = {};
+
+/** One Trainer's logged values. */
+export class Logbook {
+  #published: Published = { callback: {}, logged: {}, progressBar: {} };
+  #training = new Page();
+  #evaluation = new Page();
+  #batch: unknown;
+  #batchSize: number | undefined;
+  #loader: number | null = null;
+
+  constructor(private readonly context: Context) {}
+
+  get #page(): Page {
+    return this.context.state.stage === 'train' ? this.#training : this.#evaluation;
+  }
+
+  /** The three objects of metrics, up to date. */
+  get published(): Published {
+    for (const page of [this.#training, this.#evaluation]) {
+      for (const series of page.series.values()) {
+        if (!series.unpublished) continue;
+        series.unpublished = false;
+        if (page.totals && !series.metric)
+          this.#publishEpoch(page, series.read(), epochValue([series.read()]));
+        else if (series.settings.onStep) this.#publishStep(series.read(), series.read().latest);
+      }
+    }
+    return this.#published;
+  }
+
+  /** Names the batch that values now come from, and its loader if there are several. With nothing, it ends one. */
+  setBatch(batch?: unknown, loader: number | null = null): void {
+    this.#batch = batch;
+    this.#batchSize = undefined;
+    this.#loader = loader;
+  }
+
+  /** The module's `log`. `origin` keeps apart the values that one hook gives in different ways. */
+  log(
+    name: string,
+    value: LogValue,
+    options = NO_OPTIONS,
+    origin = '',
+    hook = this.context.hooks.current,
+  ): void {
+    // A step that is called by hand, outside any run, has nowhere to log to.
+    if (hook === undefined) return;
+    const loader = options.addDataloaderIdx === false ? null : this.#loader;
+    const key = `${hook}${origin} ${loader} ${name}`;
+    const series = this.#page.series.get(key) ?? this.#open(key, name, loader, hook, options);
+    const { onStep, onEpoch, reduceFx } = series.settings;
+    if ((options.onStep ?? onStep) !== onStep || (options.onEpoch ?? onEpoch) !== onEpoch) {
+      throw new MisconfigurationError(
+        `log('${name}') was called twice in ${hook} with different options. Use two names.`,
+      );
+    }
+    if (value instanceof Metric) {
+      series.metric = value;
+      series.add(onStep ? stepValueOf(name, value) : NaN, 1);
+    } else if (typeof value === 'number' || (value instanceof Tensor && value.numel() === 1)) {
+      const weighted = onEpoch && reduceFx === 'mean';
+      series.add(value, weighted ? (options.batchSize ?? (this.#batchSize ??= batchSizeOf(this.#batch))) : 1);
+    } else {
+      throw new TypeError(
+        `log('${name}'): expected a number, a tensor of one element or a metric, received ${describe(value)}. ` +
+          'Reduce a tensor with mean(), and log an object with logDict.',
+      );
+    }
+  }
+
+  /** Logs the `log` and `progressBar` of a hook's result. An epoch-end hook's other numbers reach callbacks. */
+  logReturned(hook: HookName, output: unknown): void {
+    if (!isPlainObject(output)) return;
+    const logAll = (values: unknown, origin: string, options: LogOptions): void => {
+      for (const [name, value] of Object.entries(values ?? {}))
+        this.log(name, value as LogValue, options, origin, hook);
+    };
+    if (hook.endsWith('EpochEnd')) {
+      const scalars = Object.entries(output).filter(
+        ([, value]) => typeof value === 'number' || (value instanceof Tensor && value.numel() === 1),
+      );
+      logAll(Object.fromEntries(scalars), '.result', { logger: false });
+    }
+    logAll(output.log, '.log', NO_OPTIONS);
+    logAll(output.progressBar, '.progressBar', { logger: false, progBar: true });
+  }
+
+  /** The step values that the loggers have not had yet. Those of other ranks are not in it. */
+  takeStepRow(): Metrics {
+    const row: Metrics = {};
+    for (const series of this.#page.series.values()) {
+      if (series.unsent && series.settings.logger) row[stepName(series.read())] = series.read().latest;
+      series.unsent = false;
+    }
+    return row;
+  }
+
+  /** Sends the latest step values to the loggers. With `sync`, every rank must be here. */
+  *sendStep(step: number, sync: boolean): Task {
+    const synced =
+      sync && this.context.strategy.worldSize > 1 ? yield* this.#gather(({ unsent }) => unsent) : [];
+    const row = this.takeStepRow();
+    void this.published;
+    for (const states of synced) {
+      this.#publishStep(states[0], stepValue(states));
+      if (states[0].settings.logger) row[stepName(states[0])] = stepValue(states);
+    }
+    yield* this.#send(row, step);
+  }
+
+  /** Ends the epoch, or takes in what its end hooks have logged since. Every rank must be here. */
+  *settle(): Task {
+    const page = this.#page;
+    void this.published;
+    page.totals ??= new Map();
+    const pending = [...page.series.values()].filter(
+      ({ unsettled, settings }) => unsettled && settings.onEpoch,
+    );
+    for (const series of pending) {
+      if (!series.metric) this.#publishEpoch(page, series.read(), epochValue([series.read()]));
+    }
+    for (const states of yield* this.#gather((series) => pending.includes(series))) {
+      this.#publishEpoch(page, states[0], epochValue(states));
+    }
+    const metrics = pending.filter(({ metric }) => metric);
+    for (const [state, value] of yield* computeMetrics(metrics, this.context.strategy))
+      this.#publishEpoch(page, state, value);
+    for (const series of pending) series.unsettled = false;
+  }
+
+  /** Sends the epoch's values to the loggers and starts afresh. Gives the values of each of `loaders` loaders. */
+  *closeEpoch(step: number, loaders = 0): Task<Metrics[]> {
+    void this.published;
+    const totals = [...(this.#page.totals ?? [])];
+    const pick = (wanted: (state: SeriesState) => boolean): Metrics =>
+      Object.fromEntries(
+        totals.filter(([, { state }]) => wanted(state)).map(([name, { value }]) => [name, value]),
+      );
+    for (const series of this.#page.series.values()) if (series.settings.onEpoch) series.metric?.reset();
+    this.#discard(this.#page);
+    yield* this.#send(
+      pick(({ settings }) => settings.logger),
+      step,
+    );
+    return Array.from({ length: loaders }, (_, index) =>
+      pick(({ loader }) => loader === null || loader === index),
+    );
+  }
+
+  /** Forgets everything. */
+  clear(): void {
+    this.#discard(this.#training);
+    this.#discard(this.#evaluation);
+    this.#published = { callback: {}, logged: {}, progressBar: {} };
+  }
+
+  /** A copy of the metrics and of the training epoch's running values. */
+  stateDict(): LogbookState {
+    const epoch = saveEpoch(
+      this.context.module,
+      this.#training.series.values(),
+      this.#evaluation.series.values(),
+    );
+    return { published: copy(this.published), epoch };
+  }
+
+  /** Puts back the metrics, and if the epoch goes on, its running values. */
+  loadStateDict({ published, epoch }: LogbookState, epochGoesOn = true): void {
+    this.clear();
+    this.#published = copy(published);
+    for (const series of loadEpoch(this.context.module, epoch)) {
+      if (epochGoesOn) this.#training.series.set(series.read().key, series);
+      else series.metric?.reset();
+    }
+  }
+
+  #open(key: string, name: string, loader: number | null, hook: string, options: LogOptions): Series {
+    if (typeof name !== 'string' || name === '__proto__') {
+      throw new TypeError(`log: expected a name for the value, received ${describe(name)}.`);
+    }
+    const suffix = loader === null ? '' : `/dataloader_idx_${loader}`;
+    const series = new Series({ key, name, suffix, loader, settings: logSettings(name, hook, options) });
+    this.#page.series.set(key, series);
+    return series;
+  }
+
+  #discard(page: Page): void {
+    for (const series of page.series.values()) series.release();
+    page.series.clear();
+    page.totals = undefined;
+  }
+
+  /** For each `syncDist` name that any rank wants combined, the states of the ranks that have it. */
+  *#gather(wanted: (series: Series) => boolean): Task<SeriesState[][]> {
+    const own = [...this.#page.series.values()].filter((s) => s.settings.syncDist && !s.metric && wanted(s));
+    const byKey = new Map<string, SeriesState[]>();
+    for (const state of (yield* wait(
+      this.context.strategy.allGatherObject(own.map((s) => s.read())),
+    )).flat()) {
+      byKey.set(state.key, [...(byKey.get(state.key) ?? []), state]);
+    }
+    return [...byKey.values()];
+  }
+
+  #publishStep(state: SeriesState, value: number): void {
+    this.#publish(state, stepName(state), value);
+  }
+
+  #publishEpoch(page: Page, state: SeriesState, value: number): void {
+    if (!state.settings.onEpoch) return;
+    const name = `${state.name}${state.settings.onStep ? '_epoch' : ''}${state.suffix}`;
+    const earlier = page.totals?.get(name)?.state.settings.logger;
+    // A name that a hook returns both for the loggers and for the progress bar still reaches the loggers.
+    if (state.settings.logger || !earlier) page.totals?.set(name, { value, state });
+    this.#publish(state, name, value);
+  }
+
+  #publish({ name, suffix, settings }: SeriesState, fullName: string, value: number): void {
+    const { callback, logged, progressBar } = this.#published;
+    callback[name + suffix] = callback[fullName] = value;
+    if (settings.logger) logged[fullName] = value;
+    if (settings.progBar) progressBar[fullName] = value;
+  }
+
+  *#send(row: Metrics, step: number): Task {
+    const { loggers, strategy, state, progress } = this.context;
+    if (!strategy.isGlobalZero || state.stage === 'sanity_check' || Object.keys(row).length === 0) return;
+    // A value logged under the name 'step' replaces the step itself.
+    const { step: ownStep, ...values } = row;
+    if (ownStep === undefined) values.epoch ??= progress.currentEpoch;
+    for (const logger of loggers) {
+      yield* wait(logger.logMetrics({ ...values }, ownStep ?? step));
+      yield* wait(logger.save?.());
+    }
+  }
+}
+
+function stepName({ name, suffix, settings }: SeriesState): string {
+  return `${name}${settings.onEpoch ? '_step' : ''}${suffix}`;
+}
+
+function copy({ callback, logged, progressBar }: Published): Published {
+  return { callback: { ...callback }, logged: { ...logged }, progressBar: { ...progressBar } };
+}

@@ -1,0 +1,96 @@
+// Where `log` may be called, and what it records there by default.
+import { checkChoice, checkOptions } from '../../common/arguments';
+import { MisconfigurationError } from '../../common/errors';
+import type { LogOptions } from '../../core';
+import type { HookName } from '../hooks';
+
+/** `step` and `epoch` name the default; under `epochOnly` there is no step to record. */
+type Rule = 'step' | 'epoch' | 'epochOnly';
+
+const HOOKS: Record<Rule, HookName[]> = {
+  step: [
+    'onTrainBatchStart',
+    'trainingStep',
+    'trainingStepEnd',
+    'onBeforeZeroGrad',
+    'optimizerZeroGrad',
+    'onBeforeBackward',
+    'backward',
+    'onAfterBackward',
+    'onBeforeOptimizerStep',
+    'configureGradientClipping',
+    'optimizerStep',
+    'onTrainBatchEnd',
+  ],
+  epoch: [
+    'onValidationBatchStart',
+    'validationStep',
+    'validationStepEnd',
+    'onValidationBatchEnd',
+    'onTestBatchStart',
+    'testStep',
+    'testStepEnd',
+    'onTestBatchEnd',
+  ],
+  epochOnly: [
+    'onTrainStart',
+    'onTrainEpochStart',
+    'trainingEpochEnd',
+    'onTrainEpochEnd',
+    'onValidationStart',
+    'onValidationEpochStart',
+    'validationEpochEnd',
+    'onValidationEpochEnd',
+    'onTestStart',
+    'onTestEpochStart',
+    'testEpochEnd',
+    'onTestEpochEnd',
+  ],
+};
+
+const RULES = new Map<string, Rule>(
+  Object.entries(HOOKS).flatMap(([rule, hooks]) => hooks.map((hook) => [hook, rule as Rule] as const)),
+);
+
+const OPTION_NAMES: (keyof LogOptions)[] = [
+  'progBar',
+  'logger',
+  'onStep',
+  'onEpoch',
+  'reduceFx',
+  'syncDist',
+  'addDataloaderIdx',
+  'batchSize',
+  'rankZeroOnly',
+];
+
+/** The options that hold for every value logged under one name. */
+export type LogSettings = Required<
+  Pick<LogOptions, 'progBar' | 'logger' | 'onStep' | 'onEpoch' | 'reduceFx' | 'syncDist'>
+>;
+
+/** Checks the options of `log(name)` in `hook` and fills in that hook's defaults. */
+export function logSettings(name: string, hook: string, options: LogOptions): LogSettings {
+  const call = `log('${name}')`;
+  checkOptions(call, options, OPTION_NAMES);
+  const rule = RULES.get(hook);
+  if (!rule) {
+    throw new MisconfigurationError(
+      `${call} cannot be called in ${hook}. Log from a step, batch or epoch hook, or call logger.logMetrics directly.`,
+    );
+  }
+  const { onStep = rule === 'step', onEpoch = rule !== 'step' } = options;
+  if (rule === 'epochOnly' ? onStep || !onEpoch : !onStep && !onEpoch) {
+    throw new MisconfigurationError(
+      `${call}: onStep: ${onStep} with onEpoch: ${onEpoch} cannot be recorded in ${hook}. Leave both out.`,
+    );
+  }
+  return {
+    onStep,
+    onEpoch,
+    progBar: options.progBar ?? false,
+    logger: options.logger ?? true,
+    reduceFx: checkChoice(call, 'reduceFx', options.reduceFx ?? 'mean', ['mean', 'sum', 'max', 'min']),
+    syncDist: Boolean(options.syncDist && !options.rankZeroOnly),
+  };
+}

@@ -1,0 +1,112 @@
+// The values logged under one name during one epoch. A tensor on a GPU is accumulated there, and is read only
+// when somebody asks for a number, so logging does not wait for the device.
+import type { ReduceFx } from '../../core';
+import type { Metric } from '../../metrics';
+import type { Tensor } from '../../tensor';
+import type { LogSettings } from './rules';
+
+/** A series as plain data: what crosses ranks and what a checkpoint holds. */
+export interface SeriesState {
+  key: string;
+  name: string;
+  /** `/dataloader_idx_<n>`, or empty. */
+  suffix: string;
+  /** The evaluation loader whose batches it was logged from, or null. */
+  loader: number | null;
+  settings: LogSettings;
+  latest: number;
+  total: number;
+  weight: number;
+}
+
+const EMPTY: Record<ReduceFx, number> = { mean: 0, sum: 0, max: -Infinity, min: Infinity };
+
+function combine(reduceFx: ReduceFx, total: number, value: number): number {
+  return reduceFx === 'max'
+    ? Math.max(total, value)
+    : reduceFx === 'min'
+      ? Math.min(total, value)
+      : total + value;
+}
+
+/** The epoch's value of a series, from one rank's state or from several. */
+export function epochValue(states: readonly SeriesState[]): number {
+  const { reduceFx } = states[0].settings;
+  const total = states.reduce((sum, state) => combine(reduceFx, sum, state.total), EMPTY[reduceFx]);
+  return reduceFx === 'mean' ? total / states.reduce((sum, { weight }) => sum + weight, 0) : total;
+}
+
+/** The latest step's value of a series, from one rank's state or from several. */
+export function stepValue(states: readonly SeriesState[]): number {
+  return epochValue(states.map((state) => ({ ...state, total: state.latest, weight: 1 })));
+}
+
+/** One name's running values. */
+export class Series {
+  /** The metric object whose `compute` gives the epoch's value, if that is what was logged. */
+  metric: Metric<unknown> | undefined;
+  /** Whether the latest value has yet to reach the Trainer's metrics, and the loggers. */
+  unpublished = false;
+  unsent = false;
+  /** Whether the epoch's value has yet to be combined over ranks. */
+  unsettled = false;
+
+  readonly #state: SeriesState;
+  #latestOnDevice: Tensor | undefined;
+  #totalOnDevice: Tensor | undefined;
+
+  constructor(state: Omit<SeriesState, 'latest' | 'total' | 'weight'> | SeriesState) {
+    this.#state = { latest: NaN, total: EMPTY[state.settings.reduceFx], weight: 0, ...state };
+  }
+
+  get settings(): LogSettings {
+    return this.#state.settings;
+  }
+
+  /** Records a number, or a tensor of one element. */
+  add(value: number | Tensor, weight: number): void {
+    const state = this.#state;
+    const { onStep, reduceFx } = state.settings;
+    const accumulates = state.settings.onEpoch && !this.metric;
+    this.#latestOnDevice?.dispose();
+    this.#latestOnDevice = undefined;
+    if (typeof value === 'number' || value.device === 'cpu') {
+      state.latest = typeof value === 'number' ? value : Number(value.item());
+      const term = reduceFx === 'mean' ? state.latest * weight : state.latest;
+      if (accumulates && weight > 0) state.total = combine(reduceFx, state.total, term);
+    } else {
+      this.#latestOnDevice = value.detach().reshape([]).to({ dtype: 'float64', copy: true }).keep();
+      if (accumulates && weight > 0) this.#accumulateOnDevice(this.#latestOnDevice, weight);
+    }
+    state.weight += weight;
+    this.unpublished = this.unsettled = true;
+    this.unsent = onStep;
+  }
+
+  /** The values as numbers. This is what waits for the device. */
+  read(): SeriesState {
+    const state = this.#state;
+    if (this.#latestOnDevice) state.latest = this.#latestOnDevice.item();
+    if (this.#totalOnDevice)
+      state.total = combine(state.settings.reduceFx, state.total, this.#totalOnDevice.item());
+    this.release();
+    return state;
+  }
+
+  /** Frees the tensors that it holds. */
+  release(): void {
+    this.#latestOnDevice?.dispose();
+    this.#totalOnDevice?.dispose();
+    this.#latestOnDevice = this.#totalOnDevice = undefined;
+  }
+
+  #accumulateOnDevice(value: Tensor, weight: number): void {
+    const { reduceFx } = this.settings;
+    const term = value.mul(reduceFx === 'mean' ? weight : 1);
+    const total = this.#totalOnDevice;
+    if (!total) this.#totalOnDevice = term.keep();
+    else if (reduceFx === 'max') total.copy_(total.maximum(term));
+    else if (reduceFx === 'min') total.copy_(total.minimum(term));
+    else total.add_(term);
+  }
+}

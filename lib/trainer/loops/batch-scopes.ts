@@ -1,0 +1,35 @@
+// Gives each batch a scope, from which the tensors that user code has stored in its fields escape.
+import { Logger } from '../../core';
+import { DataLoader } from '../../data';
+import { Metric } from '../../metrics';
+import { Module } from '../../nn/module';
+import { Optimizer } from '../../optim';
+import { FieldScanner, Scope } from '../../tensor';
+import type { Context } from '../context';
+import { within, type Task } from '../task';
+
+/** These keep their own tensors. */
+const SELF_KEEPING = [Optimizer, Metric, DataLoader, Logger];
+
+/** One Trainer's scopes. */
+export class BatchScopes {
+  readonly #scanner = new FieldScanner({
+    follow: (value) => value instanceof Module,
+    ignore: (value) => value === this.context.trainer || SELF_KEEPING.some((type) => value instanceof type),
+  });
+
+  constructor(private readonly context: Context) {}
+
+  /** Runs `task`, and then frees the tensors that it made and neither returned nor stored. */
+  *run<T>(task: Task<T>): Task<T> {
+    const { hooks, datamodule, optimization } = this.context;
+    const scope = new Scope();
+    let result: T | undefined;
+    try {
+      return (result = yield* within((stretch) => scope.run(stretch), task));
+    } finally {
+      scope.keepReachable(this.#scanner, [...hooks.owners, [datamodule, optimization.hiddens]]);
+      scope.close(result);
+    }
+  }
+}

@@ -1,0 +1,208 @@
+// Finds each loop's loaders, in the call's arguments, the data module or the module, and applies the limits.
+import { MisconfigurationError } from '../../common/errors';
+import { warn } from '../../common/warn';
+import type { RunningStage, TrainerFn } from '../../core';
+import type { DataFeed, FeedState } from '../../data';
+import { shortSeed } from '../../data/randomness';
+import { initialSeed } from '../../tensor';
+import type { Context } from '../context';
+import { defines } from '../hooks';
+import { wait, type Task } from '../task';
+import { only, readLoaders } from './loaders';
+import { emptyLoader, Pass, type Plan } from './pass';
+
+/** The four kinds of data. */
+export type Split = 'train' | 'val' | 'test' | 'predict';
+
+const SPLITS = {
+  train: { hook: 'trainDataloader', limit: 'limitTrainBatches' },
+  val: { hook: 'valDataloader', limit: 'limitValBatches' },
+  test: { hook: 'testDataloader', limit: 'limitTestBatches' },
+  predict: { hook: 'predictDataloader', limit: 'limitPredictBatches' },
+} as const;
+
+const NEEDS: Record<TrainerFn, Split> = { fit: 'train', validate: 'val', test: 'test', predict: 'predict' };
+
+/** One split's loaders, as this rank reads them. */
+interface SplitData extends Pick<Plan, 'feeds' | 'combine'> {
+  /** Each loader's batches in an epoch, after limits. */
+  lengths: number[];
+  /** Which run of `reloadDataloadersEveryNEpochs` epochs it was loaded for. */
+  period: number;
+}
+
+/** What the data needs to go on from the batch after the last one trained on. */
+export interface DataPosition {
+  seed: number | null;
+  feeds: FeedState[];
+  lapped: number[];
+}
+
+/** One Trainer's data. */
+export class Feeds {
+  #given: Partial<Record<Split, unknown>> = {};
+  #feeds: Partial<Record<Split, SplitData>> = {};
+  #seen = new Map<string, number>();
+  #lapped = new Set<number>();
+  /** The position before the batch that is being trained on. */
+  #marked: DataPosition | undefined;
+  /** The seed of the loaders that have none of their own, the same on every rank. */
+  seed: number | null = null;
+
+  constructor(private readonly context: Context) {}
+
+  /** Takes the loaders that a call was given. */
+  begin(fn: TrainerFn, given: Partial<Record<Split, unknown>>): void {
+    this.#given = given;
+    this.#feeds = fn === 'fit' ? {} : { ...this.#feeds, [NEEDS[fn]]: undefined };
+    this.#seen.clear();
+    this.seed = null;
+  }
+
+  /** Throws if `fn` has no data. */
+  verify(fn: TrainerFn): void {
+    if (this.#exists(NEEDS[fn])) return;
+    throw new MisconfigurationError(
+      `Trainer.${fn}: there is no data. Pass a DataLoader or a LightningDataModule, or define ${SPLITS[NEEDS[fn]].hook}.`,
+    );
+  }
+
+  wasGiven(split: Split): boolean {
+    return this.#given[split] != null;
+  }
+
+  /** Whether there is any validation to run. */
+  get validates(): boolean {
+    const { module, settings } = this.context;
+    return settings.limitValBatches > 0 && this.#exists('val') && defines(module, 'validationStep');
+  }
+
+  /** The batches in a training epoch: those of the longest loader. */
+  get numTrainingBatches(): number {
+    return Math.max(0, ...this.lengths('train'));
+  }
+
+  /** Each loader's batches in an epoch on this rank. */
+  lengths(split: Split, stage?: RunningStage): number[] {
+    const lengths = this.#feeds[split]?.lengths ?? [];
+    const steps = this.context.settings.numSanityValSteps;
+    return stage === 'sanity_check' && steps >= 0
+      ? lengths.map((length) => Math.min(length, steps))
+      : lengths;
+  }
+
+  /** Asks for a split's loaders, unless they are here and not due to be reloaded. */
+  *load(split: Split): Task {
+    const { settings, progress, hooks, module, datamodule, strategy } = this.context;
+    const { hook, limit } = SPLITS[split];
+    const period = Math.floor(progress.epoch / (settings.reloadDataloadersEveryNEpochs || Infinity));
+    if (this.#feeds[split]?.period === period) return;
+    if (settings[limit] === 0 || (split === 'val' && !this.validates)) return;
+
+    const owner = datamodule && defines(datamodule, hook) ? datamodule : module;
+    const data = this.#given[split] ?? (yield* hooks.callOn([owner], hook));
+    const { loaders, combine } = readLoaders(this.#call, hook, data);
+    this.seed ??= yield* wait(strategy.broadcast(shortSeed(initialSeed())));
+    const { globalRank: rank, worldSize } = strategy;
+    const share = { rank, worldSize, training: split === 'train', shard: settings.useDistributedSampler };
+    const feeds: DataFeed[] = loaders.map((loader) =>
+      loader.feed({ ...share, seed: loader.ownSeed ?? this.seed ?? 0 }),
+    );
+
+    const own = feeds.map(({ length }) => length ?? Infinity);
+    const ranks = yield* wait(strategy.allGatherObject(own));
+    const lengths = own.map((length, index) => {
+      const shares = ranks.map((lengths) => lengths[index]);
+      // Ranks train in step, so all stop with the shortest. They evaluate on their own.
+      const usable = split === 'train' ? Math.min(...shares) : Math.max(...shares);
+      if (usable === 0) this.#reportEmpty(split);
+      return Math.min(length, this.#limited(split, usable));
+    });
+    yield* this.close(split);
+    this.#feeds[split] = { feeds, lengths, combine, period };
+  }
+
+  /** Starts a pass over the training data, or takes one up after the batches that are done. */
+  openTraining(position: DataPosition | undefined): Pass {
+    const { feeds, combine } = this.#feeds.train as SplitData;
+    const done = this.context.progress.batches;
+    const epoch = this.#epoch;
+    feeds.forEach((feed, index) => {
+      const saved = position?.feeds.at(index);
+      if (saved && (done > 0 || saved.epoch !== epoch)) feed.loadStateDict(saved);
+      else if (saved) feed.loadStateDict({ ...saved, batches: 0, stream: null });
+      else if (done > 0)
+        feed.loadStateDict({ ...feed.stateDict(), epoch, batches: done % (feed.length ?? Infinity) });
+    });
+    this.#lapped = new Set(done > 0 ? position?.lapped : []);
+
+    const training = { done, lapped: this.#lapped };
+    return new Pass(this.context, { feeds, combine, epoch, length: this.numTrainingBatches, training });
+  }
+
+  /** Starts a pass over one loader of another split. */
+  open(split: Split, loader: number): Pass {
+    const { feeds } = this.#feeds[split] as SplitData;
+    const length = this.lengths(split, this.context.state.stage)[loader];
+    return new Pass(this.context, { feeds: [feeds[loader]], combine: only, epoch: this.#epoch, length });
+  }
+
+  /** Where the training data stands. */
+  position(): DataPosition {
+    if (this.context.progress.isInBatch && this.#marked) return this.#marked;
+    const feeds = this.#feeds.train?.feeds ?? [];
+    return { seed: this.seed, feeds: feeds.map((feed) => feed.stateDict()), lapped: [...this.#lapped] };
+  }
+
+  /** A batch is about to be read. Until it is trained on, a checkpoint must not count it. */
+  markPosition(): void {
+    this.#marked = this.position();
+  }
+
+  /** Ends the workers of one split's loaders, or of all. */
+  *close(split?: Split): Task {
+    for (const data of split ? [this.#feeds[split]] : Object.values(this.#feeds)) {
+      for (const feed of data?.feeds ?? []) yield* wait(feed.close());
+    }
+  }
+
+  /** Overfitting reads the same batches in every epoch. */
+  get #epoch(): number {
+    return this.context.settings.overfitBatches ? 0 : this.context.progress.epoch;
+  }
+
+  /** Counts a batch of an evaluation loader, and gives how many came before it in this run. */
+  countBatch(split: Split, loader: number): number {
+    const seen = this.#seen.get(split + loader) ?? 0;
+    this.#seen.set(split + loader, seen + 1);
+    return seen;
+  }
+
+  #exists(split: Split): boolean {
+    const { module, datamodule } = this.context;
+    return (
+      this.wasGiven(split) || defines(datamodule, SPLITS[split].hook) || defines(module, SPLITS[split].hook)
+    );
+  }
+
+  #limited(split: Split, length: number): number {
+    const name = SPLITS[split].limit;
+    const limit = this.context.settings[name];
+    if (limit >= 1 || length === 0) return Math.min(limit, length);
+    const count = Math.floor(length * limit);
+    if (count > 0 && count < Infinity) return count;
+    const problem =
+      count === 0 ? `leaves none of the ${length} batches` : 'is a fraction, but the data has no length';
+    throw new MisconfigurationError(`${this.#call}: ${name}: ${limit} ${problem}. Give a count of batches.`);
+  }
+
+  #reportEmpty(split: Split): void {
+    const problem = emptyLoader(this.#call, SPLITS[split].hook);
+    if (split === 'val' && this.context.state.fn === 'fit') warn(problem);
+    else throw new MisconfigurationError(problem);
+  }
+
+  get #call(): string {
+    return `Trainer.${this.context.state.fn}`;
+  }
+}

@@ -1,0 +1,52 @@
+// When `fit` validates: `checkValEveryNEpoch` and `valCheckInterval`.
+import { MisconfigurationError } from '../../common/errors';
+import type { Context } from '../context';
+import { milliseconds } from '../settings';
+
+/** Decides after each training batch, the same on every rank. */
+export class ValidationSchedule {
+  #lastAt = performance.now();
+
+  constructor(private readonly context: Context) {
+    const { feeds, settings } = context;
+    const { valCheckInterval: interval, checkValEveryNEpoch } = settings;
+    const length = feeds.numTrainingBatches;
+    if (typeof interval !== 'number' || !feeds.validates || length === 0) return;
+    if (interval < 1 && length === Infinity) {
+      throw new MisconfigurationError(
+        `Trainer.fit: valCheckInterval: ${interval} is a fraction, but the training data has no length. Give a count of batches.`,
+      );
+    }
+    if (interval > length && checkValEveryNEpoch !== null) {
+      throw new MisconfigurationError(
+        `Trainer.fit: valCheckInterval: ${interval} is more than the ${length} batches of an epoch. ` +
+          'Lower it, or set checkValEveryNEpoch: null to count batches across epochs.',
+      );
+    }
+  }
+
+  isEnabledThisEpoch(): boolean {
+    const { feeds, settings, progress } = this.context;
+    return feeds.validates && (progress.epoch + 1) % (settings.checkValEveryNEpoch ?? 1) === 0;
+  }
+
+  isDue(): boolean {
+    const { feeds, settings, progress, strategy } = this.context;
+    const interval = settings.valCheckInterval;
+    if (interval === undefined) return progress.isLastBatch && this.isEnabledThisEpoch();
+    if (!this.isEnabledThisEpoch()) return false;
+    if (typeof interval !== 'number') {
+      return strategy.reduceBooleanDecision(
+        performance.now() - this.#lastAt >= milliseconds(interval),
+        false,
+      );
+    }
+    const every = interval < 1 ? Math.max(1, Math.floor(feeds.numTrainingBatches * interval)) : interval;
+    return (settings.checkValEveryNEpoch === null ? progress.totalBatches : progress.batches) % every === 0;
+  }
+
+  /** Validation has just ended. */
+  restartClock(): void {
+    this.#lastAt = performance.now();
+  }
+}

@@ -1,0 +1,144 @@
+// The life of a run: what happens before and after the loops of `fit`, `validate`, `test` and `predict`.
+import { messageOf } from '../common/errors';
+import { warn } from '../common/warn';
+import type { Callback } from '../core';
+import type { RunRequest } from '../strategies';
+import { resolveCheckpointPath } from './checkpoints/paths';
+import { readCheckpoint, restoreModules, type Loaded } from './checkpoints/restore';
+import type { Context } from './context';
+import { mergeCallbacks } from './defaults';
+import type { Owner } from './hooks';
+import { wait, type Step, type Task } from './task';
+import { verifyModule } from './verify';
+
+/** The part of a run that differs between the four methods. It gets the checkpoint that the run starts from. */
+export type Body<T> = (loaded: Loaded | undefined) => Task<T>;
+
+/** One call of a Trainer's method. */
+export class Run {
+  /** What must still be undone, however the run ends. The last comes first. */
+  readonly #cleanUps: ((failed: boolean) => Step<unknown>)[] = [];
+
+  constructor(
+    private readonly context: Context,
+    private readonly request: RunRequest,
+    private readonly ckptPath: string | null | undefined,
+  ) {}
+
+  /** Sets everything up, runs `body`, and takes everything down. */
+  *around<T>(body: Body<T>): Task<T> {
+    const { state } = this.context;
+    Object.assign(state, { status: 'running', fn: this.request.fn });
+    try {
+      yield* this.#start();
+      const result = yield* body(yield* this.#prepareModel());
+      for (let cleanUp; (cleanUp = this.#cleanUps.pop());) yield* cleanUp(false);
+      if (state.status === 'running') state.status = 'finished';
+      return result;
+    } catch (error) {
+      state.status = 'interrupted';
+      yield* this.#fail(error);
+      throw error;
+    } finally {
+      state.stage = undefined;
+    }
+  }
+
+  /** From the first hook until all ranks have joined and called `setup`. */
+  *#start(): Task {
+    const { context, request } = this;
+    const { strategy, hooks, module, profiler, trainer } = context;
+    const own = (yield* hooks.callModule('configureCallbacks')) as Callback | Callback[] | undefined;
+    context.attach(module, mergeCallbacks(context.callbacks, [own ?? []].flat()));
+    verifyModule(context, request.fn);
+    strategy.precisionPlugin.connect(module, [], []);
+    if (request.fn === 'fit') yield* hooks.call('onFitStart');
+
+    this.#cleanUps.push(() => wait(strategy.teardown()));
+    yield* wait(strategy.setupEnvironment(request));
+    context.random.useDevice(strategy.rootDevice);
+
+    context.logDir = undefined;
+    for (const logger of strategy.isGlobalZero ? context.loggers : []) {
+      yield* wait(logger.setup?.());
+      this.#cleanUps.push((failed) => wait(logger.finalize?.(failed ? 'failed' : 'success')));
+    }
+    context.logDir = yield* wait(strategy.broadcast(trainer.logDir));
+
+    if (profiler) {
+      const localRank = strategy.worldSize > 1 ? strategy.localRank : undefined;
+      yield* wait(profiler.setup?.({ stage: request.fn, localRank, logDir: context.logDir }));
+      this.#cleanUps.push(() => wait(profiler.teardown?.(request.fn)));
+      this.#cleanUps.push((failed) => wait(failed ? undefined : profiler.describe?.()));
+    }
+
+    const withData = (owners: readonly Owner[]): Owner[] => [context.datamodule ?? [], owners].flat();
+    if (strategy.localRank === 0) yield* hooks.callOn(withData([module]), 'prepareData');
+    yield* wait(strategy.barrier('prepareData'));
+    const owners = withData(hooks.owners);
+    for (const owner of owners.toReversed())
+      this.#cleanUps.push(() => hooks.callOn([owner], 'teardown', [request.fn]));
+    this.#cleanUps.push(() => context.feeds.close());
+    yield* hooks.callOn(owners, 'setup', [request.fn]);
+    yield* wait(strategy.barrier('setup'));
+  }
+
+  /** Builds the model, gives it the checkpoint's weights and puts it on its device. */
+  *#prepareModel(): Task<Loaded | undefined> {
+    const { context, request, ckptPath } = this;
+    const { strategy, hooks, module, trainer } = context;
+    yield* wait(
+      strategy.configureModel(() => hooks.as(module, 'configureModel', () => module.configureModel?.())),
+    );
+    strategy.precisionPlugin.convertModule(module);
+
+    const path =
+      ckptPath != null && strategy.isGlobalZero
+        ? yield* wait(resolveCheckpointPath(trainer, ckptPath))
+        : null;
+    context.ckptPath = (yield* wait(strategy.broadcast(path ?? null))) ?? undefined;
+    let loaded: Loaded | undefined;
+    if (context.ckptPath !== undefined) {
+      loaded = yield* readCheckpoint(
+        context,
+        `Trainer.${request.fn}`,
+        context.ckptPath,
+        request.fn === 'fit',
+      );
+      yield* restoreModules(context, loaded);
+    }
+    context.logbook.clear();
+    yield* wait(strategy.setup());
+    return loaded;
+  }
+
+  /** Tells everyone of `error` and undoes the rest. A further error must not hide the first. */
+  *#fail(error: unknown): Task {
+    const { strategy, hooks, datamodule } = this.context;
+    const steps = [
+      () => wait(strategy.onException(error)),
+      ...[datamodule ?? [], hooks.callbacks]
+        .flat()
+        .map((owner) => () => hooks.callOn([owner], 'onException', [error])),
+      ...this.#cleanUps.splice(0).reverse(),
+    ];
+    for (const step of steps) {
+      try {
+        yield* step(true);
+      } catch (further) {
+        warn(
+          `Trainer.${this.request.fn}: while cleaning up after an error, there was another: ${messageOf(further)}`,
+        );
+      }
+    }
+  }
+}
+
+/** Sends the hyperparameters of the module and the data module to the loggers. */
+export function* logHyperparams({ module, datamodule, loggers, settings, strategy }: Context): Task {
+  if (!settings.enableAutologHparams || !strategy.isGlobalZero) return;
+  for (const logger of loggers) {
+    yield* wait(logger.logHyperparams({ ...datamodule?.hparams, ...module.hparams }));
+    yield* wait(logger.save?.());
+  }
+}

@@ -1,0 +1,65 @@
+import { torch, type Tensor, type TrainerView } from 'fulmen';
+import { assertClose } from 'fulmen/testing';
+import { runPython } from '../support/python';
+import { reference } from '../support/reference';
+import { callback, quietTrainer, useFolder } from '../support/training';
+import { Regressor, type Start } from '../trainer/fixtures/regressor';
+
+const inFolder = useFolder();
+
+const LIGHTNING = `
+import sys, torch, lightning as L
+from lightning_runs import Regressor, start, trainer
+folder = sys.argv[1]
+report = {"schedule": Regressor.load_from_checkpoint(f"{folder}/epoch.ckpt").hparams.schedule}
+
+class Steps(L.Callback):
+    def __init__(self):
+        self.seen = []
+    def on_train_batch_start(self, trainer, module, batch, batch_idx):
+        self.seen.append([trainer.current_epoch, batch_idx, trainer.global_step])
+
+for name in ["epoch", "batch"]:
+    model, training, validation = start()
+    steps = Steps()
+    trainer(max_epochs=3, callbacks=[steps]).fit(model, training, validation, ckpt_path=f"{folder}/{name}.ckpt")
+    report[name] = {"first": steps.seen[0], "last": steps.seen[-1], "weights": dict(model.state_dict())}
+
+saver = L.pytorch.callbacks.ModelCheckpoint(folder, "theirs-{step}", every_n_train_steps=2, save_top_k=-1)
+run = trainer(max_epochs=2, callbacks=[saver], enable_checkpointing=True)
+run.fit(*start())
+run.save_checkpoint(f"{folder}/theirs-end.ckpt")
+torch.save(report, f"{folder}/report.pt")
+`;
+
+test("Lightning resumes our checkpoints at the right step, and we resume Lightning's", async () => {
+  const { weights, training, validation } = reference<{ start: Start }>('lightning_runs').start;
+  const model = new Regressor({ schedule: 'step' });
+  model.loadStateDict(weights);
+  const saveAt = (step: number, name: string) => (trainer: TrainerView) =>
+    trainer.globalStep === step ? trainer.saveCheckpoint(inFolder(name)) : undefined;
+  const callbacks = callback({
+    onTrainEpochEnd: saveAt(4, 'epoch.ckpt'),
+    onTrainBatchEnd: saveAt(6, 'batch.ckpt'),
+  });
+  await quietTrainer({ maxEpochs: 3, callbacks }).fit(model, training, validation);
+
+  runPython('-c', LIGHTNING, inFolder());
+
+  const report = await torch.load<{ epoch: { weights: Record<string, Tensor> } }>(inFolder('report.pt'));
+  expect(report).toMatchObject({
+    schedule: 'step',
+    epoch: { first: [1, 0, 4], last: [2, 3, 11] },
+    batch: { first: [1, 2, 6], last: [2, 3, 11] },
+  });
+  assertClose(report.epoch.weights, model.stateDict());
+
+  for (const name of ['theirs-step=4.ckpt', 'theirs-step=6.ckpt', 'theirs-end.ckpt']) {
+    const resumed = await Regressor.loadFromCheckpoint(inFolder(name));
+    const result = await quietTrainer({ maxEpochs: 3 }).fit(resumed, training, validation, {
+      ckptPath: inFolder(name),
+    });
+    expect(result).toMatchObject({ epochs: 3, steps: 12 });
+    assertClose(resumed.stateDict(), model.stateDict());
+  }
+});

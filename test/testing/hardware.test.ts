@@ -1,0 +1,22 @@
+import { setImmediate } from 'node:timers/promises';
+import { torch } from 'fulmen';
+import { runIf, withDeviceCount } from 'fulmen/testing';
+
+test('withDeviceCount spans awaits, nests, and ends on a rejection', async () => {
+  const real = torch.cuda.deviceCount();
+  const faked = withDeviceCount(3, async () => {
+    await setImmediate();
+    expect(withDeviceCount(5, () => torch.cuda.deviceCount())).toBe(5);
+    throw new Error(`${torch.cuda.deviceCount()} GPUs`);
+  });
+  await expect(faked).rejects.toThrow('3 GPUs');
+  expect(torch.cuda.deviceCount()).toBe(real);
+});
+
+test('runIf gives the test function, or a skip with the reason in its name', () => {
+  expect(withDeviceCount(2, () => runIf({ minGpus: 2 }))).toBe(test);
+  const skip = jest.spyOn(test, 'skip').mockImplementation(() => undefined);
+  withDeviceCount(1, () => runIf({ minGpus: 2 })('trains', () => undefined));
+  expect(skip).toHaveBeenCalledWith('trains (needs 2 GPUs, found 1)', expect.any(Function));
+  skip.mockRestore();
+});

@@ -1,0 +1,101 @@
+import { DataLoader, nn, optim, torch, type Tensor, type TrainerOptions } from 'fulmen';
+import { BoringModel, RandomDataset } from 'fulmen/testing';
+import { quietTrainer, useFolder } from '../support/training';
+
+const inFolder = useFolder();
+const fitWith = (hooks: object, options: TrainerOptions = {}) =>
+  quietTrainer({ limitTrainBatches: 2, limitValBatches: 1, ...options }).fit(
+    Object.assign(new BoringModel(), hooks),
+  );
+
+function plateau(monitor?: string): object {
+  return {
+    configureOptimizers(this: BoringModel) {
+      const optimizer = new optim.SGD(this.parameters());
+      return { optimizer, lrScheduler: new optim.lrScheduler.ReduceLROnPlateau(optimizer), monitor };
+    },
+  };
+}
+
+function logging(hook: string, value: unknown, options?: object): object {
+  return {
+    [hook](this: BoringModel) {
+      this.log('x', value as number, options);
+    },
+  };
+}
+
+function* once(): Generator<Tensor> {
+  yield torch.ones([1, 32]);
+}
+
+test.each<[string, object, RegExp]>([
+  [
+    'no configureOptimizers',
+    { configureOptimizers: undefined },
+    /has no configureOptimizers. Define it, as in/,
+  ],
+  ["Python's spelling", { trainingStep: null, training_step() {} }, /Rename training_step to trainingStep/],
+  ['a forgotten return', { configureOptimizers() {} }, /returned undefined. Return an optimizer/],
+  [
+    'an async step',
+    { trainingStep: () => Promise.resolve() },
+    /trainingStep returned a promise.*Remove 'async'/,
+  ],
+  ['an async inner hook', { onAfterBackward: () => Promise.resolve() }, /onAfterBackward returned a promise/],
+  ['a loss with no graph', { trainingStep: () => torch.tensor(1) }, /loss with no graph.*without detach\(\)/],
+  ['a number as the loss', { trainingStep: () => 0.5 }, /returned 0.5. Return the loss as a tensor/],
+  ['a result with no loss', { trainingStep: () => ({ los: 1 }) }, /Its 'loss' must be a tensor/],
+  ['a loss for each sample', { trainingStep: () => torch.ones([2]) }, /as with mean\(\)/],
+  ['a closure never run', { optimizerStep() {} }, /never ran its closure/],
+  ['a metric never logged', plateau('val_loss'), /monitors 'val_loss'.*Call this.log\('val_loss'/],
+  ['no metric to follow', plateau(), /needs a metric to follow/],
+  ['no data', { trainDataloader: undefined }, /there is no data. Pass a DataLoader/],
+  [
+    'an empty loader',
+    { trainDataloader: () => new DataLoader(new RandomDataset(32, 3), { batchSize: 4, dropLast: true }) },
+    /is empty.*dropLast/,
+  ],
+  ['an empty stream', { trainDataloader: () => [].values() }, /trainDataloader is empty/],
+  [
+    'a dataset for a loader',
+    { trainDataloader: () => new RandomDataset(32, 3) },
+    /Wrap a dataset as new DataLoader/,
+  ],
+  ['a spent iterator', { valDataloader: once }, /is spent.*Pass a function/],
+  ['logging many values', logging('trainingStep', torch.ones([2])), /Reduce a tensor with mean/],
+  ['logging in the wrong hook', logging('onFitStart', 1), /cannot be called in onFitStart/],
+  ['a misspelt option of log', logging('trainingStep', 1, { prog_bar: true }), /write 'progBar'/],
+])('%s gets a message that names the fix', async (_, hooks, message) => {
+  await expect(fitWith(hooks)).rejects.toThrow(message);
+});
+
+test('an async step gets the same message under autocast', async () => {
+  await expect(fitWith({ trainingStep: () => Promise.resolve() }, { precision: 'bf16' })).rejects.toThrow(
+    /Remove 'async'/,
+  );
+});
+
+test('a checkpoint that is of another model, only weights or no checkpoint says so', async () => {
+  const trainer = quietTrainer({ fastDevRun: true });
+  await trainer.fit(new BoringModel());
+  await trainer.saveCheckpoint(inFolder('whole.ckpt'));
+  await trainer.saveCheckpoint(inFolder('weights.ckpt'), { weightsOnly: true });
+  await torch.save(new BoringModel().stateDict(), inFolder('bare.pt'));
+  const resume = (name: string, model = new BoringModel()) =>
+    quietTrainer().fit(model, { ckptPath: inFolder(name) });
+
+  const other = Object.assign(new BoringModel(), { layer: new nn.Linear(32, 3) });
+  await expect(resume('whole.ckpt', other)).rejects.toThrow(/do not fit this BoringModel[^]*layer.weight/);
+  await expect(resume('weights.ckpt')).rejects.toThrow(/holds only weights/);
+  await expect(resume('bare.pt')).rejects.toThrow(/loadStateDict\(await torch.load/);
+  await expect(quietTrainer().test(other, { ckptPath: 'best' })).rejects.toThrow(/no 'best' checkpoint/);
+});
+
+test('wrong arguments reject, and a second run waits for the first', async () => {
+  const [trainer, model] = [quietTrainer({ fastDevRun: true }), new BoringModel()];
+  await expect(trainer.fit(BoringModel as never)).rejects.toThrow(/instance of a LightningModule/);
+  await expect(trainer.fit(model, { ckpt_path: 'x' } as never)).rejects.toThrow(/write 'ckptPath'/);
+  model.onTrainStart = () => expect(quietTrainer().test(model)).rejects.toThrow(/still in a run/);
+  expect((await trainer.fit(model)).status).toBe('finished');
+});

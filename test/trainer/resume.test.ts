@@ -1,0 +1,143 @@
+import {
+  Callback,
+  CheckpointIO,
+  LightningDataModule,
+  torch,
+  type Checkpoint,
+  type State,
+  type TrainerView,
+} from 'fulmen';
+import { BoringModel } from 'fulmen/testing';
+import { callback, quietTrainer, useFolder, useWarnings } from '../support/training';
+import { runNoisy } from './fixtures/launch';
+import { Noisy, noisyOptions, noisyRun, outcome } from './fixtures/noisy';
+
+const inFolder = useFolder();
+const warnings = useWarnings();
+const STEPS = [1, 2, 3, 4, 5, 6, 7, 8];
+
+let unstopped: string;
+beforeAll(async () => {
+  const [model, ...data] = noisyRun(1);
+  await quietTrainer(noisyOptions()).fit(model, ...data);
+  unstopped = outcome(model);
+});
+
+/** Resumes with other initial weights and another seed, so that all must come from the checkpoint. */
+async function resumed(ckptPath: string | undefined): Promise<string> {
+  const [model, ...data] = noisyRun(2);
+  await quietTrainer(noisyOptions()).fit(model, ...data, { ckptPath });
+  return outcome(model);
+}
+
+describe('a resumed run ends with the same bits as one never stopped', () => {
+  test.each(['onTrainEpochStart', 'onTrainBatchEnd', 'onValidationEnd', 'onTrainEpochEnd'])(
+    'from every checkpoint saved in %s',
+    async (hook) => {
+      const paths: string[] = [];
+      const save = async (trainer: TrainerView): Promise<void> => {
+        if (!trainer.sanityChecking)
+          await trainer.saveCheckpoint(paths[paths.push(inFolder(`${paths.length}.ckpt`)) - 1]);
+      };
+      const [model, ...data] = noisyRun(1);
+      await quietTrainer({ ...noisyOptions(), callbacks: callback({ [hook]: save }) }).fit(model, ...data);
+
+      expect([outcome(model), paths.length >= 3]).toEqual([unstopped, true]);
+      for (const path of paths) expect([path, await resumed(path)]).toEqual([path, unstopped]);
+    },
+  );
+
+  test.each(STEPS)('after maxSteps: %d', async (maxSteps) => {
+    const [[model, ...data], trainer] = [noisyRun(1), quietTrainer({ ...noisyOptions(), maxSteps })];
+    await trainer.fit(model, ...data);
+    torch.rand([1]);
+    await trainer.saveCheckpoint(inFolder('end.ckpt'));
+    expect(await resumed(inFolder('end.ckpt'))).toBe(unstopped);
+  });
+
+  test.each(STEPS)('after shouldStop at step %d', async (step) => {
+    const stopper = callback({ onTrainBatchEnd: (t) => void (t.shouldStop = t.globalStep === step) });
+    const [[model, ...data], trainer] = [
+      noisyRun(1),
+      quietTrainer({ ...noisyOptions(), callbacks: stopper }),
+    ];
+    await trainer.fit(model, ...data);
+    await trainer.saveCheckpoint(inFolder('end.ckpt'));
+    expect(await resumed(inFolder('end.ckpt'))).toBe(unstopped);
+  });
+
+  test.each(STEPS)('after an abort at step %d', async (step) => {
+    const controller = new AbortController();
+    const [model, ...data] = noisyRun(1);
+    model.onTrainBatchEnd = () => void (model.globalStep === step && controller.abort());
+    const trainer = quietTrainer({
+      ...noisyOptions(),
+      enableCheckpointing: true,
+      defaultRootDir: inFolder(),
+    });
+    const { status, steps, checkpointPath } = await trainer.fit(model, ...data, {
+      signal: controller.signal,
+    });
+    expect([status, steps, await resumed(checkpointPath)]).toEqual(['stopped', step, unstopped]);
+  });
+
+  test("after SIGTERM, in a new process with ckptPath: 'last'", async () => {
+    expect(await runNoisy('signal', inFolder())).toMatchObject({ status: 'stopped', steps: 5 });
+    expect(await runNoisy('resume', inFolder())).toMatchObject({ status: 'finished', outcome: unstopped });
+  });
+});
+
+test("'last' with no checkpoint yet starts from the beginning, with a warning", async () => {
+  const trainer = quietTrainer({ defaultRootDir: inFolder(), fastDevRun: true });
+  expect((await trainer.fit(new BoringModel(), { ckptPath: 'last' })).steps).toBe(1);
+  expect(warnings).toEqual([expect.stringMatching(/no 'last' checkpoint/)]);
+});
+
+test('loadFromCheckpoint and hpcLoad bring back what was saved', async () => {
+  const [[model, ...data], trainer] = [noisyRun(1), quietTrainer(noisyOptions())];
+  await trainer.fit(model, ...data);
+  await trainer.hpcSave(inFolder());
+  const path = await trainer.hpcSave(inFolder());
+  expect(path).toBe(inFolder('hpc_ckpt_2.ckpt'));
+
+  const loaded = await Noisy.loadFromCheckpoint(path);
+  expect([loaded.hparams, loaded.parameters()[0].tolist()]).toEqual([
+    { width: 8 },
+    model.parameters()[0].tolist(),
+  ]);
+  await expect(Noisy.loadFromCheckpoint(path, { width: 9 })).rejects.toThrow(/do not fit this Noisy/);
+
+  model.parameters()[0].detach().zero_();
+  await trainer.hpcLoad(inFolder());
+  expect(outcome(model)).toBe(unstopped);
+});
+
+test('callbacks, data modules and hooks keep state of their own, through any CheckpointIO', async () => {
+  class InMemory extends CheckpointIO {
+    saved = new Map<string, Checkpoint>();
+    saveCheckpoint = (checkpoint: Checkpoint, path: string) => void this.saved.set(path, checkpoint);
+    loadCheckpoint = (path: string) => this.saved.get(path);
+    removeCheckpoint = (path: string) => void this.saved.delete(path);
+  }
+  const received: unknown[] = [];
+  const stateful = (label: string) => ({
+    stateDict: () => ({ label }),
+    loadStateDict: (state: State) => void received.push(state),
+  });
+  const plugins = new InMemory();
+  const fit = (ckptPath?: string) => {
+    const model = new BoringModel({ lr: 0.1, activation: Math.tanh });
+    model.onTrainBatchEnd = () => model.trainer.saveCheckpoint('key');
+    model.onSaveCheckpoint = (checkpoint) => void (checkpoint.own = 7);
+    model.onLoadCheckpoint = (checkpoint) => void received.push(checkpoint.own);
+    const callbacks = Object.assign(new Callback(), stateful('callback'));
+    const datamodule = Object.assign(new LightningDataModule(), stateful('data'));
+    return quietTrainer({ plugins, callbacks, fastDevRun: true }).fit(model, datamodule, { ckptPath });
+  };
+  await fit();
+  await fit('key');
+
+  expect(received).toEqual([7, { label: 'data' }, { label: 'callback' }]);
+  expect(plugins.saved.get('key')?.hyper_parameters).toEqual({ lr: 0.1 });
+  expect(warnings).toEqual([expect.stringMatching(/leave out the hyperparameters \['activation'\]/)]);
+});
