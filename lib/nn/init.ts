@@ -21,6 +21,7 @@ export type Nonlinearity = (typeof NONLINEARITIES)[number];
 
 type Drawing<Options, Order extends (keyof Options)[]> = Arguments<Options & Source, [...Order, 'generator']>;
 type Source = { generator?: Generator | null };
+type Sparse = { sparsity: number; std?: number };
 type Kaiming = { a?: number; mode?: 'fan_in' | 'fan_out'; nonlinearity?: Nonlinearity };
 
 function bind<Options extends object>(name: string, args: readonly unknown[], defaults: Options) {
@@ -242,11 +243,8 @@ export function orthogonal_<T extends Tensor>(tensor: T, ...args: Drawing<{ gain
 }
 
 /** Draws a matrix from N(0, std²), then zeroes the fraction `sparsity` of each column. */
-export function sparse_<T extends Tensor>(
-  tensor: T,
-  ...args: Drawing<{ sparsity: number; std?: number }, ['sparsity', 'std']>
-): T {
-  const { sparsity, std, generator } = bind('sparse_', args, { sparsity: required as number, std: 0.01 });
+export function sparse_<T extends Tensor>(tensor: T, ...args: Drawing<Sparse, ['sparsity', 'std']>): T {
+  const { sparsity, std, generator } = bind<Sparse>('sparse_', args, { sparsity: required, std: 0.01 });
   checkTensor('sparse_', tensor, 2, 2);
   const rows = tensor.size(0);
   return fill('sparse_', tensor, () => {

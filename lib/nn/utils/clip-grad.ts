@@ -18,6 +18,8 @@ export interface NormOptions {
 }
 
 type Foreach = Pick<NormOptions, 'foreach'>;
+type KnownNorm = Foreach & { maxNorm: number; totalNorm: Tensor };
+type ByValue = Foreach & { clipValue: number };
 type NormOrder = ['normType', 'errorIfNonfinite', 'foreach'];
 
 const NORM = { normType: 2, errorIfNonfinite: false, foreach: null };
@@ -75,12 +77,12 @@ export function getTotalNorm(tensors: Tensors, ...args: Arguments<NormOptions, N
 /** Scales the gradients, whose norm is known to be `totalNorm`, so that it is at most `maxNorm`. */
 export function clipGradsWithNorm_(
   parameters: Tensors,
-  ...args: Arguments<Foreach & { maxNorm: number; totalNorm: Tensor }, ['maxNorm', 'totalNorm', 'foreach']>
+  ...args: Arguments<KnownNorm, ['maxNorm', 'totalNorm', 'foreach']>
 ): void {
   const call = 'clipGradsWithNorm_';
-  const { maxNorm, totalNorm } = bindArguments(call, args, {
-    maxNorm: required as number,
-    totalNorm: required as Tensor,
+  const { maxNorm, totalNorm } = bindArguments<KnownNorm>(call, args, {
+    maxNorm: required,
+    totalNorm: required,
     foreach: null,
   });
   noGrad(() => scope(() => scaleDown(groupByKind(gradientsOf(call, parameters)), maxNorm, totalNorm)));
@@ -109,10 +111,10 @@ export function clipGradNorm_(
 /** Clamps every element of the gradients to `[−clipValue, clipValue]`. */
 export function clipGradValue_(
   parameters: Tensors,
-  ...args: Arguments<Foreach & { clipValue: number }, ['clipValue', 'foreach']>
+  ...args: Arguments<ByValue, ['clipValue', 'foreach']>
 ): void {
-  const { clipValue } = bindArguments('clipGradValue_', args, {
-    clipValue: required as number,
+  const { clipValue } = bindArguments<ByValue>('clipGradValue_', args, {
+    clipValue: required,
     foreach: null,
   });
   noGrad(() =>

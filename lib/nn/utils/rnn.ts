@@ -41,6 +41,7 @@ type Lengths = Tensor | readonly number[];
 type Layout = { batchFirst?: boolean };
 type Packing = Layout & { lengths: Lengths; enforceSorted?: boolean };
 type Unpacking = Layout & { paddingValue?: number; totalLength?: number | null };
+type Unpadding = Layout & { lengths: Lengths };
 type Padding = Layout & { paddingValue?: number; paddingSide?: 'left' | 'right' };
 
 function checkLengths(
@@ -133,10 +134,10 @@ export function padSequence(
 /** Undoes {@link padSequence}. */
 export function unpadSequence(
   padded: Tensor,
-  ...args: Arguments<Layout & { lengths: Lengths }, ['lengths', 'batchFirst']>
+  ...args: Arguments<Unpadding, ['lengths', 'batchFirst']>
 ): Tensor[] {
-  const { lengths, batchFirst } = bindArguments('unpadSequence', args, {
-    lengths: required as Lengths,
+  const { lengths, batchFirst } = bindArguments<Unpadding>('unpadSequence', args, {
+    lengths: required,
     batchFirst: false,
   });
   const cut = (length: number, i: number): Tensor =>
