@@ -3,3 +3,4 @@ export * from './tensor/api';
 export * as amp from './amp';
 export { load, loadSafetensors, loadSafetensorsMetadata, save, saveSafetensors, tuple } from './serialization';
 export type { LoadOptions, MapLocation } from './serialization';
+export * as nn from './nn';

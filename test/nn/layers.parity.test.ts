@@ -105,7 +105,7 @@ describe.each(Object.entries(cases))('%s', (_name, expected) => {
 
   test('computes the same after travelling', async () => {
     const { module, args } = start(expected);
-    const copy = (await deserialize(await serialize(module))) as nn.Module;
+    const copy = await deserialize<nn.Module>(await serialize(module));
     const run = (layer: nn.Module): Tensor[] => {
       torch.manualSeed(1);
       return flatten(layer.forward(...args));

@@ -5,9 +5,9 @@ const { ones } = torch;
 const { rnn } = nn.utils;
 
 test.each<[string, () => unknown]>([
-  ["Linear: the argument 'outFeatures' is missing", () => new nn.Linear({ inFeatures: 3 } as never)],
+  ["Linear: the argument 'outFeatures' is missing", () => new nn.Linear(3, undefined as never)],
   ['inFeatures must be a whole number of at least 0, received 2.5', () => new nn.Linear(2.5, 1)],
-  ['bias must be true or false, received 3', () => new nn.Linear(1, 2, 3 as never)],
+  ['bias must be true or false, received 3', () => new nn.Linear(1, 2, 3)],
   ["write 'paddingMode'", () => new nn.Conv2d(1, 1, 1, { padding_mode: 'reflect' } as never)],
   ['kernelSize must be a number or 2 of them', () => new nn.Conv2d(1, 1, [1, 1, 1])],
   ['inChannels (3) must be divisible by groups (2)', () => new nn.Conv1d(3, 2, 1, { groups: 2 })],
