@@ -37,7 +37,7 @@ export class LightningDataModule<Hparams extends object = object> {
     path: string,
     overrides: Partial<T['hparams']> = {},
   ): Promise<T> {
-    const checkpoint = (await load(path)) as Checkpoint;
+    const checkpoint = await load<Checkpoint>(path, { mapLocation: 'cpu' });
     const datamodule = new this({ ...checkpoint.datamodule_hyper_parameters, ...overrides } as never);
     const state = checkpoint[this.name] as State | undefined;
     if (state) await datamodule.loadStateDict?.(state);

@@ -5,7 +5,7 @@ import { MetricCollection } from '../metrics';
 import type { Optimizer } from '../optim';
 import type { LRScheduler, ReduceLROnPlateau } from '../optim/lr-scheduler';
 import { load } from '../serialization';
-import { getDefaultDtype, Tensor, type Device, type DType } from '../tensor';
+import { getDefaultDtype, scope, Tensor, type Device, type DType } from '../tensor';
 import { checkCheckpoint, otherModelError } from './checkpoint';
 import { takeHparams, type HparamsArgument } from './hyperparameters';
 import type { Logger } from './logger';
@@ -272,7 +272,8 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
 
   /** Frees the gradients before validation. */
   onValidationModelZeroGrad(): Awaitable<void> {
-    this.zeroGrad();
+    // A dropped gradient is freed by the scope that is open, and otherwise waits for the collector.
+    scope(() => this.zeroGrad());
   }
 
   /** Enters evaluation mode before validation. */

@@ -192,7 +192,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     let output: unknown;
     // Not returned through the modes: they would refuse an async step before the Trainer could explain.
     this.precisionPlugin.forwardContext(() => {
-      output = Reflect.apply(module[hook] as () => unknown, module, args);
+      output = (module[hook] as (...args: unknown[]) => unknown)(...args);
     });
     return output;
   }

@@ -73,7 +73,8 @@ export class BoringModel<Hparams extends object = object> extends LightningModul
     return randomLoader();
   }
 
-  override valDataloader(): Awaitable<EvaluationData> {
+  /** Assign `undefined` to train without validation. */
+  override valDataloader?(): Awaitable<EvaluationData> {
     return randomLoader();
   }
 

@@ -70,5 +70,12 @@ export function readCall(fn: TrainerFn, model: unknown, rest: readonly unknown[]
   if (datamodule && Object.values(data).some((loaders) => loaders != null)) {
     throw new TypeError(`${call}: both a data module and loaders were given. Pass one or the other.`);
   }
-  return { fn, model, datamodule: datamodule ?? undefined, data, options: named, args };
+  return {
+    fn,
+    model: model as LightningModule,
+    datamodule: datamodule ?? undefined,
+    data,
+    options: named,
+    args,
+  };
 }

@@ -28,7 +28,10 @@ export function readOptimizers(module: LightningModule, returned: unknown): Conf
   for (const spec of specs) checkOptions(call, spec, ['optimizer', 'lrScheduler', 'monitor']);
 
   const optimizers = specs.map(({ optimizer }) => optimizer);
-  if (optimizers.length === 0 || !optimizers.every((optimizer) => optimizer instanceof Optimizer)) {
+  if (
+    optimizers.length === 0 ||
+    !optimizers.every((optimizer): optimizer is Optimizer => optimizer instanceof Optimizer)
+  ) {
     throw new MisconfigurationError(
       `${call} returned ${describe(returned)}. Return an optimizer, { optimizer, lrScheduler }, ` +
         'an array of either, or [optimizers, schedulers].',

@@ -1,6 +1,6 @@
 // The callbacks, logger and profiler that a Trainer has without being given them.
 import { MisconfigurationError } from '../common/errors';
-import type { Callback, CallbackRole, Logger, Profiler } from '../core';
+import { Callback, type CallbackRole, type Logger, type Profiler } from '../core';
 import { CSVLogger } from '../loggers';
 import type { Settings } from './settings';
 
@@ -27,7 +27,11 @@ export function chooseCallbacks(settings: Settings, _summaryDepth: number): Call
 
 /** `callbacks` with a module's `own`, which replace those of their class. Checkpoints come last. */
 export function mergeCallbacks(callbacks: readonly Callback[], own: readonly Callback[]): Callback[] {
-  const kept = callbacks.filter((callback) => !own.some((other) => other instanceof callback.constructor));
+  const replaces = (other: Callback, { constructor }: Callback): boolean =>
+    constructor !== Callback && other instanceof constructor;
+  const kept = callbacks.filter(
+    (callback) => !own.some((other) => other === callback || replaces(other, callback)),
+  );
   const isCheckpoint = ({ role }: Callback): number => Number(role === 'checkpoint');
   return [...kept, ...own].sort((a, b) => isCheckpoint(a) - isCheckpoint(b));
 }

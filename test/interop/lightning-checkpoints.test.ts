@@ -1,17 +1,23 @@
 import { torch, type Tensor, type TrainerView } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { runPython } from '../support/python';
-import { reference } from '../support/reference';
+
 import { callback, quietTrainer, useFolder } from '../support/training';
-import { Regressor, type Start } from '../trainer/fixtures/regressor';
+import { Regressor } from '../trainer/fixtures/regressor';
 
 const inFolder = useFolder();
 
 const LIGHTNING = `
 import sys, torch, lightning as L
-from lightning_runs import Regressor, start, trainer
+from lightning_runs import Regressor, trainer
 folder = sys.argv[1]
 report = {"schedule": Regressor.load_from_checkpoint(f"{folder}/epoch.ckpt").hparams.schedule}
+
+def start():
+    model = Regressor()
+    model.load_state_dict(torch.load(f"{folder}/start.pt"))
+    loader = torch.utils.data.DataLoader(torch.load(f"{folder}/batches.pt"), batch_size=None)
+    return model, loader, loader
 
 class Steps(L.Callback):
     def __init__(self):
@@ -33,9 +39,12 @@ torch.save(report, f"{folder}/report.pt")
 `;
 
 test("Lightning resumes our checkpoints at the right step, and we resume Lightning's", async () => {
-  const { weights, training, validation } = reference<{ start: Start }>('lightning_runs').start;
+  torch.manualSeed(0);
+  const training = Array.from({ length: 4 }, () => [torch.randn([4, 4]), torch.randn([4, 1])]);
+  const validation = training;
+  await torch.save(training, inFolder('batches.pt'));
   const model = new Regressor({ schedule: 'step' });
-  model.loadStateDict(weights);
+  await torch.save(model.stateDict(), inFolder('start.pt'));
   const saveAt = (step: number, name: string) => (trainer: TrainerView) =>
     trainer.globalStep === step ? trainer.saveCheckpoint(inFolder(name)) : undefined;
   const callbacks = callback({

@@ -46,7 +46,7 @@ describe('precision 64', () => {
     const [model, optimizers, schedulers] = [new BoringModel(), [], []];
     const connected = new DoublePrecisionPlugin().connect(model, optimizers, schedulers);
     connected.forEach((item, i) => expect(item).toBe([model, optimizers, schedulers][i]));
-    const copy = (await deserialize(await serialize(model))) as BoringModel;
+    const copy = await deserialize<BoringModel>(await serialize(model));
     assertClose(copy.layer.weight, model.layer.weight.double());
   });
 });

@@ -1,4 +1,12 @@
-import { DataLoader, LightningDataModule, Profiler, torch, type Tensor, type TrainerOptions } from 'fulmen';
+import {
+  Callback,
+  DataLoader,
+  LightningDataModule,
+  Profiler,
+  torch,
+  type Tensor,
+  type TrainerOptions,
+} from 'fulmen';
 import { BoringModel, RandomDataset } from 'fulmen/testing';
 import { callback, MemoryLogger, quietTrainer } from '../support/training';
 
@@ -133,6 +141,24 @@ test('a stream is closed when a limit ends its pass', async () => {
   const trainer = quietTrainer({ maxEpochs: 2, limitTrainBatches: 3, limitValBatches: 1 });
   expect((await trainer.fit(new BoringModel(), stream, stream)).steps).toBe(6);
   expect(open).toBe(0);
+});
+
+test("a module's own callbacks replace those of their class, and checkpoints run last", async () => {
+  class Named extends Callback {}
+  const [replaced, own, plain, saver] = [
+    new Named(),
+    new Named(),
+    new Callback(),
+    callback({ role: 'checkpoint' }),
+  ];
+  const model = Object.assign(new BoringModel(), { configureCallbacks: () => own });
+  const trainer = quietTrainer({
+    callbacks: [saver, replaced, plain],
+    enableCheckpointing: true,
+    fastDevRun: true,
+  });
+  await trainer.fit(model);
+  expect(trainer.callbacks.map((item) => [plain, own, saver].indexOf(item))).toEqual([0, 1, 2]);
 });
 
 test('a profiler sees every action start and stop', async () => {

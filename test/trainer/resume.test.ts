@@ -1,3 +1,5 @@
+import { readdirSync } from 'node:fs';
+import { open, type FileHandle } from 'node:fs/promises';
 import {
   Callback,
   CheckpointIO,
@@ -31,23 +33,26 @@ async function resumed(ckptPath: string | undefined): Promise<string> {
 }
 
 describe('a resumed run ends with the same bits as one never stopped', () => {
-  test.each(['onTrainEpochStart', 'onTrainBatchEnd', 'onValidationEnd', 'onTrainEpochEnd'])(
-    'from every checkpoint saved in %s',
-    async (hook) => {
-      const paths: string[] = [];
-      const save = async (trainer: TrainerView): Promise<void> => {
-        if (!trainer.sanityChecking)
-          await trainer.saveCheckpoint(paths[paths.push(inFolder(`${paths.length}.ckpt`)) - 1]);
-      };
-      const [model, ...data] = noisyRun(1);
-      await quietTrainer({ ...noisyOptions(), callbacks: callback({ [hook]: save }) }).fit(model, ...data);
+  test.each([
+    'onTrainEpochStart',
+    'onTrainBatchStart',
+    'onTrainBatchEnd',
+    'onValidationEnd',
+    'onTrainEpochEnd',
+  ])('from every checkpoint saved in %s', async (hook) => {
+    const paths: string[] = [];
+    const save = async (trainer: TrainerView): Promise<void> => {
+      if (!trainer.sanityChecking)
+        await trainer.saveCheckpoint(paths[paths.push(inFolder(`${paths.length}.ckpt`)) - 1]);
+    };
+    const [model, ...data] = noisyRun(1);
+    await quietTrainer({ ...noisyOptions(), callbacks: callback({ [hook]: save }) }).fit(model, ...data);
 
-      expect([outcome(model), paths.length >= 3]).toEqual([unstopped, true]);
-      for (const path of paths) expect([path, await resumed(path)]).toEqual([path, unstopped]);
-    },
-  );
+    expect([outcome(model), paths.length >= 3]).toEqual([unstopped, true]);
+    for (const path of paths) expect([path, await resumed(path)]).toEqual([path, unstopped]);
+  });
 
-  test.each(STEPS)('after maxSteps: %d', async (maxSteps) => {
+  test.each([2, 3, 7])('after maxSteps: %d', async (maxSteps) => {
     const [[model, ...data], trainer] = [noisyRun(1), quietTrainer({ ...noisyOptions(), maxSteps })];
     await trainer.fit(model, ...data);
     torch.rand([1]);
@@ -55,7 +60,7 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
     expect(await resumed(inFolder('end.ckpt'))).toBe(unstopped);
   });
 
-  test.each(STEPS)('after shouldStop at step %d', async (step) => {
+  test.each([1, 2, 3])('after shouldStop at step %d', async (step) => {
     const stopper = callback({ onTrainBatchEnd: (t) => void (t.shouldStop = t.globalStep === step) });
     const [[model, ...data], trainer] = [
       noisyRun(1),
@@ -85,6 +90,55 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
     expect(await runNoisy('signal', inFolder())).toMatchObject({ status: 'stopped', steps: 5 });
     expect(await runNoisy('resume', inFolder())).toMatchObject({ status: 'finished', outcome: unstopped });
   });
+});
+
+test('a stream beside a shorter loader goes on from the very next batch', async () => {
+  class Counter {
+    count = 0;
+    *[Symbol.iterator](): Generator<number> {
+      do yield this.count++;
+      while (this.count % 5 !== 0);
+    }
+    stateDict = () => ({ count: this.count });
+    loadStateDict = ({ count }: { count: number }) => void (this.count = count);
+  }
+  const seen: string[] = [];
+  const fit = async (maxSteps: number, ckptPath?: string): Promise<void> => {
+    const [model, trainer] = [
+      new BoringModel(),
+      quietTrainer({ maxEpochs: 2, maxSteps, limitValBatches: 0 }),
+    ];
+    model.trainingStep = ({ count, letter }: { count: number; letter: string }) =>
+      void seen.push(count + letter);
+    await trainer.fit(model, { count: new Counter(), letter: ['a', 'b'] }, { ckptPath });
+    await trainer.saveCheckpoint(inFolder('run.ckpt'));
+  };
+  await fit(3);
+  for (const maxSteps of [5, 7, -1]) await fit(maxSteps, inFolder('run.ckpt'));
+  expect(seen.join(' ')).toBe('0a 1b 2a 3b 4a 5a 6b 7a 8b 9a');
+});
+
+test('a second fit goes on from where the first ended', async () => {
+  const [[model, ...data], trainer] = [noisyRun(1), quietTrainer({ maxEpochs: 1 })];
+  await trainer.fit(model, ...data);
+  trainer.maxEpochs = 2;
+  expect(await trainer.fit(model, ...data)).toMatchObject({ epochs: 2, steps: 10 });
+  expect(await trainer.fit(...noisyRun(2))).toMatchObject({ epochs: 2, steps: 10 });
+});
+
+test('a full disk fails the run and keeps the older checkpoint', async () => {
+  const handle = await open(__filename);
+  const writeFile = jest.spyOn(Object.getPrototypeOf(handle) as FileHandle, 'writeFile');
+  await handle.close();
+  const model = new BoringModel();
+  model.onTrainBatchEnd = () => {
+    if (model.globalStep === 2)
+      writeFile.mockRejectedValue(Object.assign(new Error(), { code: 'ENOSPC', syscall: 'write' }));
+    return model.trainer.saveCheckpoint(inFolder('run.ckpt'));
+  };
+  await expect(quietTrainer().fit(model)).rejects.toThrow(/the disk is full/);
+  expect(readdirSync(inFolder())).toEqual(['run.ckpt']);
+  expect(await torch.load(inFolder('run.ckpt'))).toMatchObject({ global_step: 1 });
 });
 
 test("'last' with no checkpoint yet starts from the beginning, with a warning", async () => {

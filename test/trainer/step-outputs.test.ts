@@ -94,7 +94,7 @@ test.each([
     ['step'],
   ],
 ])('with %s, each result reaches the next hook and the metrics', async (_, make, called) => {
-  const [model, trainer] = [make() as Fixed, quietTrainer()];
+  const [model, trainer] = [make(), quietTrainer()];
   await trainer.fit(model, data);
   expect([...model.called]).toEqual(called);
 

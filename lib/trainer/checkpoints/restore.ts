@@ -74,7 +74,7 @@ export function* restoreTraining(context: Context, { call, path, checkpoint }: L
   }
   for (const [i, optimizer] of optimizers.entries())
     yield* wait(strategy.loadOptimizerState(optimizer, optimizerStates[i]));
-  schedulerStates.forEach((state, i) => schedulers.at(i)?.scheduler.loadStateDict(state as never));
+  schedulerStates.forEach((state, i) => schedulers.at(i)?.scheduler.loadStateDict(state));
   const precisionState = checkpoint[strategy.precisionPlugin.stateKey];
   if (precisionState) strategy.precisionPlugin.loadStateDict(precisionState as State);
 

@@ -3,8 +3,7 @@ import { Stop } from '../../strategies/strategy';
 import { forEachTensor } from '../../tensor';
 import { captureRankState, restoreRankState } from '../checkpoints/rank-state';
 import type { Context } from '../context';
-import { Callback } from '../../core';
-import { defines, type Owner } from '../hooks';
+import { defines } from '../hooks';
 import { limit } from '../settings';
 import { idle, type Task } from '../task';
 import { evaluate, VALIDATION } from './evaluation-loop';
@@ -160,23 +159,18 @@ export class FitLoop {
 
   *#endEpoch(): Task {
     const { hooks, progress, logbook, module } = this.context;
-    const watches = (owner: Owner): boolean =>
-      owner instanceof Callback && (owner.role === 'monitor' || owner.role === 'checkpoint');
+    const watchers = hooks.callbacks.filter(({ role }) => role === 'monitor' || role === 'checkpoint');
+    const others = hooks.owners.filter((owner) => !watchers.some((watcher) => watcher === owner));
     logbook.setBatch();
     yield* logbook.settle();
     if (defines(module, 'trainingEpochEnd')) {
-      logbook.logReturned(
-        'trainingEpochEnd',
-        yield* hooks.callModule('trainingEpochEnd', this.#outputs.splice(0)),
-      );
+      const result = yield* hooks.callModule('trainingEpochEnd', this.#outputs.splice(0));
+      logbook.logReturned('trainingEpochEnd', result);
     }
     if (progress.isLastBatch) progress.next = 'epochSchedulers';
-    yield* hooks.callOn(
-      hooks.owners.filter((owner) => !watches(owner)),
-      'onTrainEpochEnd',
-    );
+    yield* hooks.callOn(others, 'onTrainEpochEnd');
     yield* logbook.settle();
-    yield* hooks.callOn(hooks.owners.filter(watches), 'onTrainEpochEnd');
+    yield* hooks.callOn(watchers, 'onTrainEpochEnd');
     yield* logbook.closeEpoch(Math.max(0, progress.loggerStep - 1));
     if (progress.isLastBatch) yield* this.#leaveEpoch();
     else progress.cutShort = true;

@@ -18,11 +18,6 @@ export interface Turn {
   closes: boolean;
 }
 
-/** Cuts every tensor in `value` from its graph. */
-export function detached<T>(value: T): T {
-  return mapTensors(value, (tensor) => tensor.detach());
-}
-
 /** One Trainer's optimization. */
 export class Optimization {
   /** What the last split of truncated BPTT returned as `hiddens`, detached. */
@@ -194,7 +189,7 @@ export class Optimization {
 
   /** The result without its graph. Its `hiddens` go to the next split. */
   #keep(result: StepResult | undefined): StepResult {
-    const kept = detached(result ?? {});
+    const kept = mapTensors(result ?? {}, (tensor) => tensor.detach());
     if (this.context.module.truncatedBpttSteps) this.hiddens = kept.hiddens ?? null;
     return kept;
   }
