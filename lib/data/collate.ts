@@ -171,7 +171,7 @@ function convert(batch: Tensor, field: Field): Tensor {
 function collatePacked(values: readonly unknown[], field: Field): Tensor {
   const tensors = values.map((value, position) => {
     if (!isPacked(value)) mismatch(field, position, value, values[0]);
-    return value instanceof Tensor ? value : tensor(value as Float32Array);
+    return value instanceof Tensor ? value : tensor(value);
   });
   const { shape, dtype } = tensors[0];
   const padding = shape.length > 0 ? leafSettings(field).padding : undefined;

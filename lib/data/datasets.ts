@@ -118,7 +118,7 @@ export class ConcatDataset<Sample = unknown> extends Dataset<Sample> {
 
 /** The numbers in an iterable or a tensor, as an array. */
 export function listNumbers(call: string, name: string, values: Iterable<number> | Tensor): number[] {
-  if (values instanceof Tensor && values.dim() === 1) return values.tolist() as number[];
+  if (values instanceof Tensor && values.dim() === 1) return values.tolist<number[]>();
   if (!(values instanceof Tensor) && typeof values === 'object' && methodOf(values, Symbol.iterator))
     return [...values];
   throw new TypeError(

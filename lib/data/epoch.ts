@@ -58,7 +58,7 @@ export class Epoch<Batch = unknown> {
     this.#ahead.length = 0;
     const closed = this.reader.close();
     const notify = (): Eventually<void> => this.listener.closed();
-    return (this.#closing.result = isThenable(closed) ? closed.finally(notify as () => void) : notify());
+    return (this.#closing.result = isThenable(closed) ? closed.finally(notify) : notify());
   }
 
   /** A read that throws is held like a batch, and its error is raised when its turn comes. */

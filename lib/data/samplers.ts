@@ -194,8 +194,8 @@ export class WeightedRandomSampler extends Sampler {
   override order(context: SamplerContext): Iterable<number> {
     const generator = generatorFor(context);
     return scope(() =>
-      multinomial(tensor(this.weights), this.length, this.replacement, { generator }).tolist(),
-    ) as number[];
+      multinomial(tensor(this.weights), this.length, this.replacement, { generator }).tolist<number[]>(),
+    );
   }
 }
 

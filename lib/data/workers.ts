@@ -3,7 +3,7 @@
 import path from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { messageOf } from '../common/errors';
-import { deserialize, serialize } from '../serialization';
+import { deserialize, refuseDuringImport, serialize } from '../serialization';
 import { forEachTensor, getDefaultDtype, mapTensors, type FloatDType } from '../tensor';
 import type { StreamContext } from './dataset';
 import { atMost, patient } from './eventually';
@@ -85,6 +85,7 @@ export class WorkerPool {
     private readonly collation: Collation,
     readonly size: number,
   ) {
+    refuseDuringImport('DataLoader with numWorkers');
     this.#ready = this.#start(dataset);
     void patient(this.#ready);
   }

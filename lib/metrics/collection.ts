@@ -31,7 +31,7 @@ export class MetricCollection {
         `${call}: expected an array or an object of metrics, received ${describe(metrics)}.`,
       );
     }
-    for (const [key, metric] of Object.entries(metrics) as [string, Metric][]) {
+    for (const [key, metric] of Object.entries<Metric>(metrics)) {
       const name = prefix + (isArray(metrics) ? metric.constructor.name : key) + postfix;
       if (this.members.has(name)) {
         throw new TypeError(`${call}: two metrics are named '${name}'. Pass an object that names each.`);

@@ -52,8 +52,8 @@ export abstract class Metric<Result = Tensor> {
   constructor(options: MetricOptions = {}) {
     this.syncOnCompute = options.syncOnCompute ?? true;
     const { update, compute } = new.target.prototype as {
-      update(...inputs: unknown[]): void;
-      compute(): Result;
+      update: (...inputs: unknown[]) => void;
+      compute: () => Result;
     };
     const hidden = (value: unknown): PropertyDescriptor => ({ value, writable: true, configurable: true });
     Object.defineProperties(this, {

@@ -114,7 +114,7 @@ describe('a stream', () => {
   test('is closed once at its end, on a break and on an error', async () => {
     const [finished, left, failed] = [cursor(), cursor(), cursor(3)];
     await collect(new DataLoader(() => finished, 2));
-    for await (const _batch of new DataLoader(() => left, 2)) break;
+    for await (const batch of new DataLoader(() => left, 2)) if (batch) break;
     await expect(collect(new DataLoader(() => failed, 2))).rejects.toThrow('lost');
     for (const { close } of [finished, left, failed]) expect(close).toHaveBeenCalledTimes(1);
   });
@@ -122,7 +122,7 @@ describe('a stream', () => {
   test('of Node that has stalled is destroyed on a break', async () => {
     const stream = new Readable({ objectMode: true, read() {} });
     stream.push(1);
-    for await (const _batch of new DataLoader(stream)) break;
+    for await (const batch of new DataLoader(stream)) if (batch) break;
     expect(stream.destroyed).toBe(true);
   });
 

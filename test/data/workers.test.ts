@@ -1,3 +1,5 @@
+import { spawnSync } from 'node:child_process';
+import path from 'node:path';
 import { DataLoader, torch, type Tensor } from 'fulmen';
 import { collect, take } from '../support/data';
 import { Noisy, Shards, Threads } from './worker-datasets';
@@ -34,4 +36,15 @@ test.each([
 test('a dataset that cannot travel is refused by name', async () => {
   const loader = new DataLoader({ length: 1, get: () => 0 }, { numWorkers: 1 });
   await expect(collect(loader)).rejects.toThrow(/loader\.dataset\.get/);
+});
+
+test('a script that both defines its dataset and starts workers is told to move the class', () => {
+  const script = path.join(__dirname, 'self-loading.mjs');
+  const { status, stderr } = spawnSync(process.execPath, [script], {
+    encoding: 'utf8',
+    env: process.env,
+    timeout: 60_000,
+  });
+  expect(stderr).toMatch(/Move Rows to a file of its own/);
+  expect(status).toBe(1);
 });

@@ -20,7 +20,7 @@ async function throughPython<T>(value: T, script: string): Promise<T> {
     `import sys, torch\nsaved = torch.load(sys.argv[1], weights_only=True)\n${script}\ntorch.save(saved, sys.argv[1])`,
     file,
   );
-  return (await torch.load(file)) as T;
+  return torch.load<T>(file);
 }
 
 test('a run can pass to PyTorch through a file and come back, with each optimizer', async () => {

@@ -7,7 +7,7 @@ export const range = (length: number): number[] => Array.from({ length }, (_, i)
 /** One pass over a loader whose batches are vectors. */
 export async function collect(loader: AsyncIterable<unknown>): Promise<number[][]> {
   const batches: number[][] = [];
-  for await (const batch of loader) batches.push((batch as Tensor).tolist() as number[]);
+  for await (const batch of loader) batches.push((batch as Tensor).tolist<number[]>());
   return batches;
 }
 
@@ -16,7 +16,7 @@ export async function take(feed: DataFeed, epoch: number, limit = Infinity): Pro
   const open = feed.open(epoch);
   const batches: number[][] = [];
   for (let batch; batches.length < limit && (batch = await open.next()); await open.hasNext()) {
-    batches.push((batch.collate() as Tensor).tolist() as number[]);
+    batches.push((batch.collate() as Tensor).tolist<number[]>());
   }
   await open.close();
   return batches;
