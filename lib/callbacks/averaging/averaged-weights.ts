@@ -1,0 +1,112 @@
+// A running average of a module's weights. It holds tensors under their state-dict keys, not a second module.
+import type { Module } from '../../nn';
+import { kernels, noGrad, scope, Tensor, type Device } from '../../tensor';
+
+/** Gives the new average of one tensor, of which `numAveraged` values are in `averaged` so far. */
+export type AvgFn = (averaged: Tensor, current: Tensor, numAveraged: number) => Tensor;
+
+/** Updates all of `averaged` in place. */
+export type MultiAvgFn = (averaged: Tensor[], current: Tensor[], numAveraged: number) => void;
+
+/** How an update moves the average. */
+export interface Rule {
+  /** The share of the new weights, unless there is a function. */
+  share: number;
+  avgFn?: AvgFn | null;
+  multiAvgFn?: MultiAvgFn | null;
+  /** Whether floating buffers are averaged. Those that are not, and all integers, are copied. */
+  useBuffers: boolean;
+}
+
+interface Pair {
+  stored: Tensor;
+  live: Tensor;
+  isBuffer: boolean;
+}
+
+/** The average. It takes no memory until its first update. */
+export class AveragedWeights {
+  /** How many sets of weights are in it. */
+  count = 0;
+  /** By state-dict key. Tied weights share one tensor. */
+  tensors: Record<string, Tensor> = {};
+
+  /** With no `device`, each tensor lives beside its weight. */
+  constructor(private readonly device: Device | null) {}
+
+  /** Adds the module's present weights. */
+  update(module: Module, { share, avgFn, multiAvgFn, useBuffers }: Rule): void {
+    this.withPairs(module, (pairs) => {
+      const [averaged, current]: Tensor[][] = [[], []];
+      for (const { stored, live, isBuffer } of pairs) {
+        const isAveraged = this.count > 0 && (useBuffers || !isBuffer);
+        if (isAveraged && (live.isFloatingPoint() || live.dtype.startsWith('complex'))) {
+          averaged.push(stored);
+          current.push(this.device ? live.to(this.device) : live);
+        } else stored.copy_(live);
+      }
+      if (averaged.length === 0) return;
+      if (multiAvgFn) multiAvgFn(averaged, current, this.count);
+      else if (avgFn)
+        averaged.forEach((old, i) => scope(() => void old.copy_(avgFn(old, current[i], this.count))));
+      else kernels._foreachLerp_(averaged, current, share);
+    });
+    this.count++;
+  }
+
+  /** Exchanges the stored values with the module's, one tensor at a time. */
+  swap(module: Module): void {
+    this.withPairs(module, (pairs) => {
+      for (const { stored, live } of pairs) {
+        const spare = stored.clone();
+        stored.copy_(live);
+        live.copy_(spare);
+        spare.dispose();
+      }
+    });
+  }
+
+  /** Gives the module the averaged parameters, and leaves its buffers. */
+  transferParameters(module: Module): void {
+    this.withPairs(module, (pairs) => {
+      for (const { stored, live, isBuffer } of pairs) if (!isBuffer) live.copy_(stored);
+    });
+  }
+
+  /** Starts again, from copies of `tensors` if `count` is not 0. */
+  load(count = 0, tensors: Record<string, Tensor> = {}): void {
+    this.count = count;
+    this.tensors = count > 0 ? copyOf(tensors) : {};
+  }
+
+  /** Looks the weights up afresh each time, since a module may replace a buffer or move. */
+  private withPairs(module: Module, body: (pairs: Pair[]) => void): void {
+    const buffers = new Set(module.buffers());
+    const weights = new Set([...module.parameters(), ...buffers]);
+    const pair = (): Pair[] => {
+      const pairs = new Map<Tensor, Pair>();
+      for (const [key, live] of Object.entries(module.stateDict({ keepVars: true }))) {
+        if (!weights.has(live)) continue;
+        const stored = pairs.get(live)?.stored ?? this.storedFor(key, live);
+        pairs.set(live, { stored: (this.tensors[key] = stored), live, isBuffer: buffers.has(live) });
+      }
+      return [...pairs.values()];
+    };
+    scope(() => noGrad(() => body(pair())));
+  }
+
+  private storedFor(key: string, live: Tensor): Tensor {
+    const device = this.device ?? live.device;
+    const stored: unknown = this.tensors[key];
+    if (!(stored instanceof Tensor)) return live.detach().to(device).clone().keep();
+    return stored.device === device && stored.dtype === live.dtype
+      ? stored
+      : stored.to({ device, dtype: live.dtype }).keep();
+  }
+}
+
+/** A state dict whose tensors share no memory with those of `tensors`. */
+export function copyOf(tensors: Record<string, Tensor>): Record<string, Tensor> {
+  const copy = (tensor: Tensor): Tensor => scope(() => tensor.detach().clone()).keep();
+  return Object.fromEntries(Object.entries(tensors).map(([key, tensor]) => [key, copy(tensor)]));
+}

@@ -1,0 +1,208 @@
+// Ends training when a metric has stopped improving.
+import { bindArguments, required, type Arguments } from '../common/arguments';
+import { MisconfigurationError } from '../common/errors';
+import { checkRange } from '../common/ranges';
+import { warn } from '../common/warn';
+import { Callback, type Awaitable, type State, type TrainerView } from '../core';
+import {
+  checkMonitor,
+  isBetter,
+  loadScore,
+  notLogged,
+  saveScore,
+  stateKeyOf,
+  worstScore,
+} from './monitoring';
+import type { MonitorMode } from './monitoring';
+
+/** Why {@link EarlyStopping} ended training. */
+export enum EarlyStoppingReason {
+  NOT_STOPPED,
+  STOPPING_THRESHOLD,
+  DIVERGENCE_THRESHOLD,
+  PATIENCE_EXHAUSTED,
+  NON_FINITE_METRIC,
+}
+
+/** Options of {@link EarlyStopping}. */
+export interface EarlyStoppingOptions {
+  /** The logged metric to follow. */
+  monitor: string;
+  /** A change must be larger than this to count as an improvement. Default: 0. */
+  minDelta?: number;
+  /** Stop after this many checks in a row without one. Default: 3. */
+  patience?: number;
+  /** Print each improvement, and the reason for stopping. Default: false. */
+  verbose?: boolean;
+  /** Default: `'min'`. */
+  mode?: MonitorMode;
+  /** Fail if the metric has not been logged. Default: true. */
+  strict?: boolean;
+  /** Stop when the metric is NaN or infinite. Default: true. */
+  checkFinite?: boolean;
+  /** Stop as soon as the metric is better than this. */
+  stoppingThreshold?: number | null;
+  /** Stop as soon as it is worse than this. */
+  divergenceThreshold?: number | null;
+  /** Check at an epoch's end rather than after validation. Default: where that is once an epoch, or never. */
+  checkOnTrainEpochEnd?: boolean | null;
+  /** Print on rank 0 only, rather than once on each machine. Default: false. */
+  logRankZeroOnly?: boolean;
+}
+
+type Verdict = readonly [reason: EarlyStoppingReason, message: string];
+
+/**
+ * Stops `fit` once a logged metric has not improved for `patience` checks. Any rank can stop all of them.
+ *
+ * @example
+ * new EarlyStopping({ monitor: 'val_loss', patience: 5 });
+ */
+export class EarlyStopping extends Callback {
+  override readonly role = 'monitor';
+  /** The metric that it follows. */
+  readonly monitor: string;
+  /** Whether smaller or larger values are better. */
+  readonly mode: MonitorMode;
+  /** How many checks without an improvement end training. */
+  patience: number;
+  /** The best value so far. */
+  bestScore: number;
+  /** Checks since then. */
+  waitCount = 0;
+  /** The epoch in which it asked to stop, or 0. */
+  stoppedEpoch = 0;
+  /** Why it asked. */
+  stoppingReason = EarlyStoppingReason.NOT_STOPPED;
+  /** The same in words. */
+  stoppingReasonMessage: string | undefined;
+  private readonly options: Required<EarlyStoppingOptions>;
+
+  constructor(
+    ...args: Arguments<EarlyStoppingOptions, ['monitor', 'minDelta', 'patience', 'verbose', 'mode']>
+  ) {
+    super();
+    const call = `new ${new.target.name}`;
+    const options = bindArguments<EarlyStoppingOptions>(call, args, {
+      monitor: required,
+      minDelta: 0,
+      patience: 3,
+      verbose: false,
+      mode: 'min',
+      strict: true,
+      checkFinite: true,
+      stoppingThreshold: null,
+      divergenceThreshold: null,
+      checkOnTrainEpochEnd: null,
+      logRankZeroOnly: false,
+    });
+    checkMonitor(call, options.monitor, options.mode);
+    for (const name of ['minDelta', 'stoppingThreshold', 'divergenceThreshold'] as const) {
+      checkRange(call, name, options[name] ?? 0, -Infinity);
+    }
+    this.options = options;
+    this.monitor = options.monitor;
+    this.mode = options.mode;
+    this.patience = checkRange(call, 'patience', options.patience);
+    this.bestScore = worstScore(this.mode);
+  }
+
+  override get stateKey(): string {
+    return stateKeyOf(this, { monitor: `'${this.monitor}'`, mode: `'${this.mode}'` });
+  }
+
+  override stateDict(): State {
+    return {
+      wait_count: this.waitCount,
+      stopped_epoch: this.stoppedEpoch,
+      best_score: saveScore(this.bestScore),
+      patience: this.patience,
+      stopping_reason: this.stoppingReason,
+      stopping_reason_message: this.stoppingReasonMessage ?? null,
+    };
+  }
+
+  override loadStateDict(state: State): void {
+    this.waitCount = Number(state.wait_count);
+    this.stoppedEpoch = Number(state.stopped_epoch);
+    this.bestScore = loadScore(state.best_score) ?? worstScore(this.mode);
+    this.patience = Number(state.patience);
+    this.stoppingReason = Number(state.stopping_reason ?? EarlyStoppingReason.NOT_STOPPED);
+    this.stoppingReasonMessage = (state.stopping_reason_message as string | null) ?? undefined;
+  }
+
+  /** A request to stop that was waiting for `minEpochs` or `minSteps` survives a resume. */
+  override onTrainStart(trainer: TrainerView): void {
+    const { currentEpoch, globalStep, minEpochs = 0, minSteps = 0, ckptPath } = trainer;
+    const wasWaiting = ckptPath !== undefined && (currentEpoch < minEpochs || globalStep < minSteps);
+    if (wasWaiting && this.stoppingReason !== EarlyStoppingReason.NOT_STOPPED) trainer.shouldStop = true;
+  }
+
+  override onValidationEnd(trainer: TrainerView): Awaitable<void> {
+    if (!this.checksAtEpochEnd(trainer)) return this.check(trainer);
+  }
+
+  override onTrainEpochEnd(trainer: TrainerView): Awaitable<void> {
+    // An epoch that was cut short is checked when a resumed run completes it.
+    if (this.checksAtEpochEnd(trainer) && trainer.isLastBatch) return this.check(trainer);
+  }
+
+  private checksAtEpochEnd(trainer: TrainerView): boolean {
+    return this.options.checkOnTrainEpochEnd ?? (trainer.validatesOncePerEpoch || !trainer.enableValidation);
+  }
+
+  /** Judges the metric. With several ranks, the first that wants to stop gives the reason for all. */
+  private async check(trainer: TrainerView): Promise<void> {
+    if (trainer.state.fn !== 'fit' || trainer.sanityChecking || trainer.fastDevRun) return;
+    const { strict, verbose, logRankZeroOnly } = this.options;
+    const metrics = trainer.callbackMetrics;
+    const own = Object.hasOwn(metrics, this.monitor) ? this.judge(metrics[this.monitor]) : null;
+    const verdicts = (await trainer.strategy.allGatherObject(own)).filter((verdict) => verdict !== null);
+    if (verdicts.length === 0) {
+      const problem = notLogged(this.constructor.name, this.monitor, metrics);
+      if (strict) throw new MisconfigurationError(problem);
+      if (verbose) warn(problem);
+      return;
+    }
+    const stop = verdicts.find(([reason]) => reason !== EarlyStoppingReason.NOT_STOPPED);
+    if (stop) {
+      [this.stoppingReason, this.stoppingReasonMessage] = stop;
+      this.stoppedEpoch = trainer.currentEpoch;
+      trainer.shouldStop = true;
+    }
+    const message = (stop ?? own)?.[1];
+    if (verbose && message && (trainer.isGlobalZero || !logRankZeroOnly)) trainer.print(message);
+  }
+
+  private judge(score: number): Verdict {
+    const { checkFinite, stoppingThreshold, divergenceThreshold, minDelta } = this.options;
+    const { monitor, mode } = this;
+    const short = (value: number): number => Number(value.toPrecision(4));
+    const stop = (reason: EarlyStoppingReason, why: string): Verdict => [
+      reason,
+      `${monitor} ${why}. Training stops.`,
+    ];
+    if (checkFinite && !Number.isFinite(score))
+      return stop(EarlyStoppingReason.NON_FINITE_METRIC, `is ${score}`);
+    if (stoppingThreshold !== null && isBetter(mode, score, stoppingThreshold)) {
+      return stop(
+        EarlyStoppingReason.STOPPING_THRESHOLD,
+        `is ${short(score)}, better than ${stoppingThreshold}`,
+      );
+    }
+    if (divergenceThreshold !== null && isBetter(mode, divergenceThreshold, score)) {
+      return stop(
+        EarlyStoppingReason.DIVERGENCE_THRESHOLD,
+        `is ${short(score)}, worse than ${divergenceThreshold}`,
+      );
+    }
+    if (isBetter(mode, mode === 'min' ? score + minDelta : score - minDelta, this.bestScore)) {
+      this.bestScore = score;
+      this.waitCount = 0;
+      return [EarlyStoppingReason.NOT_STOPPED, `${monitor} improved to ${short(score)}.`];
+    }
+    if (++this.waitCount < this.patience) return [EarlyStoppingReason.NOT_STOPPED, ''];
+    const why = `did not improve on ${short(this.bestScore)} in ${this.waitCount} checks`;
+    return stop(EarlyStoppingReason.PATIENCE_EXHAUSTED, why);
+  }
+}

@@ -1,0 +1,47 @@
+// A callback made of plain functions.
+import { checkOptions } from '../common/arguments';
+import { describe } from '../common/values';
+import { Callback } from '../core';
+
+/** Any of a callback's hooks, by name. */
+export type LambdaCallbackHooks = Pick<
+  Callback,
+  Extract<keyof Callback, `on${string}` | 'setup' | 'teardown'>
+>;
+
+const LOOP_POINTS = ['Start', 'EpochStart', 'BatchStart', 'BatchEnd', 'EpochEnd', 'End'] as const;
+
+const HOOKS: readonly (keyof LambdaCallbackHooks)[] = [
+  ...(['setup', 'teardown', 'onException', 'onSaveCheckpoint', 'onLoadCheckpoint'] as const),
+  ...([
+    'onFitStart',
+    'onPretrainRoutineStart',
+    'onFitEnd',
+    'onSanityCheckStart',
+    'onSanityCheckEnd',
+  ] as const),
+  ...(['onBeforeZeroGrad', 'onBeforeBackward', 'onAfterBackward', 'onBeforeOptimizerStep'] as const),
+  ...(['Train', 'Validation', 'Test', 'Predict'] as const).flatMap((loop) =>
+    LOOP_POINTS.map((point) => `on${loop}${point}` as const),
+  ),
+];
+
+/**
+ * Calls the functions that it is given. They cannot travel to other processes: set `rankZeroOnly` there.
+ *
+ * @example
+ * new LambdaCallback({ onTrainEpochEnd: (trainer) => console.log(trainer.callbackMetrics) });
+ */
+export class LambdaCallback extends Callback {
+  constructor(options: LambdaCallbackHooks & Pick<Callback, 'rankZeroOnly'> = {}) {
+    super();
+    const call = `new ${new.target.name}`;
+    checkOptions(call, options, [...HOOKS, 'rankZeroOnly']);
+    for (const name of HOOKS) {
+      const hook: unknown = Reflect.get(options, name);
+      if (hook == null || typeof hook === 'function') continue;
+      throw new TypeError(`${call}: ${name} must be a function, received ${describe(hook)}.`);
+    }
+    Object.assign(this, options);
+  }
+}

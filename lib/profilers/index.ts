@@ -1,0 +1,10 @@
+// The built-in profilers.
+import { registerBuiltIns } from '../serialization/built-ins';
+import { ChromeTraceProfiler } from './chrome-trace-profiler';
+import { SimpleProfiler } from './simple-profiler';
+
+export { ChromeTraceProfiler, SimpleProfiler };
+export type { ChromeTraceProfilerOptions } from './chrome-trace-profiler';
+export type { ActionTime, SimpleProfilerOptions } from './simple-profiler';
+
+registerBuiltIns('profilers', { ChromeTraceProfiler, SimpleProfiler });

@@ -1,0 +1,60 @@
+// What the built-in profilers share: matching each stop to its start, and naming the report's file.
+import path from 'node:path';
+import { describe } from '../common/values';
+import { Profiler, type ProfilerContext } from '../core';
+
+/** Where a profiler writes. */
+export interface ReportOptions {
+  /** Default: the Trainer's `logDir`. */
+  dirpath?: string | null;
+  /** The middle of the name `<stage>-<filename>-<rank>`, whose last part is there with several processes. */
+  filename?: string | null;
+}
+
+/** A profiler that measures wall-clock time, in milliseconds. Each run starts it afresh. */
+export abstract class TimingProfiler extends Profiler {
+  protected context: ProfilerContext | undefined;
+  protected startedAt = performance.now();
+  /** When each action that is under way began. One may run inside another of its name. */
+  private open = new Map<string, number[]>();
+
+  constructor(protected readonly location: Required<ReportOptions>) {
+    super();
+    for (const [name, value] of Object.entries(location)) {
+      if (value === null || typeof value === 'string') continue;
+      throw new TypeError(`new ${new.target.name}: ${name} must be a string, received ${describe(value)}.`);
+    }
+  }
+
+  /** Takes an action that has ended. */
+  protected abstract record(action: string, start: number, duration: number): void;
+
+  override setup(context: ProfilerContext): void {
+    this.context = context;
+    this.startedAt = performance.now();
+    this.open = new Map();
+  }
+
+  start(action: string): void {
+    let starts = this.open.get(action);
+    if (!starts) this.open.set(action, (starts = []));
+    starts.push(performance.now());
+  }
+
+  stop(action: string): void {
+    const now = performance.now();
+    const start = this.open.get(action)?.pop();
+    if (start === undefined)
+      throw new Error(`${this.constructor.name}.stop: ${describe(action)} was not started.`);
+    this.record(action, start, now - start);
+  }
+
+  /** The path of this run's report. */
+  protected reportPath(defaultName: string, extension: string): string {
+    const { stage, localRank, logDir = '' } = this.context ?? {};
+    const parts = [stage, this.location.filename ?? defaultName, localRank].filter(
+      (part) => part !== undefined,
+    );
+    return path.join(this.location.dirpath ?? logDir, parts.join('-') + extension);
+  }
+}
