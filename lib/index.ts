@@ -15,3 +15,6 @@ export * as metrics from './metrics';
 export * from './data';
 export { deserialize, FileFormatError, serialize } from './serialization';
 export * from './loggers';
+export * from './callbacks';
+export * from './profilers';
+export type { Duration } from './common/duration';

@@ -65,6 +65,8 @@ export interface TrainerView {
   readonly isLastBatch: boolean;
   /** Whether the training batch only adds to the gradients, with no optimizer step. */
   readonly isAccumulating: boolean;
+  /** Where the samples of the validation, test or prediction batch lie in their dataset. A stream's lie nowhere. */
+  readonly batchIndices: readonly number[];
 
   /** `-1` or `undefined` for no limit. */
   readonly maxEpochs: number | undefined;
@@ -86,6 +88,8 @@ export interface TrainerView {
   readonly gradientClipAlgorithm: GradientClipAlgorithm | undefined;
   /** Such as `'32-true'` or `'bf16-mixed'`. */
   readonly precision: string;
+  /** What that precision does to a batch and around a forward pass, for a callback that runs the model itself. */
+  readonly precisionPlugin: { convertInput(batch: unknown): unknown; forwardContext<T>(step: () => T): T };
 
   /** Batches in an epoch after limits; `Infinity` where a loader has no length. */
   readonly numTrainingBatches: number;

@@ -46,6 +46,7 @@ export class Context {
   /** The folder that all ranks agreed on for this run. */
   logDir: string | undefined;
   ckptPath: string | undefined;
+  batchIndices: readonly number[] = [];
 
   readonly hooks = new Hooks(this);
   readonly logbook = new Logbook(this);

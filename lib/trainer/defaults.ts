@@ -1,7 +1,10 @@
 // The callbacks, logger and profiler that a Trainer has without being given them.
+import { ModelCheckpoint, ModelSummary, ProgressBar, Timer } from '../callbacks';
+import { TimeLimit } from '../callbacks/timer';
 import { MisconfigurationError } from '../common/errors';
 import { Callback, type CallbackRole, type Logger, type Profiler } from '../core';
 import { CSVLogger } from '../loggers';
+import { ChromeTraceProfiler, SimpleProfiler } from '../profilers';
 import type { Settings } from './settings';
 
 /** The option that turns each kind of default callback off. */
@@ -12,7 +15,7 @@ const SWITCHES = {
 } as const satisfies Partial<Record<CallbackRole, keyof Settings>>;
 
 /** The user's callbacks, with the defaults that they do not replace. */
-export function chooseCallbacks(settings: Settings, _summaryDepth: number): Callback[] {
+export function chooseCallbacks(settings: Settings, summaryDepth: number): Callback[] {
   const given = [settings.callbacks ?? []].flat();
   for (const role of ['progressBar', 'checkpoint'] as const) {
     const callback = given.find((candidate) => candidate.role === role);
@@ -22,7 +25,15 @@ export function chooseCallbacks(settings: Settings, _summaryDepth: number): Call
       );
     }
   }
-  return mergeCallbacks(given, []);
+  const wants = (role: keyof typeof SWITCHES): boolean =>
+    settings[SWITCHES[role]] && !given.some((callback) => callback.role === role);
+  const defaults: Callback[] = [];
+  const Limit = given.some((callback) => callback instanceof Timer) ? TimeLimit : Timer;
+  if (settings.maxTime !== undefined) defaults.push(new Limit({ duration: settings.maxTime }));
+  if (wants('progressBar')) defaults.push(new ProgressBar());
+  if (wants('summary')) defaults.push(new ModelSummary(summaryDepth));
+  if (wants('checkpoint')) defaults.push(new ModelCheckpoint());
+  return mergeCallbacks([...given, ...defaults], []);
 }
 
 /** `callbacks` with a module's `own`, which replace those of their class. Checkpoints come last. */
@@ -44,5 +55,6 @@ export function chooseLoggers({ logger = true, fastDevRun, defaultRootDir }: Set
 
 /** The profiler that the option names. */
 export function chooseProfiler({ profiler }: Settings): Profiler | undefined {
-  return typeof profiler === 'string' ? undefined : profiler;
+  if (profiler === 'simple') return new SimpleProfiler();
+  return profiler === 'trace' ? new ChromeTraceProfiler() : profiler;
 }

@@ -1,20 +1,9 @@
 // The Trainer's options under today's names, and the arguments and results of its four methods.
 import type { Accelerator } from '../accelerators';
+import type { Duration } from '../common/duration';
 import type { Callback, GradientClipAlgorithm, Logger, Metrics, Profiler } from '../core';
 import type { CheckpointIO, ClusterEnvironment, PrecisionName, PrecisionPlugin } from '../plugins';
 import type { Strategy } from '../strategies';
-
-/** A length of time: `'DD:HH:MM:SS'`, or its parts. */
-export type Duration =
-  | string
-  | {
-      weeks?: number;
-      days?: number;
-      hours?: number;
-      minutes?: number;
-      seconds?: number;
-      milliseconds?: number;
-    };
 
 /** What the `plugins` option takes. */
 export type Plugin = PrecisionPlugin | ClusterEnvironment | CheckpointIO | Strategy;
@@ -94,8 +83,8 @@ export interface CurrentOptions extends HardwareOptions {
   enableProgressBar?: boolean;
   /** Print the model's layers as `fit` starts. Default: true. */
   enableModelSummary?: boolean;
-  /** Measures the time of each hook. */
-  profiler?: 'simple' | Profiler;
+  /** Measures the time of each hook, as a table or as a Chrome trace. */
+  profiler?: 'simple' | 'trace' | Profiler;
   /** Turn off everything that costs time and is not training: logs, checkpoints, progress and the sanity check. */
   barebones?: boolean;
   /** Where logs and checkpoints go. Default: the working directory. */

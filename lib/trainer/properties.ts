@@ -71,6 +71,10 @@ export abstract class TrainerProperties {
     return this.context.progress.isAccumulating;
   }
 
+  get batchIndices(): readonly number[] {
+    return this.context.batchIndices;
+  }
+
   /** The state that truncated BPTT carries from split to split. */
   get hiddens(): unknown {
     return this.context.optimization.hiddens;
@@ -222,7 +226,8 @@ export abstract class TrainerProperties {
   }
 
   get checkpointCallback(): core.CheckpointCallback | undefined {
-    return this.checkpointCallbacks[0];
+    const all = this.checkpointCallbacks;
+    return all.find(({ bestModelPath }) => bestModelPath !== undefined) ?? all[0];
   }
 
   /** The callback that shows progress. */

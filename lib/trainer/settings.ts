@@ -1,9 +1,10 @@
 // Checks the Trainer's options and fills in their defaults. Hardware is the connector's business.
 import path from 'node:path';
+import { A_DURATION, milliseconds, type Duration } from '../common/duration';
 import { MisconfigurationError } from '../common/errors';
 import { describe, isPlainObject } from '../common/values';
 import { Callback, Logger, Profiler } from '../core';
-import type { CurrentOptions, Duration, HardwareOptions } from './options';
+import type { CurrentOptions, HardwareOptions } from './options';
 
 type Rule = readonly [expected: string, accepts: (value: unknown) => boolean];
 
@@ -29,10 +30,7 @@ const fraction: Rule = [
   (value) => typeof value === 'number' && value > 0 && value < 1,
 ];
 const batches = either(from(0), fraction, oneOf(Infinity));
-const duration: Rule = [
-  "a duration such as '00:01:30:00' or { minutes: 90 }",
-  (value) => milliseconds(value as Duration) >= 0,
-];
+const duration: Rule = [A_DURATION, (value) => milliseconds(value as Duration) >= 0];
 
 const RULES: Record<Exclude<keyof CurrentOptions, keyof HardwareOptions>, Rule> = {
   maxEpochs: from(-1),
@@ -62,7 +60,7 @@ const RULES: Record<Exclude<keyof CurrentOptions, keyof HardwareOptions>, Rule> 
   enableCheckpointing: flag,
   enableProgressBar: flag,
   enableModelSummary: flag,
-  profiler: either(oneOf('simple'), ['a Profiler', (value) => value instanceof Profiler]),
+  profiler: either(oneOf('simple', 'trace'), ['a Profiler', (value) => value instanceof Profiler]),
   barebones: flag,
   defaultRootDir: ['a path', (value) => typeof value === 'string'],
   deterministic: oneOf(true, false, 'warn'),
@@ -110,26 +108,6 @@ const BAREBONES = {
 /** The options, checked and with their defaults. */
 export type Settings = CurrentOptions &
   typeof DEFAULTS & { fastDevRun: number; checkValEveryNEpoch: number | null; defaultRootDir: string };
-
-const UNITS: Record<string, number> = {
-  weeks: 604_800_000,
-  days: 86_400_000,
-  hours: 3_600_000,
-  minutes: 60_000,
-  seconds: 1000,
-  milliseconds: 1,
-};
-
-/** The length of a duration, or NaN if it is none. */
-export function milliseconds(duration: Duration): number {
-  if (typeof duration === 'string') {
-    if (!/^\d+(:\d+){3}$/.test(duration.trim())) return NaN;
-    const [days, hours, minutes, seconds] = duration.split(':').map(Number);
-    return milliseconds({ days, hours, minutes, seconds });
-  }
-  if (!isPlainObject(duration)) return NaN;
-  return Object.entries(duration).reduce((sum, [unit, count]) => sum + UNITS[unit] * count, 0);
-}
 
 /** Throws if an option that is set has a value that it cannot take. */
 export function checkValues(call: string, given: CurrentOptions): void {

@@ -138,6 +138,7 @@ function* runLoaders(context: Context, kind: Kind, collects: boolean): Task<unkn
     const pass = feeds.open(kind.split, loader);
     try {
       for (let batchIdx = 0, loaded; (loaded = yield* pass.next()); batchIdx++) {
+        context.batchIndices = loaded.indices ?? [];
         yield* scopes.run(runBatch(loaded, batchIdx, loader));
         if (state.stage !== 'sanity_check')
           yield* logbook.sendStep(feeds.countBatch(kind.split, loader), false);

@@ -19,6 +19,8 @@ export interface Plan {
 /** A batch that has been read. Its tensors are made by `collate`, in the scope that is open then. */
 export interface Fetched {
   collate(): unknown;
+  /** Its samples' places in the first loader's dataset, or `null` for a stream. */
+  indices: readonly number[] | null;
   /** Whether the pass ends with it. For evaluation data with no length, that is not known. */
   isLast: boolean;
 }
@@ -68,7 +70,11 @@ export class Pass {
         if (!(yield* wait(epoch.hasNext()))) training.lapped.add(i);
       isLast = strategy.reduceBooleanDecision(training.lapped.size === feeds.length, false);
     }
-    return { collate: () => combine(batches.map((batch) => batch.collate())), isLast };
+    return {
+      collate: () => combine(batches.map((batch) => batch.collate())),
+      indices: batches[0].indices,
+      isLast,
+    };
   }
 
   /** Closes what the loaders opened. */

@@ -1,7 +1,7 @@
 // When `fit` validates: `checkValEveryNEpoch` and `valCheckInterval`.
+import { milliseconds } from '../../common/duration';
 import { MisconfigurationError } from '../../common/errors';
 import type { Context } from '../context';
-import { milliseconds } from '../settings';
 
 /** Decides after each training batch, the same on every rank. */
 export class ValidationSchedule {
