@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { stampFile, type Stamp } from '#lib/runtime/addons';
-import { packageRoot } from '#lib/runtime/paths';
+import { packageRoot } from '#lib/runtime/index';
 import { sourcesDigest } from '#lib/runtime/setup/compile';
 
 const folder = path.join(packageRoot, 'prebuilds');

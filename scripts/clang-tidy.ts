@@ -6,7 +6,7 @@ import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
 import { pinnedVersion } from '#lib/runtime/libtorch';
-import { cacheRoot, packageRoot } from '#lib/runtime/paths';
+import { cacheRoot, packageRoot } from '#lib/runtime/index';
 import { run } from '#lib/runtime/setup/programs';
 
 process.chdir(packageRoot);

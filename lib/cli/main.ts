@@ -4,8 +4,7 @@
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { Command } from 'commander';
-import { SetupError } from '../runtime';
-import { packageRoot } from '../runtime/paths';
+import { packageRoot, SetupError } from '../runtime';
 import { doctorCommand } from './commands/doctor';
 import { setupCommand } from './commands/setup';
 

@@ -3,7 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
 import path from 'node:path';
-import { packageRoot } from '#lib/runtime/paths';
+import { packageRoot } from '#lib/runtime/index';
 import { temporaryFolder } from '../support/temporary';
 import { UserProject } from './user-project';
 

@@ -3,7 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { packageRoot } from '#lib/runtime/paths';
+import { packageRoot } from '#lib/runtime/index';
 import { downloadWheels } from '#lib/runtime/setup/download';
 import { run } from '#lib/runtime/setup/programs';
 import { unpackWheel } from '#lib/runtime/setup/unpack';

@@ -1,7 +1,7 @@
 // The Python that interop tests compare with: a virtual environment in the user's cache.
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { cacheRoot, packageRoot } from '#lib/runtime/paths';
+import { cacheRoot, packageRoot } from '#lib/runtime/index';
 import { withLock } from '#lib/runtime/setup/lock';
 import { run } from '#lib/runtime/setup/programs';
 
