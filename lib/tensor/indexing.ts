@@ -2,6 +2,7 @@
 import { describe, isArray } from '../common/values';
 import { tensor } from './creation';
 import { native, type NativeIndex } from './native';
+import { checkLength } from './nested';
 import { toNativeScalar, type Scalar } from './scalar';
 import { scope } from './scope';
 import { adopt, defineMethods, Tensor } from './tensor';
@@ -61,7 +62,7 @@ function withIndices<T>(call: string, indices: readonly Index[], use: (lowered: 
     throw new TypeError(`${call}: expected an array of indices, received ${describe(indices)}.`);
   const run = (): T =>
     use(indices.length === 0 ? ['...'] : Array.from(indices, (index) => lower(call, index)));
-  const hasList = indices.some((index) => isArray(index) || ArrayBuffer.isView(index));
+  const hasList = checkLength(indices).some((index) => isArray(index) || ArrayBuffer.isView(index));
   return hasList ? scope(run) : run();
 }
 

@@ -4,10 +4,17 @@ import { isArray, isPlainObject } from '../common/values';
 import { Tensor } from './tensor';
 
 const MAX_DEPTH = 256;
+const MAX_LENGTH = 2 ** 27;
+
+/** Only an array that is nearly all holes can be longer than the limit, and a walk over it takes minutes. */
+export function checkLength<T>(array: readonly T[]): readonly T[] {
+  if (array.length <= MAX_LENGTH) return array;
+  throw new RangeError(`An array may have at most ${MAX_LENGTH} items, but this one has ${array.length}.`);
+}
 
 /** The values directly inside `container`: an array's or set's items, a map's keys and values, or fields. */
 export function contentsOf(container: object): Iterable<unknown> {
-  if (isArray(container)) return container;
+  if (isArray(container)) return checkLength(container);
   if (isPlainObject(container)) return Object.values(container);
   if (ArrayBuffer.isView(container)) return [];
   if (types.isMap(container)) return [...container.keys(), ...container.values()];
@@ -35,7 +42,7 @@ export function mapTensors<T>(value: T, replace: (tensor: Tensor) => Tensor): T 
     if (typeof item !== 'object' || item === null) return item;
     if (depth > MAX_DEPTH)
       throw new RangeError(`This value refers to itself or is nested more than ${MAX_DEPTH} deep.`);
-    if (isArray(item)) return item.map((inner) => map(inner, depth + 1));
+    if (isArray(item)) return checkLength(item).map((inner) => map(inner, depth + 1));
     const mapEntry = <K>([key, inner]: [K, unknown]): [K, unknown] => [key, map(inner, depth + 1)];
     if (isPlainObject(item)) return Object.fromEntries(Object.entries(item).map(mapEntry));
     return types.isMap(item) ? new Map([...item].map(mapEntry)) : item;

@@ -190,6 +190,9 @@ export class Tensor extends Owned {
 
 /** A tensor that a module registers as trainable. No scope frees it. */
 export class Parameter extends Tensor {
+  /** Makes the type nominal, so that assigning a plain tensor to a layer's weight does not compile. */
+  declare private readonly isParameter: true;
+
   /** Shares the elements of `data`, without its history. */
   constructor(data: Tensor, requiresGrad: boolean | { requiresGrad?: boolean } = true) {
     super(native.data(handleOf('nn.Parameter', data)), issued);

@@ -2,6 +2,7 @@
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { isArray } from '../../common/values';
 import { native, type Handle } from '../native';
+import { checkLength } from '../nested';
 import { adopt, defineMethods, handleOf, type Tensor } from '../tensor';
 
 type Tensors = Tensor | readonly Tensor[];
@@ -45,7 +46,7 @@ declare module '../tensor' {
 }
 
 function listOf<T>(value: T | readonly T[] | null): readonly T[] {
-  return value === null ? [] : isArray(value) ? value : [value];
+  return value === null ? [] : isArray(value) ? checkLength(value as readonly T[]) : [value];
 }
 
 function handlesOf(call: string, tensors: Tensors | null): Handle[] {
