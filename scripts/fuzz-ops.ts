@@ -21,8 +21,19 @@ function picker(text: string): <T>(choices: readonly T[]) => T {
 function draw(pick: ReturnType<typeof picker>, rank: number, { type, size, optional }: SchemaEntry): unknown {
   const int = (): number => pick([0, 0, 1, 1, 1, 2, 2, 3, -1, -1, -2, 7, 1000]);
   const tensor = (): torch.Tensor => {
-    const shape = Array.from({ length: pick([rank, rank, rank, 0, 1, 2]) }, () => pick([2, 2, 2, 2, 3, 1, 0]));
-    const dtype = pick(['float32', 'float32', 'float32', 'float32', 'int64', 'int64', 'bool', 'float64'] as const);
+    const shape = Array.from({ length: pick([rank, rank, rank, 0, 1, 2]) }, () =>
+      pick([2, 2, 2, 2, 3, 1, 0]),
+    );
+    const dtype = pick([
+      'float32',
+      'float32',
+      'float32',
+      'float32',
+      'int64',
+      'int64',
+      'bool',
+      'float64',
+    ] as const);
     return torch.full(shape, pick([0, 1, 1, 2, -1, 1e6]), { dtype });
   };
   const single: Partial<Record<string, () => unknown>> = {
@@ -37,7 +48,9 @@ function draw(pick: ReturnType<typeof picker>, rank: number, { type, size, optio
   };
   const item = single[type.replace(/\[]$/, '')];
   if (!item || (optional && pick([true, false]))) return null;
-  return type.endsWith('[]') ? Array.from({ length: pick([size || rank, size || rank, 0, 1, 2, 4]) }, item) : item();
+  return type.endsWith('[]')
+    ? Array.from({ length: pick([size || rank, size || rank, 0, 1, 2, 4]) }, item)
+    : item();
 }
 
 /** In the child: notes each call in the journal before making it. */
@@ -53,7 +66,9 @@ function exercise(file: string, start: number): void {
       for (let i = 0; i < Number(calls); i++) {
         torch.scope(() => {
           const rank = pick([1, 2, 2, 3, 3, 4, 5]);
-          const args = parameters.filter(({ keywordOnly }) => !keywordOnly).map((entry) => draw(pick, rank, entry));
+          const args = parameters
+            .filter(({ keywordOnly }) => !keywordOnly)
+            .map((entry) => draw(pick, rank, entry));
           const text = `${index} ${name}.${overload}(${args.map((value) => describe(value)).join(', ')})\n`;
           writeSync(descriptor, text, 0);
           try {
@@ -73,15 +88,23 @@ function supervise(): void {
   const folder = mkdtempSync(path.join(tmpdir(), 'fulmen-fuzz-'));
   const file = path.join(folder, 'journal');
   const command = [process.execPath, ...process.execArgv, process.argv[1], calls, seed, pattern, file];
-  for (let start = 0; start < names.length; ) {
+  for (let start = 0; start < names.length;) {
     // The limit on data makes a huge result an error, and not a threat to the machine.
     const limited = ['-c', 'ulimit -d 3000000 && exec "$@"', 'sh', ...command, String(start)];
-    const { status, signal } = spawnSync('sh', limited, { stdio: 'ignore', timeout: 120_000 });
+    const { status, signal } = spawnSync('sh', limited, {
+      stdio: 'ignore',
+      timeout: 15_000,
+      killSignal: 'SIGKILL',
+    });
     if (status === 0) break;
     const [last] = readFileSync(file, 'utf8').split('\n');
+    const reached = parseInt(last);
+    // Only an operator that used up a whole turn by itself is stuck.
+    const wasProgressing = signal === 'SIGKILL' && reached > start;
+    start = wasProgressing ? reached : reached + 1;
+    if (wasProgressing) continue;
     console.log(signal ?? status, last);
     process.exitCode = 1;
-    start = parseInt(last) + 1;
   }
   rmSync(folder, { recursive: true });
 }

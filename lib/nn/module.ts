@@ -107,7 +107,7 @@ export class Module {
   /** `[name, parameter]` pairs. A tied parameter comes once, under its first name. */
   namedParameters(...args: Naming): [string, Parameter][] {
     const options = bindArguments('namedParameters', args, NAMING);
-    return namedTensors(this, 'parameter', options);
+    return namedTensors(this, 'parameter', options) as [string, Parameter][];
   }
 
   /** Every buffer once, persistent or not. */

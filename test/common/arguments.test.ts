@@ -3,7 +3,10 @@ import { camelCase, snakeCase } from '#lib/common/names';
 import { describe as show } from '#lib/common/values';
 
 const bind = (...args: unknown[]) =>
-  bindArguments<{ inFeatures: number; bias?: boolean | null }>('Layer', args, { inFeatures: required, bias: true });
+  bindArguments<{ inFeatures: number; bias?: boolean | null }>('Layer', args, {
+    inFeatures: required,
+    bias: true,
+  });
 
 test('arguments bind by position, by name and by default', () => {
   expect(bind(3)).toEqual({ inFeatures: 3, bias: true });
@@ -20,7 +23,11 @@ test('a missing, repeated, extra or unknown argument is named', () => {
 });
 
 test('the naming rule keeps outer underscores', () => {
-  expect(['running_mean', '_fused_adam_', 'max_pool2d'].map(camelCase)).toEqual(['runningMean', '_fusedAdam_', 'maxPool2d']);
+  expect(['running_mean', '_fused_adam_', 'max_pool2d'].map(camelCase)).toEqual([
+    'runningMean',
+    '_fusedAdam_',
+    'maxPool2d',
+  ]);
   expect(snakeCase('runningMean')).toBe('running_mean');
 });
 

@@ -12,7 +12,9 @@ const call = (program: Program<unknown>) =>
 /** The JSON result of `program` in a new process. */
 export function inProcess<T>(program: Program<T>, ...nodeOptions: string[]): T {
   const source = `${call(program)}.then((result) => console.log(JSON.stringify(result)))`;
-  return JSON.parse(execFileSync(process.execPath, [...nodeOptions, '-e', source], { encoding: 'utf8', env: process.env })) as T;
+  return JSON.parse(
+    execFileSync(process.execPath, [...nodeOptions, '-e', source], { encoding: 'utf8', env: process.env }),
+  ) as T;
 }
 
 /** A worker that runs `program` and posts its result. The program can post earlier, with the global `post`. */

@@ -193,7 +193,9 @@ describe('checkpoint', () => {
 test('anomaly mode stops at NaN and names the forward call', () => {
   const warnings = jest.spyOn(process, 'emitWarning').mockImplementation();
   const culprit = (x: Tensor) => x.sqrt();
-  expect(() => torch.autograd.detectAnomaly(() => culprit(leaf(-1)).backward())).toThrow(/SqrtBackward0.*nan/);
+  expect(() => torch.autograd.detectAnomaly(() => culprit(leaf(-1)).backward())).toThrow(
+    /SqrtBackward0.*nan/,
+  );
   expect(warnings).toHaveBeenCalledWith(expect.stringContaining('culprit'), 'FulmenWarning');
   warnings.mockRestore();
 });

@@ -48,7 +48,14 @@ describe('torch.tensor', () => {
 
 test('a whole number is an integer operand, unless it is torch.float or -0', () => {
   const ints = torch.arange(3);
-  const dtypes = [ints.mul(2), ints.mul(2.5), ints.mul(torch.float(2)), ints.mul(-0), torch.full([1], 2), torch.full([1], 2n)];
+  const dtypes = [
+    ints.mul(2),
+    ints.mul(2.5),
+    ints.mul(torch.float(2)),
+    ints.mul(-0),
+    torch.full([1], 2),
+    torch.full([1], 2n),
+  ];
   expect(dtypes.map((t) => t.dtype)).toEqual(['int64', 'float32', 'float32', 'float32', 'float32', 'int64']);
 });
 
@@ -57,11 +64,20 @@ describe('reading a tensor', () => {
     const big = torch.tensor([2n ** 53n + 1n]);
     expect(() => big.item()).toThrow(/bigint: true/);
     expect(() => big.tolist()).toThrow(/bigint: true/);
-    expect([big.item({ bigint: true }), big.tolist({ bigint: true })]).toEqual([2n ** 53n + 1n, [2n ** 53n + 1n]]);
+    expect([big.item({ bigint: true }), big.tolist({ bigint: true })]).toEqual([
+      2n ** 53n + 1n,
+      [2n ** 53n + 1n],
+    ]);
   });
 
   test('follows strides and widens half precision', () => {
-    const transposed = torch.tensor([[1, 2], [3, 4]], { dtype: 'bfloat16' }).T;
+    const transposed = torch.tensor(
+      [
+        [1, 2],
+        [3, 4],
+      ],
+      { dtype: 'bfloat16' },
+    ).T;
     expect(transposed.toTypedArray()).toEqual(new Float32Array([1, 3, 2, 4]));
     expect(transposed.toTypedArray('int8')).toEqual(new Int8Array([1, 3, 2, 4]));
     expect(JSON.stringify({ transposed })).toBe('{"transposed":[[1,3],[2,4]]}');
@@ -69,7 +85,12 @@ describe('reading a tensor', () => {
 
   test('gives booleans and complex numbers as such', () => {
     expect(torch.tensor([true, false]).tolist()).toEqual([true, false]);
-    expect(torch.tensor([new torch.Complex(1, 2)]).conj().tolist()).toEqual([new torch.Complex(1, -2)]);
+    expect(
+      torch
+        .tensor([new torch.Complex(1, 2)])
+        .conj()
+        .tolist(),
+    ).toEqual([new torch.Complex(1, -2)]);
   });
 
   test('round-trips through unaligned bytes', () => {

@@ -3,11 +3,18 @@ import path from 'node:path';
 import fc from 'fast-check';
 import { torch } from 'fulmen';
 
-const x = torch.tensor([[1, 5], [4, 2]]);
+const x = torch.tensor([
+  [1, 5],
+  [4, 2],
+]);
 
 describe('an operator', () => {
   test('takes arguments by position or by name', () => {
-    for (const sum of [x.sum(1, true), x.sum(1, { keepdim: true }), torch.sum(x, { dim: [1], keepdim: true })]) {
+    for (const sum of [
+      x.sum(1, true),
+      x.sum(1, { keepdim: true }),
+      torch.sum(x, { dim: [1], keepdim: true }),
+    ]) {
       expect(sum.tolist()).toEqual([[6], [6]]);
     }
   });
@@ -21,13 +28,19 @@ describe('an operator', () => {
   test('gives several results as an array with named fields', () => {
     const result = x.max(1);
     const [values, indices] = result;
-    expect([values.tolist(), indices.tolist()]).toEqual([[5, 4], [1, 0]]);
+    expect([values.tolist(), indices.tolist()]).toEqual([
+      [5, 4],
+      [1, 0],
+    ]);
     expect(result.values).toBe(values);
     expect(result.indices).toBe(indices);
   });
 
   test('can be reached by its schema name and overload', () => {
-    expect(torch.ops.aten.add.Tensor(x, 1, { alpha: 2 }).tolist()).toEqual([[3, 7], [6, 4]]);
+    expect(torch.ops.aten.add.Tensor(x, 1, { alpha: 2 }).tolist()).toEqual([
+      [3, 7],
+      [6, 4],
+    ]);
     expect(torch.ops.aten._log_softmax.default(x, 1, false).equal(x.logSoftmax(1))).toBe(true);
     expect(torch.ops.aten.no_such_operator).toBeUndefined();
   });
@@ -38,12 +51,24 @@ describe('a wrong call', () => {
   freed.dispose();
 
   test.each<[string, () => unknown, RegExp]>([
-    ['shapes', () => x.matmul(torch.ones([3])), /^Tensor\.matmul: .*\nReceived \(float32\[2, 2], float32\[3]\)/s],
+    [
+      'shapes',
+      () => x.matmul(torch.ones([3])),
+      /^Tensor\.matmul: .*\nReceived \(float32\[2, 2], float32\[3]\)/s,
+    ],
     ['dtypes', () => x.mm(x.long()), /^Tensor\.mm: .*dtype/],
     ['a dimension', () => x.softmax(2), /Dimension out of range/],
-    ['an argument type', () => torch.add(x, 'a' as never), /received \(float32\[2, 2], 'a'\), but expected one of/],
+    [
+      'an argument type',
+      () => torch.add(x, 'a' as never),
+      /received \(float32\[2, 2], 'a'\), but expected one of/,
+    ],
     ['an option', () => x.sum({ dims: 1 } as never), /unknown option 'dims'\. Did you mean 'dim'/],
-    ['snake_case', () => torch.ones([1], { requires_grad: true } as never), /not snake_case: write 'requiresGrad'/],
+    [
+      'snake_case',
+      () => torch.ones([1], { requires_grad: true } as never),
+      /not snake_case: write 'requiresGrad'/,
+    ],
     ['a dtype name', () => torch.ones([1], { dtype: 'flaot32' as never }), /Did you mean 'float32'/],
     ['a freed tensor', () => x.add(freed), /freed/],
     ['an index', () => x.get(2), /out of bounds/],
@@ -51,26 +76,67 @@ describe('a wrong call', () => {
   ])('with %s throws an Error with the caller in its stack', (_what, call, message) => {
     expect(call).toThrow(Error);
     expect(call).toThrow(message);
-    expect(call).toThrow(expect.objectContaining({ stack: expect.stringContaining('dispatch.test.ts') as string }));
+    expect(call).toThrow(
+      expect.objectContaining({ stack: expect.stringContaining('dispatch.test.ts') as string }),
+    );
   });
 
   test('with any JavaScript values either works or throws an Error', () => {
     const junk = fc.oneof(
-      fc.constantFrom<unknown>(x, freed, Object.create(torch.Tensor.prototype), Symbol(), () => 1, new Array(2 ** 31), 2n ** 70n, 'cpu', 'float32'),
-      fc.anything({ maxDepth: 2, values: [fc.constantFrom(-1, 0, 1, 2, 0.5, NaN, null, undefined, true, '', ':')] }),
-    );
-    const methods = ['add', 'view', 'sum', 'to', 'get', 'set', 'size', 'backward', 'item', 'toTypedArray', 'copyFromBytes_'];
-    const functions = ['cat', 'zeros', 'tensor', 'full', 'fromBytes', 'where', 'setRngState', 'autocast', 'checkpoint'];
-    fc.assert(
-      fc.property(fc.constantFrom(...methods, ...functions), fc.array(junk, { maxLength: 3 }), (name, args) => {
-        const owner = methods.includes(name) ? x.clone() : torch;
-        try {
-          Reflect.apply(Reflect.get(owner, name) as () => void, owner, args);
-          return true;
-        } catch (error) {
-          return error instanceof Error;
-        }
+      fc.constantFrom<unknown>(
+        x,
+        freed,
+        Object.create(torch.Tensor.prototype),
+        Symbol(),
+        () => 1,
+        new Array(2 ** 31),
+        2n ** 70n,
+        'cpu',
+        'float32',
+      ),
+      fc.anything({
+        maxDepth: 2,
+        values: [fc.constantFrom(-1, 0, 1, 2, 0.5, NaN, null, undefined, true, '', ':')],
       }),
+    );
+    const methods = [
+      'add',
+      'view',
+      'sum',
+      'to',
+      'get',
+      'set',
+      'size',
+      'backward',
+      'item',
+      'toTypedArray',
+      'copyFromBytes_',
+    ];
+    const functions = [
+      'cat',
+      'zeros',
+      'tensor',
+      'full',
+      'fromBytes',
+      'where',
+      'setRngState',
+      'autocast',
+      'checkpoint',
+    ];
+    fc.assert(
+      fc.property(
+        fc.constantFrom(...methods, ...functions),
+        fc.array(junk, { maxLength: 3 }),
+        (name, args) => {
+          const owner = methods.includes(name) ? x.clone() : torch;
+          try {
+            Reflect.apply(Reflect.get(owner, name) as () => void, owner, args);
+            return true;
+          } catch (error) {
+            return error instanceof Error;
+          }
+        },
+      ),
       { seed: 1, numRuns: 3000 },
     );
   });
@@ -78,5 +144,10 @@ describe('a wrong call', () => {
 
 test('the generated operators are up to date', () => {
   const script = path.join(__dirname, '../../scripts/generate-ops/main.ts');
-  expect(execFileSync(process.execPath, ['--import', 'tsx', script, '--check'], { encoding: 'utf8', env: process.env })).toBe('');
+  expect(
+    execFileSync(process.execPath, ['--import', 'tsx', script, '--check'], {
+      encoding: 'utf8',
+      env: process.env,
+    }),
+  ).toBe('');
 });

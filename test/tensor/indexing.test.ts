@@ -10,12 +10,15 @@ const settings = { seed: 3, numRuns: 200 };
 
 type Slice = { start?: number; stop?: number; step: number };
 const text = ({ start, stop, step }: Slice) => `${start ?? ''}:${stop ?? ''}:${step}` as const;
-const cut = <T>(items: T[], { start, stop, step }: Slice) => items.slice(start, stop).filter((_, i) => i % step === 0);
+const cut = <T>(items: T[], { start, stop, step }: Slice) =>
+  items.slice(start, stop).filter((_, i) => i % step === 0);
 
 test('slices and lists select what they select from arrays', () => {
   fc.assert(
     fc.property(positions, slices, (list, slice) => {
-      expect(torch.tensor(rows).get(list, text(slice)).tolist()).toEqual(list.map((i) => cut(rows.at(i)!, slice)));
+      expect(torch.tensor(rows).get(list, text(slice)).tolist()).toEqual(
+        list.map((i) => cut(rows.at(i)!, slice)),
+      );
     }),
     settings,
   );
@@ -26,7 +29,12 @@ test('set changes exactly what get selects', () => {
     fc.property(slices, positions, (slice, list) => {
       const selected = cut(rows, slice).flatMap((row) => list.map((j) => row.at(j)));
       const expected = rows.map((row) => row.map((value) => (selected.includes(value) ? -1 : value)));
-      expect(torch.tensor(rows).set([text(slice), list], -1).tolist()).toEqual(expected);
+      expect(
+        torch
+          .tensor(rows)
+          .set([text(slice), list], -1)
+          .tolist(),
+      ).toEqual(expected);
     }),
     settings,
   );
@@ -35,12 +43,16 @@ test('set changes exactly what get selects', () => {
 test('a basic index is a view, and a tensor iterates over its rows', () => {
   const x = torch.zeros([2, 2]);
   x.get(1).fill_(7);
-  expect([...x].map((row) => row.tolist())).toEqual([[0, 0], [7, 7]]);
+  expect([...x].map((row) => row.tolist())).toEqual([
+    [0, 0],
+    [7, 7],
+  ]);
 });
 
 test('what is not an index is refused', () => {
   const x = torch.zeros([2]);
-  for (const index of [0.5, 'a', '1:2:3:4', undefined, {}]) expect(() => x.get(index as never)).toThrow(/not an index/);
+  for (const index of [0.5, 'a', '1:2:3:4', undefined, {}])
+    expect(() => x.get(index as never)).toThrow(/not an index/);
   expect(() => x.get([0.5])).toThrow(/must be integers/);
   expect(() => x.get('::-1')).toThrow(/step must be greater than zero/);
   expect(() => x.get(0, 0)).toThrow(/too many indices/);

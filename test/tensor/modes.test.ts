@@ -4,7 +4,11 @@ const modes: [string, <T>(body: () => T) => T, () => boolean][] = [
   ['noGrad', torch.noGrad, () => !torch.isGradEnabled()],
   ['inferenceMode', (body) => torch.inferenceMode(body), torch.isInferenceModeEnabled],
   ['autocast', (body) => torch.autocast({ deviceType: 'cpu' }, body), () => torch.isAutocastEnabled('cpu')],
-  ['withDefaultDtype', (body) => torch.withDefaultDtype('float64', body), () => torch.getDefaultDtype() === 'float64'],
+  [
+    'withDefaultDtype',
+    (body) => torch.withDefaultDtype('float64', body),
+    () => torch.getDefaultDtype() === 'float64',
+  ],
   ['detectAnomaly', torch.autograd.detectAnomaly, torch.isAnomalyEnabled],
 ];
 
@@ -36,7 +40,10 @@ describe.each(modes)('%s', (_name, enter, isOn) => {
 
 test('enableGrad records inside noGrad', () => {
   const x = torch.ones([1], { requiresGrad: true });
-  expect(torch.noGrad(() => [x.mul(2).requiresGrad, torch.enableGrad(() => x.mul(2).requiresGrad)])).toEqual([false, true]);
+  expect(torch.noGrad(() => [x.mul(2).requiresGrad, torch.enableGrad(() => x.mul(2).requiresGrad)])).toEqual([
+    false,
+    true,
+  ]);
 });
 
 test('autocast lowers products, not losses, and sees weights change', () => {
@@ -46,15 +53,23 @@ test('autocast lowers products, not losses, and sees weights change', () => {
     expect([product.dtype, torch.ops.aten.mse_loss(product, product).dtype]).toEqual(['float16', 'float32']);
     torch.noGrad(() => weight.mul_(2));
     expect(weight.mm(weight).get(0, 0).item()).toBe(8);
-    expect(torch.autocast({ deviceType: 'cpu', enabled: false }, () => weight.mm(weight).dtype)).toBe('float32');
+    expect(torch.autocast({ deviceType: 'cpu', enabled: false }, () => weight.mm(weight).dtype)).toBe(
+      'float32',
+    );
   });
 });
 
 test('the default dtype reaches factories and promoted integers, at its full precision', () => {
   torch.withDefaultDtype('float64', () => {
     const ints = torch.arange(1, 4);
-    expect([torch.zeros(1), torch.tensor(1), torch.arange(0, 1, 0.5), ints.sin()].map((t) => t.dtype)).toEqual(Array(4).fill('float64'));
-    expect([ints.dtype, torch.randperm(2).dtype, ints.float().sin().dtype]).toEqual(['int64', 'int64', 'float32']);
+    expect(
+      [torch.zeros(1), torch.tensor(1), torch.arange(0, 1, 0.5), ints.sin()].map((t) => t.dtype),
+    ).toEqual(Array(4).fill('float64'));
+    expect([ints.dtype, torch.randperm(2).dtype, ints.float().sin().dtype]).toEqual([
+      'int64',
+      'int64',
+      'float32',
+    ]);
     expect(ints.div(3).tolist()).toEqual([1 / 3, 2 / 3, 1]);
   });
 });

@@ -17,7 +17,11 @@ describe('torch.scope', () => {
       self = this;
       constructor(readonly content: Tensor) {}
     }
-    const { list, map, box } = torch.scope(() => ({ list: [[one()]], map: new Map([['a', new Set([one()])]]), box: new Box(one()) }));
+    const { list, map, box } = torch.scope(() => ({
+      list: [[one()]],
+      map: new Map([['a', new Set([one()])]]),
+      box: new Box(one()),
+    }));
     expect([list[0][0], ...map.get('a')!, box.content].map((t) => t.sum().item())).toEqual([2, 2, 2]);
   });
 
@@ -37,7 +41,11 @@ describe('torch.scope', () => {
       weight.mul(3).sum().backward();
       seen.push(weight, weight.grad!, one().keep());
     });
-    expect(seen.map((t) => t.tolist())).toEqual([[1, 1], [3, 3], [1, 1]]);
+    expect(seen.map((t) => t.tolist())).toEqual([
+      [1, 1],
+      [3, 3],
+      [1, 1],
+    ]);
   });
 
   test('frees a gradient once it has been replaced, unless it was kept', () => {
@@ -76,7 +84,10 @@ describe('a handle', () => {
     const view = base.view(2, 2);
     base.dispose();
     base[Symbol.dispose]();
-    expect(view.tolist()).toEqual([[0, 1], [2, 3]]);
+    expect(view.tolist()).toEqual([
+      [0, 1],
+      [2, 3],
+    ]);
     expect(String(base)).toBe('tensor(<freed>)');
   });
 
@@ -131,12 +142,18 @@ describe('the field scanner', () => {
       expect(step((t) => owner.slides.push(t) > 300 && owner.slides.shift())).toBe(true);
       expect(step((t) => owner.set.add(t))).toBe(true);
     }
-    expect(step((t) => owner.grows.splice(0, 600, { t }, ...Array.from({ length: 700 }, () => ({}))))).toBe(true);
+    expect(step((t) => owner.grows.splice(0, 600, { t }, ...Array.from({ length: 700 }, () => ({}))))).toBe(
+      true,
+    );
   });
 
   test('reads only the end of a long array', () => {
     let reads = 0;
-    const counted = () => ({ get field() { return ++reads; } });
+    const counted = () => ({
+      get field() {
+        return ++reads;
+      },
+    });
     const owner = { outputs: Array.from({ length: 5000 }, counted) };
     const step = stepper(owner);
     step(() => undefined);

@@ -21,9 +21,18 @@ test.each(python.printed)('tensor %# prints as in PyTorch', (tensor, text) => {
 
 test('parameters, results and meta tensors are annotated as in PyTorch', () => {
   const weight = new nn.Parameter(torch.ones(2));
-  expect([weight, weight.mul(2), torch.empty([2, 3], { device: 'meta' })].map(String)).toEqual(python.annotated);
+  expect([weight, weight.mul(2), torch.empty([2, 3], { device: 'meta' })].map(String)).toEqual(
+    python.annotated,
+  );
 });
 
 test.each(python.indexed)('index %# selects as in PyTorch', (indices, expected) => {
-  assertClose(torch.arange(24).float().reshape(2, 3, 4).get(...indices), expected);
+  assertClose(
+    torch
+      .arange(24)
+      .float()
+      .reshape(2, 3, 4)
+      .get(...indices),
+    expected,
+  );
 });

@@ -30,7 +30,9 @@ const trainForever: Program<never> = ({ torch }) => {
 };
 
 test('workers train at once, while others are terminated mid-step', async () => {
-  const results = Promise.all([inWorker(fitLine), inWorker(fitLine)].map((worker) => once(worker, 'message')));
+  const results = Promise.all(
+    [inWorker(fitLine), inWorker(fitLine)].map((worker) => once(worker, 'message')),
+  );
   for (let i = 0; i < 4; i++) {
     const doomed = inWorker(trainForever);
     await once(doomed, 'message');

@@ -4,7 +4,9 @@ import { assertClose } from 'fulmen/testing';
 const t = torch.tensor;
 
 test('accepts what is within the tolerance of the dtype', () => {
-  expect(() => assertClose({ a: [t([1, 2]), 0.1 + 0.2, 'x'] }, { a: [t([1, 2.000001]), 0.3, 'x'] })).not.toThrow();
+  expect(() =>
+    assertClose({ a: [t([1, 2]), 0.1 + 0.2, 'x'] }, { a: [t([1, 2.000001]), 0.3, 'x'] }),
+  ).not.toThrow();
   expect(() => assertClose(t([NaN]), t([NaN]), { equalNan: true })).not.toThrow();
 });
 
