@@ -1,7 +1,7 @@
 // Tests that depend on hardware: faking it to check a choice, or skipping with a reason.
 import { checkOptions } from '../common/arguments';
 import { describe, isThenable } from '../common/values';
-import { deviceCount, overrideDeviceCount } from '../tensor/cuda';
+import { deviceCount, overrideDeviceCount, unavailableReason } from '../tensor/cuda';
 
 /** The counts being faked, the one in force last. Overlapping async calls may end in any order. */
 const faked: { count: number }[] = [];
@@ -40,7 +40,10 @@ export type TestFunction = typeof globalThis extends { test: infer Test }
 type Declare = (name: string, ...rest: unknown[]) => void;
 type Skip = Declare & { each(...table: unknown[]): Declare };
 
-/** Jest's `test` if this machine meets the requirements, and otherwise a skip whose name gives the reason. */
+/**
+ * Jest's `test` if this machine meets the requirements, and otherwise a skip whose name gives the reason.
+ * With `FULMEN_REQUIRE_GPUS=n`, skipping a test that needs at most `n` GPUs is an error.
+ */
 export function runIf(requirements: Requirements): TestFunction {
   checkOptions('runIf', requirements, ['minGpus']);
   const test = Reflect.get(globalThis, 'test') as { skip: Skip } | undefined;
@@ -49,6 +52,13 @@ export function runIf(requirements: Requirements): TestFunction {
   if (deviceCount() >= minGpus) return test as TestFunction;
 
   const reason = `needs ${minGpus} GPU${minGpus > 1 ? 's' : ''}, found ${deviceCount()}`;
+  const { FULMEN_REQUIRE_GPUS } = process.env;
+  if (Number(FULMEN_REQUIRE_GPUS) >= minGpus) {
+    const why = unavailableReason() ?? '';
+    throw new Error(
+      `runIf: FULMEN_REQUIRE_GPUS is ${FULMEN_REQUIRE_GPUS}, so a test that ${reason}, may not be skipped. ${why}`,
+    );
+  }
   const withReason =
     (declare: Declare): Declare =>
     (name, ...rest) =>

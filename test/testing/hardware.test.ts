@@ -20,3 +20,15 @@ test('runIf gives the test function, or a skip with the reason in its name', () 
   expect(skip).toHaveBeenCalledWith('trains (needs 2 GPUs, found 1)', expect.any(Function));
   skip.mockRestore();
 });
+
+test('FULMEN_REQUIRE_GPUS turns a skip into a failure, up to its count', () => {
+  const env = jest.replaceProperty(process, 'env', { ...process.env, FULMEN_REQUIRE_GPUS: '1' });
+  try {
+    withDeviceCount(0, () => {
+      expect(() => runIf({ minGpus: 1 })).toThrow('FULMEN_REQUIRE_GPUS is 1');
+      expect(runIf({ minGpus: 2 })).not.toBe(test);
+    });
+  } finally {
+    env.restore();
+  }
+});
