@@ -2,7 +2,7 @@
 import path from 'node:path';
 import { A_DURATION, milliseconds, type Duration } from '../common/duration';
 import { MisconfigurationError } from '../common/errors';
-import { describe, isPlainObject } from '../common/values';
+import { describe } from '../common/values';
 import { Callback, Logger, Profiler } from '../core';
 import type { CurrentOptions, HardwareOptions } from './options';
 
