@@ -1,8 +1,8 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { torch, type DType, type Tensor } from 'fulmen';
-import { Parameter } from '#lib/tensor/index';
+import { nn, torch, type DType, type Tensor } from 'fulmen';
+
 import { referenceFolder, runPython } from '../support/python';
 
 interface Common {
@@ -38,7 +38,11 @@ test.each(['common.pt', 'packed.pt'])("PyTorch's %s loads", async (name) => {
     [6, 10],
   ]);
   expect(new Set(views.map((view) => view.storageId)).size).toBe(1);
-  expect([parameter instanceof Parameter, parameter.requiresGrad, empty.shape]).toEqual([true, true, [0, 2]]);
+  expect([parameter instanceof nn.Parameter, parameter.requiresGrad, empty.shape]).toEqual([
+    true,
+    true,
+    [0, 2],
+  ]);
   expect(data).toEqual({
     numbers: [0, -1, 255, 65536, -(2 ** 31) - 1, 2 ** 53 - 1, -(2n ** 70n), 0.5, Infinity, true, null],
     text: 'žluťoučký 🐎',

@@ -1,9 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { pathToFileURL } from 'node:url';
 import fc from 'fast-check';
-import { torch, type DType, type Tensor } from 'fulmen';
+import { nn, torch, type DType, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
-import { Parameter } from '#lib/tensor/index';
 import { useScratch } from '../support/scratch';
 
 const scratch = useScratch();
@@ -61,14 +60,14 @@ describe('tensors', () => {
   });
 
   test('parameters stay parameters, tied ones stay one, and all are leaves', async () => {
-    const weight = new Parameter(torch.ones([2]));
+    const weight = new nn.Parameter(torch.ones([2]));
     const loaded = await roundTrip({
       weight,
       tied: weight,
-      frozen: new Parameter(torch.ones([2]), false),
+      frozen: new nn.Parameter(torch.ones([2]), false),
       result: weight.mul(2),
     });
-    expect(loaded.weight).toBeInstanceOf(Parameter);
+    expect(loaded.weight).toBeInstanceOf(nn.Parameter);
     expect(loaded.tied).toBe(loaded.weight);
     expect([loaded.weight.requiresGrad, loaded.frozen.requiresGrad]).toEqual([true, false]);
     expect([loaded.result.isLeaf, loaded.result.requiresGrad]).toEqual([true, true]);
@@ -94,7 +93,7 @@ describe('tensors', () => {
   });
 
   test('saving and loading leave no handle but those that are returned', async () => {
-    const saved = { a: torch.ones([2]), b: new Parameter(torch.ones([3])) };
+    const saved = { a: torch.ones([2]), b: new nn.Parameter(torch.ones([3])) };
     const before = torch.liveTensors();
     const loaded = await roundTrip(saved);
     expect(torch.liveTensors()).toBeLessThanOrEqual(before + Object.keys(loaded).length);

@@ -1,7 +1,6 @@
 import { createServer } from 'node:net';
 import fc from 'fast-check';
-import { deserialize, MisconfigurationError, serialize, torch } from 'fulmen';
-import { Parameter } from '#lib/tensor/index';
+import { deserialize, MisconfigurationError, nn, serialize, torch } from 'fulmen';
 import { Corpus, Counter, double, Heir, Secret, Squares } from './travellers';
 
 const copy = async <T>(value: T): Promise<T> => deserialize<T>(await serialize(value));
@@ -22,7 +21,7 @@ describe('data', () => {
   });
 
   test('keeps its cycles, its shared objects and its shared storage', async () => {
-    const weight = new Parameter(torch.arange(4).float());
+    const weight = new nn.Parameter(torch.arange(4).float());
     const graph = {
       weight,
       state: new Map([[weight, { tail: weight.detach().get('2:') }]]),
@@ -31,7 +30,7 @@ describe('data', () => {
     graph.self.push(graph);
     const copied = await copy(graph);
     expect(copied.self[0]).toBe(copied);
-    expect([copied.weight instanceof Parameter, copied.weight.requiresGrad]).toEqual([true, true]);
+    expect([copied.weight instanceof nn.Parameter, copied.weight.requiresGrad]).toEqual([true, true]);
     copied.state.get(copied.weight)?.tail.zero_();
     expect([copied.weight.tolist(), weight.tolist()]).toEqual([
       [0, 1, 0, 0],

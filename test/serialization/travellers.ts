@@ -1,5 +1,5 @@
 // A user's classes, for the tests of `serialize`.
-import { torch, type Tensor } from 'fulmen';
+import { F, nn, torch, type Tensor } from 'fulmen';
 
 /** All of its state is in ordinary fields. */
 export class Squares {
@@ -78,3 +78,36 @@ export function double(x: number): number {
   return 2 * x;
 }
 double.source = __filename;
+
+class Block extends nn.Module {
+  readonly linear: nn.Linear;
+  readonly norm: nn.BatchNorm1d;
+
+  constructor(size: number) {
+    super();
+    this.linear = new nn.Linear(size, size);
+    this.norm = new nn.BatchNorm1d(size);
+  }
+
+  override forward(x: Tensor): Tensor {
+    return F.relu(this.norm.forward(this.linear.forward(x)));
+  }
+}
+
+/** A model as people write them: hidden blocks in an array, tied weights and a hook. */
+export class Tower extends nn.Module {
+  static source = __filename;
+  readonly blocks: Block[];
+  calls = 0;
+
+  constructor(readonly hparams: { size: number }) {
+    super();
+    this.blocks = [new Block(hparams.size), new Block(hparams.size)];
+    this.blocks[1].linear.weight = this.blocks[0].linear.weight;
+    this.blocks[0].registerForwardHook(() => void this.calls++);
+  }
+
+  override forward(x: Tensor): Tensor {
+    return this.blocks.reduce((y, block) => block.forward(y), x);
+  }
+}
