@@ -3,6 +3,8 @@ import { registerBuiltIns } from '../serialization';
 import { Callback } from './callback';
 import { LightningDataModule } from './data-module';
 import { LightningModule } from './lightning-module';
+import { Logger } from './logger';
+import { Profiler } from './profiler';
 
 export { Callback, LightningDataModule, LightningModule };
 export type { CallbackRole, CheckpointCallback, ProgressBarCallback } from './callback';
@@ -16,4 +18,4 @@ export type * from './step-output';
 export type { BackwardOptions, Collectives, Rehearsal, TrainerState, TrainerView } from './trainer-view';
 export type * from './types';
 
-registerBuiltIns('core', { Callback, LightningDataModule, LightningModule });
+registerBuiltIns('core', { Callback, LightningDataModule, LightningModule, Logger, Profiler });

@@ -123,6 +123,7 @@ export class WorkerPool {
   }
 
   async #start(dataset: unknown): Promise<void> {
+    refuseDuringImport('DataLoader with numWorkers');
     const { batchSize, dropLast, dtypes, padding, collateFn } = this.collation;
     const setup = { dataset, collation: { batchSize, dropLast, dtypes, padding }, raw: collateFn !== null };
     const defaultDtype = getDefaultDtype();

@@ -1,6 +1,7 @@
 // What a Trainer's `plugins` option takes: a precision, a cluster environment and a way to store checkpoints.
 import { registerBuiltIns } from '../serialization';
-import { TorchCheckpointIO } from './checkpoint-io';
+import { CheckpointIO, TorchCheckpointIO } from './checkpoint-io';
+import { ClusterEnvironment } from './environments/cluster-environment';
 import * as launchers from './environments/launchers';
 import { SLURMEnvironment } from './environments/slurm';
 import { NativeAMPPlugin } from './precision/mixed-precision';
@@ -27,6 +28,8 @@ export {
 registerBuiltIns('plugins', {
   ...launchers,
   ...truePrecisions,
+  CheckpointIO,
+  ClusterEnvironment,
   NativeAMPPlugin,
   PrecisionPlugin,
   SLURMEnvironment,

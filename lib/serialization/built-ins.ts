@@ -46,7 +46,7 @@ export function registerBuiltIns(namespace: string, members: object): void {
 
 /** Sets the rules of `cls`. A subclass follows those of all its ancestors, and the nearest `blank`. */
 export function defineTravel<T extends object, State>(cls: Class<T>, rules: TravelRules<T, State>): void {
-  rulesByPrototype.set(cls.prototype, rules as TravelRules<object>);
+  rulesByPrototype.set(cls.prototype, rules);
 }
 
 /** The name under which a class or function is registered, if it is. */

@@ -5,6 +5,8 @@ import { messageOf } from '../common/errors';
 import { describe } from '../common/values';
 import { CHUNK_BYTES } from './limits';
 
+const READ_AHEAD_BYTES = 2 ** 16;
+
 /** A path, or a `file:` URL. */
 export type PathLike = string | URL;
 
@@ -27,6 +29,9 @@ export function checkPath(call: string, file: unknown): string {
 
 /** An open file that is read by position. */
 export class InputFile {
+  /** What was last read ahead, from which an archive's many small headers and tensors are served. */
+  private ahead: { position: number; bytes: Buffer } = { position: 0, bytes: Buffer.alloc(0) };
+
   constructor(
     private readonly handle: FileHandle,
     readonly size: number,
@@ -48,6 +53,17 @@ export class InputFile {
   /** Fills `buffer` from `position`. */
   async fill(buffer: Buffer, position: number): Promise<Buffer> {
     if (position + buffer.length > this.size) throw corrupt('it points past its own end');
+    if (buffer.length >= READ_AHEAD_BYTES / 4) return this.fillFromDisk(buffer, position);
+    let { ahead } = this;
+    if (position < ahead.position || position + buffer.length > ahead.position + ahead.bytes.length) {
+      const bytes = Buffer.allocUnsafe(Math.min(READ_AHEAD_BYTES, this.size - position));
+      this.ahead = ahead = { position, bytes: await this.fillFromDisk(bytes, position) };
+    }
+    ahead.bytes.copy(buffer, 0, position - ahead.position);
+    return buffer;
+  }
+
+  private async fillFromDisk(buffer: Buffer, position: number): Promise<Buffer> {
     for (let done = 0; done < buffer.length;) {
       const { bytesRead } = await this.handle.read(buffer, done, buffer.length - done, position + done);
       if (bytesRead === 0) throw corrupt(`it ends at byte ${position + done}`);

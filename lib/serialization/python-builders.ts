@@ -11,7 +11,7 @@ import {
   ops,
   Parameter,
   scope,
-  Tensor,
+  type Tensor,
   type Device,
   type DType,
 } from '../tensor';
@@ -108,9 +108,16 @@ function buildTensor(call: PickledCall, loader: Loader): Tensor {
 }
 
 function buildParameter(call: PickledCall, loader: Loader): Tensor {
-  const data = loader.convert(call.args[0] ?? null);
-  if (!(data instanceof Tensor)) throw malformed(call);
-  return loader.archive.made(new Parameter(data, withGrad(data, call.args[1])));
+  const [source, requiresGrad] = call.args;
+  if (!isKind(source, 'call') || builders.get(source.callee) !== buildTensor) {
+    // Converting names the data's own kind, if that is one which cannot be loaded.
+    loader.convert(source ?? null);
+    throw malformed(call);
+  }
+  const data = buildTensor(source, loader);
+  const parameter = new Parameter(data, withGrad(data, requiresGrad));
+  data.dispose();
+  return loader.archive.made(parameter);
 }
 
 /** A tensor with Python attributes, which are dropped. */

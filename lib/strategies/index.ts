@@ -7,6 +7,7 @@ import { DDP2Strategy } from './ddp2';
 import { DeepSpeedStrategy } from './deepspeed';
 import { DDPFullyShardedStrategy } from './fsdp';
 import './names';
+import { ParallelStrategy } from './parallel';
 import { DDPShardedStrategy, DDPSpawnShardedPlugin } from './sharded';
 import { SingleDeviceStrategy } from './single-device';
 import { Strategy } from './strategy';
@@ -46,7 +47,9 @@ registerBuiltIns('strategies', {
   DDPSpawnStrategy,
   DDPStrategy,
   DeepSpeedStrategy,
+  ParallelStrategy,
   SingleDeviceStrategy,
+  Strategy,
   TPUSpawnStrategy,
 });
 defineTravel(Strategy, { staysBehind: ['module', 'trainer'] });

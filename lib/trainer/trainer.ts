@@ -8,6 +8,7 @@ import { attachDataModule } from '../core/data-module';
 import { attachModule, trainerOf } from '../core/lightning-module';
 import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
+import { refuseDuringImport } from '../serialization';
 import type { Tensor } from '../tensor';
 import { deviceCount } from '../tensor/cuda';
 import { readCall, type Call } from './call-arguments';
@@ -157,6 +158,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
   ): Promise<T> {
     const { context } = this;
     const { fn, model, datamodule, args, options } = call;
+    refuseDuringImport(`Trainer.${fn}`);
     const { needsGpu, options: trainerOptions } = this.#translation;
     if (needsGpu && this.accelerator.name !== 'cuda')
       throw new MisconfigurationError(`Trainer.${fn}: ${needsGpu}`);

@@ -1,9 +1,19 @@
 import * as fulmen from 'fulmen';
-import { DataLoader, deserialize, nn, optim, serialize, TensorDataset, torch, type Tensor } from 'fulmen';
-import { assertClose } from 'fulmen/testing';
+import {
+  DataLoader,
+  deserialize,
+  nn,
+  optim,
+  serialize,
+  TensorDataset,
+  torch,
+  Trainer,
+  type Tensor,
+} from 'fulmen';
+import { assertClose, BoringModel } from 'fulmen/testing';
 import { builtInName, travelRules } from '#lib/serialization/built-ins';
 import { isPlainObject } from '#lib/common/values';
-import { Tower } from './travellers';
+import { Regressor, Tower } from './travellers';
 
 const copy = async <T>(value: T): Promise<T> => deserialize<T>(await serialize(value));
 
@@ -21,7 +31,7 @@ function classesOf(namespace: object, prefix = ''): [string, { prototype: object
 describe('every class that Fulmen exports', () => {
   /** Tensors and errors have their own forms, and the others belong to one process. */
   const unregistered =
-    /^((torch\.)?Tensor|nn\.Parameter|.*Error|torch\.cuda\..*|torch\.autograd\..*|SummaryWriter|Trainer)$/;
+    /^((torch\.)?Tensor|(torch\.)?nn\.Parameter|.*Error|torch\.cuda\..*|torch\.autograd\..*|SummaryWriter|Trainer)$/;
   const classes = classesOf(fulmen).filter(([name]) => !unregistered.test(name));
 
   test('is registered', () => {
@@ -109,4 +119,20 @@ test('a loader gives the same batches', async () => {
   });
   const batches = (each: typeof loader): unknown[] => Array.from(each, ([batch]: Tensor[]) => batch.tolist());
   expect(batches(await copy(loader))).toEqual(batches(loader));
+});
+
+test.each([
+  ['BoringModel', () => new BoringModel()],
+  ["a user's LightningModule", () => new Regressor({ lr: 0.01 })],
+])('%s leaves its Trainer behind, and goes on training under another', async (_, make) => {
+  const data = new DataLoader(Array.from(torch.arange(64).float().sin().view(2, 32).unbind()));
+  const options = { maxEpochs: 1, limitValBatches: 0, logger: false, enableCheckpointing: false };
+  const quiet = { enableProgressBar: false, enableModelSummary: false };
+  const fit = (model: fulmen.LightningModule) => new Trainer({ ...options, ...quiet }).fit(model, data);
+  const model: fulmen.LightningModule = make();
+  await fit(model);
+  const copied = await copy(model);
+  expect([copied.hparams, copied.globalStep]).toEqual([model.hparams, 0]);
+  for (const each of [model, copied]) await fit(each);
+  assertClose(copied.stateDict(), model.stateDict(), { rtol: 0, atol: 0 });
 });

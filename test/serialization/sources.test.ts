@@ -88,11 +88,19 @@ test('a class that another process sent is rebuilt under jest, as the class that
 });
 
 test('a file that starts a run as it is imported is told to move the class, even if it hides the error', async () => {
-  const guard = JSON.stringify(require.resolve('#lib/serialization/index'));
-  const starts = `import { refuseDuringImport } from ${guard};\n${esm}\ntry { refuseDuringImport('fit'); } catch {}`;
+  const fit = `if (process.argv[1].includes('receive')) await new Trainer().fit(new BoringModel()).catch(() => {});`;
+  const starts = `import { Trainer } from 'fulmen';\nimport { BoringModel } from 'fulmen/testing';\n${esm}\n${fit}`;
   project('module', { 'data.js': starts });
   await node('send.mjs', './data.js');
   expect(await node('receive.cjs')).toMatch(
-    /^fit: called while '.*data.js' was being imported .* Move Data to a file of its own/,
+    /^Trainer.fit: called while '.*data.js' was being imported .* Move Data to a file of its own/,
   );
+});
+
+test('a script that gives its own dataset to loader workers is told the same, and does not multiply', async () => {
+  const script = `import { DataLoader } from 'fulmen';\n${esm}
+const data = Object.assign(new Data(), { length: 3 });
+try { for await (const batch of new DataLoader(data, { numWorkers: 1 })); } catch (error) { console.log(error.message); }`;
+  project('module', { 'script.js': script });
+  expect(await node('script.js')).toContain('Move Data to a file of its own');
 });

@@ -1,5 +1,5 @@
 // A user's classes, for the tests of `serialize`.
-import { F, nn, torch, type Tensor } from 'fulmen';
+import { F, LightningModule, metrics, nn, optim, torch, type Tensor } from 'fulmen';
 
 /** All of its state is in ordinary fields. */
 export class Squares {
@@ -109,5 +109,23 @@ export class Tower extends nn.Module {
 
   override forward(x: Tensor): Tensor {
     return this.blocks.reduce((y, block) => block.forward(y), x);
+  }
+}
+
+/** Its class fields depend on its hyperparameters, and one is an arrow function. */
+export class Regressor extends LightningModule<{ lr: number }> {
+  static source = __filename;
+  readonly layer = new nn.Linear(32, 1);
+  readonly error = new metrics.MeanSquaredError();
+  readonly penalty = (y: Tensor): Tensor => y.square().mean().mul(this.hparams.lr);
+
+  override trainingStep(x: Tensor): Tensor {
+    const y = this.layer.forward(x);
+    this.error.update(y.detach(), y.detach().neg());
+    return this.penalty(y);
+  }
+
+  override configureOptimizers(): optim.Optimizer {
+    return new optim.SGD(this.parameters(), { lr: this.hparams.lr });
   }
 }

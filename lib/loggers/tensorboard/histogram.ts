@@ -18,7 +18,7 @@ export function histogramOf(call: string, values: Tensor, bins: Bins): object | 
       const edges = edgesOf(call, bins, min, max);
       // Only the inner edges divide, so the outer buckets also take whatever lies beyond them.
       const places = bucketize(finite, tensor(edges.slice(1, -1), { dtype: 'float64' }), { right: true });
-      const counts = places.bincount().tolist() as number[];
+      const counts = places.bincount().tolist<number[]>();
       // A bucket is given by its right edge, so an empty one comes first to give the left edge of the next.
       const first = counts.findIndex((count) => count > 0);
       const buckets = {

@@ -13,6 +13,7 @@ export function fieldOf(holder: unknown, key: unknown): unknown {
 export function isSameKind(value: unknown, other: unknown): boolean {
   if (typeof value !== typeof other || other === null) return false;
   if (typeof value === 'object') return Object.getPrototypeOf(value) === Object.getPrototypeOf(other);
-  if (typeof value === 'function' && value.name !== (other as typeof value).name) return false;
-  return String(value) === String(other);
+  if (typeof value === 'symbol') return value.description === (other as symbol).description;
+  const [first, second] = [value, other] as (() => void)[];
+  return first.name === second.name && first.toString() === second.toString();
 }

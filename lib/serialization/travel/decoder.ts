@@ -5,7 +5,7 @@
 import { types } from 'node:util';
 import { MisconfigurationError, messageOf } from '../../common/errors';
 import { isArray, isPlainObject } from '../../common/values';
-import { Parameter, Tensor } from '../../tensor';
+import { Parameter, type Tensor } from '../../tensor';
 import { defineField } from '../fields';
 import { tuples } from '../python-types';
 import { tensorOver } from '../storage';

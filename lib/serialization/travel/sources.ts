@@ -68,6 +68,8 @@ function isUnexported(name: string, text: string): boolean {
 /** The class or function that `definition` stands for, importing its file if need be. */
 export async function resolveDefinition(definition: Definition): Promise<Callable> {
   if ('builtIn' in definition) {
+    // A thread that began with only the lower layers learns the other names by loading them.
+    if (!builtInNamed(definition.builtIn)) load('../..');
     const member = builtInNamed(definition.builtIn);
     if (member) return member as Callable;
     throw new Error(
