@@ -39,6 +39,7 @@ declare module './tensor' {
     /** The tensor with another dtype, device or memory format. If nothing changes, it shares its elements. */
     to(target: DType | Device | Tensor, options?: ToOptions): Tensor;
     to(device: Device, dtype: DType, options?: ToOptions): Tensor;
+    to(target: DType | Device | Tensor, nonBlocking: boolean, copy?: boolean): Tensor;
     to(options: ToOptions): Tensor;
     /** The tensor in host memory. */
     cpu(options?: Pick<ToOptions, 'memoryFormat'>): Tensor;
@@ -59,6 +60,8 @@ export function parseToArguments(call: string, args: readonly unknown[]): ToOpti
   for (const argument of args) {
     if (dtypeCodes.has(argument)) options.dtype = argument as DType;
     else if (isDevice(argument)) options.device = argument;
+    else if (typeof argument === 'boolean')
+      options['nonBlocking' in options ? 'copy' : 'nonBlocking'] = argument;
     else if (argument instanceof Tensor)
       Object.assign(options, { dtype: argument.dtype, device: argument.device });
     else if (isPlainObject(argument)) {

@@ -18,10 +18,20 @@ declare module './tensor' {
     readonly real: Tensor;
     /** The imaginary parts of a complex tensor, as a view. */
     readonly imag: Tensor;
+    /** Whether `retainGrad()` has made backward fill `grad`, though the tensor is not a leaf. */
+    readonly retainsGrad: boolean;
   }
 }
 
-const properties = { T: 'numpy_T', H: 'matrix_H', mT: 'mT', mH: 'mH', real: 'real', imag: 'imag' };
+const properties = {
+  T: 'numpy_T',
+  H: 'matrix_H',
+  mT: 'mT',
+  mH: 'mH',
+  real: 'real',
+  imag: 'imag',
+  retainsGrad: 'retains_grad',
+};
 
 function method(name: string, key: string): (this: Tensor) => unknown {
   return operator(name, { label: `Tensor.${key}`, asMethod: true });

@@ -1,13 +1,17 @@
 // The Tensor class and its properties. Its operators are added by `methods.ts`, and the other files of this
 // folder each add the methods of their own subject.
 import { checkChoice } from '../common/arguments';
-import { describe, summary } from '../common/values';
+import { describe, isPlainObject, summary } from '../common/values';
 import { dtypeOfCode, dtypeSize, isComplexDType, isFloatDType, memoryFormats } from './dtype';
 import type { Device, DType, MemoryFormat } from './dtype';
 import { native, type Handle } from './native';
 import { Owned } from './ownership';
 
 const issued = Symbol('issued');
+
+/** A dimension, by position or by name. */
+type Dimension = number | { dim: number };
+const indexOf = (dim: Dimension): number => (isPlainObject(dim) ? dim.dim : dim);
 
 /** A multi-dimensional array in libtorch. Make one with `torch.tensor`, `torch.zeros` and their kin. */
 export class Tensor extends Owned {
@@ -54,16 +58,16 @@ export class Tensor extends Owned {
 
   /** The shape, or the size of one dimension. */
   size(): number[];
-  size(dim: number): number;
-  size(dim?: number): number | number[] {
-    return dim === undefined ? this.shape : native.size(this.handle, dim);
+  size(dim: Dimension): number;
+  size(dim?: Dimension): number | number[] {
+    return dim === undefined ? this.shape : native.size(this.handle, indexOf(dim));
   }
 
   /** The step between elements in storage, for every dimension or for one. */
   stride(): number[];
-  stride(dim: number): number;
-  stride(dim?: number): number | number[] {
-    return dim === undefined ? [...native.strides(this.handle)] : native.stride(this.handle, dim);
+  stride(dim: Dimension): number;
+  stride(dim?: Dimension): number | number[] {
+    return dim === undefined ? [...native.strides(this.handle)] : native.stride(this.handle, indexOf(dim));
   }
 
   /** The number of dimensions. */
@@ -122,8 +126,8 @@ export class Tensor extends Owned {
   }
 
   /** Sets `requiresGrad`, and returns the tensor. */
-  requiresGrad_(required = true): this {
-    this.requiresGrad = required;
+  requiresGrad_(required: boolean | { requiresGrad: boolean } = true): this {
+    this.requiresGrad = isPlainObject(required) ? required.requiresGrad : required;
     return this;
   }
 

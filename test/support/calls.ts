@@ -97,7 +97,9 @@ function compare(what: string, actual: unknown, expected: unknown, uninitialised
   if (expected instanceof Tensor && actual instanceof Tensor) {
     const blank = (tensor: Tensor) => (uninitialised ? torch.zerosLike(tensor) : tensor.detach());
     try {
-      assertClose(blank(actual), blank(expected), { equalNan: true });
+      // Tight enough in double precision to show a detour through float32.
+      const tolerance = /float64|complex128/.test(expected.dtype) ? { rtol: 1e-11, atol: 1e-12 } : {};
+      assertClose(blank(actual), blank(expected), { equalNan: true, ...tolerance });
     } catch (error) {
       throw new Error(`${what}: ${messageOf(error)}`, { cause: error });
     }

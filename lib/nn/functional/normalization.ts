@@ -142,9 +142,6 @@ export function groupNorm(
     eps: 1e-5,
   });
   checkLeastRank(call, input, 2);
-  // libtorch takes the channels modulo this, and an integer division by zero ends the process.
-  if (!(numGroups > 0))
-    throw new RangeError(`${call}: 'numGroups' must be positive, received ${describe(numGroups)}.`);
   checkSampleCount(call, input, input.numel() / numGroups, 'group');
   return torch.groupNorm(input, numGroups, weight, bias, eps, CUDNN_ENABLED);
 }

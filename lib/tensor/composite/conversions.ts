@@ -20,6 +20,12 @@ export function numel(input: Tensor): number {
   return input.numel();
 }
 
+/** The index of the GPU that holds `input`, or -1. */
+export function getDevice(input: Tensor): number {
+  checkTensor('torch.getDevice', 'input', input);
+  return input.getDevice();
+}
+
 type Placement = Pick<TensorOptions, 'dtype' | 'device'>;
 
 /** Like `torch.tensor`, but a tensor keeps its history, and shares its elements if nothing must change. */

@@ -93,7 +93,21 @@ export interface LuOptions {
 }
 
 /** @deprecated Use `torch.linalg.luFactor`. */
-export function lu(A: Tensor, ...args: Arguments<LuOptions, ['pivot', 'getInfos']>): Tensor[] {
-  const { pivot, getInfos } = bindArguments<LuOptions>('torch.lu', args, { pivot: true, getInfos: false });
-  return scope(() => kernels._luWithInfo(A, pivot, !getInfos).slice(0, getInfos ? 3 : 2));
+export function lu(
+  A: Tensor,
+  ...args: Arguments<LuOptions & { out?: readonly Tensor[] | null }, ['pivot', 'getInfos', 'out']>
+): Tensor[] {
+  const { pivot, getInfos, out } = bindArguments<LuOptions & { out?: readonly Tensor[] | null }>(
+    'torch.lu',
+    args,
+    { pivot: true, getInfos: false, out: null },
+  );
+  const count = getInfos ? 3 : 2;
+  if (out && out.length !== count)
+    throw new TypeError(`torch.lu: 'out' must be ${count} tensors, received ${describe(out)}.`);
+  return scope(() => {
+    const results = kernels._luWithInfo(A, pivot, !getInfos);
+    if (out) return out.map((destination, i) => destination.resizeAs_(results[i]).copy_(results[i]));
+    return getInfos ? results : results.slice(0, count);
+  });
 }

@@ -1,13 +1,13 @@
 // Turns an ATen operator into a JavaScript function that chooses among its overloads as Python does.
 import { camelCase } from '../../common/names';
-import { isPlainObject } from '../../common/values';
+import { describe, isPlainObject } from '../../common/values';
 import { getDefaultDtype } from '../default-dtype';
 import { isNativeError, native, type NativeOverload } from '../native';
 import { hasStandIn } from '../random';
-import type { Tensor } from '../tensor';
+import { Tensor } from '../tensor';
 import { describeArguments, explainMismatch } from './mismatch';
 import { runWithDefault } from './promotion';
-import { byPreference, takesNumbersAsTensors } from './schema';
+import { byPreference, isFactory, takesNumbersAsTensors } from './schema';
 import { Signature, type Call } from './signature';
 
 /** How an operator is presented. */
@@ -44,6 +44,7 @@ class Operator {
   }
 
   call(call: Call): unknown {
+    if (call.named?.out !== undefined) call = this.#placedByOut(call);
     const signatures = hasStandIn()
       ? (this.#generatorsFirst ??= this.#signatures.toSorted(
           (a, b) => Number(b.takesGenerator) - Number(a.takesGenerator),
@@ -59,6 +60,19 @@ class Operator {
       }
     }
     throw new TypeError(explainMismatch(this.form.label, signatures, call));
+  }
+
+  /** A factory's `out` overloads take no dtype or device. Python lets a call repeat those that `out` has. */
+  #placedByOut(call: Call): Call {
+    const { dtype, device, layout, requiresGrad, ...named } = call.named!;
+    const { out } = named;
+    if (!(out instanceof Tensor) || !this.#signatures.some(({ overload }) => isFactory(overload)))
+      return call;
+    const asked = [dtype ?? out.dtype, device ?? out.device, layout ?? 'strided', requiresGrad ?? false];
+    if (asked.join() === [out.dtype, out.device, 'strided', false].join()) return { ...call, named };
+    throw new TypeError(
+      `${this.form.label}: 'out' is ${describe(out)}, which settles the dtype, device and requiresGrad. Leave those out.`,
+    );
   }
 
   #run(signature: Signature, values: unknown[], lowered: unknown[]): unknown {

@@ -2,13 +2,19 @@
 import { isArray } from '../../common/values';
 import { isComplexDType, isFloatDType, type FloatDType } from '../dtype';
 import { forEachTensor } from '../nested';
-import { Complex, toNativeScalar } from '../scalar';
+import { Complex, toNativeScalar, type Scalar } from '../scalar';
 import { scope } from '../scope';
 import { Tensor } from '../tensor';
 import type { Signature } from './signature';
 
 /** Parameters whose integers or booleans select elements, and are not operands. */
 const selectors = /^(condition|mask|index|indices)$/;
+
+/** `where` between two numbers, which has no operand to convert. */
+function chooseNumbers(dtype: FloatDType, values: unknown[]): Tensor {
+  const [condition, chosen, other] = values as [Tensor, Scalar, Scalar];
+  return condition.newFull(condition.shape, other, { dtype }).maskedFill_(condition, chosen);
+}
 
 /**
  * Calls `run` with `values`, changed where needed so that the result is `dtype` and not float32. A factory is
@@ -28,21 +34,26 @@ export function runWithDefault(
   const isInexact = (tensor: Tensor): boolean => isFloatDType(tensor.dtype) || isComplexDType(tensor.dtype);
   if (values[place] != null || tensors.some(isInexact)) return run(values);
 
+  const complexDtype = dtype === 'float64' ? 'complex128' : 'complex64';
   if (tensors.length === 0 && parameters[place]?.default === 'None') {
     const counts = name === 'arange' && !values.some((value) => typeof toNativeScalar(value) === 'number');
     if (counts) return run(values);
     const complex = values.some((value) => value instanceof Complex);
     const changed = values.slice();
-    changed[place] = !complex ? dtype : dtype === 'float64' ? 'complex128' : 'complex64';
+    changed[place] = complex ? complexDtype : dtype;
     return run(changed);
   }
 
   return scope(() => {
     const result = run(values);
-    if (!(result instanceof Tensor) || result.dtype !== 'float32') return result;
+    if (result === 'float32' && name === 'result_type') return dtype;
+    if (!(result instanceof Tensor) || tensors.includes(result)) return result;
+    const promoted = result.dtype === 'float32' ? dtype : result.dtype === 'complex64' && complexDtype;
+    if (!promoted) return result;
+    if (name === 'where' && tensors.length === 1 && promoted === dtype) return chooseNumbers(dtype, values);
     const convert = (value: unknown): unknown =>
       isArray(value) ? value.map(convert) : value instanceof Tensor ? value.to(dtype) : value;
     const converted = values.map((value, i) => (selectors.test(parameters[i].name) ? value : convert(value)));
-    return (run(converted) as Tensor).to(dtype);
+    return (run(converted) as Tensor).to(promoted);
   });
 }

@@ -11,6 +11,9 @@ export function nameOf(parameter: SchemaEntry): string {
   return parameter.name === 'self' ? 'input' : camelCase(parameter.name);
 }
 
+/** NumPy's names for parameters, which PyTorch accepts too. */
+export const numpyNames: Partial<Record<string, string>> = { dim: 'axis', keepdim: 'keepdims' };
+
 /** Whether `parameter` is a destination, which callers pass as `out`. */
 export function isOut(parameter: SchemaEntry): boolean {
   return parameter.keywordOnly && parameter.written;
@@ -39,6 +42,7 @@ export function byPreference(a: NativeOverload, b: NativeOverload): number {
     a.parameters.filter(test).length - b.parameters.filter(test).length;
   return (
     count(isOut) ||
+    count(({ type }) => type === 'str') ||
     count(({ type }) => type.endsWith('[]')) ||
     count(({ type }) => type === 'Scalar') ||
     count(() => true) ||

@@ -7,7 +7,7 @@ import { hasStandIn, standInGenerator } from '../random';
 import { fromNativeScalar } from '../scalar';
 import { adopt, adoptOrNull, type Tensor } from '../tensor';
 import { lowering, type Lower } from './lowering';
-import { isFactory, isOut, isSpreadable, nameOf, positionalOf } from './schema';
+import { isFactory, isOut, isSpreadable, nameOf, numpyNames, positionalOf } from './schema';
 
 /** A call, with its named arguments split off. */
 export interface Call {
@@ -65,6 +65,9 @@ export class Signature {
     }
     const extras = [this.#outs.length > 0 && 'out', isFactory(overload) && 'requiresGrad'];
     this.names = [...this.#indexByName.keys(), ...extras.filter((name) => name !== false)];
+    parameters.forEach(
+      ({ name }, index) => numpyNames[name] && this.#indexByName.set(numpyNames[name], index),
+    );
   }
 
   /** Whether the overload can draw from a given generator. */

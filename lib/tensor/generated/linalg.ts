@@ -23,10 +23,10 @@ export const choleskyEx = bind<{
 }>('cholesky_ex');
 
 export const cond = bind<{
-  /** ATen's `linalg_cond.p_str(input: Tensor, p: str)` */
-  (input: Tensor, ...args: Arguments<{ p: string; out?: Tensor }, ['p']>): Tensor;
   /** ATen's `linalg_cond(input: Tensor, p?: Scalar | null)` */
   (input: Tensor, ...args: Arguments<{ p?: Scalar | null; out?: Tensor }, ['p']>): Tensor;
+  /** ATen's `linalg_cond.p_str(input: Tensor, p: str)` */
+  (input: Tensor, ...args: Arguments<{ p: string; out?: Tensor }, ['p']>): Tensor;
 }>('cond');
 
 export const cross = bind<{
@@ -130,10 +130,10 @@ export const matrixExp = bind<{
 }>('matrix_exp');
 
 export const matrixNorm = bind<{
-  /** ATen's `linalg_matrix_norm.str_ord(input: Tensor, ord?: str, dim?: int[], keepdim?: bool, { dtype?: DType | null })` */
-  (input: Tensor, ...args: Arguments<{ ord?: string; dim?: readonly number[]; keepdim?: boolean; dtype?: DType | null; out?: Tensor }, ['ord', 'dim', 'keepdim']>): Tensor;
   /** ATen's `linalg_matrix_norm(input: Tensor, ord: Scalar, dim?: int[], keepdim?: bool, { dtype?: DType | null })` */
   (input: Tensor, ...args: Arguments<{ ord: Scalar; dim?: readonly number[]; keepdim?: boolean; dtype?: DType | null; out?: Tensor }, ['ord', 'dim', 'keepdim']>): Tensor;
+  /** ATen's `linalg_matrix_norm.str_ord(input: Tensor, ord?: str, dim?: int[], keepdim?: bool, { dtype?: DType | null })` */
+  (input: Tensor, ...args: Arguments<{ ord?: string; dim?: readonly number[]; keepdim?: boolean; dtype?: DType | null; out?: Tensor }, ['ord', 'dim', 'keepdim']>): Tensor;
 }>('matrix_norm');
 
 export const matrixPower = bind<{
@@ -163,10 +163,10 @@ export const multiDot = bind<{
 }>('multi_dot');
 
 export const norm = bind<{
-  /** ATen's `linalg_norm.ord_str(input: Tensor, ord: str, dim?: int[] | null, keepdim?: bool, { dtype?: DType | null })` */
-  (input: Tensor, ...args: Arguments<{ ord: string; dim?: number | readonly number[] | null; keepdim?: boolean; dtype?: DType | null; out?: Tensor }, ['ord', 'dim', 'keepdim']>): Tensor;
   /** ATen's `linalg_norm(input: Tensor, ord?: Scalar | null, dim?: int[] | null, keepdim?: bool, { dtype?: DType | null })` */
   (input: Tensor, ...args: Arguments<{ ord?: Scalar | null; dim?: number | readonly number[] | null; keepdim?: boolean; dtype?: DType | null; out?: Tensor }, ['ord', 'dim', 'keepdim']>): Tensor;
+  /** ATen's `linalg_norm.ord_str(input: Tensor, ord: str, dim?: int[] | null, keepdim?: bool, { dtype?: DType | null })` */
+  (input: Tensor, ...args: Arguments<{ ord: string; dim?: number | readonly number[] | null; keepdim?: boolean; dtype?: DType | null; out?: Tensor }, ['ord', 'dim', 'keepdim']>): Tensor;
 }>('norm');
 
 export const pinv = bind<{

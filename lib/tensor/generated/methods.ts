@@ -334,34 +334,34 @@ export interface GeneratedMethods {
   dist(other: Tensor, ...args: Arguments<{ p?: Scalar }, ['p']>): Tensor;
   /** ATen's `div.Tensor(other: Tensor)` */
   div(other: Tensor | Scalar): Tensor;
-  /** ATen's `div.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
-  div(other: Tensor | Scalar, options: { roundingMode: string | null }): Tensor;
   /** ATen's `div.Scalar(other: Scalar)` */
   div(...args: Arguments<{ other: Scalar }, ['other']>): Tensor;
+  /** ATen's `div.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
+  div(other: Tensor | Scalar, options: { roundingMode: string | null }): Tensor;
   /** ATen's `div.Scalar_mode(other: Scalar, { roundingMode: str | null })` */
   div(...args: Arguments<{ other: Scalar; roundingMode: string | null }, ['other']>): Tensor;
   /** ATen's `div_.Tensor(other: Tensor)` */
   div_(other: Tensor | Scalar): this;
-  /** ATen's `div_.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
-  div_(other: Tensor | Scalar, options: { roundingMode: string | null }): this;
   /** ATen's `div_.Scalar(other: Scalar)` */
   div_(...args: Arguments<{ other: Scalar }, ['other']>): this;
+  /** ATen's `div_.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
+  div_(other: Tensor | Scalar, options: { roundingMode: string | null }): this;
   /** ATen's `div_.Scalar_mode(other: Scalar, { roundingMode: str | null })` */
   div_(...args: Arguments<{ other: Scalar; roundingMode: string | null }, ['other']>): this;
   /** ATen's `divide.Tensor(other: Tensor)` */
   divide(other: Tensor | Scalar): Tensor;
-  /** ATen's `divide.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
-  divide(other: Tensor | Scalar, options: { roundingMode: string | null }): Tensor;
   /** ATen's `divide.Scalar(other: Scalar)` */
   divide(...args: Arguments<{ other: Scalar }, ['other']>): Tensor;
+  /** ATen's `divide.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
+  divide(other: Tensor | Scalar, options: { roundingMode: string | null }): Tensor;
   /** ATen's `divide.Scalar_mode(other: Scalar, { roundingMode: str | null })` */
   divide(...args: Arguments<{ other: Scalar; roundingMode: string | null }, ['other']>): Tensor;
   /** ATen's `divide_.Tensor(other: Tensor)` */
   divide_(other: Tensor | Scalar): this;
-  /** ATen's `divide_.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
-  divide_(other: Tensor | Scalar, options: { roundingMode: string | null }): this;
   /** ATen's `divide_.Scalar(other: Scalar)` */
   divide_(...args: Arguments<{ other: Scalar }, ['other']>): this;
+  /** ATen's `divide_.Tensor_mode(other: Tensor, { roundingMode: str | null })` */
+  divide_(other: Tensor | Scalar, options: { roundingMode: string | null }): this;
   /** ATen's `divide_.Scalar_mode(other: Scalar, { roundingMode: str | null })` */
   divide_(...args: Arguments<{ other: Scalar; roundingMode: string | null }, ['other']>): this;
   /** ATen's `dot(tensor: Tensor)` */
@@ -1010,18 +1010,18 @@ export interface GeneratedMethods {
   rsqrt_(): this;
   /** ATen's `scatter.src(dim: int, index: Tensor, src: Tensor)` */
   scatter(...args: Arguments<{ dim: number; index: Tensor; src: Tensor }, ['dim', 'index', 'src']>): Tensor;
-  /** ATen's `scatter.reduce(dim: int, index: Tensor, src: Tensor, { reduce: str })` */
-  scatter(...args: Arguments<{ dim: number; index: Tensor; src: Tensor; reduce: string }, ['dim', 'index', 'src']>): Tensor;
   /** ATen's `scatter.value(dim: int, index: Tensor, value: Scalar)` */
   scatter(...args: Arguments<{ dim: number; index: Tensor; value: Scalar }, ['dim', 'index', 'value']>): Tensor;
+  /** ATen's `scatter.reduce(dim: int, index: Tensor, src: Tensor, { reduce: str })` */
+  scatter(...args: Arguments<{ dim: number; index: Tensor; src: Tensor; reduce: string }, ['dim', 'index', 'src']>): Tensor;
   /** ATen's `scatter.value_reduce(dim: int, index: Tensor, value: Scalar, { reduce: str })` */
   scatter(...args: Arguments<{ dim: number; index: Tensor; value: Scalar; reduce: string }, ['dim', 'index', 'value']>): Tensor;
   /** ATen's `scatter_.src(dim: int, index: Tensor, src: Tensor)` */
   scatter_(...args: Arguments<{ dim: number; index: Tensor; src: Tensor }, ['dim', 'index', 'src']>): this;
-  /** ATen's `scatter_.reduce(dim: int, index: Tensor, src: Tensor, { reduce: str })` */
-  scatter_(...args: Arguments<{ dim: number; index: Tensor; src: Tensor; reduce: string }, ['dim', 'index', 'src']>): this;
   /** ATen's `scatter_.value(dim: int, index: Tensor, value: Scalar)` */
   scatter_(...args: Arguments<{ dim: number; index: Tensor; value: Scalar }, ['dim', 'index', 'value']>): this;
+  /** ATen's `scatter_.reduce(dim: int, index: Tensor, src: Tensor, { reduce: str })` */
+  scatter_(...args: Arguments<{ dim: number; index: Tensor; src: Tensor; reduce: string }, ['dim', 'index', 'src']>): this;
   /** ATen's `scatter_.value_reduce(dim: int, index: Tensor, value: Scalar, { reduce: str })` */
   scatter_(...args: Arguments<{ dim: number; index: Tensor; value: Scalar; reduce: string }, ['dim', 'index', 'value']>): this;
   /** ATen's `scatter_add(dim: int, index: Tensor, src: Tensor)` */

@@ -635,24 +635,24 @@ export const constantPadNd = bind<{
 }>('constant_pad_nd');
 
 export const conv1d = bind<{
-  /** ATen's `conv1d.padding(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: str, dilation?: int[], groups?: int)` */
-  (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: string; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
   /** ATen's `conv1d(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: int[], dilation?: int[], groups?: int)` */
   (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: number | readonly number[]; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
+  /** ATen's `conv1d.padding(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: str, dilation?: int[], groups?: int)` */
+  (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: string; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
 }>('conv1d');
 
 export const conv2d = bind<{
-  /** ATen's `conv2d.padding(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: str, dilation?: int[], groups?: int)` */
-  (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: string; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
   /** ATen's `conv2d(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: int[], dilation?: int[], groups?: int)` */
   (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: number | readonly number[]; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
+  /** ATen's `conv2d.padding(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: str, dilation?: int[], groups?: int)` */
+  (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: string; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
 }>('conv2d');
 
 export const conv3d = bind<{
-  /** ATen's `conv3d.padding(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: str, dilation?: int[], groups?: int)` */
-  (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: string; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
   /** ATen's `conv3d(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: int[], dilation?: int[], groups?: int)` */
   (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: number | readonly number[]; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
+  /** ATen's `conv3d.padding(input: Tensor, weight: Tensor, bias?: Tensor | null, stride?: int[], padding?: str, dilation?: int[], groups?: int)` */
+  (input: Tensor, weight: Tensor, ...args: Arguments<{ bias?: Tensor | null; stride?: number | readonly number[]; padding?: string; dilation?: number | readonly number[]; groups?: number }, ['bias', 'stride', 'padding', 'dilation', 'groups']>): Tensor;
 }>('conv3d');
 
 export const convTbc = bind<{
@@ -851,10 +851,10 @@ export const dist = bind<{
 export const div = bind<{
   /** ATen's `div.Tensor(input: Tensor, other: Tensor)` */
   (input: Tensor | Scalar, other: Tensor | Scalar, options?: { out?: Tensor }): Tensor;
-  /** ATen's `div.Tensor_mode(input: Tensor, other: Tensor, { roundingMode: str | null })` */
-  (input: Tensor | Scalar, other: Tensor | Scalar, options: { roundingMode: string | null; out?: Tensor }): Tensor;
   /** ATen's `div.Scalar(input: Tensor, other: Scalar)` */
   (input: Tensor | Scalar, ...args: Arguments<{ other: Scalar }, ['other']>): Tensor;
+  /** ATen's `div.Tensor_mode(input: Tensor, other: Tensor, { roundingMode: str | null })` */
+  (input: Tensor | Scalar, other: Tensor | Scalar, options: { roundingMode: string | null; out?: Tensor }): Tensor;
   /** ATen's `div.Scalar_mode(input: Tensor, other: Scalar, { roundingMode: str | null })` */
   (input: Tensor | Scalar, ...args: Arguments<{ other: Scalar; roundingMode: string | null }, ['other']>): Tensor;
 }>('div');
@@ -862,10 +862,10 @@ export const div = bind<{
 export const divide = bind<{
   /** ATen's `divide.Tensor(input: Tensor, other: Tensor)` */
   (input: Tensor | Scalar, other: Tensor | Scalar, options?: { out?: Tensor }): Tensor;
-  /** ATen's `divide.Tensor_mode(input: Tensor, other: Tensor, { roundingMode: str | null })` */
-  (input: Tensor | Scalar, other: Tensor | Scalar, options: { roundingMode: string | null; out?: Tensor }): Tensor;
   /** ATen's `divide.Scalar(input: Tensor, other: Scalar)` */
   (input: Tensor | Scalar, ...args: Arguments<{ other: Scalar }, ['other']>): Tensor;
+  /** ATen's `divide.Tensor_mode(input: Tensor, other: Tensor, { roundingMode: str | null })` */
+  (input: Tensor | Scalar, other: Tensor | Scalar, options: { roundingMode: string | null; out?: Tensor }): Tensor;
   /** ATen's `divide.Scalar_mode(input: Tensor, other: Scalar, { roundingMode: str | null })` */
   (input: Tensor | Scalar, ...args: Arguments<{ other: Scalar; roundingMode: string | null }, ['other']>): Tensor;
 }>('divide');
@@ -2446,10 +2446,10 @@ export const scalarTensor = bind<{
 export const scatter = bind<{
   /** ATen's `scatter.src(input: Tensor, dim: int, index: Tensor, src: Tensor)` */
   (input: Tensor, ...args: Arguments<{ dim: number; index: Tensor; src: Tensor; out?: Tensor }, ['dim', 'index', 'src']>): Tensor;
-  /** ATen's `scatter.reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, { reduce: str })` */
-  (input: Tensor, ...args: Arguments<{ dim: number; index: Tensor; src: Tensor; reduce: string; out?: Tensor }, ['dim', 'index', 'src']>): Tensor;
   /** ATen's `scatter.value(input: Tensor, dim: int, index: Tensor, value: Scalar)` */
   (input: Tensor, ...args: Arguments<{ dim: number; index: Tensor; value: Scalar; out?: Tensor }, ['dim', 'index', 'value']>): Tensor;
+  /** ATen's `scatter.reduce(input: Tensor, dim: int, index: Tensor, src: Tensor, { reduce: str })` */
+  (input: Tensor, ...args: Arguments<{ dim: number; index: Tensor; src: Tensor; reduce: string; out?: Tensor }, ['dim', 'index', 'src']>): Tensor;
   /** ATen's `scatter.value_reduce(input: Tensor, dim: int, index: Tensor, value: Scalar, { reduce: str })` */
   (input: Tensor, ...args: Arguments<{ dim: number; index: Tensor; value: Scalar; reduce: string; out?: Tensor }, ['dim', 'index', 'value']>): Tensor;
 }>('scatter');
