@@ -22,6 +22,7 @@ const excluded = {
     'coalesce',
     'is_coalesced',
     'dense_dim',
+    'native_norm',
     'h?smm',
     'hspmm',
     'sspaddmm',
@@ -154,7 +155,7 @@ export const namespaces: Namespace[] = [
     path: `torch.${module}.`,
     prefix: `${module}_`,
     includes: (entry: Declaration) =>
-      entry.module === module && isPublic(entry) && entry.name.startsWith(`${module}_`),
+      entry.module === module && isPublic(entry) && new RegExp(`^${module}_[^_]`).test(entry.name),
   })),
   {
     file: 'kernels',

@@ -36,7 +36,7 @@ export type Calls = Record<string, Call[]>;
 type Callable = (...args: unknown[]) => unknown;
 
 /** The namespaces that a path starts from. */
-export const roots: Record<string, object> = { torch, Tensor: Tensor.prototype, F, nn };
+const roots: Record<string, object> = { torch, Tensor: Tensor.prototype, F, nn };
 
 /** The object that should hold the Python `path`, and the name that it should have there. */
 export function locate(path: string): [holder: object, name: string] {
@@ -44,9 +44,6 @@ export function locate(path: string): [holder: object, name: string] {
   const holder = names.slice(0, -1).reduce((outer, name) => Reflect.get(outer, name) as object, roots[root]);
   return [holder, names[names.length - 1]];
 }
-
-/** The arguments whose type decides a factory's dtype, where Python's `int` is a `bigint`. */
-const FILL_VALUES: Record<string, number> = { 'torch.full': 1 };
 
 function build({ data, view, requiresGrad }: Input): Tensor {
   const tensor = view
@@ -71,21 +68,25 @@ function decode(value: unknown, inputs: Tensor[], whole: (value: number) => unkn
   );
 }
 
-function invoke(path: string, call: Call, inputs: Tensor[]): unknown {
+/** Prepares the call, so that a module's own tensors exist before any are counted. */
+function prepare(path: string, call: Call, inputs: Tensor[]): () => unknown {
   // A plain number is what users write; `torch.float` matters only where no input is floating already.
   const floating = inputs.some((input) => input.isFloatingPoint() || input.isComplex());
   const whole = floating || !/^(torch|Tensor)/.test(path) ? Number : torch.float;
   const args = decode(call.named ? [...call.args, call.named] : call.args, inputs, whole) as unknown[];
-  const fill = call.args[FILL_VALUES[path]];
-  if (Number.isInteger(fill)) args[FILL_VALUES[path]] = BigInt(fill as number);
+  // `full` takes its dtype from the value, and there Python's `int` is a `bigint`.
+  if (path === 'torch.full' && Number.isInteger(call.args[1])) args[1] = BigInt(call.args[1] as number);
 
   const [holder, name] = locate(path);
+  if (call.forward) {
+    const module = Reflect.construct(Reflect.get(holder, name) as Callable, args) as nn.Module;
+    return () => module.forward(...(decode(call.forward, inputs, whole) as unknown[]));
+  }
   const self = holder === Tensor.prototype ? (args.shift() as Tensor) : holder;
-  const target: unknown = Reflect.get(self, name);
-  if (typeof target !== 'function') return target;
-  if (!call.forward) return (target as Callable).apply(self, args);
-  const module = Reflect.construct(target, args) as nn.Module;
-  return module.forward(...(decode(call.forward, inputs, whole) as unknown[]));
+  return () => {
+    const member: unknown = Reflect.get(self, name);
+    return typeof member === 'function' ? (member as Callable).apply(self, args) : member;
+  };
 }
 
 function tensorsIn(value: unknown): Tensor[] {
@@ -121,11 +122,12 @@ function gradientsOf(result: unknown, inputs: Tensor[]): (Tensor | null)[] {
 
 function replay(path: string, call: Call): void {
   const inputs = call.inputs.map(build);
-  const live = torch.liveTensors();
   torch.manualSeed(0);
+  const invoke = prepare(path, call, inputs);
+  const live = torch.liveTensors();
   let result: unknown;
   try {
-    result = torch.withDefaultDtype(call.defaultDtype ?? 'float32', () => invoke(path, call, inputs));
+    result = torch.withDefaultDtype(call.defaultDtype ?? 'float32', invoke);
   } catch (error) {
     if (call.error === undefined) throw error;
     return;
@@ -134,8 +136,7 @@ function replay(path: string, call: Call): void {
 
   const made = new Set(tensorsIn(result).filter((tensor) => !inputs.includes(tensor)));
   const leaked = torch.liveTensors() - live - made.size;
-  if (leaked > 0 && !path.startsWith('nn.LinearCrossEntropyLoss'))
-    throw new Error(`left ${leaked} intermediates`);
+  if (leaked > 0) throw new Error(`left ${leaked} intermediates`);
 
   compare('result', result, decode(call.result, [], Number), call.uninitialised);
   call.fields?.forEach((field, i) => {

@@ -5,7 +5,7 @@ import * as torch from '../../tensor';
 import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
 import { product, type Size } from './checks';
 
-const CUDNN_ENABLED = true;
+const { cudnn } = torch.backends;
 
 /** What every normalisation with learnt parameters takes. */
 export interface AffineOptions {
@@ -72,7 +72,7 @@ export function batchNorm(
     training,
     momentum,
     eps,
-    CUDNN_ENABLED,
+    cudnn.enabled,
   );
 }
 
@@ -116,7 +116,7 @@ export function instanceNorm(
     useInputStats,
     momentum,
     eps,
-    CUDNN_ENABLED,
+    cudnn.enabled,
   );
 }
 
@@ -143,7 +143,7 @@ export function groupNorm(
   });
   checkLeastRank(call, input, 2);
   checkSampleCount(call, input, input.numel() / numGroups, 'group');
-  return torch.groupNorm(input, numGroups, weight, bias, eps, CUDNN_ENABLED);
+  return torch.groupNorm(input, numGroups, weight, bias, eps, cudnn.enabled);
 }
 
 function checkLeastRank(call: string, input: Tensor, rank: number): void {

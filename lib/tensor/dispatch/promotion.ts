@@ -47,13 +47,15 @@ export function runWithDefault(
   return scope(() => {
     const result = run(values);
     if (result === 'float32' && name === 'result_type') return dtype;
-    if (!(result instanceof Tensor) || tensors.includes(result)) return result;
-    const promoted = result.dtype === 'float32' ? dtype : result.dtype === 'complex64' && complexDtype;
+    const first = isArray(result) ? result[0] : result;
+    if (!(first instanceof Tensor) || tensors.includes(first)) return result;
+    const promoted = first.dtype === 'float32' ? dtype : first.dtype === 'complex64' && complexDtype;
     if (!promoted) return result;
     if (name === 'where' && tensors.length === 1 && promoted === dtype) return chooseNumbers(dtype, values);
     const convert = (value: unknown): unknown =>
       isArray(value) ? value.map(convert) : value instanceof Tensor ? value.to(dtype) : value;
     const converted = values.map((value, i) => (selectors.test(parameters[i].name) ? value : convert(value)));
-    return (run(converted) as Tensor).to(promoted);
+    const again = run(converted);
+    return again instanceof Tensor ? again.to(promoted) : again;
   });
 }

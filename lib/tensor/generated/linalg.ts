@@ -7,11 +7,6 @@ import { functionsOf } from '../dispatch/operator';
 
 const bind = functionsOf('torch.linalg.', 'linalg_');
 
-export const _powsum = bind<{
-  /** ATen's `linalg__powsum(input: Tensor, ord?: Scalar, dim?: int[] | null, keepdim?: bool, { dtype?: DType | null })` */
-  (input: Tensor, ...args: Arguments<{ ord?: Scalar; dim?: number | readonly number[] | null; keepdim?: boolean; dtype?: DType | null }, ['ord', 'dim', 'keepdim']>): Tensor;
-}>('_powsum');
-
 export const cholesky = bind<{
   /** ATen's `linalg_cholesky(input: Tensor, { upper?: bool })` */
   (input: Tensor, options?: { upper?: boolean; out?: Tensor }): Tensor;

@@ -1978,13 +1978,6 @@ export const nativeLayerNorm = bind<{
   (input: Tensor, ...args: Arguments<{ normalizedShape: readonly number[]; weight: Tensor | null; bias: Tensor | null; eps: number }, ['normalizedShape', 'weight', 'bias', 'eps']>): [Tensor, Tensor, Tensor];
 }>('native_layer_norm');
 
-export const nativeNorm = bind<{
-  /** ATen's `native_norm(input: Tensor, p?: Scalar)` */
-  (input: Tensor, ...args: Arguments<{ p?: Scalar }, ['p']>): Tensor;
-  /** ATen's `native_norm.ScalarOpt_dim_dtype(input: Tensor, p: Scalar | null, dim: int[], keepdim: bool, dtype: DType | null)` */
-  (input: Tensor, ...args: Arguments<{ p: Scalar | null; dim: number | readonly number[]; keepdim: boolean; dtype: DType | null }, ['p', 'dim', 'keepdim', 'dtype']>): Tensor;
-}>('native_norm');
-
 export const ne = bind<{
   /** ATen's `ne.Tensor(input: Tensor, other: Tensor)` */
   (input: Tensor, other: Tensor, options?: { out?: Tensor }): Tensor;
