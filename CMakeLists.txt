@@ -49,6 +49,9 @@ endfunction()
 
 file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp)
 add_addon(core ${core_sources})
+# The headers of the Reducer, which those of Gloo and NCCL include, reach into libtorch's C++ front end.
+set_source_files_properties(native/distributed/reducer.cpp native/distributed/rendezvous.cpp native/cuda/nccl.cpp
+  PROPERTIES COMPILE_OPTIONS "-isystem;${LIBTORCH}/include/torch/csrc/api/include")
 
 # The cuda addon is built only on request. It needs CUDA's headers but no nvcc: they come from the nvidia-*
 # wheels beside libtorch, or from the toolkit at CUDA_HOME.

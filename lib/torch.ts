@@ -1,6 +1,14 @@
 // The `torch` namespace, gathered from the layers that supply it.
 export * from './tensor/api';
 export * as amp from './amp';
-export { load, loadSafetensors, loadSafetensorsMetadata, save, saveSafetensors, tuple } from './serialization';
+export * as distributed from './distributed/api';
+export {
+  load,
+  loadSafetensors,
+  loadSafetensorsMetadata,
+  save,
+  saveSafetensors,
+  tuple,
+} from './serialization';
 export type { LoadOptions, MapLocation } from './serialization';
 export * as nn from './nn';

@@ -18,13 +18,17 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   exports.function("attach", [](Napi::Object host) { Instance::of(host.Env()).attach(host); });
   export_autograd(exports);
   export_backends(exports);
+  export_collectives(exports);
   export_custom_functions(exports);
   export_dispatch(exports);
   export_engine(exports);
   export_indexing(exports);
   export_modes(exports);
   export_random(exports);
+  export_reducer(exports);
+  export_rendezvous(exports);
   export_tensors(exports);
+  export_watchdog(exports);
   return target;
 }
 

@@ -8,12 +8,16 @@ class Exports;
 
 void export_autograd(Exports& exports);
 void export_backends(Exports& exports);
+void export_collectives(Exports& exports);
 void export_custom_functions(Exports& exports);
 void export_dispatch(Exports& exports);
 void export_engine(Exports& exports);
 void export_indexing(Exports& exports);
 void export_modes(Exports& exports);
 void export_random(Exports& exports);
+void export_reducer(Exports& exports);
+void export_rendezvous(Exports& exports);
 void export_tensors(Exports& exports);
+void export_watchdog(Exports& exports);
 
 }  // namespace fulmen

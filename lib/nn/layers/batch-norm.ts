@@ -7,6 +7,13 @@ import { keyOf } from '../members';
 import { Module } from '../module';
 import { settings } from '../printing';
 import {
+  momentsOverRanks,
+  normalizeBy,
+  sharedSumOf,
+  statisticsOf,
+  type SumOverRanks,
+} from '../shared-statistics';
+import {
   bindLayer,
   checkCount,
   checkRank,
@@ -125,8 +132,28 @@ export abstract class BatchNorm extends ChannelNorm {
     const { runningMean, runningVar, weight, bias, eps } = this;
     if (!this.training)
       return F.batchNorm(input, runningMean, runningVar, weight, bias, runningMean === null, 0, eps);
+    const sum = this.sumOverRanks();
+    if (sum) return scope(() => normalizeBy(input, this.trackMoments(momentsOverRanks(input, sum)), this));
     if (!this.trackRunningStats) return F.batchNorm(input, null, null, weight, bias, true, 0, eps);
     return F.batchNorm(input, runningMean, runningVar, weight, bias, true, this.countBatch(), eps);
+  }
+
+  /** @internal Takes the moments of all ranks' batches into the running statistics, and returns them. */
+  trackMoments(moments: Tensor): Tensor {
+    if (!this.trackRunningStats) return moments;
+    noGrad(() => {
+      const { mean, variance, count } = statisticsOf(moments);
+      const unbiased = variance.mul(count.div(count.sub(1).clampMin(1)));
+      const weight = this.countBatch();
+      this.runningMean?.lerp_(mean.to(this.runningMean), weight);
+      this.runningVar?.lerp_(unbiased.to(this.runningVar), weight);
+    });
+    return moments;
+  }
+
+  /** How statistics cross the ranks, if they do. */
+  protected sumOverRanks(): SumOverRanks | undefined {
+    return sharedSumOf(this);
   }
 
   /** Counts a training batch, and returns its weight in the running statistics. */

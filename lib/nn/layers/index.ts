@@ -25,6 +25,7 @@ export * from './recurrent';
 export * from './recurrent-cells';
 export type { LSTMState } from './recurrent-state';
 export * from './reshape';
+export * from './sync-batch-norm';
 export * from './transformer';
 export { TransformerDecoderLayer, TransformerEncoderLayer } from './transformer-layers';
 export type { Activation, DecoderMasks, EncoderMasks, TransformerLayerOptions } from './transformer-layers';

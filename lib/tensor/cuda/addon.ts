@@ -45,6 +45,8 @@ interface CudaAddon {
   queryStream(stream: Opaque<'stream'>): boolean;
   synchronizeStream(stream: Opaque<'stream'>): void;
 
+  ncclGroup(store: Opaque<'store'>, rank: number, size: number, timeout: number): Opaque<'group'>;
+
   newEvent(timing: boolean): Opaque<'event'>;
   recordEvent(event: Opaque<'event'>, stream: Opaque<'stream'>): void;
   waitEvent(event: Opaque<'event'>, stream: Opaque<'stream'>): void;

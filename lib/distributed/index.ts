@@ -1,0 +1,8 @@
+// Communication between processes, as the rest of Fulmen sees it: the public names, and what strategies need.
+export * from './api';
+
+export { addressToward, isLoopback, LOOPBACK } from './network';
+export { exchangeObjects, nothing } from './objects';
+export { checkTimeout, DEFAULT_TIMEOUT, until } from './waiting';
+export { RankError, Watchdog } from './watchdog';
+export { agentServesStore, currentWorld, offerWorld, openStores, World } from './world';
