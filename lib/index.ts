@@ -1,6 +1,7 @@
 // Fulmen's public names.
 export { MisconfigurationError } from './common/errors';
 export * from './core';
+export { RankError } from './distributed';
 export * as F from './nn/functional';
 export * from './accelerators';
 export * from './plugins';

@@ -4,4 +4,5 @@ import { DDPStrategy } from './ddp';
 /** `strategy: 'ddp_spawn'`: the caller is rank 0, and the other ranks are rebuilt from its objects. */
 export class DDPSpawnStrategy extends DDPStrategy {
   static override distributedBackend = 'ddp_spawn';
+  protected static override spawns = true;
 }

@@ -1,5 +1,4 @@
 // ZeRO sharding under DeepSpeed's names.
-import type { Awaitable } from '../core';
 import { DDPStrategy, type DDPOptions } from './ddp';
 import type { RunRequest } from './strategy';
 import { unavailable } from './unavailable';
@@ -33,7 +32,7 @@ export class DeepSpeedStrategy extends DDPStrategy<DeepSpeedOptions> {
     'offloadOptimizerDevice',
   ];
 
-  override setupEnvironment(_request: RunRequest): Awaitable<void> {
+  override setupEnvironment(_request: RunRequest): Promise<void> {
     throw unavailable(this);
   }
 }

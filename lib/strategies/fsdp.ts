@@ -1,5 +1,4 @@
 // Fully sharded data parallel: parameters, gradients and optimizer state are all divided among the ranks.
-import type { Awaitable } from '../core';
 import { DDPStrategy, type DDPOptions } from './ddp';
 import type { RunRequest } from './strategy';
 import { unavailable } from './unavailable';
@@ -15,7 +14,7 @@ export class DDPFullyShardedStrategy extends DDPStrategy<FSDPOptions> {
   static override distributedBackend = 'fsdp';
   protected static override optionNames = [...DDPStrategy.optionNames, 'cpuOffload'];
 
-  override setupEnvironment(_request: RunRequest): Awaitable<void> {
+  override setupEnvironment(_request: RunRequest): Promise<void> {
     throw unavailable(this);
   }
 }

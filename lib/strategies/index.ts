@@ -5,9 +5,11 @@ import { DDPStrategy } from './ddp';
 import { DDPSpawnStrategy } from './ddp-spawn';
 import { DDP2Strategy } from './ddp2';
 import { DeepSpeedStrategy } from './deepspeed';
+import { DistributedStrategy } from './distributed';
 import { DDPFullyShardedStrategy } from './fsdp';
 import './names';
 import { ParallelStrategy } from './parallel';
+import { AbsentLogger } from './processes/launchers';
 import { DDPShardedStrategy, DDPSpawnShardedPlugin } from './sharded';
 import { SingleDeviceStrategy } from './single-device';
 import { Strategy } from './strategy';
@@ -18,6 +20,7 @@ export * from './ddp';
 export * from './ddp-spawn';
 export * from './ddp2';
 export * from './deepspeed';
+export * from './distributed';
 export * from './fsdp';
 export * from './parallel';
 export * from './registry';
@@ -39,6 +42,7 @@ export {
 };
 
 registerBuiltIns('strategies', {
+  AbsentLogger,
   DataParallelStrategy,
   DDP2Strategy,
   DDPFullyShardedStrategy,
@@ -47,9 +51,10 @@ registerBuiltIns('strategies', {
   DDPSpawnStrategy,
   DDPStrategy,
   DeepSpeedStrategy,
+  DistributedStrategy,
   ParallelStrategy,
   SingleDeviceStrategy,
   Strategy,
   TPUSpawnStrategy,
 });
-defineTravel(Strategy, { staysBehind: ['module', 'trainer'] });
+defineTravel(Strategy, { staysBehind: ['module', 'trainer', 'joined', 'replicas'] });

@@ -1,5 +1,4 @@
 // Distributed data parallel with the optimizer state and the gradients divided among the ranks.
-import type { Awaitable } from '../core';
 import { DDPStrategy } from './ddp';
 import type { RunRequest } from './strategy';
 import { unavailable } from './unavailable';
@@ -8,7 +7,7 @@ import { unavailable } from './unavailable';
 export class DDPShardedStrategy extends DDPStrategy {
   static override distributedBackend = 'ddp_sharded';
 
-  override setupEnvironment(_request: RunRequest): Awaitable<void> {
+  override setupEnvironment(_request: RunRequest): Promise<void> {
     throw unavailable(this);
   }
 }

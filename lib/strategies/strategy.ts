@@ -36,6 +36,8 @@ export interface StrategySetup {
   /** This machine's devices. */
   parallelDevices: readonly Device[];
   numNodes: number;
+  /** Whether batch-norm layers train on the statistics of all ranks. */
+  syncBatchnorm: boolean;
   clusterEnvironment: ClusterEnvironment;
   checkpointIo: CheckpointIO;
   precisionPlugin: PrecisionPlugin;
@@ -84,6 +86,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   accelerator: Accelerator = new CPUAccelerator();
   parallelDevices: readonly Device[] = ['cpu'];
   numNodes = 1;
+  syncBatchnorm = false;
   clusterEnvironment: ClusterEnvironment;
   checkpointIo: CheckpointIO;
   precisionPlugin: PrecisionPlugin;
@@ -169,6 +172,11 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** Meets the optimizers that `configureOptimizers` returned. */
   setupOptimizers(_optimizers: readonly Optimizer[]): Awaitable<void> {}
 
+  /** Tells the other ranks of an error, before anything else. Gives the one to show, which may be another rank's. */
+  fail(error: unknown): unknown {
+    return error;
+  }
+
   /** The run is failing on this rank. It comes before the `onException` hooks, which other ranks never reach. */
   onException(_error: unknown): Awaitable<void> {}
 
@@ -197,6 +205,11 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     return output;
   }
 
+  /** The part of the batch that the running step has, where replicas divide it. */
+  get batchShare(): number {
+    return 1;
+  }
+
   /** Makes one result of what the replicas returned, once the step-end hook has seen it. */
   reduceStepOutput(output: unknown): unknown {
     return output;
@@ -213,7 +226,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     else this.module.backward(loss);
   }
 
-  /** Stands in for `backward` on a rank whose step returned no loss. */
+  /** Stands in for `backward` on a rank whose step returned no loss, once any rank has had one in the window. */
   skipBackward(_sync: boolean): void {}
 
   /** Multiplies a window's complete gradients, where its batches did not all weigh the same. */

@@ -30,7 +30,7 @@ function refuse(problem: string): never {
 }
 
 /** Resolves the hardware options. */
-export function choose(options: HardwareOptions, machine: Machine): Choice {
+export function choose(options: HardwareOptions & { syncBatchnorm?: boolean }, machine: Machine): Choice {
   const given = [options.plugins ?? []].flat();
   const kinds = [plugins.PrecisionPlugin, plugins.ClusterEnvironment, plugins.CheckpointIO, Strategy];
   for (const plugin of given) {
@@ -64,6 +64,7 @@ export function choose(options: HardwareOptions, machine: Machine): Choice {
     accelerator,
     parallelDevices,
     numNodes,
+    syncBatchnorm: options.syncBatchnorm ?? false,
     clusterEnvironment:
       only(plugins.ClusterEnvironment, own.clusterEnvironment) ?? detectEnvironment(machine.env),
     checkpointIo: only(plugins.CheckpointIO, own.checkpointIo) ?? new plugins.TorchCheckpointIO(),

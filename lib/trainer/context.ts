@@ -35,6 +35,8 @@ export class Context {
   receivedSignal = false;
   /** This rank's state where training paused, or is about to resume. Hooks in between do not disturb it. */
   pausedAt: RankState | undefined;
+  /** That of every rank as `fit` ended, for a checkpoint taken after spawned ranks have gone. */
+  pausedRanks: RankState[] | undefined;
 
   datamodule: LightningDataModule | undefined;
   callbacks: readonly Callback[] = [];
@@ -79,7 +81,7 @@ export class Context {
     this.shouldStop = this.receivedSignal = false;
     if (fn === 'fit' && !(isSameModel && this.optimizers)) this.progress = new Progress();
     if (fn === 'fit' || !isSameModel) {
-      this.optimizers = this.pausedAt = undefined;
+      this.optimizers = this.pausedAt = this.pausedRanks = undefined;
       this.schedulers = [];
     }
     if (fn === 'fit') Object.assign(this.progress, this.progress.stateDict());

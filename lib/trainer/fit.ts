@@ -3,7 +3,7 @@ import { MisconfigurationError } from '../common/errors';
 import type { Checkpoint, Rehearsal } from '../core';
 import { mapTensors } from '../tensor';
 import { interruptedPath } from './checkpoints/paths';
-import { captureRankState, restoreRankState } from './checkpoints/rank-state';
+import { captureRankState, gatherRankStates, restoreRankState } from './checkpoints/rank-state';
 import { restoreProgress, restoreTraining, type Loaded } from './checkpoints/restore';
 import { assemble, saveCheckpoint } from './checkpoints/save';
 import { readOptimizers } from './configure-optimizers';
@@ -12,6 +12,7 @@ import { evaluate, VALIDATION } from './loops/evaluation-loop';
 import { FitLoop } from './loops/fit-loop';
 import type { FitResult } from './options';
 import { Progress } from './progress';
+import { requeueIfAsked, stopOnRequeueSignal } from './requeue';
 import { logHyperparams } from './run';
 import { listenForSignals } from './signals';
 import { wait, type Task } from './task';
@@ -36,6 +37,7 @@ export function* fit(context: Context, loaded: Loaded | undefined): Task<FitResu
   module.zeroGrad();
 
   const stopListening = listenForSignals(() => (context.receivedSignal = true));
+  const stopRequeuing = stopOnRequeueSignal(context);
   let checkpointPath: string | undefined;
   try {
     if (!loaded) yield* sanityCheck(context);
@@ -48,7 +50,10 @@ export function* fit(context: Context, loaded: Loaded | undefined): Task<FitResu
       checkpointPath = interruptedPath(trainer);
       yield* wait(saveCheckpoint(context, checkpointPath));
     }
+    if (loop.interrupted) checkpointPath = (yield* requeueIfAsked(context)) ?? checkpointPath;
+    if (strategy.worldSize > 1) context.pausedRanks = yield* gatherRankStates(context);
   } finally {
+    stopRequeuing();
     stopListening();
   }
 

@@ -8,6 +8,7 @@ import { readCheckpoint, restoreModules, type Loaded } from './checkpoints/resto
 import type { Context } from './context';
 import { mergeCallbacks } from './defaults';
 import type { Owner } from './hooks';
+import { requeuedFrom } from './requeue';
 import { wait, type Step, type Task } from './task';
 import { verifyModule } from './verify';
 
@@ -35,7 +36,8 @@ export class Run {
       for (let cleanUp; (cleanUp = this.#cleanUps.pop());) yield* cleanUp(false);
       if (state.status === 'running') state.status = 'finished';
       return result;
-    } catch (error) {
+    } catch (thrown) {
+      const error = this.context.strategy.fail(thrown);
       state.status = 'interrupted';
       yield* this.#fail(error);
       throw error;
@@ -64,6 +66,7 @@ export class Run {
       this.#cleanUps.push((failed) => wait(logger.finalize?.(failed ? 'failed' : 'success')));
     }
     context.logDir = yield* wait(strategy.broadcast(trainer.logDir));
+    if (strategy.worldSize > 1) yield* this.#followRankZero();
 
     if (profiler) {
       const localRank = strategy.worldSize > 1 ? strategy.localRank : undefined;
@@ -83,6 +86,22 @@ export class Run {
     yield* wait(strategy.barrier('setup'));
   }
 
+  /** A spawned rank has a new Trainer, where that of rank 0 may be going on from an earlier run. */
+  *#followRankZero(): Task {
+    const { strategy, progress, settings } = this.context;
+    const { maxEpochs, maxSteps, accumulateGradBatches } = settings;
+    const leader = yield* wait(
+      strategy.broadcast({
+        progress: { ...progress },
+        settings: { maxEpochs, maxSteps, accumulateGradBatches },
+        precision: strategy.precisionPlugin.stateDict(),
+      }),
+    );
+    Object.assign(progress, leader.progress);
+    Object.assign(settings, leader.settings);
+    strategy.precisionPlugin.loadStateDict(leader.precision);
+  }
+
   /** Builds the model, gives it the checkpoint's weights and puts it on its device. */
   *#prepareModel(): Task<Loaded | undefined> {
     const { context, request, ckptPath } = this;
@@ -92,10 +111,9 @@ export class Run {
     );
     strategy.precisionPlugin.convertModule(module);
 
-    const path =
-      ckptPath != null && strategy.isGlobalZero
-        ? yield* wait(resolveCheckpointPath(trainer, ckptPath))
-        : null;
+    let path = strategy.isGlobalZero ? yield* wait(requeuedFrom(context, ckptPath)) : undefined;
+    if (ckptPath != null && strategy.isGlobalZero)
+      path ??= yield* wait(resolveCheckpointPath(trainer, ckptPath));
     context.ckptPath = (yield* wait(strategy.broadcast(path ?? null))) ?? undefined;
     let loaded: Loaded | undefined;
     if (context.ckptPath !== undefined) {

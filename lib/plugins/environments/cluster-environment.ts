@@ -31,6 +31,11 @@ export abstract class ClusterEnvironment {
     return this.integer('MASTER_PORT') ?? 29500;
   }
 
+  /** Whether the launcher says that all ranks are on this machine. They then listen on loopback only. */
+  get isOnOneMachine(): boolean {
+    return false;
+  }
+
   /** The number of ranks, or `undefined` where the Trainer's options decide it. */
   abstract worldSize(): number | undefined;
 

@@ -36,6 +36,10 @@ export class KubeflowEnvironment extends ClusterEnvironment {
     return Boolean(env.RANK && env.WORLD_SIZE);
   }
 
+  override get isOnOneMachine(): boolean {
+    return this.integer('LOCAL_WORLD_SIZE') === this.worldSize();
+  }
+
   worldSize(): number {
     return this.integer('WORLD_SIZE') ?? 1;
   }
@@ -66,6 +70,10 @@ export class MPIEnvironment extends ClusterEnvironment {
   /** Whether these variables describe such a job. */
   static detect(env: Variables = process.env): boolean {
     return Number(env.OMPI_COMM_WORLD_SIZE) > 1;
+  }
+
+  override get isOnOneMachine(): boolean {
+    return this.integer('OMPI_COMM_WORLD_LOCAL_SIZE') === this.worldSize();
   }
 
   worldSize(): number {

@@ -1,4 +1,6 @@
 // Ranks started by SLURM's `srun`.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { checkOptions } from '../../common/arguments';
 import { ClusterEnvironment, type ClusterEnvironmentOptions, type Variables } from './cluster-environment';
 
@@ -54,6 +56,22 @@ export class SLURMEnvironment extends ClusterEnvironment {
     return (
       this.integer('MASTER_PORT') ?? (jobId === undefined ? PORT_WITHOUT_JOB : FIRST_PORT + (jobId % 10000))
     );
+  }
+
+  override get isOnOneMachine(): boolean {
+    return this.integer('SLURM_STEP_NUM_NODES', 'SLURM_NNODES') === 1;
+  }
+
+  /** Whether the job has been requeued before. */
+  get wasRestarted(): boolean {
+    return Boolean(this.integer('SLURM_RESTART_COUNT'));
+  }
+
+  /** Asks SLURM to put the job back in the queue. SLURM then ends its tasks. */
+  async requeue(): Promise<void> {
+    const task = this.integer('SLURM_ARRAY_TASK_ID');
+    const job = task === undefined ? `${this.jobId}` : `${this.integer('SLURM_ARRAY_JOB_ID')}_${task}`;
+    await promisify(execFile)('scontrol', ['requeue', job], { env: { ...process.env, ...this.env } });
   }
 
   worldSize(): number | undefined {

@@ -5,6 +5,7 @@ import type { Context } from '../context';
 import type { LogbookState } from '../logging/logbook';
 import type { DataPosition } from '../loops/feeds';
 import type { RandomState } from '../random-stream';
+import { wait, type Task } from '../task';
 
 /** One rank's state. */
 export interface RankState {
@@ -31,6 +32,14 @@ export function captureRankState(context: Context): RankState {
       };
     }),
   };
+}
+
+/** Every rank's state. Once the others have gone it is what they left, or after a failure, this rank's for all. */
+export function* gatherRankStates(context: Context): Task<RankState[]> {
+  const { strategy, pausedAt, pausedRanks } = context;
+  const ranks = yield* wait(strategy.allGatherObject(pausedAt ?? captureRankState(context)));
+  if (ranks.length === strategy.worldSize) return ranks;
+  return pausedRanks ?? Array.from({ length: strategy.worldSize }, () => ({ ...ranks[0], windows: [] }));
 }
 
 /** Puts back the random state and any open window. The logbook and the data are restored where they start. */

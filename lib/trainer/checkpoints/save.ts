@@ -9,7 +9,7 @@ import type { Context } from '../context';
 import type { Progress } from '../progress';
 import { drive, wait, type Task } from '../task';
 import { writeLoops } from './lightning-loops';
-import { captureRankState, type RankState } from './rank-state';
+import { gatherRankStates, type RankState } from './rank-state';
 
 /** The version of Lightning whose layout this is. Lightning migrates a checkpoint by it. */
 const LIGHTNING_VERSION = '2.6.0';
@@ -83,7 +83,7 @@ function* addTrainingState(context: Context, checkpoint: Checkpoint): Task {
     checkpoint.optimizer_states.push(yield* wait(strategy.optimizerState(optimizer)));
   checkpoint.lr_schedulers = schedulers.map(({ scheduler }) => ({ ...scheduler.stateDict() }));
   addUnlessEmpty(checkpoint, strategy.precisionPlugin.stateKey, strategy.precisionPlugin.stateDict());
-  const ranks = yield* wait(strategy.allGatherObject(context.pausedAt ?? captureRankState(context)));
+  const ranks = yield* gatherRankStates(context);
   checkpoint.fulmen = { format: FORMAT, progress: progress.stateDict(), ranks } satisfies OwnState;
 }
 

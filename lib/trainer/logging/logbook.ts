@@ -8,7 +8,7 @@ import { Tensor } from '../../tensor';
 import type { Context } from '../context';
 import type { HookName } from '../hooks';
 import { wait, type Task } from '../task';
-import { batchSizeOf } from './batch-size';
+import { batchSizeOf } from '../../core/batch-size';
 import { computeMetrics, stepValueOf } from './metric-objects';
 import { logSettings } from './rules';
 import { loadEpoch, saveEpoch, type SavedEpoch } from './saved-epoch';
@@ -49,6 +49,11 @@ export class Logbook {
 
   get #page(): Page {
     return this.context.state.stage === 'train' ? this.#training : this.#evaluation;
+  }
+
+  /** How many samples a value that is logged now stands for. */
+  get #samples(): number {
+    return (this.#batchSize ??= batchSizeOf(this.#batch)) * this.context.strategy.batchShare;
   }
 
   /** The three objects of metrics, up to date. */
@@ -96,7 +101,7 @@ export class Logbook {
       series.add(onStep ? stepValueOf(name, value) : NaN, 1);
     } else if (typeof value === 'number' || (value instanceof Tensor && value.numel() === 1)) {
       const weighted = onEpoch && reduceFx === 'mean';
-      series.add(value, weighted ? (options.batchSize ?? (this.#batchSize ??= batchSizeOf(this.#batch))) : 1);
+      series.add(value, weighted ? (options.batchSize ?? this.#samples) : 1);
     } else {
       throw new TypeError(
         `log('${name}'): expected a number, a tensor of one element or a metric, received ${describe(value)}. ` +

@@ -100,7 +100,9 @@ export class FitLoop {
     const { hooks, progress, logbook, module, profiler } = context;
     const batch = yield* prepareBatch(context, loaded.collate(), 0);
     logbook.setBatch(batch);
-    if ((yield* hooks.call('onTrainBatchStart', batch, batchIdx)) === -1) return false;
+    const endsEpoch = (yield* hooks.call('onTrainBatchStart', batch, batchIdx)) === -1;
+    if (defines(module, 'onTrainBatchStart') && context.strategy.reduceBooleanDecision(endsEpoch, false))
+      return false;
 
     profiler?.start('runTrainingBatch');
     const output = context.optimization.runBatch(batch, batchIdx, !progress.isAccumulating);
@@ -185,6 +187,8 @@ export class FitLoop {
   /** A signal waits for the accumulation window to close, so that no batch's work is lost. */
   #agreeOnStop(): void {
     const { context } = this;
+    // Ranks do not communicate inside a window, so there every request waits.
+    if (context.progress.isAccumulating && context.strategy.worldSize > 1) return;
     const interrupted =
       !context.progress.isAccumulating && (context.receivedSignal || context.signal?.aborted);
     const own =

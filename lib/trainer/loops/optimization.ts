@@ -5,7 +5,7 @@ import type { BackwardOptions, Closure, StepResult } from '../../core';
 import type { Optimizer } from '../../optim';
 import { mapTensors, Tensor } from '../../tensor';
 import type { Context } from '../context';
-import { batchSizeOf } from '../logging/batch-size';
+import { batchSizeOf } from '../../core/batch-size';
 import { Window } from './accumulation';
 import { runStep } from './step';
 
@@ -117,7 +117,7 @@ export class Optimization {
     const weight = !loss ? 0 : alone ? 1 : weightOf(result, turn.batch);
     const divisor = window.add(weight, length, strategy);
     if (loss && weight > 0) this.backward(divisor === 1 ? loss : loss.div(divisor), turn.closes);
-    else strategy.skipBackward(turn.closes);
+    else if (window.expected > 0) strategy.skipBackward(turn.closes);
 
     const correction = turn.closes ? window.close(length, strategy) : 1;
     if (correction !== 1) strategy.scaleGradients(optimizer, correction);

@@ -1,6 +1,6 @@
 import { types } from 'node:util';
-import { isArray } from '../../common/values';
-import { Tensor } from '../../tensor';
+import { isArray } from '../common/values';
+import { Tensor } from '../tensor';
 
 const MAX_DEPTH = 8;
 

@@ -1,0 +1,177 @@
+// The processes of a run once they have joined: how they agree on things, and how they end.
+import { inspect } from 'node:util';
+import { messageOf, MisconfigurationError } from '../../common/errors';
+import {
+  exchangeObjects,
+  RankError,
+  type ProcessGroup,
+  type Watchdog,
+  type Work,
+  type World,
+} from '../../distributed';
+import { empty, fromBytes, Scope, TorchError, type Tensor } from '../../tensor';
+import type { Children } from './children';
+
+/** What each rank says at a meeting: one number, and the name of the point that it has reached. */
+const VALUE_BYTES = 8;
+const MESSAGE_BYTES = 64;
+
+/** How long a lost connection waits for the watchdog to say whose fault it is, in milliseconds. */
+const BLAME_PATIENCE = 2000;
+/** How long the children have to end by themselves, after a failure and after a success. */
+const EXIT_PATIENCE = { failed: 3000, finished: 30_000 };
+
+const LOST_CONNECTION = /gloo\/transport|nccl|connection (closed|reset)|broken pipe|timed out waiting/i;
+const TIMED_OUT = /timed out|timeout/i;
+
+/** What happened to a rank that threw `error`, as the rest of a sentence that starts with the rank. */
+export function accountOfError(error: unknown): string {
+  return `threw an error:\n${inspect(error)}`;
+}
+
+/** What a {@link Job} consists of. */
+export interface JobParts {
+  world: World;
+  /** A Gloo group of its own, so that meetings never wait for a GPU or get between two gradient buckets. */
+  control: ProcessGroup;
+  watchdog?: Watchdog;
+  children?: Children;
+  /** Whether every rank runs the user's script. Such a job lasts as long as the processes, and others one run. */
+  isStanding: boolean;
+}
+
+/** A group of processes that all run the same Trainer call. */
+export class Job {
+  /** Whether some rank has failed. Nothing can be communicated any more. */
+  hasFailed = false;
+  /** Undoes what joining changed in this process. */
+  onLeave: (() => void) | undefined;
+  readonly #parts: JobParts;
+
+  constructor(parts: JobParts) {
+    this.#parts = parts;
+    if (parts.isStanding) this.#endWithProcess();
+  }
+
+  /** The group of all ranks that carries tensors, and the maker of further groups. */
+  get world(): World {
+    return this.#parts.world;
+  }
+
+  /** See {@link JobParts}. */
+  get isStanding(): boolean {
+    return this.#parts.isStanding;
+  }
+
+  /**
+   * Blocks until every rank is here, and gives each one's `value`. Ranks that name different points get an
+   * error that says so, where a bare collective would hang or mix their data up.
+   */
+  meet(point: string, value = 0): number[] {
+    if (this.world.group.size() === 1) return [value];
+    const { work, finish } = this.#startMeeting(point, value);
+    work.wait();
+    return finish();
+  }
+
+  /** {@link meet} without blocking the event loop. */
+  async meetAsync(point: string, value = 0): Promise<number[]> {
+    const { work, finish } = this.#startMeeting(point, value);
+    await work;
+    return finish();
+  }
+
+  /** Every rank's value, in order. */
+  exchange(point: string, value: unknown): Promise<unknown[]> {
+    return exchangeObjects(point, this.#parts.control, value, (size) => this.meetAsync(point, size));
+  }
+
+  /** Tells the others that this rank cannot go on. Gives the error to show: another rank's, if that is the cause. */
+  fail(error: unknown): unknown {
+    if (this.hasFailed) return error;
+    this.hasFailed = true;
+    const { world, watchdog } = this.#parts;
+    const blamed = error instanceof RankError ? error : this.#blame(error);
+    watchdog?.report(blamed ?? { rank: world.group.rank(), account: accountOfError(error) });
+    world.abort();
+    if (this.isStanding) process.exitCode ||= 1;
+    return blamed ?? error;
+  }
+
+  /** Ends a run. Unless the job stands and is sound, that ends the job, and no child is left afterwards. */
+  async endRun(): Promise<void> {
+    const { world, watchdog, children } = this.#parts;
+    try {
+      if (!this.hasFailed) await this.meetAsync('the end of the run');
+    } catch (error) {
+      throw this.fail(error);
+    } finally {
+      if (this.hasFailed || !this.isStanding) {
+        watchdog?.close();
+        this.onLeave?.();
+        if (!this.hasFailed) await world.close();
+        await children?.finish(this.hasFailed ? EXIT_PATIENCE.failed : EXIT_PATIENCE.finished);
+      }
+    }
+  }
+
+  #startMeeting(point: string, value: number): { work: Work; finish: () => number[] } {
+    const { control, watchdog } = this.#parts;
+    watchdog?.advance();
+    const message = Buffer.alloc(MESSAGE_BYTES);
+    message.writeDoubleLE(value);
+    message.write(point, VALUE_BYTES);
+    const scope = new Scope();
+    let heard: Tensor;
+    const work = scope.run(() => {
+      heard = empty([control.size() * MESSAGE_BYTES], { dtype: 'uint8' });
+      return control.allGatherIntoTensor(heard, fromBytes(message, 'uint8', [MESSAGE_BYTES]));
+    });
+    const finish = (): number[] => {
+      const bytes = Buffer.from(heard.toBytes());
+      scope.close();
+      return readMeeting(bytes);
+    };
+    return { work, finish };
+  }
+
+  #blame(cause: unknown): RankError | undefined {
+    const { watchdog, world } = this.#parts;
+    if (!watchdog || !(cause instanceof TorchError) || !LOST_CONNECTION.test(messageOf(cause)))
+      return undefined;
+    const timedOut = TIMED_OUT.test(cause.message);
+    const known = watchdog.failure(timedOut ? 0 : BLAME_PATIENCE, { cause });
+    const laggard = watchdog.laggard();
+    if (known || laggard === undefined) return known;
+    const account = timedOut
+      ? `kept the others waiting for more than the timeout of ${world.group.settings.timeout} ms.`
+      : 'left while the others still needed it.';
+    return new RankError(laggard, account, { cause });
+  }
+
+  #endWithProcess(): void {
+    const { world, watchdog, children } = this.#parts;
+    void children?.ended.then((failure) => failure && (process.exitCode ||= 1));
+    process.once('exit', (code) => {
+      if (code !== 0) {
+        watchdog?.report({ rank: world.group.rank(), account: `exited with code ${code}.` });
+        children?.kill();
+      }
+      watchdog?.close();
+    });
+  }
+}
+
+function readMeeting(bytes: Buffer): number[] {
+  const pointOf = (rank: number): Buffer =>
+    bytes.subarray(rank * MESSAGE_BYTES + VALUE_BYTES, (rank + 1) * MESSAGE_BYTES);
+  return Array.from({ length: bytes.length / MESSAGE_BYTES }, (_, rank) => {
+    if (pointOf(rank).equals(pointOf(0))) return bytes.readDoubleLE(rank * MESSAGE_BYTES);
+    const [first, other] = [0, rank].map((which) => pointOf(which).toString().replaceAll('\0', ''));
+    throw new MisconfigurationError(
+      `The ranks are out of step: rank 0 is at ${first}, but rank ${rank} is at ${other}. All ranks must make the ` +
+        'same collective calls, saveCheckpoint among them, in the same order. They may get different numbers of ' +
+        'batches to evaluate, so gather in an epoch-end hook and not in a step.',
+    );
+  });
+}

@@ -1,0 +1,68 @@
+// How a SLURM job outlives its time limit: on a signal it stops, saves, and is queued again to go on from there.
+import { isMainThread } from 'node:worker_threads';
+import { messageOf } from '../common/errors';
+import { warn } from '../common/warn';
+import type { Awaitable } from '../core';
+import { SLURMEnvironment } from '../plugins';
+import { hpcSave } from './checkpoints/hpc';
+import { hpcCheckpoints } from './checkpoints/paths';
+import type { Context } from './context';
+import { wait, type Task } from './task';
+
+/** For each signal that is listened for, whether it has come and is yet to be acted on. */
+const received = new Map<NodeJS.Signals, boolean>();
+const runs = new Set<() => void>();
+
+/** For good: with no listener, SIGUSR1 opens Node's debugger, and once there has been one, ends the process. */
+function listen(signal: NodeJS.Signals): void {
+  if (received.has(signal) || !isMainThread) return;
+  received.set(signal, false);
+  process.on(signal, () => {
+    received.set(signal, true);
+    for (const check of runs) check();
+  });
+}
+
+if (SLURMEnvironment.detect()) listen('SIGUSR1');
+
+function requeuer({ strategy: { clusterEnvironment } }: Context): SLURMEnvironment | undefined {
+  return clusterEnvironment instanceof SLURMEnvironment && clusterEnvironment.autoRequeue
+    ? clusterEnvironment
+    : undefined;
+}
+
+/** Stops `fit` on the requeue signal, even one that came earlier, until the returned function is called. */
+export function stopOnRequeueSignal(context: Context): () => void {
+  const signal = requeuer(context)?.requeueSignal;
+  if (!signal) return () => undefined;
+  const check = (): void => void (context.receivedSignal ||= received.get(signal) === true);
+  listen(signal);
+  check();
+  runs.add(check);
+  return () => runs.delete(check);
+}
+
+/** After `fit` was stopped: if any rank had the signal, saves and requeues. Gives the checkpoint's path. */
+export function* requeueIfAsked(context: Context): Task<string | undefined> {
+  const { strategy, settings } = context;
+  const slurm = requeuer(context);
+  if (!slurm || !strategy.reduceBooleanDecision(received.get(slurm.requeueSignal) === true, false))
+    return undefined;
+  received.set(slurm.requeueSignal, false);
+  const path = yield* wait(hpcSave(context, settings.defaultRootDir));
+  try {
+    if (strategy.isGlobalZero) yield* wait(slurm.requeue());
+  } catch (error) {
+    warn(
+      `Trainer.fit: saved '${path}', but could not requeue the job. Submit it again to go on. ${messageOf(error)}`,
+    );
+  }
+  return path;
+}
+
+/** The checkpoint that a requeued `fit` goes on from. It overrules `ckptPath` only in a job that was restarted. */
+export function requeuedFrom(context: Context, ckptPath: unknown): Awaitable<string | undefined> {
+  const slurm = context.state.fn === 'fit' ? requeuer(context) : undefined;
+  if (!slurm || (ckptPath != null && !slurm.wasRestarted)) return undefined;
+  return hpcCheckpoints(context.settings.defaultRootDir).then(({ last }) => last);
+}

@@ -1,0 +1,33 @@
+// The program of a rank that `ddp_spawn` starts. It rebuilds the caller's run from its standard input, and joins it.
+import { writeSync } from 'node:fs';
+import { buffer } from 'node:stream/consumers';
+import { Trainer } from '..';
+import '../testing';
+import { deserialize } from '../serialization';
+import { isOrphan, REPORT_DESCRIPTOR } from '../strategies/processes/children';
+import { accountOfError } from '../strategies/processes/job';
+import type { Assignment } from '../strategies/processes/launchers';
+import { setDefaultDtype, setRngState } from '../tensor';
+
+async function main(): Promise<void> {
+  // On the CPU first, or every rank would fill the caller's GPU.
+  const assignment = await deserialize<Assignment>(await buffer(process.stdin), { mapLocation: 'cpu' });
+  const { fn, model, args, trainerOptions, defaultDtype, rngState } = assignment;
+  setDefaultDtype(defaultDtype);
+  const trainer = new Trainer(trainerOptions);
+  setRngState(rngState);
+  await trainer[fn](model, ...(args as []));
+}
+
+/** The caller shows the error, unless it is gone. */
+function report(error: unknown): void {
+  try {
+    if (isOrphan()) console.error(error);
+    else writeSync(REPORT_DESCRIPTOR, accountOfError(error));
+  } finally {
+    process.exit(1);
+  }
+}
+
+// It exits whatever the user's code has left open.
+main().then(() => process.exit(0), report);
