@@ -17,11 +17,11 @@ export function formatNumber(value: number, specification: string, isInteger: bo
 }
 
 function magnitude(value: number, type: string, precision: string | undefined): string {
+  if (type === '%') return `${magnitude(value * 100, 'f', precision)}%`;
   if (!Number.isFinite(value)) return Number.isNaN(value) ? 'nan' : 'inf';
   const digits = Number(precision ?? 6);
   if (type === 'd') return rounded(value, 'toFixed', 0);
   if (type === 'f') return rounded(value, 'toFixed', digits);
-  if (type === '%') return `${rounded(value * 100, 'toFixed', digits)}%`;
   if (type === 'e') return twoDigitExponent(rounded(value, 'toExponential', digits));
 
   // The general forms: the fewest digits, with an exponent only for very small and very large values.
