@@ -70,5 +70,4 @@ export function trainerWith(callbacks: Callback[], options: TrainerOptions = {})
 
 export const filesIn = (folder: string): string[] => readdirSync(folder).sort();
 
-export const readCheckpoint = async (file: string): Promise<Checkpoint> =>
-  (await torch.load(file)) as Checkpoint;
+export const readCheckpoint = (file: string): Promise<Checkpoint> => torch.load<Checkpoint>(file);

@@ -73,7 +73,7 @@ describe.each(cases)('with %s', (_name, make, options) => {
 
   test('a copy that has travelled does the same', async () => {
     assertClose(
-      await fit([(await deserialize(await serialize(make()))) as Callback]),
+      await fit([await deserialize<Callback>(await serialize(make()))]),
       await fit([make()]),
       exactly,
     );
@@ -109,7 +109,7 @@ test('the other callbacks and the profilers travel too', async () => {
     ],
     ...[new LambdaCallback(), new SimpleProfiler(), new ChromeTraceProfiler(), new ProgressBar(5)],
   ];
-  const copies = (await deserialize(await serialize(originals))) as typeof originals;
+  const copies = await deserialize<typeof originals>(await serialize(originals));
   expect(copies).toStrictEqual(originals);
   (copies.at(-1) as ProgressBar).print('hello');
   expect(console.log).toHaveBeenCalledWith('hello');

@@ -5,9 +5,7 @@ import json
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parent.parent / "reference"))
-
-from callbacks import C, L, Net, snake  # noqa: E402
+from callbacks import C, L, Net, snake
 
 
 def fit(name, options, folder, epochs, resume=None):
