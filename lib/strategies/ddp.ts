@@ -105,16 +105,16 @@ export class DDPStrategy<Options extends DDPOptions = DDPOptions> extends Distri
   override fail(error: unknown): unknown {
     const shown = super.fail(error);
     // The reducer keeps the group's connections open, and other ranks may be waiting on them.
-    this.#release();
+    this.release();
     return shown;
   }
 
   override teardown(): Promise<void> {
-    this.#release();
+    this.release();
     return super.teardown();
   }
 
-  #release(): void {
+  private release(): void {
     this.gradients?.close();
     this.relay?.close();
     this.gradients = this.relay = undefined;

@@ -78,7 +78,7 @@ export abstract class DistributedStrategy<
     const layout = members.map(
       ({ value }) => `${describe(value.dtype)}${value.shape.join()} ${value.requiresGrad}`,
     );
-    const other = this.#disagreement('setup', layout.join());
+    const other = this.disagreement('setup', layout.join());
     if (other !== undefined) {
       throw new MisconfigurationError(
         `${this.module.constructor.name}: ranks 0 and ${other} have parameters or buffers of different shapes, or freeze different ones. Build the same model on every rank.`,
@@ -118,11 +118,11 @@ export abstract class DistributedStrategy<
   }
 
   override async join(): Promise<void> {
-    await this.#peers('join')?.meetAsync('the end of its batches');
+    await this.peers('join')?.meetAsync('the end of its batches');
   }
 
   override barrier(name = ''): Awaitable<void> {
-    return this.#peers('barrier')
+    return this.peers('barrier')
       ?.meetAsync(`barrier(${name})`)
       .then(() => undefined);
   }
@@ -131,20 +131,20 @@ export abstract class DistributedStrategy<
     if (!Number.isInteger(src) || src < 0 || src >= this.worldSize) {
       throw new RangeError(`broadcast: there is no rank ${describe(src)} among ${this.worldSize}.`);
     }
-    const sent = this.#peers('broadcast')?.exchange('broadcast', src === this.globalRank ? value : nothing);
+    const sent = this.peers('broadcast')?.exchange('broadcast', src === this.globalRank ? value : nothing);
     return sent ? sent.then((values) => values[src] as T) : value;
   }
 
   override allGatherObject<T>(value: T): Awaitable<T[]> {
     return (
-      (this.#peers('allGatherObject')?.exchange('allGatherObject', value) as Promise<T[]> | undefined) ?? [
+      (this.peers('allGatherObject')?.exchange('allGatherObject', value) as Promise<T[]> | undefined) ?? [
         value,
       ]
     );
   }
 
   override allGather(tensor: Tensor): Tensor {
-    if (!this.#agreesOnShape('allGather', tensor)) return tensor;
+    if (!this.agreesOnShape('allGather', tensor)) return tensor;
     return scope(() => {
       const own = tensor.detach().to(this.rootDevice).contiguous();
       const all = empty([this.worldSize, ...own.shape], { dtype: own.dtype, device: own.device });
@@ -155,7 +155,7 @@ export abstract class DistributedStrategy<
 
   override reduce(tensor: Tensor, reduceOp: ReduceFx = 'mean'): Tensor {
     const op = checkChoice('reduce', 'reduction', reduceOp, ['mean', 'sum', 'max', 'min']);
-    if (!this.#agreesOnShape('reduce', tensor)) return tensor;
+    if (!this.agreesOnShape('reduce', tensor)) return tensor;
     return scope(() => {
       const total = tensor.detach().to({ device: this.rootDevice, copy: true }).contiguous();
       this.processGroup.allReduce(total, op === 'mean' ? 'sum' : op).wait();
@@ -164,12 +164,12 @@ export abstract class DistributedStrategy<
   }
 
   override reduceBooleanDecision(decision: boolean, all = true): boolean {
-    const decisions = this.#peers('reduceBooleanDecision')?.meet('reduceBooleanDecision', Number(decision));
+    const decisions = this.peers('reduceBooleanDecision')?.meet('reduceBooleanDecision', Number(decision));
     return decisions ? (all ? decisions.every(Boolean) : decisions.some(Boolean)) : decision;
   }
 
   /** The job, if there are other ranks to talk to. */
-  #peers(call: string): Job | undefined {
+  private peers(call: string): Job | undefined {
     if (this.worldSize === 1) return undefined;
     if (this.joined || this.trainer?.state.status !== 'running') return this.job;
     throw new MisconfigurationError(
@@ -178,15 +178,15 @@ export abstract class DistributedStrategy<
   }
 
   /** A rank whose `text` differs from that of rank 0. */
-  #disagreement(point: string, text: string): number | undefined {
+  private disagreement(point: string, text: string): number | undefined {
     const rank = this.meet(point, fingerprint(text)).findIndex((other, _, [first]) => other !== first);
     return rank < 0 ? undefined : rank;
   }
 
   /** Gives false with no other ranks. Gloo would end the process on tensors of different sizes. */
-  #agreesOnShape(call: string, tensor: Tensor): boolean {
-    if (!this.#peers(call)) return false;
-    const other = this.#disagreement(call, `${tensor.dtype} ${tensor.shape.join()}`);
+  private agreesOnShape(call: string, tensor: Tensor): boolean {
+    if (!this.peers(call)) return false;
+    const other = this.disagreement(call, `${tensor.dtype} ${tensor.shape.join()}`);
     if (other === undefined) return true;
     throw new RangeError(
       `${call}: ranks 0 and ${other} passed tensors of different shapes or dtypes; here it is ${describe(tensor)}. Use allGatherObject for those.`,
