@@ -41,5 +41,7 @@ export function describe(value: unknown, depth = 2): string {
   if (isPlainObject(value)) {
     return `{${list(Object.keys(value), (key) => `${key}: ${describe(value[key], depth - 1)}`)}}`;
   }
-  return `an instance of ${value.constructor?.name || 'an unnamed class'}`;
+  // A generator's class has no name, only a tag.
+  const tag = (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+  return `an instance of ${value.constructor?.name || tag || 'an unnamed class'}`;
 }

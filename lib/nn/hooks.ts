@@ -48,6 +48,11 @@ export function hooksOf(module: Module): Hooks {
   return registered.get(module) ?? NO_HOOKS;
 }
 
+/** How many hooks `module` has, of all kinds. */
+export function countHooks(module: Module): number {
+  return Object.values(hooksOf(module)).flat().length;
+}
+
 /** A one-line arrow such as `(m, args, y) => seen.push(y)` returns a number that is not meant as a result. */
 const isReplacement = (result: unknown): result is object => typeof result === 'object' && result !== null;
 

@@ -16,6 +16,10 @@ export interface TravelRules<T, State = unknown> {
    * fields needs it: `(cls) => Reflect.construct(Module, [], cls)` runs only the base's constructor.
    */
   blank?(cls: Class<T>): T;
+  /** Why instances never travel and what to do instead, to follow "it is". */
+  refusal?: string;
+  /** How many hooks the instance has. They cannot be sent, so a user's constructor must register them all. */
+  countHooks?(value: T): number;
   /** State that lies outside the enumerable fields. It may hold anything that travels. */
   getState?(value: T): State;
   /** Receives what `getState` gave, once the fields are in place. */

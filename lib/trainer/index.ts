@@ -1,6 +1,14 @@
 // The Trainer, its options and its results.
+import { defineTravel } from '../serialization';
+import { Trainer } from './trainer';
+
 export type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
 export type { TrainerOptions } from './old-options';
 export type { EvaluateOptions, FitResult, Plugin, PredictOptions, RunOptions } from './options';
 export { seedEverything } from './random-stream';
 export { Trainer, type EvaluationArguments, type FitArguments } from './trainer';
+
+defineTravel(Trainer, {
+  refusal:
+    'a Trainer, and each process has its own. Use the one that a hook is given, or this.trainer in a module',
+});

@@ -13,7 +13,7 @@ import {
 import { assertClose, BoringModel } from 'fulmen/testing';
 import { builtInName, travelRules } from '#lib/serialization/built-ins';
 import { isPlainObject } from '#lib/common/values';
-import { Regressor, Tower } from './travellers';
+import { Hooked, Regressor, Tower } from './travellers';
 
 const copy = async <T>(value: T): Promise<T> => deserialize<T>(await serialize(value));
 
@@ -100,6 +100,38 @@ describe("a user's model", () => {
     const tower = new Tower({ size: 3 });
     tower.blocks[1].registerForwardHook(() => undefined);
     await expect(serialize(tower)).rejects.toThrow('value.blocks[1].forward cannot travel');
+  });
+
+  test.each<[string, (tower: Tower) => { remove(): void }]>([
+    ['value.blocks[0].norm.weight', ({ blocks }) => blocks[0].norm.parameters()[0].registerHook(() => null)],
+    [
+      'value.blocks[0].norm.bias',
+      ({ blocks }) => blocks[0].norm.parameters()[1].registerPostAccumulateGradHook(() => {}),
+    ],
+    ['value.blocks[1]', ({ blocks }) => blocks[1].registerStateDictPreHook(() => {})],
+    ['value', (tower) => tower.registerLoadStateDictPostHook(() => {})],
+  ])('is refused while %s has a hook that would be lost', async (place, register) => {
+    const tower = new Tower({ size: 3 });
+    const handle = register(tower);
+    await expect(serialize(tower)).rejects.toThrow(`${place} cannot travel`);
+    handle.remove();
+    expect(await copy(tower)).toBeInstanceOf(Tower);
+  });
+
+  test('keeps the tensor hooks and state-dict hooks of its constructor', async () => {
+    const copied = await copy(new Hooked());
+    copied.layer.forward(torch.ones([1])).backward();
+    expect([copied.layer.weight.grad?.item(), Object.keys(copied.stateDict())]).toEqual([
+      3,
+      ['layer.weight'],
+    ]);
+  });
+
+  test('is refused if it holds a Trainer', async () => {
+    const tower = Object.assign(new Tower({ size: 3 }), { owner: new Trainer({ logger: false }) });
+    await expect(serialize(tower)).rejects.toThrow(
+      'value.owner cannot travel: it is a Trainer, and each process',
+    );
   });
 
   test("leaves the process's random stream where it was", async () => {

@@ -129,3 +129,14 @@ export class Regressor extends LightningModule<{ lr: number }> {
     return new optim.SGD(this.parameters(), { lr: this.hparams.lr });
   }
 }
+
+export class Hooked extends nn.Module {
+  static source = __filename;
+  layer = new nn.Linear(1, 1);
+
+  constructor() {
+    super();
+    this.layer.weight.registerHook((gradient) => gradient.mul(3));
+    this.layer.registerStateDictPostHook((_, state, prefix) => void delete state[`${prefix}bias`]);
+  }
+}

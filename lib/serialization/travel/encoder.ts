@@ -7,6 +7,7 @@ import { types } from 'node:util';
 import { MisconfigurationError, messageOf } from '../../common/errors';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import { Parameter, Tensor } from '../../tensor';
+import { countTensorHooks } from '../../tensor/autograd/hooks';
 import { formatPath } from '../fields';
 import { MAX_DEPTH } from '../limits';
 import { tuples } from '../python-types';
@@ -57,7 +58,7 @@ export class Encoder {
   }
 
   private compound(value: object, id: number, twin: Twin): CompoundNode {
-    if (value instanceof Tensor) return this.tensor(value, id);
+    if (value instanceof Tensor) return this.tensor(value, id, twin);
     if (isArray(value)) {
       const items = Array.from(value, (item, index) => this.child(index, item, twin));
       return { kind: 'array', id, items, tuple: tuples.has(value) };
@@ -76,9 +77,11 @@ export class Encoder {
       : this.instance(value, id, twin);
   }
 
-  private tensor(tensor: Tensor, id: number): CompoundNode {
+  private tensor(tensor: Tensor, id: number, twin: Twin): CompoundNode {
     const fault = unwritable(tensor);
     if (fault) throw this.refusal(fault);
+    // Of the tensors that a constructor makes, only parameters are filled in and so keep their hooks.
+    this.checkHooks(tensor, tensor instanceof Parameter ? twin : noTwin, countTensorHooks);
     const { index, view } = this.storages.add(tensor);
     const { requiresGrad } = tensor;
     return { kind: 'tensor', id, storage: index, view, requiresGrad, parameter: tensor instanceof Parameter };
@@ -87,6 +90,8 @@ export class Encoder {
   private instance(value: object, id: number, outer: Twin): InstanceNode {
     const cls = value.constructor as Callable;
     const node: InstanceNode = { kind: 'instance', id, construct: 'never', args: [], fields: [], states: [] };
+    const rules = travelRules(Object.getPrototypeOf(value));
+    for (const { refusal } of rules) if (refusal) throw this.refusal(refusal);
     const isBuiltIn = builtInName(cls) !== undefined;
     const isPrivate = hasPrivateMembers(cls);
     let twin = outer;
@@ -100,15 +105,22 @@ export class Encoder {
       const remedy = `Export ${cls.name || 'it'} and give it its own \`static source = import.meta.url\``;
       throw this.refusal(`${describe(value)}, a class that another process cannot find. ${remedy}`);
     }
-    const rules = travelRules(Object.getPrototypeOf(value));
     node.fields = this.fields(
       value,
       twin,
       rules.flatMap((rule) => rule.staysBehind ?? []),
     );
+    for (const rule of rules) this.checkHooks(value, twin, (each) => rule.countHooks?.(each) ?? 0);
     node.states = rules.map((rule) => this.child('state', rule.getState?.(value)));
     if (isPrivate && keepsOwnState(value)) node.stateDict = this.child('stateDict()', value.stateDict());
     return node;
+  }
+
+  private checkHooks<T extends object>(value: T, twin: Twin, count: (value: T) => number): void {
+    if (count(value) === 0 || (isSameKind(value, twin()) && count(twin() as T) === count(value))) return;
+    throw this.refusal(
+      `${describe(value)}, with a hook that no constructor of yours registers. Register it there or in setup(), or remove it`,
+    );
   }
 
   /** Encodes the constructor's arguments into `node`, and gives the twin that they make. */

@@ -17,6 +17,25 @@ declare module '../tensor' {
   }
 }
 
+/** The hooks that were registered through each object and not yet removed. */
+const hooked = new WeakMap<Tensor, Set<RemovableHandle>>();
+
+/** How many hooks have been registered through `tensor` and not removed. */
+export function countTensorHooks(tensor: Tensor): number {
+  return hooked.get(tensor)?.size ?? 0;
+}
+
+function counted(tensor: Tensor, remove: () => void): RemovableHandle {
+  const handles = hooked.get(tensor) ?? new Set();
+  const handle = {
+    remove(): void {
+      if (handles.delete(handle)) remove();
+    },
+  };
+  hooked.set(tensor, handles.add(handle));
+  return handle;
+}
+
 function checkHook(call: string, hook: unknown): void {
   if (typeof hook !== 'function')
     throw new TypeError(`${call}: expected a function, received ${describe(hook)}.`);
@@ -43,16 +62,14 @@ defineMethods({
       const result = hook(adopt(gradient));
       return result instanceof Tensor ? result.handle : null;
     });
-    return { remove: () => native.removeGradHook(registered) };
+    return counted(this, () => native.removeGradHook(registered));
   },
 
   registerPostAccumulateGradHook(hook) {
     checkHook('Tensor.registerPostAccumulateGradHook', hook);
     const id = native.addAccumulateHook(this.handle, accumulateCallback(new WeakRef(this), hook));
-    return {
-      remove: () => {
-        if (!this.isDisposed) native.removeAccumulateHook(this.handle, id);
-      },
-    };
+    return counted(this, () => {
+      if (!this.isDisposed) native.removeAccumulateHook(this.handle, id);
+    });
   },
 });
