@@ -19,7 +19,8 @@ function picker(text: string): <T>(choices: readonly T[]) => T {
 }
 
 function draw(pick: ReturnType<typeof picker>, rank: number, { type, size, optional }: SchemaEntry): unknown {
-  const int = (): number => pick([0, 0, 1, 1, 1, 2, 2, 3, -1, -1, -2, 7, 1000]);
+  const extreme = pick([7, 7, 1000, 2 ** 31, -(2 ** 31), 2n ** 63n - 1n, -(2n ** 63n)]);
+  const int = (): number | bigint => pick([0, 0, 1, 1, 1, 2, 2, 3, -1, -1, -2, extreme]);
   const tensor = (): torch.Tensor => {
     const shape = Array.from({ length: pick([rank, rank, rank, 0, 1, 2]) }, () =>
       pick([2, 2, 2, 2, 3, 1, 0]),
@@ -34,14 +35,14 @@ function draw(pick: ReturnType<typeof picker>, rank: number, { type, size, optio
       'bool',
       'float64',
     ] as const);
-    return torch.full(shape, pick([0, 1, 1, 2, -1, 1e6]), { dtype });
+    return torch.full(shape, pick([0, 1, 1, 2, -1, 1e6, -(2n ** 63n)]), { dtype });
   };
   const single: Partial<Record<string, () => unknown>> = {
     Tensor: tensor,
     'Tensor?': () => (pick([true, false]) ? tensor() : null),
     int,
     float: () => pick([0, 0.5, 1, 2, -1, NaN, Infinity]),
-    Scalar: () => pick([0, 1, 2, -1, 0.5, NaN, true]),
+    Scalar: () => pick([0, 1, 2, -1, 0.5, NaN, true, extreme]),
     bool: () => pick([true, false]),
     str: () => pick(['', 'mean', 'sum', 'none', 'constant', 'L', 'ij', 'linear', 'same']),
     ScalarType: () => pick(['float32', 'int64', 'bool', 'complex64']),
