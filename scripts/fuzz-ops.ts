@@ -1,6 +1,7 @@
 // Calls operators with well-typed but senseless arguments, and lists the calls that end the process.
 // `tsx scripts/fuzz-ops.ts [calls per overload] [seed] [pattern]`. What it finds belongs in
-// lib/tensor/dispatch/preconditions.ts. Each operator draws from its own stream, so a finding repeats.
+// native/core/preconditions.cpp or, for an internal kernel, in lib/tensor/dispatch/unchecked.ts.
+// Each operator draws from its own stream, so a finding repeats.
 import { spawnSync } from 'node:child_process';
 import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';

@@ -2,7 +2,10 @@
 import { camelCase } from '../common/names';
 import { operator } from './dispatch/operator';
 import { native } from './native';
+import { guard } from './dispatch/unchecked';
 import type { Tensor } from './tensor';
+
+export { unchecked } from './dispatch/unchecked';
 
 /** An overload, called with the arguments of its schema. Name the result's type when it is not one tensor. */
 export type OpOverload = <Result = Tensor>(...args: unknown[]) => Result;
@@ -12,10 +15,13 @@ export type OpOverloadPacket = OpOverload & { readonly [overload: string]: OpOve
 
 function packet(name: string): OpOverloadPacket {
   const label = `torch.ops.aten.${name}`;
-  const chooser = operator<OpOverloadPacket>(name, { label });
+  const chooser = guard(name, operator<OpOverloadPacket>(name, { label }));
   for (const { overload } of native.overloads(name)) {
     const key = overload || 'default';
-    const value = operator(name, { label: `${label}.${key}`, overload, numbersAsTensors: true });
+    const value = guard(
+      name,
+      operator<OpOverload>(name, { label: `${label}.${key}`, overload, numbersAsTensors: true }),
+    );
     for (const spelling of new Set([key, camelCase(key)]))
       Object.defineProperty(chooser, spelling, { value, enumerable: true });
   }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "core/exports.h"
+#include "core/preconditions.h"
 
 namespace fulmen {
 namespace {
@@ -97,7 +98,8 @@ Napi::Value write_boxed(Napi::Env env, const c10::IValue& value) {
 
 class Overload {
  public:
-  explicit Overload(const c10::OperatorHandle& handle) : handle_(handle) {
+  explicit Overload(const c10::OperatorHandle& handle)
+      : handle_(handle), precondition_(precondition_for(handle.schema().name())) {
     for (const c10::Argument& argument : handle_.schema().arguments()) {
       const Type type = name_type(argument.real_type());
       parameters_.push_back({reader_for(type.name), type.optional});
@@ -122,6 +124,7 @@ class Overload {
         stack.push_back(parameters_[i].read(value));
       }
     }
+    if (precondition_ != nullptr) precondition_({schema, stack});
     handle_.callBoxed(stack);
 
     const Napi::Env env = info.Env();
@@ -141,6 +144,7 @@ class Overload {
   };
 
   c10::OperatorHandle handle_;
+  Precondition precondition_;
   std::vector<Parameter> parameters_;
 };
 
