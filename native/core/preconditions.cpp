@@ -62,6 +62,34 @@ void check_recurrent(const Arguments& arguments) {
   }
 }
 
+// oneDNN's kernel takes the weights on trust. It is not used for packed input or with a projection.
+void check_lstm(const Arguments& arguments) {
+  check_recurrent(arguments);
+  const auto state = arguments["hx"].toTensorVector();
+  if (!arguments["input"].isTensor() || state.size() != 2 || state[0].size(2) != state[1].size(2)) return;
+  const at::Tensor& input = arguments["input"].toTensor();
+  const int64_t batch = input.size(arguments["batch_first"].toBool() ? 0 : 1);
+  TORCH_CHECK(input.dim() == 3 && state[0].size(1) == batch && state[1].size(1) == batch,
+              "The input needs three dimensions, and the hidden state its batch size.");
+
+  const auto weights = arguments["params"].toListRef();
+  size_t next = 0;
+  const auto expect = [&](at::IntArrayRef shape) {
+    const at::IntArrayRef found = weights[next].toTensor().sizes();
+    TORCH_CHECK(found == shape, "params[", next, "] must have the shape ", shape, ", but has ", found, ".");
+    ++next;
+  };
+  const int64_t hidden = state[0].size(2);
+  const int64_t directions = arguments["bidirectional"].toBool() ? 2 : 1;
+  for (int64_t cell = 0; cell < state[0].size(0); ++cell) {
+    expect({4 * hidden, cell < directions ? input.size(2) : hidden * directions});
+    expect({4 * hidden, hidden});
+    if (!arguments["has_biases"].toBool()) continue;
+    expect({4 * hidden});
+    expect({4 * hidden});
+  }
+}
+
 // The CPU kernel uses each target as an offset into the classes.
 void check_ctc_loss(const Arguments& arguments) {
   const at::Tensor& scores = arguments["log_probs"].toTensor();
@@ -129,7 +157,7 @@ Precondition precondition_for(std::string_view name) {
       {"aten::_native_batch_norm_legit", check_batch_norm},
       {"aten::_native_batch_norm_legit_functional", check_batch_norm},
       {"aten::_native_batch_norm_legit_no_training", check_batch_norm},
-      {"aten::lstm", check_recurrent},
+      {"aten::lstm", check_lstm},
       {"aten::gru", check_recurrent},
       {"aten::rnn_tanh", check_recurrent},
       {"aten::rnn_relu", check_recurrent},

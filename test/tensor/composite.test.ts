@@ -77,14 +77,3 @@ test('einsum takes an ellipsis among its subscripts', () => {
 test("the method norm takes its dtype in the place of the function's out", () => {
   expect(torch.tensor([3, 4]).norm(2, 0, false, 'float64').dtype).toBe('float64');
 });
-
-test('shapes that libtorch would read past the end of are refused', () => {
-  const [input, state] = [torch.ones(1, 2, 3), torch.ones(1, 2, 1)];
-  const lstm = (weight: torch.Tensor) =>
-    torch.lstm(input, [state, state], [weight, torch.ones(4, 1)], false, 1, 0, true, false, false);
-  expect(lstm(torch.ones(4, 3))[0].shape).toEqual([1, 2, 1]);
-  expect(() => lstm(torch.ones(0, 3))).toThrow(/torch\.lstm: params\[0\] must have shape \[4, 3\]/);
-  expect(() => torch.batchNormUpdateStats(input, null, torch.ones(0), 0.1)).toThrow(
-    /runningVar must have shape \[2\]/,
-  );
-});

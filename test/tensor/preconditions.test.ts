@@ -5,6 +5,18 @@ const { ones } = torch;
 const lowest = torch.tensor([-(2n ** 63n)]);
 const trunc = { roundingMode: 'trunc' };
 const adam = { lr: 1, beta1: 0.9, beta2: 0.9, weightDecay: 0, eps: 1, amsgrad: false, maximize: false };
+const lstm = (weight: torch.Tensor) =>
+  torch.lstm(
+    ones(1, 2, 3),
+    [ones(1, 2, 1), ones(1, 2, 1)],
+    [weight, ones(4, 1)],
+    false,
+    1,
+    0,
+    true,
+    false,
+    false,
+  );
 const scores = ones(5, 1, 3);
 
 test.each<[string, () => unknown, RegExp]>([
@@ -39,6 +51,12 @@ test.each<[string, () => unknown, RegExp]>([
     () => torch.ops.aten._fused_adam_([ones(99)], [ones(99)], [ones(1)], [ones(1)], [], [ones([])], adam),
     /of its shape \[99]/,
   ],
+  ['an LSTM with an empty weight', () => lstm(ones(0, 3)), /params\[0] must have the shape \[4, 3]/],
+  [
+    'empty running statistics',
+    () => torch.batchNormUpdateStats(ones(1, 2, 3), null, ones(0), 0.1),
+    /running_var must have 2/,
+  ],
   ['an internal kernel', () => torch.ops.aten._stack.default([], 1000), /torch\.ops\.unchecked/],
 ])('%s is an error', (_what, call, message) => {
   expect(call).toThrow(message);
@@ -49,6 +67,7 @@ test('the checks let sound calls through', () => {
   const [padded, plain] = [[1n, -100n], [1n]].map((targets) =>
     F.ctcLoss(scores, torch.tensor([targets]), [5], [1]).item(),
   );
+  expect(lstm(ones(4, 3))[0].shape).toEqual([1, 2, 1]);
   expect(padded).toBe(plain);
   expect(torch.ops.unchecked(() => torch.ops.aten._stack([ones(1), ones(1)], 0)).shape).toEqual([2, 1]);
 });

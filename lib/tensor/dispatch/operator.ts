@@ -6,7 +6,6 @@ import { isNativeError, native, type NativeOverload } from '../native';
 import { hasStandIn } from '../random';
 import { Tensor } from '../tensor';
 import { describeArguments, explainMismatch } from './mismatch';
-import { preconditions, type Precondition } from './preconditions';
 import { runWithDefault } from './promotion';
 import { byPreference, isFactory, takesNumbersAsTensors } from './schema';
 import { Signature, type Call } from './signature';
@@ -25,7 +24,6 @@ export interface OperatorForm {
 
 class Operator {
   readonly #signatures: Signature[];
-  readonly #preconditions: (Precondition | undefined)[];
   #generatorsFirst: Signature[] | undefined;
 
   constructor(
@@ -39,7 +37,6 @@ class Operator {
     const overloads = native.overloads(name).filter(applies).sort(byPreference);
     if (overloads.length === 0)
       throw new Error(`${form.label}: libtorch ${native.torchVersion} has no such operator.`);
-    this.#preconditions = Array.from(overloads, ({ overload }) => preconditions.get(`${name}.${overload}`));
     this.#signatures = Array.from(
       overloads,
       (overload) => new Signature(overload, asMethod, numbersAsTensors),
@@ -79,8 +76,6 @@ class Operator {
   }
 
   #run(signature: Signature, values: unknown[], lowered: unknown[]): unknown {
-    const problem = this.#preconditions[this.#signatures.indexOf(signature)]?.(values);
-    if (problem) throw new RangeError(`${this.form.label}: ${problem}`);
     const { call } = signature.overload;
     const dtype = getDefaultDtype();
     if (dtype === 'float32') return signature.lift(call(...lowered), values);
