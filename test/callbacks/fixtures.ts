@@ -57,6 +57,15 @@ export class Net extends LightningModule<{ norm?: boolean; scores?: number[]; sc
   }
 }
 
+/** A Net whose score improves on rank 0 for three epochs, and on any other rank only ever gets worse. */
+export class Disagreeing extends Net {
+  static source = __filename;
+
+  override validationStep(): void {
+    this.log('score', this.globalRank === 0 ? Math.abs(this.currentEpoch - 2) : this.currentEpoch);
+  }
+}
+
 /** A quiet Trainer with these callbacks and no others. */
 export function trainerWith(callbacks: Callback[], options: TrainerOptions = {}): Trainer {
   const has = (role: string): boolean => callbacks.some((callback) => callback.role === role);
