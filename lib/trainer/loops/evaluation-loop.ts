@@ -107,7 +107,7 @@ function* inEvaluation<T>(
   state.stage = stage;
   try {
     yield* context.feeds.load(kind.split);
-    if (!context.feeds.lengths(kind.split, stage).some(Boolean)) return [];
+    if (!context.feeds.hasBatches(kind.split)) return [];
     // Tensors made in inference mode could not be used in the training that follows.
     return yield* within(settings.inferenceMode && state.fn !== 'fit' ? inferenceMode : noGrad, run());
   } finally {

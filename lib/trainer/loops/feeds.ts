@@ -27,6 +27,8 @@ const NEEDS: Record<TrainerFn, Split> = { fit: 'train', validate: 'val', test: '
 interface SplitData extends Pick<Plan, 'feeds' | 'combine'> {
   /** Each loader's batches in an epoch, after limits. */
   lengths: number[];
+  /** Whether any rank has a batch. */
+  hasBatches: boolean;
   /** Which run of `reloadDataloadersEveryNEpochs` epochs it was loaded for. */
   period: number;
 }
@@ -91,6 +93,11 @@ export class Feeds {
       : lengths;
   }
 
+  /** Whether any rank has a batch. One whose own share is empty must still go through the loop with the others. */
+  hasBatches(split: Split): boolean {
+    return this.#feeds[split]?.hasBatches ?? false;
+  }
+
   /** Asks for a split's loaders, unless they are here and not due to be reloaded. */
   *load(split: Split): Task {
     const { settings, progress, hooks, module, datamodule, strategy } = this.context;
@@ -119,7 +126,7 @@ export class Feeds {
       return Math.min(length, this.#limited(split, usable));
     });
     yield* this.close(split);
-    this.#feeds[split] = { feeds, lengths, combine, period };
+    this.#feeds[split] = { feeds, lengths, hasBatches: ranks.flat().some(Boolean), combine, period };
   }
 
   /** Starts a pass over the training data, or takes one up after the batches that are done. */
