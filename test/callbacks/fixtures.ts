@@ -61,7 +61,10 @@ export class Net extends LightningModule<{ norm?: boolean; scores?: number[]; sc
 export class Disagreeing extends Net {
   static source = __filename;
 
-  override validationStep(): void {
+  override validationStep(): void {}
+
+  /** Here, because the one validation batch leaves rank 1 with none. */
+  override onValidationEpochEnd(): void {
     this.log('score', this.globalRank === 0 ? Math.abs(this.currentEpoch - 2) : this.currentEpoch);
   }
 }
