@@ -1,11 +1,12 @@
 // The base class of models: an `nn.Module` that also says how it is trained.
-import { MisconfigurationError } from '../common/errors';
+import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe, isPlainObject } from '../common/values';
 import { MetricCollection } from '../metrics';
 import type { Optimizer } from '../optim';
 import type { LRScheduler, ReduceLROnPlateau } from '../optim/lr-scheduler';
 import { load } from '../serialization';
 import { getDefaultDtype, scope, Tensor, type Device, type DType } from '../tensor';
+import { buildModel } from './build-model';
 import { checkCheckpoint, otherModelError } from './checkpoint';
 import { takeHparams, type HparamsArgument } from './hyperparameters';
 import type { Logger } from './logger';
@@ -74,8 +75,18 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   ): Promise<T> {
     const call = `${this.name}.loadFromCheckpoint`;
     const checkpoint = checkCheckpoint(call, path, await load(path, { mapLocation: 'cpu' }));
-    const module = new this({ ...checkpoint.hyper_parameters, ...overrides } as never);
-    await module.configureModel?.();
+    let module: T;
+    try {
+      module = new this({ ...checkpoint.hyper_parameters, ...overrides } as never);
+    } catch (error) {
+      if (checkpoint.hyper_parameters) throw error;
+      throw new MisconfigurationError(
+        `${call}: '${path}' holds no hyperparameters, and new ${this.name} failed: ${messageOf(error)} ` +
+          'Give them after the path. They are saved only if the constructor passes its argument to super.',
+        { cause: error },
+      );
+    }
+    await buildModel(module);
     await module.onLoadCheckpoint?.(checkpoint);
     try {
       module.loadStateDict(checkpoint.state_dict, { strict: strict ?? module.strictLoading });

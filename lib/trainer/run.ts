@@ -2,6 +2,7 @@
 import { messageOf } from '../common/errors';
 import { warn } from '../common/warn';
 import type { Callback } from '../core';
+import { buildModel } from '../core/build-model';
 import type { RunRequest } from '../strategies';
 import { resolveCheckpointPath } from './checkpoints/paths';
 import { readCheckpoint, restoreModules, type Loaded } from './checkpoints/restore';
@@ -9,6 +10,7 @@ import type { Context } from './context';
 import { mergeCallbacks } from './defaults';
 import type { Owner } from './hooks';
 import { requeuedFrom } from './requeue';
+import { warnOfHiddenParameters } from './oversights';
 import { wait, type Step, type Task } from './task';
 import { verifyModule } from './verify';
 
@@ -106,9 +108,8 @@ export class Run {
   *#prepareModel(): Task<Loaded | undefined> {
     const { context, request, ckptPath } = this;
     const { strategy, hooks, module, trainer } = context;
-    yield* wait(
-      strategy.configureModel(() => hooks.as(module, 'configureModel', () => module.configureModel?.())),
-    );
+    yield* wait(strategy.configureModel(() => hooks.as(module, 'configureModel', () => buildModel(module))));
+    if (request.fn === 'fit') warnOfHiddenParameters(module);
     strategy.precisionPlugin.convertModule(module);
 
     let path = strategy.isGlobalZero ? yield* wait(requeuedFrom(context, ckptPath)) : undefined;

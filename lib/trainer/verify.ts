@@ -5,6 +5,7 @@ import { warn } from '../common/warn';
 import type { TrainerFn } from '../core';
 import type { Context } from './context';
 import { defines, type HookName } from './hooks';
+import { warnOfMisspeltHooks } from './oversights';
 
 const NEEDS: Record<TrainerFn, [hook: HookName, example: string][]> = {
   fit: [
@@ -17,7 +18,10 @@ const NEEDS: Record<TrainerFn, [hook: HookName, example: string][]> = {
 };
 
 /** Throws unless the module has what `fn` needs, and its settings agree with the Trainer's. */
-export function verifyModule({ module, settings, feeds, callbacks }: Context, fn: TrainerFn): void {
+export function verifyModule(
+  { module, datamodule, settings, feeds, callbacks }: Context,
+  fn: TrainerFn,
+): void {
   const name = module.constructor.name;
   for (const [hook, example] of NEEDS[fn]) {
     if (defines(module, hook)) continue;
@@ -26,6 +30,7 @@ export function verifyModule({ module, settings, feeds, callbacks }: Context, fn
       python in module ? `Rename ${python} to ${camelCase(python)}.` : `Define it, as in ${example}`;
     throw new MisconfigurationError(`Trainer.${fn}: ${name} has no ${hook}. ${advice}`);
   }
+  for (const owner of [module, datamodule ?? [], callbacks].flat()) warnOfMisspeltHooks(owner);
   feeds.verify(fn);
 
   const keys = callbacks.filter((callback) => defines(callback, 'stateDict')).map(({ stateKey }) => stateKey);

@@ -1,8 +1,9 @@
-import { DataLoader, nn, optim, torch, type Tensor, type TrainerOptions } from 'fulmen';
+import { DataLoader, F, LightningModule, nn, optim, torch, type Tensor, type TrainerOptions } from 'fulmen';
 import { BoringModel, RandomDataset } from 'fulmen/testing';
-import { quietTrainer, useFolder } from '../support/training';
+import { callback, quietTrainer, useFolder, useWarnings } from '../support/training';
 
 const inFolder = useFolder();
+const warnings = useWarnings();
 const fitWith = (hooks: object, options: TrainerOptions = {}) =>
   quietTrainer({ limitTrainBatches: 2, limitValBatches: 1, ...options }).fit(
     Object.assign(new BoringModel(), hooks),
@@ -47,6 +48,16 @@ test.each<[string, object, RegExp]>([
   ['a number as the loss', { trainingStep: () => 0.5 }, /returned 0.5. Return the loss as a tensor/],
   ['a result with no loss', { trainingStep: () => ({ los: 1 }) }, /Its 'loss' must be a tensor/],
   ['a loss for each sample', { trainingStep: () => torch.ones([2]) }, /as with mean\(\)/],
+  [
+    'numbers as classes',
+    { trainingStep: (x: Tensor) => F.crossEntropy(x, torch.tensor([1])) },
+    /'target' must hold integers.*long\(\)/,
+  ],
+  [
+    'numbers as tokens',
+    { trainingStep: (x: Tensor) => F.embedding(torch.tensor([0]), x) },
+    /'input' must hold integers.*dtypes/,
+  ],
   ['a closure never run', { optimizerStep() {} }, /never ran its closure/],
   ['a metric never logged', plateau('val_loss'), /monitors 'val_loss'.*Call this.log\('val_loss'/],
   ['no metric to follow', plateau(), /needs a metric to follow/],
@@ -62,7 +73,7 @@ test.each<[string, object, RegExp]>([
     { trainDataloader: () => new RandomDataset(32, 3) },
     /Wrap a dataset as new DataLoader/,
   ],
-  ['a spent iterator', { valDataloader: once }, /is spent.*Pass a function/],
+  ['a spent iterator', { valDataloader: once }, /Generator, is spent.*Pass a function/],
   ['logging many values', logging('trainingStep', torch.ones([2])), /Reduce a tensor with mean/],
   ['logging in the wrong hook', logging('onFitStart', 1), /cannot be called in onFitStart/],
   ['a misspelt option of log', logging('trainingStep', 1, { prog_bar: true }), /write 'progBar'/],
@@ -98,4 +109,46 @@ test('wrong arguments reject, and a second run waits for the first', async () =>
   await expect(trainer.fit(model, { ckpt_path: 'x' } as never)).rejects.toThrow(/write 'ckptPath'/);
   model.onTrainStart = () => expect(quietTrainer().test(model)).rejects.toThrow(/still in a run/);
   expect((await trainer.fit(model)).status).toBe('finished');
+});
+
+test('a misspelt hook is warned of, unless the real one is beside it', async () => {
+  const callbacks = [callback({ on_train_start() {} } as object)];
+  await fitWith({ valDataLoader() {}, on_fit_end() {}, onFitEnd() {}, my_helper() {} }, { callbacks });
+  expect(warnings).toEqual([
+    'BoringModel.valDataLoader is never called by the Trainer. Rename it to valDataloader.',
+    'Callback.on_train_start is never called by the Trainer. Rename it to onTrainStart.',
+  ]);
+});
+
+test('layers that only an object or a Map holds are warned of', async () => {
+  const [layer, stray] = [new nn.Linear(32, 2), new nn.Linear(1, 1)];
+  await fitWith({ layer, aliases: { layer }, heads: { stray }, scales: new Map([['a', stray.weight]]) });
+  expect(warnings).toEqual([
+    expect.stringMatching(/^BoringModel.heads holds parameters.*nn.ModuleDict/),
+    expect.stringMatching(/^BoringModel.scales holds parameters/),
+  ]);
+});
+
+test('a configureModel that throws trained weights away is warned of', async () => {
+  const [model, trainer] = [new BoringModel(), quietTrainer({ fastDevRun: true })];
+  model.configureModel = () => void (model.layer = new nn.Linear(32, 2));
+  await trainer.fit(model);
+  expect(warnings).toEqual([]);
+  await trainer.test(model);
+  expect(warnings).toEqual([expect.stringMatching(/ran again and replaced 'layer.weight'.*build only once/)]);
+});
+
+test('a model that kept its argument from super is told why it cannot be loaded', async () => {
+  class Sized extends LightningModule<{ size?: number }> {
+    layer: nn.Linear;
+    constructor({ size }: { size: number }) {
+      super();
+      this.layer = new nn.Linear(32, size);
+    }
+  }
+  const [path, trainer] = [inFolder('sized.ckpt'), quietTrainer({ fastDevRun: true })];
+  await trainer.fit(new BoringModel());
+  await trainer.saveCheckpoint(path);
+  await expect(Sized.loadFromCheckpoint(path)).rejects.toThrow(/holds no hyperparameters.*argument to super/);
+  expect((await Sized.loadFromCheckpoint(path, { size: 2 })).layer.outFeatures).toBe(2);
 });

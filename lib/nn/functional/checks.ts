@@ -33,6 +33,15 @@ export function checkShape(
   );
 }
 
+/** Throws if the argument `name`, which holds classes or positions, is floating, as plain numbers become. */
+export function checkIndices(call: string, name: string, value: Tensor): void {
+  if (!value.isFloatingPoint()) return;
+  throw new TypeError(
+    `${call}: '${name}' must hold integers, received ${describe(value)}. JavaScript numbers become floats: ` +
+      "call long() on it, or ask for 'int64' in torch.tensor's dtype or the DataLoader's dtypes.",
+  );
+}
+
 /** Whether two shapes are equal. */
 export function sameShape(a: readonly number[], b: readonly number[]): boolean {
   return a.length === b.length && a.every((size, dim) => size === b[dim]);

@@ -4,7 +4,7 @@ import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
 import { checkTensor, kernels, scope, Tensor } from '../../tensor';
-import { checkRank, checkShape, sameShape } from './checks';
+import { checkIndices, checkRank, checkShape, sameShape } from './checks';
 import { reduce, reductionCode, REDUCTIONS, type Reduction, type ReductionOptions } from './reduction';
 
 const IGNORE_INDEX = -100;
@@ -33,6 +33,8 @@ export function nllLoss(
     ignoreIndex: IGNORE_INDEX,
     reduction: 'mean',
   });
+  checkTensor(call, 'target', target);
+  checkIndices(call, 'target', target);
   return kernels.nllLossNd(input, target, weight, reductionCode(call, reduction), ignoreIndex);
 }
 
@@ -55,6 +57,9 @@ export function crossEntropy(
     reduction: 'mean',
     labelSmoothing: 0,
   });
+  checkTensor(call, 'input', input);
+  checkTensor(call, 'target', target);
+  if (target.dim() < input.dim()) checkIndices(call, 'target', target);
   return kernels.crossEntropyLoss(
     input,
     target,

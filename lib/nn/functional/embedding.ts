@@ -2,7 +2,7 @@
 import { bindArguments, checkChoice, required, type Arguments } from '../../common/arguments';
 import * as torch from '../../tensor';
 import { checkTensor, scope, type Tensor } from '../../tensor';
-import { checkRank, checkShape } from './checks';
+import { checkIndices, checkRank, checkShape } from './checks';
 
 /** Options of {@link embedding}. */
 export interface EmbeddingOptions {
@@ -40,6 +40,7 @@ export function embedding(
   );
   checkTensor(call, 'input', input);
   checkTensor(call, 'weight', weight);
+  checkIndices(call, 'input', input);
   let paddingRow = -1;
   if (paddingIdx !== null) {
     const rows = weight.size(0);
