@@ -107,13 +107,13 @@ export abstract class CountMetric extends ClassificationMetric {
     let decisions = this.decisionsOf(rows, this.threshold);
     if (this.topK > 1)
       decisions = where(preds.topk(this.topK, 1)[1].eq(target.unsqueeze(1)).any(1), target, decisions);
-    const tally = (classes: Tensor, mask: Tensor): Tensor =>
-      zerosLike(this.tp).scatterAdd_(0, classes, mask.long());
+    const [none, ones] = [zerosLike(this.tp), counts.long()];
+    const tally = (classes: Tensor, amounts: Tensor): Tensor => none.scatterAdd(0, classes, amounts);
     return {
-      tp: tally(target, decisions.eq(target).logicalAnd(counts)),
-      predicted: tally(decisions, counts),
-      actual: tally(target, counts),
-      total: counts.sum(),
+      tp: tally(target, ones.mul(decisions.eq(target))),
+      predicted: tally(decisions, ones),
+      actual: tally(target, ones),
+      total: ones.sum(),
     };
   }
 

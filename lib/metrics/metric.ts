@@ -3,7 +3,7 @@
 import { bindArguments, checkChoice, required, type Arguments } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { forEachTensor, inferenceMode, mapTensors, noGrad, scope, Tensor } from '../tensor';
-import { dimZeroCat, reduce, type MetricState, type Reduction, type StateValue } from './state';
+import { dimZeroCat, onDevice, reduce, type MetricState, type Reduction, type StateValue } from './state';
 
 /** The options that every metric takes. */
 export interface MetricOptions {
@@ -127,17 +127,14 @@ export abstract class Metric<Result = Tensor> {
     this.#checkState('mergeState', theirs);
     this.#change(() => {
       for (const [name, { distReduceFx }] of this.declared) {
-        const [own, added] = [
-          this.#get(name),
-          mapTensors(theirs.values[name], (t) => t.to(this.#device).clone()),
-        ];
-        if (isArray(own)) for (const item of added as Tensor[]) own.push(item);
-        else
-          Reflect.set(
-            this,
-            name,
-            this.updates === 0 ? added : reduce([own, added], distReduceFx, this.#device),
-          );
+        const [own, added] = [this.#get(name), theirs.values[name]];
+        const copy = (tensor: Tensor): Tensor => onDevice(tensor, this.#device).clone();
+        if (isArray(own)) for (const item of added as Tensor[]) own.push(copy(item));
+        else if (this.updates === 0) Reflect.set(this, name, copy(added as Tensor));
+        else {
+          const updates = [this.updates, theirs.updates];
+          Reflect.set(this, name, reduce([own, added], distReduceFx, this.#device, updates));
+        }
       }
       this.updates += theirs.updates;
     });
@@ -188,7 +185,8 @@ export abstract class Metric<Result = Tensor> {
     if (this.#busy) return update();
     this.#device = inputs.find((input) => input instanceof Tensor)?.device ?? this.#device;
     this.#change(() => {
-      for (const [name, value] of Object.entries(this.#values())) {
+      for (const name of this.declared.keys()) {
+        const value = this.#get(name);
         const stray = (isArray(value) ? value[0] : value)?.device ?? this.#device;
         if (stray !== this.#device)
           Reflect.set(
@@ -224,11 +222,10 @@ export abstract class Metric<Result = Tensor> {
    * Inference mode lets state that was made in it be changed in place later.
    */
   #change(change: () => void): void {
-    const before = Object.entries(this.#values()).map(([name, value]) => ({
-      name,
-      value,
-      count: isArray(value) ? value.length : 0,
-    }));
+    const before = [...this.declared.keys()].map((name) => {
+      const value = this.#get(name);
+      return { name, value, count: isArray(value) ? value.length : 0 };
+    });
     const own = (tensor: Tensor): Tensor => tensor.detach().keep();
     inferenceMode(() =>
       scope(() => {
@@ -263,11 +260,10 @@ export abstract class Metric<Result = Tensor> {
   }
 
   #initial(): MetricState {
-    const entries = [...this.declared].map(([name, state]): [string, StateValue] => [
-      name,
-      mapTensors(state.default, (tensor) => tensor.clone()),
-    ]);
-    return { updates: 0, values: Object.fromEntries(entries) };
+    const values: Record<string, StateValue> = {};
+    for (const [name, { default: initial }] of this.declared)
+      values[name] = isArray(initial) ? [] : initial.clone();
+    return { updates: 0, values };
   }
 
   #assign({ updates, values }: MetricState): void {

@@ -21,11 +21,17 @@ export function dimZeroCat(value: StateValue): Tensor {
   return cat(value.map((item) => (item.dim() === 0 ? item.reshape(1) : item)));
 }
 
-/** The one value that `parts` amount to, on `device`. */
+/** `tensor` itself if it is on `device`, and otherwise a copy there. */
+export function onDevice(tensor: Tensor, device: Tensor['device']): Tensor {
+  return tensor.device === device ? tensor : tensor.to(device);
+}
+
+/** The one value that `parts` amount to, on `device`. A mean weighs them equally, unless given `weights`. */
 export function reduce(
   parts: readonly StateValue[],
   reduction: Reduction,
   device: Tensor['device'],
+  weights: readonly number[] = parts.map(() => 1),
 ): StateValue {
   const tensors = parts.flat().map((tensor) => tensor.to(device));
   if (!(parts[0] instanceof Tensor)) return tensors;
@@ -33,7 +39,10 @@ export function reduce(
     case 'sum':
       return tensors.reduce((total, part) => total.add(part));
     case 'mean':
-      return tensors.reduce((total, part) => total.add(part)).div(tensors.length);
+      return tensors
+        .map((part, i) => part.mul(weights[i]))
+        .reduce((total, part) => total.add(part))
+        .div(weights.reduce((total, weight) => total + weight));
     case 'min':
       return tensors.reduce((least, part) => least.minimum(part));
     case 'max':

@@ -80,6 +80,10 @@ export function shapeError(call: string, preds: Tensor, target: Tensor, expected
 
 /** Throws unless all `labels` are whole numbers below `count`. */
 export function checkLabels(call: string, name: string, labels: Tensor, count: number): void {
+  if (labels.dtype === 'int64' && labels.numel() > 0) {
+    const [least, most] = labels.aminmax();
+    if (least.item({ bigint: true }) >= 0n && most.item({ bigint: true }) < count) return;
+  }
   let wrong = labels.lt(0).logicalOr(labels.gt(count - 1));
   if (labels.isFloatingPoint()) wrong = wrong.logicalOr(labels.ne(labels.floor()));
   if (!wrong.any().item()) return;
@@ -130,7 +134,7 @@ export abstract class ClassificationMetric extends Metric {
       this.ignoreIndex === null
         ? onesLike(rows.target, { dtype: 'bool' })
         : rows.target.long().ne(this.ignoreIndex);
-    const labels = rows.target.mul(counts);
+    const labels = this.ignoreIndex === null ? rows.target : rows.target.mul(counts);
     if (this.validateArgs) {
       const classes = this.task === 'multiclass' ? this.width : 2;
       checkLabels(call, 'target', labels, classes);
@@ -154,7 +158,8 @@ export abstract class ClassificationMetric extends Metric {
 
   private reshape(call: string, preds: Tensor, target: Tensor): { preds: Tensor; target: Tensor } {
     const { task, width } = this;
-    const byColumn = (tensor: Tensor): Tensor => tensor.movedim(1, -1).reshape(-1, width);
+    const byColumn = (tensor: Tensor): Tensor =>
+      tensor.dim() === 2 ? tensor : tensor.movedim(1, -1).reshape(-1, width);
     const same = preds.shape.join() === target.shape.join();
     if (task === 'binary') {
       if (same) return { preds: preds.reshape(-1, 1), target: target.reshape(-1, 1) };

@@ -112,3 +112,19 @@ test('a collection updates, names and resets its metrics together', () => {
   both.reset();
   expect(both.compute().val_SumMetric.item()).toBe(0);
 });
+
+test('a state that is a mean weighs every forward alike', () => {
+  class Level extends metrics.Metric {
+    static override readonly fullStateUpdate = false;
+    level = this.addState('level', torch.tensor(0), 'mean');
+    update(value: Tensor): void {
+      this.level = value;
+    }
+    compute(): Tensor {
+      return this.level;
+    }
+  }
+  const metric = new Level();
+  for (const value of [9, 0, 0]) metric.forward(torch.tensor(value));
+  expect(metric.compute().item()).toBe(3);
+});
