@@ -19,3 +19,4 @@ export * from './loggers';
 export * from './callbacks';
 export * from './profilers';
 export type { Duration } from './common/duration';
+export * from './pretrained';

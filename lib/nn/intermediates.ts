@@ -15,7 +15,7 @@ export function markBuiltIn(type: { prototype: object }): void {
 }
 
 /** Whether only built-in code runs in a call of `module`. Hooks show as a function in the field `forward`. */
-function isSealed(module: Module, depth = 0): boolean {
+export function isSealed(module: Module, depth = 0): boolean {
   if (depth > MAX_DEPTH || !builtInPrototypes.has(Object.getPrototypeOf(module) as object)) return false;
   for (const value of Object.values(module) as unknown[]) {
     if (typeof value === 'function' || (isModule(value) && !isSealed(value, depth + 1))) return false;

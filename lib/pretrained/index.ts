@@ -1,0 +1,21 @@
+// Starting from a trained model: its weights and tokenizer, and low-rank adapters to fine-tune it.
+import { markBuiltIn } from '../nn/intermediates';
+import { registerBuiltIns } from '../serialization';
+import { LoraLinear } from './lora';
+import { Tokenizer } from './tokenizer';
+import { TransposedLinear } from './transposed-linear';
+
+export { applyLora, mergeLora, type AdapterOptions, type LoraOptions } from './lora';
+export { loadLora, saveLora } from './lora-files';
+export type { SourceOptions } from './source';
+export { loadTokenizer, type EncodeOptions } from './tokenizer';
+export {
+  loadPretrained,
+  loadPretrainedConfig,
+  loadPretrainedWeights,
+  type LoadPretrainedOptions,
+} from './weights';
+export { LoraLinear, Tokenizer, TransposedLinear };
+
+[LoraLinear, TransposedLinear].forEach(markBuiltIn);
+registerBuiltIns('pretrained', { LoraLinear, Tokenizer, TransposedLinear });

@@ -1,0 +1,65 @@
+// Where a model's files come from: a folder, or else a repository on the Hugging Face Hub.
+import { readdir, stat } from 'node:fs/promises';
+import path from 'node:path';
+import { bindArguments } from '../common/arguments';
+import { describe, isPlainObject } from '../common/values';
+import { FileFormatError, withInputFile, type PathLike } from '../serialization';
+import { checkPath } from '../serialization/input-file';
+import { openRepository, type HubOptions, type Listing } from './hub';
+
+/** Options for a Hugging Face name. A folder ignores them. */
+export type SourceOptions = HubOptions;
+
+/** The files of one model. */
+export interface Source {
+  /** What errors open with. */
+  call: string;
+  has(name: string): boolean;
+  /** The path of the file `name` on this machine, once it is there. */
+  fetch(name: string): Promise<string>;
+}
+
+/** The defaults of {@link SourceOptions}, for calls that take more options beside them. */
+export const SOURCE_DEFAULTS: Required<SourceOptions> = { revision: 'main', cacheDir: null, token: null };
+
+const REPOSITORY_NAME = /^(\w[\w.-]*\/)?\w[\w.-]*$/;
+const MAX_JSON_BYTES = 256 * 2 ** 20;
+
+async function list(call: string, source: string, options: Required<SourceOptions>): Promise<Listing> {
+  const found = await stat(source).catch(() => undefined);
+  if (found?.isDirectory()) {
+    return { names: await readdir(source), fetch: (name) => Promise.resolve(path.join(source, name)) };
+  }
+  if (!found && REPOSITORY_NAME.test(source)) return openRepository(call, source, options);
+  throw new Error(
+    `${call}: '${source}' is neither a folder nor a Hugging Face name such as 'distilbert/distilgpt2'.`,
+  );
+}
+
+/** Finds the files of `source`. A folder of that name comes before the Hub. */
+export async function openSource(call: string, source: PathLike, options: SourceOptions): Promise<Source> {
+  const place = checkPath(call, source);
+  const listing = await list(call, place, bindArguments<SourceOptions>(call, [options], SOURCE_DEFAULTS));
+  // Only a listed name is ever opened, so an index of shards cannot point outside its folder.
+  const has = (name: string): boolean => listing.names.includes(name);
+  return {
+    call,
+    has,
+    async fetch(name) {
+      if (has(name)) return listing.fetch(name);
+      throw new Error(`${call}: '${place}' has no ${describe(name)}. It holds ${describe(listing.names)}.`);
+    },
+  };
+}
+
+/** The object in the JSON file `name` of `source`. */
+export async function readJson<T>(source: Source, name: string): Promise<T> {
+  return withInputFile(source.call, await source.fetch(name), async (input) => {
+    if (input.size > MAX_JSON_BYTES) {
+      throw new FileFormatError(`it has ${input.size} bytes; the limit is ${MAX_JSON_BYTES}.`);
+    }
+    const value: unknown = JSON.parse(new TextDecoder().decode(await input.read(0, input.size)));
+    if (!isPlainObject(value)) throw new FileFormatError(`it holds ${describe(value)}, not an object.`);
+    return value as T;
+  });
+}

@@ -1,0 +1,114 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { applyLora, DataLoader, deserialize, loadLora, LoraLinear, mergeLora, nn, saveLora } from 'fulmen';
+import { serialize, TensorDataset, torch, Trainer, TransposedLinear, type Tensor } from 'fulmen';
+import { assertClose } from 'fulmen/testing';
+import { useScratch } from '../support/scratch';
+import { baseNetwork, TunedModel } from './tuned-model';
+
+class Net extends nn.Module {
+  blocks = [new nn.Linear(4, 6), new TransposedLinear(6, 4)];
+  attention = new nn.MultiheadAttention(4, 2);
+  head = new nn.Linear(4, 3);
+
+  override forward(input: Tensor): Tensor {
+    const x = this.blocks.reduce((value, block) => block.forward(value), input);
+    return this.head.forward(this.attention.forward(x, x, x)[0]);
+  }
+}
+
+const scratch = useScratch();
+const x = torch.linspace(-1, 1, 20).view(5, 4);
+const fresh = () => (torch.manualSeed(0), new Net());
+const trainable = (model: nn.Module) => model.namedParameters().filter(([, each]) => each.requiresGrad);
+
+function trained(): Net {
+  const model = applyLora(fresh(), { r: 2, loraAlpha: 6, modulesToSave: ['head'] });
+  for (const [, parameter] of trainable(model)) nn.init.normal_(parameter, 0, 0.3);
+  return model;
+}
+
+test('an adapter adds (alpha / r) B A x', () => {
+  const layer = new LoraLinear(new nn.Linear(4, 3), { r: 2, loraAlpha: 6 });
+  nn.init.normal_(layer.loraB.weight);
+  const update = x.mm(layer.loraA.weight.t()).mm(layer.loraB.weight.t()).mul(3);
+  assertClose(layer.forward(x), layer.baseLayer.forward(x).add(update));
+});
+
+test('applyLora changes no output, and leaves only adapters and modulesToSave trainable', () => {
+  const model = applyLora(fresh(), { targetModules: ['out_proj'], modulesToSave: ['head'] });
+  assertClose(model.forward(x), fresh().forward(x));
+  expect(trainable(model).map(([name]) => name)).toEqual([
+    'attention.out_proj.lora_A.weight',
+    'attention.out_proj.lora_B.weight',
+    'head.weight',
+    'head.bias',
+  ]);
+});
+
+test('every adapter gets a gradient, also one whose layer is read and never called', () => {
+  const model = trained();
+  model.forward(x).sum().backward();
+  expect(trainable(model).map(([, { grad }]) => grad!.abs().sum().item() > 0)).toEqual(Array(8).fill(true));
+});
+
+test('mergeLora keeps the outputs and restores the keys', () => {
+  const model = trained();
+  const expected = model.forward(x);
+  const plain = fresh();
+  plain.loadStateDict(mergeLora(model).stateDict());
+  assertClose(plain.forward(x), expected);
+});
+
+test('saved adapters hold no base weight, and load into a model with or without adapters', async () => {
+  const model = trained();
+  await saveLora(model, scratch('adapter'));
+  const saved = await torch.loadSafetensors(scratch('adapter', 'adapter_model.safetensors'));
+  expect(Object.keys(saved).sort()).toEqual(
+    trainable(model)
+      .map(([name]) => `base_model.model.${name}`)
+      .sort(),
+  );
+  const loaded = await loadLora(fresh(), scratch('adapter'));
+  assertClose(loaded.forward(x), model.forward(x));
+  expect(trainable(loaded)).toHaveLength(8);
+  assertClose((await loadLora(loaded, scratch('adapter'))).forward(x), model.forward(x));
+});
+
+test('adapters that do not fit change nothing', async () => {
+  await saveLora(trained(), scratch('adapter'));
+  const other = Object.assign(fresh(), { head: new nn.Linear(4, 5) });
+  await expect(loadLora(other, scratch('adapter'))).rejects.toThrow(
+    /'head.weight' has the shape \[3, 4].* needs \[5, 4]/,
+  );
+  expect(other.modules().some((module) => module instanceof LoraLinear)).toBe(false);
+
+  const config = scratch('adapter', 'adapter_config.json');
+  writeFileSync(config, readFileSync(config, 'utf8').replace('{', '{"use_dora": true,'));
+  await expect(loadLora(fresh(), scratch('adapter'))).rejects.toThrow('has use_dora: true');
+});
+
+test('bad options are refused by name', () => {
+  expect(() => applyLora(fresh(), { targetModules: ['haed'] })).toThrow("Did you mean 'head'?");
+  expect(() => applyLora(fresh(), { r: 0 })).toThrow('r must be a positive integer');
+  expect(() => applyLora(new nn.ReLU())).toThrow('no Linear layer');
+});
+
+test('a pretrained model with adapters trains, is checkpointed and travels', async () => {
+  const base = baseNetwork().stateDict();
+  await torch.saveSafetensors(base, scratch('base', 'model.safetensors'));
+  const model = new TunedModel({ folder: scratch('base') });
+  const trainer = new Trainer({
+    maxEpochs: 3,
+    logger: false,
+    enableCheckpointing: false,
+    enableProgressBar: false,
+    enableModelSummary: false,
+  });
+  await trainer.fit(model, new DataLoader(new TensorDataset(x, torch.ones([5, 2])), { batchSize: 5 }));
+  assertClose(model.getParameter('net.0.base_layer.weight'), base['0.weight']);
+  expect(model.getParameter('net.0.lora_B.weight').any().item()).toBeTruthy();
+
+  await trainer.saveCheckpoint(scratch('tuned.ckpt'));
+  assertClose((await TunedModel.loadFromCheckpoint(scratch('tuned.ckpt'))).stateDict(), model.stateDict());
+  assertClose((await deserialize<TunedModel>(await serialize(model))).net!.forward(x), model.net!.forward(x));
+});
