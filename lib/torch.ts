@@ -12,3 +12,4 @@ export {
 } from './serialization';
 export type { LoadOptions, MapLocation } from './serialization';
 export * as nn from './nn';
+export * as export from './export';

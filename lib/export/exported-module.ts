@@ -1,0 +1,105 @@
+// The module that `torch.export.load` gives: binds a call to the graph's inputs, and delivers its outputs.
+import { messageOf } from '../common/errors';
+import { isSealed } from '../nn/intermediates';
+import type { Module } from '../nn/module';
+import { Float, noGrad, scope, Tensor } from '../tensor';
+import { bindInputs } from './inputs';
+import { compileGraph, type CompiledGraph } from './interpreter';
+import { namesIn, stateNameOf, unsupported, type Argument, type Program } from './schema';
+import { memberAt, Submodule } from './submodules';
+import { parseTree, unflatten, type Tree } from './trees';
+
+interface Plan {
+  program: Program;
+  graph: CompiledGraph;
+  inputTree: Tree;
+  outputTree: Tree;
+  /** For each of the graph's inputs, the name of the module's tensor, unless the caller supplies it. */
+  stateNames: (string | undefined)[];
+  userInputs: Argument[];
+  /** For each of the graph's outputs, the input that it is the new value of, unless the caller gets it. */
+  mutated: (number | undefined)[];
+}
+
+function plan(program: Program): Plan {
+  const { graph, signature, module_call_graph, treespec_namedtuple_fields } = program.graph_module;
+  const { in_spec, out_spec } = module_call_graph[0].signature!;
+  const stateNames = signature.input_specs.map((spec) => {
+    const name = stateNameOf(spec);
+    if (name !== undefined || spec.user_input || spec.constant_input) return name;
+    throw unsupported(`an input of the kind '${Object.keys(spec)[0]}'`);
+  });
+  const mutated = signature.output_specs.map((spec) => {
+    if (spec.user_output) return undefined;
+    const name = spec.buffer_mutation?.buffer_name ?? spec.parameter_mutation?.parameter_name;
+    const index = name
+      ? stateNames.indexOf(name)
+      : graph.inputs.findIndex((input) => namesIn(input)[0] === spec.user_input_mutation?.user_input_name);
+    if (index < 0) throw unsupported(`an output of the kind '${Object.keys(spec)[0]}'`);
+    return index;
+  });
+  const first = graph.inputs.find((input) => input.as_tensor)?.as_tensor;
+  return {
+    program,
+    graph: compileGraph(graph, first ? graph.tensor_values[first.name].device.type : 'cpu'),
+    inputTree: parseTree(in_spec, treespec_namedtuple_fields),
+    outputTree: parseTree(out_spec, treespec_namedtuple_fields),
+    stateNames,
+    userInputs: graph.inputs.filter((_, i) => stateNames[i] === undefined),
+    mutated,
+  };
+}
+
+/** A copy of a module, or one that has travelled, compiles its own plan at its first call. */
+const plans = new WeakMap<Module, Plan>();
+
+/**
+ * A program from `torch.export`, as a module with the original's names. `Inputs` and `Output` are the
+ * caller's word for what `forward` takes and gives. Made by `torch.export.load`.
+ */
+export class ExportedModule<Inputs extends unknown[] = unknown[], Output = Tensor> extends Submodule {
+  /** @internal The program as text, which is quick to copy and to send. */
+  readonly _source: string;
+
+  /** @internal Throws if anything in `program` cannot run. */
+  constructor(program: Program) {
+    super();
+    plans.set(this, plan(program));
+    this._source = JSON.stringify(program);
+  }
+
+  /** Takes the positional inputs of the export, then an object of its keyword inputs if it had any. */
+  override forward(...args: Inputs): Output {
+    if (!plans.has(this)) plans.set(this, plan(JSON.parse(this._source) as Program));
+    // A hook on a layer, or a user's layer in its place, is free to store the tensors that it sees.
+    const frees = this.children().every((child) => isSealed(child));
+    const body = (): unknown => run(this, plans.get(this)!, args, frees);
+    return (frees ? scope(body) : body()) as Output;
+  }
+}
+
+function run(root: Module, plan: Plan, args: readonly unknown[], frees: boolean): unknown {
+  const { graph, stateNames, mutated } = plan;
+  let given: unknown[];
+  try {
+    given = bindInputs(args, plan.inputTree, plan.userInputs, plan.program);
+  } catch (error) {
+    throw Object.assign(error as Error, { message: `ExportedModule.forward: ${messageOf(error)}` });
+  }
+  let next = 0;
+  const inputs = stateNames.map((name, i) => {
+    if (name === undefined) return given[next++];
+    return graph.reads[i] || mutated.includes(i) ? memberAt(root, name) : undefined;
+  });
+  const { device = 'cpu' } = inputs.find((input) => input instanceof Tensor) ?? {};
+  const outputs = graph.run(inputs, { device, frees, moduleAt: (name) => memberAt(root, name) as Module });
+
+  const results: unknown[] = [];
+  outputs.forEach((output, i) => {
+    const target = mutated[i];
+    if (target === undefined) results.push(output instanceof Float ? output.value : output);
+    // Through `data`, as batch norm's own kernels do, so that backward can still use what it saved.
+    else noGrad(() => (inputs[target] as Tensor).data.copy_(output as Tensor));
+  });
+  return unflatten(plan.outputTree, results.values());
+}

@@ -1,0 +1,166 @@
+import { applyLora, deserialize, FileFormatError, mergeLora, nn, serialize, Tensor, torch } from 'fulmen';
+import { assertClose } from 'fulmen/testing';
+import { gradientsOf, writeProgram, type ProgramCase } from '../support/programs';
+import { reference } from '../support/reference';
+import { useScratch } from '../support/scratch';
+
+const programs = reference<Record<string, ProgramCase>>('exports');
+const scratch = useScratch();
+const load = <Output = Tensor>(name: string, edit?: (json: string) => string) =>
+  torch.export.load<unknown[], Output>(writeProgram(scratch('model.pt2'), programs[name], edit));
+const [ids] = programs.tied.inputs as [Tensor];
+
+describe('an exported program', () => {
+  test.each(Object.keys(programs))("gives Python's outputs, gradients and state: %s", async (name) => {
+    const { training, inputs, output, gradients, state } = programs[name];
+    const model = (await load<Tensor | object>(name)).train(training);
+    const actual = model.forward(...inputs);
+    assertClose(actual, output);
+    const first = actual instanceof Tensor ? actual : (Object.values(actual)[0] as Tensor);
+    first.square().sum().backward();
+    assertClose(gradientsOf(model), gradients);
+    assertClose(model.stateDict(), state);
+    expect(Object.keys(model.stateDict())).toEqual(Object.keys(state));
+  });
+
+  test('keeps ties and frozen parameters', async () => {
+    const model = await load('tied');
+    expect(model.getParameter('head.weight')).toBe(model.getParameter('embed.weight'));
+    expect(model.parameters().map((parameter) => parameter.requiresGrad)).toEqual([true, true, false]);
+  });
+
+  test('starts in the mode that it was exported in', async () => {
+    expect((await load('normEval')).training).toBe(true);
+    expect((await load('normFromEval')).training).toBe(false);
+  });
+
+  test('has dropout follow the mode of the module that it came from', async () => {
+    const model = await load('tied');
+    torch.manualSeed(0);
+    expect(model.forward(ids).allclose(programs.tied.output as Tensor)).toBe(false);
+    model.getSubmodule('layers.1').eval();
+    assertClose(model.forward(ids), programs.tied.output);
+  });
+
+  test('makes its own tensors on the device that it was moved to', async () => {
+    const output = (await load('counter')).to('meta').forward(torch.zeros([2, 2], { device: 'meta' }));
+    expect([output.device, output.shape]).toEqual(['meta', [2, 2]]);
+  });
+
+  test('takes keywords in camelCase too', async () => {
+    const [pair, times, keywords] = programs.nested.inputs as [unknown, number, { extra_inputs: unknown }];
+    const output = (await load('nested')).forward(pair, times, { extraInputs: keywords.extra_inputs });
+    assertClose(output, programs.nested.output);
+  });
+
+  test('frees each intermediate after its last use, and leaves only its output', async () => {
+    const model = (await load('tied')).eval();
+    const call = jest.spyOn(nn.Linear.prototype, 'forward');
+    const alive: number[] = [];
+    torch.scope(() => {
+      const before = torch.liveTensors();
+      call.mockImplementation(function (this: nn.Linear, input) {
+        alive.push(torch.liveTensors() - before);
+        return torch.ops.aten.linear(input, this.weight, this.bias);
+      });
+      model.forward(ids);
+      alive.push(torch.liveTensors() - before);
+    });
+    call.mockRestore();
+    expect(alive).toEqual([1, 1, 1]);
+  });
+
+  test('runs hooks on its Linear layers, which may keep what they see', async () => {
+    const model = await load('tied');
+    const seen: Tensor[] = [];
+    model.getSubmodule('layers.0').registerForwardHook((_, __, output) => void seen.push(output as Tensor));
+    model.forward(ids);
+    expect(seen.map(({ shape }) => shape)).toEqual([[3, 5, 4]]);
+  });
+
+  test('takes a new head in place of a tied one', async () => {
+    const model = await load('tied');
+    model.setSubmodule('head', new nn.Linear(4, 2));
+    expect(model.forward(ids).shape).toEqual([12, 2]);
+  });
+
+  test.each(['tied', 'attention', 'modes'])(
+    'takes adapters, travels with them and merges them: %s',
+    async (name) => {
+      const { inputs, output, state } = programs[name];
+      const model = applyLora(await load(name), name === 'tied' ? { targetModules: ['head'] } : {}).eval();
+      assertClose(model.forward(...inputs), output);
+      torch.manualSeed(0);
+      for (const parameter of model.parameters())
+        if (parameter.requiresGrad) nn.init.normal_(parameter, 0, 0.2);
+      const adapted = model.forward(...inputs);
+      expect(() => assertClose(adapted, output)).toThrow();
+
+      assertClose((await deserialize<typeof model>(await serialize(model))).forward(...inputs), adapted);
+      assertClose(nn.deepCopy(model).forward(...inputs), adapted);
+      assertClose(
+        mergeLora(model).forward(...inputs),
+        adapted,
+        name === 'modes' ? { rtol: 0, atol: 0.02 } : {},
+      );
+      expect(Object.keys(model.stateDict())).toEqual(Object.keys(state));
+    },
+  );
+
+  test('keeps a name that modules here already use', async () => {
+    const records = Object.entries(programs.counter.records).map(([name, text]): [string, string] => [
+      name,
+      text.replaceAll('"total"', '"type"'),
+    ]);
+    const renamed = { ...programs.counter, records: Object.fromEntries(records) };
+    const model = await torch.export.load(writeProgram(scratch('type.pt2'), renamed));
+    assertClose(model.forward(...renamed.inputs), renamed.output);
+    expect(Object.keys(model.type('float64').stateDict())).toContain('type');
+  });
+});
+
+describe('a call that the export does not cover', () => {
+  const x = (...shape: number[]) => torch.zeros(shape);
+  const extra = { extraInputs: { bias: x(2) } };
+
+  test.each<[unknown[], string]>([
+    [[], 'expected (pair, times, { extraInputs })'],
+    [[x(3, 2), 3, extra], 'pair must be an array of 2'],
+    [[[x(3, 2), 1], 3, extra], 'pair[1] must be a tensor, received 1'],
+    [[[x(3, 4), x(3, 2)], 3, extra], 'pair[0] must have the shape [*, 2], received [3, 4]'],
+    [[[x(3, 2), x(1, 2)], 3, extra], 'dimension 0 of pair[1] is 1, and must equal dimension 0 of pair[0]'],
+    [[[x(65, 2), x(65, 2)], 3, extra], 'is 65, and was exported for 0 to 64'],
+    [[[x(3, 2), x(3, 2)], 4, extra], 'times was fixed at 3 by the export, received 4'],
+    [[[x(3, 2), x(3, 2)], 3, { other: 1 }], 'must be { extraInputs }'],
+  ])('is refused: %#', async (args, message) => {
+    const model = await load('nested');
+    expect(() => model.forward(...args)).toThrow(message);
+  });
+});
+
+describe('torch.export.load', () => {
+  test.each([
+    [
+      'aten.relu_.default',
+      'aten.from_file.default',
+      'aten.from_file.default, and a program may only compute',
+    ],
+    ['aten.relu_.default', 'aten.relu_.call', 'the operator torch.ops.aten.relu_.call'],
+    ['aten.relu_.default', 'vision.nms.default', 'the operator torch.ops.vision.nms.default'],
+    ['"major":8', '"major":9', 'schema version 9.'],
+    ['"as_float"', '"as_novelty"', "an argument of the kind 'as_novelty'"],
+    ['"nodes"', '"knots"', 'truncated or corrupt'],
+    ['{', '[', 'truncated or corrupt'],
+  ])('names the fault when %s is %s, and frees what it read', async (from, to, message) => {
+    const before = torch.liveTensors();
+    const loading = load('normEval', (json) => json.replace(from, to));
+    await expect(loading).rejects.toThrow(FileFormatError);
+    await expect(loading).rejects.toThrow(message);
+    expect(torch.liveTensors()).toBeLessThanOrEqual(before);
+  });
+
+  test('points to torch.load for a file of weights', async () => {
+    await torch.save({ x: torch.ones([1]) }, scratch('weights.pt'));
+    await expect(torch.export.load(scratch('weights.pt'))).rejects.toThrow('Try torch.load');
+  });
+});
