@@ -1,6 +1,7 @@
 // The whole op surface against PyTorch. `npm test` replays a recorded sample; the live run takes thousands.
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
+import { Scope } from '#lib/tensor/scope';
 import { disagreements, locate, type Calls } from '../support/calls';
 import { reference } from '../support/reference';
 
@@ -25,8 +26,12 @@ function documentedAbsences(): RegExp[] {
     );
 }
 
-const calls = reference<Calls>('op_sweep');
-for (const [name, more] of Object.entries(reference<Calls>('ops')))
+// Held by a scope, because each count of live tensors looks over all those that are left to the collector.
+const samples = new Scope();
+afterAll(() => samples.close());
+
+const calls = samples.run(() => reference<Calls>('op_sweep'));
+for (const [name, more] of Object.entries(samples.run(() => reference<Calls>('ops'))))
   calls[name] = [...(calls[name] ?? []), ...more];
 
 test.each(Object.keys(calls).filter(isPresent))('%s agrees with PyTorch', (name) => {

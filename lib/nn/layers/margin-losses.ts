@@ -8,15 +8,23 @@ import type { Module } from '../module';
 import { bindLayer, pytorchKey } from './common';
 import { Loss, WeightedLoss } from './loss';
 
-/** Ranks one input above the other: see {@link F.marginRankingLoss}. */
-export class MarginRankingLoss extends Loss {
+abstract class MarginLoss extends Loss {
+  protected static readonly defaultMargin: number;
   margin: number;
 
   constructor(...args: Arguments<F.MarginOptions, ['margin', 'reduction']>) {
-    const options = bindLayer<F.MarginOptions>(new.target, args, { margin: 0, reduction: 'mean' });
+    const options = bindLayer<F.MarginOptions>(new.target, args, {
+      margin: new.target.defaultMargin,
+      reduction: 'mean',
+    });
     super(options);
     this.margin = options.margin;
   }
+}
+
+/** Ranks one input above the other: see {@link F.marginRankingLoss}. */
+export class MarginRankingLoss extends MarginLoss {
+  protected static override readonly defaultMargin = 0;
 
   override forward(input1: Tensor, input2: Tensor, target: Tensor): Tensor {
     return F.marginRankingLoss(input1, input2, target, this.margin, this.reduction);
@@ -24,14 +32,8 @@ export class MarginRankingLoss extends Loss {
 }
 
 /** Shrinks some distances and pushes others past a margin: see {@link F.hingeEmbeddingLoss}. */
-export class HingeEmbeddingLoss extends Loss {
-  margin: number;
-
-  constructor(...args: Arguments<F.MarginOptions, ['margin', 'reduction']>) {
-    const options = bindLayer<F.MarginOptions>(new.target, args, { margin: 1, reduction: 'mean' });
-    super(options);
-    this.margin = options.margin;
-  }
+export class HingeEmbeddingLoss extends MarginLoss {
+  protected static override readonly defaultMargin = 1;
 
   override forward(input: Tensor, target: Tensor): Tensor {
     return F.hingeEmbeddingLoss(input, target, this.margin, this.reduction);
@@ -39,14 +41,8 @@ export class HingeEmbeddingLoss extends Loss {
 }
 
 /** Aligns some pairs of vectors and parts others: see {@link F.cosineEmbeddingLoss}. */
-export class CosineEmbeddingLoss extends Loss {
-  margin: number;
-
-  constructor(...args: Arguments<F.MarginOptions, ['margin', 'reduction']>) {
-    const options = bindLayer<F.MarginOptions>(new.target, args, { margin: 0, reduction: 'mean' });
-    super(options);
-    this.margin = options.margin;
-  }
+export class CosineEmbeddingLoss extends MarginLoss {
+  protected static override readonly defaultMargin = 0;
 
   override forward(input1: Tensor, input2: Tensor, target: Tensor): Tensor {
     return F.cosineEmbeddingLoss(input1, input2, target, this.margin, this.reduction);

@@ -174,7 +174,7 @@ const properties: Record<string, (tensor: Tensor) => unknown> = {
 for (const [name, read] of Object.entries(properties)) {
   defineMethods({
     get [name]() {
-      return read(this as Tensor);
+      return read(this);
     },
   });
 }

@@ -68,8 +68,8 @@ class Operator {
     const { out } = named;
     if (!(out instanceof Tensor) || !this.#signatures.some(({ overload }) => isFactory(overload)))
       return call;
-    const asked = [dtype ?? out.dtype, device ?? out.device, layout ?? 'strided', requiresGrad ?? false];
-    if (asked.join() === [out.dtype, out.device, 'strided', false].join()) return { ...call, named };
+    const placed = (dtype ?? out.dtype) === out.dtype && (device ?? out.device) === out.device;
+    if (placed && (layout ?? 'strided') === 'strided' && !requiresGrad) return { ...call, named };
     throw new TypeError(
       `${this.form.label}: 'out' is ${describe(out)}, which settles the dtype, device and requiresGrad. Leave those out.`,
     );
