@@ -23,6 +23,8 @@ class Reducer final : public c10d::Reducer {
       void process(const c10::Warning& /*warning*/) override {}
     } silence;
     const c10::WarningUtils::WarningHandlerGuard quiet(find_unused_parameters_ ? &silence : outer);
+    // On finding that the graph has changed, it would tell a logger without checking that it has one.
+    ddp_graph_static_ = false;
     prepare_for_forward();
     prepare_for_backward(outputs);
   }
