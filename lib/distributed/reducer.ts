@@ -1,5 +1,5 @@
 // Averages gradients over a group in buckets, each of which leaves as soon as the backward pass has filled it.
-import { autograd, enableGrad, ops, scope, zeros, zerosLike, type Tensor } from '../tensor';
+import { autograd, enableGrad, ops, scope, zeros, zerosLike, type RemovableHandle, type Tensor } from '../tensor';
 import type { Opaque } from '../tensor/native';
 import { native } from './native';
 import type { ProcessGroup } from './process-group';
@@ -31,6 +31,7 @@ class NoGradient extends autograd.Function {
 export class Reducer {
   readonly #native: Opaque<'reducer'>;
   readonly #sparse: readonly Tensor[];
+  readonly #hooks: RemovableHandle[];
 
   /** Every member passes the same `parameters`, in the same order. It communicates nothing yet. */
   constructor(
@@ -52,6 +53,8 @@ export class Reducer {
       findUnusedParameters,
       gradientAsBucketView,
     );
+    // A sparse gradient is divided in place, and its values may be memory that other nodes have yet to read.
+    this.#hooks = this.#sparse.map((parameter) => parameter.registerHook((gradient) => gradient.clone()));
   }
 
   /**
@@ -85,6 +88,7 @@ export class Reducer {
   /** Takes its hooks off the parameters, and lets go of the group. */
   close(): void {
     native.closeReducer(this.#native);
+    for (const hook of this.#hooks) hook.remove();
   }
 
   #root(): Tensor {
