@@ -2,6 +2,7 @@
 // through the module's own fields whenever they are asked for, which is what lets class fields work.
 import { isArray } from '../common/values';
 import { Parameter, Tensor } from '../tensor';
+import { beforeNextFree } from '../tensor/ownership';
 import type { Module } from './module';
 
 /** The method that lists a module's fields in order. Having it is what makes a value a module. */
@@ -125,6 +126,17 @@ export function defineBuffer(module: Module, field: string, initial: Tensor | nu
     set: (value: unknown) => {
       buffer = value instanceof Tensor ? value.keep() : value;
     },
+  });
+}
+
+/** `mask = this.registerBuffer('mask', …)` as a class field replaces that property with a plain one. This undoes it. */
+export function outlastClassField(module: Module, field: string): void {
+  const held = new WeakRef(module);
+  beforeNextFree(() => {
+    const owner = held.deref();
+    const value: unknown = owner && Object.getOwnPropertyDescriptor(owner, field)?.value;
+    if (owner && (value === null || value instanceof Tensor) && !Object.isSealed(owner))
+      defineBuffer(owner, field, value);
   });
 }
 

@@ -7,7 +7,7 @@ import { Parameter, Tensor, type Device, type DType, type RemovableHandle } from
 import type { Gradients } from './backward-hooks';
 import { castTo, convertModule, emptyOn, moveTo, type ModuleToArguments } from './conversion';
 import { addHook, type HookOptions } from './hooks';
-import { defineBuffer, fieldsOf, isModule, keyOf, membersOf } from './members';
+import { defineBuffer, fieldsOf, isModule, keyOf, membersOf, outlastClassField } from './members';
 import { checkFieldName, findByName, namedModules, namedTensors, type NamingOptions } from './names';
 import { printModule } from './printing';
 import { scopeForward } from './scoped-forward';
@@ -70,6 +70,7 @@ export class Module {
       );
     }
     defineBuffer(this, name, tensor);
+    outlastClassField(this, name);
     this._buffers[name] = persistent;
     return tensor;
   }

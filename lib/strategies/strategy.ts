@@ -222,7 +222,8 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** Runs the backward pass from the scaled loss. `sync` is false inside an accumulation window. */
   backward(loss: Tensor, _sync: boolean, options?: BackwardOptions): void {
-    if (options) this.module.backward(loss, options);
+    if (!this.module.backward) loss.backward(options ?? {});
+    else if (options) this.module.backward(loss, options);
     else this.module.backward(loss);
   }
 

@@ -15,6 +15,15 @@ export function switchArena(arena: Arena | null): Arena | null {
   return previous;
 }
 
+let pendingChore: (() => void) | undefined;
+
+/** Has `chore` run once, before a scope next frees anything. One that is still waiting runs now. */
+export function beforeNextFree(chore: (() => void) | undefined): void {
+  const waiting = pendingChore;
+  pendingChore = chore;
+  waiting?.();
+}
+
 /** The part of a tensor that decides how long it lives. */
 export class Owned {
   /** @internal The tensor's place in the addon's table, or 0 once it is freed. */
@@ -93,6 +102,7 @@ export class Owned {
 
   /** @internal Frees all that `arena` still owns, in one native call. */
   static freeAll(arena: Arena): void {
+    if (pendingChore) beforeNextFree(undefined);
     const handles: Handle[] = [];
     for (const owned of arena) if (owned.#arena === arena) handles.push(owned.surrender());
     arena.length = 0;

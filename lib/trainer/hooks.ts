@@ -13,6 +13,10 @@ export type Owner = Callback | LightningModule | LightningDataModule;
 export type HookName = Extract<keyof Callback | keyof LightningModule | keyof LightningDataModule, string>;
 
 type Hook = (...args: unknown[]) => unknown;
+type HookTable = Partial<Record<HookName, Hook>>;
+
+/** A hook that has a default, such as `optimizerZeroGrad`, goes back to it when it is switched off. */
+const DEFAULTS = LightningModule.prototype as unknown as HookTable;
 
 /** Whether `owner` defines the hook. */
 export function defines(owner: Owner | undefined, name: HookName): boolean {
@@ -84,7 +88,7 @@ export class Hooks {
   }
 
   #invoke(owner: Owner, name: HookName, args: readonly unknown[]): unknown {
-    const hook = (owner as Partial<Record<HookName, Hook>>)[name];
+    const hook = (owner as HookTable)[name] ?? (owner === this.context.module && DEFAULTS[name]);
     if (typeof hook !== 'function') return undefined;
     const { trainer, module } = this.context;
     const withTrainer = owner instanceof Callback && name !== 'stateDict' && name !== 'loadStateDict';

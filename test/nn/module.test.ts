@@ -284,3 +284,18 @@ test('a deep copy has equal values and its own ties, and shares no memory', () =
   copy.steps.add_(1);
   expect([net.head.weight.any().item(), net.steps.item()]).toEqual([true, 0]);
 });
+
+test('a buffer that is declared as a class field outlives the scope that replaces it', () => {
+  class Counter extends nn.Module {
+    count = this.registerBuffer('count', torch.zeros([]));
+    total = this.registerBuffer('total', torch.zeros([]));
+  }
+  const counter = new Counter();
+  for (let i = 0; i < 3; i++) {
+    torch.scope(() => {
+      counter.count = counter.count.add(1);
+      counter.total = counter.total.add(counter.count);
+    });
+  }
+  expect(Object.values(counter.stateDict()).map((buffer) => buffer.item())).toEqual([3, 6]);
+});

@@ -152,3 +152,11 @@ test('a model that kept its argument from super is told why it cannot be loaded'
   await expect(Sized.loadFromCheckpoint(path)).rejects.toThrow(/holds no hyperparameters.*argument to super/);
   expect((await Sized.loadFromCheckpoint(path, { size: 2 })).layer.outFeatures).toBe(2);
 });
+
+test.each<[object, string]>([
+  [{ trainingStep() {} }, 'trainingStep returned nothing'],
+  [{ validationStep: () => ({ progress_bar: { a: 1 } }) }, "Write 'progressBar'"],
+])('a step whose result would go unused is warned of once (%#)', async (hooks, message) => {
+  await fitWith(hooks);
+  expect(warnings).toEqual([expect.stringContaining(message)]);
+});

@@ -8,7 +8,7 @@ import {
   type Tensor,
   type TrainerOptions,
 } from 'fulmen';
-import { assertClose } from 'fulmen/testing';
+import { assertClose, BoringModel } from 'fulmen/testing';
 import { quietTrainer } from '../support/training';
 
 torch.manualSeed(0);
@@ -148,3 +148,21 @@ test('truncated BPTT steps once for each split, and carries the state over witho
   ]);
   expect([trainer.globalStep, (trainer.hiddens as Tensor).item()]).toEqual([3, 3]);
 });
+
+test.each(['backward', 'optimizerStep', 'optimizerZeroGrad', 'lrSchedulerStep', 'configureGradientClipping'])(
+  'switching %s off brings its default back',
+  async (hook) => {
+    const train = async (hooks: object): Promise<unknown> => {
+      torch.manualSeed(0);
+      const model = Object.assign(new BoringModel(), hooks);
+      await quietTrainer({
+        maxEpochs: 2,
+        limitTrainBatches: 2,
+        limitValBatches: 0,
+        gradientClipVal: 0.1,
+      }).fit(model);
+      return model.layer.weight.tolist();
+    };
+    expect(await train({ [hook]: null })).toEqual(await train({}));
+  },
+);

@@ -1,4 +1,5 @@
 import { LightningModule, nn, optim, torch, type StepResult, type Tensor } from 'fulmen';
+import { BoringModel } from 'fulmen/testing';
 import { quietTrainer } from '../support/training';
 
 /** Every sample gives 15 and 42, so a batch of three has the loss 171. The learning rate is 0. */
@@ -110,6 +111,19 @@ test.each([
     bar2: 19 + added,
     ...(added && { ended: 1 }),
   });
+});
+
+test('hooks are replaced and switched off by plain assignment, which compiles', async () => {
+  const [model, boring] = [withEpochEnd(withStepEnd(new Fixed())), new BoringModel()];
+  model.trainingStepEnd = undefined;
+  await quietTrainer().fit(model, data);
+  expect([...model.called]).toEqual(['step', 'epochEnd']);
+
+  const trainer = quietTrainer({ fastDevRun: true });
+  boring.valDataloader = undefined;
+  boring.trainingStep = (input: Tensor) => ({ loss: boring.step(input), log: { replaced: 1 } });
+  expect((await trainer.fit(boring)).metrics).toEqual({ replaced: 1 });
+  expect(trainer.numValBatches).toEqual([]);
 });
 
 test('onTrainBatchStart ends the epoch by returning -1', async () => {

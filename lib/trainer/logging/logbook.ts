@@ -2,6 +2,7 @@
 // Ranks exchange values only at points that all of them reach, so unequal keys cannot hang a job.
 import { MisconfigurationError } from '../../common/errors';
 import { describe, isPlainObject } from '../../common/values';
+import { warnOnce } from '../../common/warn';
 import type { LogOptions, LogValue, Metrics } from '../../core';
 import { Metric } from '../../metrics';
 import { Tensor } from '../../tensor';
@@ -123,6 +124,8 @@ export class Logbook {
       );
       logAll(Object.fromEntries(scalars), '.result', { logger: false });
     }
+    if ('progress_bar' in output)
+      warnOnce(`${hook} returned 'progress_bar', which is not shown. Write 'progressBar'.`);
     logAll(output.log, '.log', NO_OPTIONS);
     logAll(output.progressBar, '.progressBar', { logger: false, progBar: true });
   }

@@ -1,6 +1,7 @@
 // One training batch, from the step to the optimizer's update. Everything here is synchronous.
 import { MisconfigurationError } from '../../common/errors';
 import { describe, isPlainObject } from '../../common/values';
+import { warnOnce } from '../../common/warn';
 import type { BackwardOptions, Closure, StepResult } from '../../core';
 import type { Optimizer } from '../../optim';
 import { mapTensors, Tensor } from '../../tensor';
@@ -165,6 +166,11 @@ export class Optimization {
     if (module.truncatedBpttSteps) args.push(hiddens);
     const output = runStep(this.context, 'trainingStep', args);
     if (output instanceof Tensor) return { loss: output };
+    if (output === undefined && module.automaticOptimization && this.stepping.length > 0) {
+      warnOnce(
+        `${module.constructor.name}.trainingStep returned nothing, so nothing is learnt from the batch. Return the loss, or null to skip it.`,
+      );
+    }
     if (output == null || isPlainObject(output)) return output ?? undefined;
     throw this.#badStep(
       describe(output),
