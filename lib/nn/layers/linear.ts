@@ -12,7 +12,10 @@ export class Identity extends Module {
     super();
   }
 
-  override forward<T = Tensor>(input: T): T {
+  // The last signature is the one that hooks' types read, and it makes this a `Layer`.
+  override forward<T>(input: T): T;
+  override forward(input: Tensor): Tensor;
+  override forward(input: unknown): unknown {
     return input;
   }
 }
