@@ -1,4 +1,5 @@
 // The base class of models: an `nn.Module` that also says how it is trained.
+import { checkOptions } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe, isPlainObject } from '../common/values';
 import { MetricCollection } from '../metrics';
@@ -74,6 +75,7 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
     { mapLocation, strict, ...overrides }: LoadFromCheckpointOptions & Partial<T['hparams']> = {},
   ): Promise<T> {
     const call = `${this.name}.loadFromCheckpoint`;
+    if ('map_location' in overrides) checkOptions(call, { map_location: 0 }, ['mapLocation', 'strict']);
     const checkpoint = checkCheckpoint(call, path, await load(path, { mapLocation: 'cpu' }));
     let module: T;
     try {

@@ -34,6 +34,7 @@ test('values go to the callbacks always, and to the loggers and the bar as asked
   model.trainingStep = (_, batchIdx) => {
     model.log('both', batchIdx, { onEpoch: true, batchSize: 1 });
     model.log('bar', 7, { progBar: true, logger: false });
+    return null;
   };
   model.onTrainEpochEnd = async () => model.log('late', await Promise.resolve(9));
   const trainer = quietTrainer({ logger, logEveryNSteps: 2, limitValBatches: 0 });
@@ -72,7 +73,10 @@ test('the sanity check leaves no metrics', async () => {
 test('a logged tensor on another device is not read during the step', async () => {
   // Reading a tensor on the meta device throws, as reading one on a GPU would wait.
   const model = new BoringModel();
-  model.trainingStep = () => model.log('value', torch.empty([], { device: 'meta' }), { onEpoch: true });
+  model.trainingStep = () => {
+    model.log('value', torch.empty([], { device: 'meta' }), { onEpoch: true });
+    return null;
+  };
   model.onTrainBatchEnd = (_outputs, _batch, batchIdx) => {
     if (batchIdx === 3) throw new Error('four steps, no read');
   };

@@ -67,7 +67,10 @@ test('configureOptimizers can ask how many steps there will be, and onFitStart c
 
 test('several training loaders give one batch of their shape, and the shorter starts again', async () => {
   const [model, seen] = [new BoringModel(), [] as unknown[]];
-  model.trainingStep = (batch) => void seen.push(batch);
+  model.trainingStep = (batch) => {
+    seen.push(batch);
+    return null;
+  };
   await quietTrainer({ limitValBatches: 0 }).fit(model, { long: [1, 2, 3], short: ['a', 'b'] });
   expect(seen).toEqual([
     { long: 1, short: 'a' },

@@ -150,6 +150,9 @@ test('a model that kept its argument from super is told why it cannot be loaded'
   await trainer.fit(new BoringModel());
   await trainer.saveCheckpoint(path);
   await expect(Sized.loadFromCheckpoint(path)).rejects.toThrow(/holds no hyperparameters.*argument to super/);
+  await expect(Sized.loadFromCheckpoint(path, { map_location: 'cpu' } as never)).rejects.toThrow(
+    /write 'mapLocation'/,
+  );
   expect((await Sized.loadFromCheckpoint(path, { size: 2 })).layer.outFeatures).toBe(2);
 });
 

@@ -11,7 +11,7 @@ import {
 } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
 import { callback, quietTrainer, useFolder, useWarnings } from '../support/training';
-import { runNoisy } from './fixtures/launch';
+import { resumeNoisy, runNoisy } from './fixtures/launch';
 import { Noisy, noisyOptions, noisyRun, outcome } from './fixtures/noisy';
 
 const inFolder = useFolder();
@@ -71,19 +71,26 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
     expect(await resumed(inFolder('end.ckpt'))).toBe(unstopped);
   });
 
-  test.each(STEPS)('after an abort at step %d', async (step) => {
+  async function abortAt(step: number): Promise<string> {
     const controller = new AbortController();
     const [model, ...data] = noisyRun(1);
     model.onTrainBatchEnd = () => void (model.globalStep === step && controller.abort());
     const trainer = quietTrainer({
       ...noisyOptions(),
       enableCheckpointing: true,
-      defaultRootDir: inFolder(),
+      defaultRootDir: inFolder(String(step)),
     });
     const { status, steps, checkpointPath } = await trainer.fit(model, ...data, {
       signal: controller.signal,
     });
-    expect([status, steps, await resumed(checkpointPath)]).toEqual(['stopped', step, unstopped]);
+    expect([status, steps]).toEqual(['stopped', step]);
+    return checkpointPath as string;
+  }
+
+  test('after an abort at any step, in a new process', async () => {
+    const paths: string[] = [];
+    for (const step of STEPS) paths.push(await abortAt(step));
+    expect(await resumeNoisy(paths)).toEqual(STEPS.map(() => unstopped));
   });
 
   test("after SIGTERM, in a new process with ckptPath: 'last'", async () => {
@@ -108,8 +115,10 @@ test('a stream beside a shorter loader goes on from the very next batch', async 
       new BoringModel(),
       quietTrainer({ maxEpochs: 2, maxSteps, limitValBatches: 0 }),
     ];
-    model.trainingStep = ({ count, letter }: { count: number; letter: string }) =>
-      void seen.push(count + letter);
+    model.trainingStep = ({ count, letter }: { count: number; letter: string }) => {
+      seen.push(count + letter);
+      return null;
+    };
     await trainer.fit(model, { count: new Counter(), letter: ['a', 'b'] }, { ckptPath });
     await trainer.saveCheckpoint(inFolder('run.ckpt'));
   };
