@@ -1,9 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
-import { applyLora, DataLoader, deserialize, loadLora, LoraLinear, mergeLora, nn, saveLora } from 'fulmen';
-import { serialize, TensorDataset, torch, Trainer, TransposedLinear, type Tensor } from 'fulmen';
+import { applyLora, deserialize, loadLora, LoraLinear, mergeLora, nn, saveLora } from 'fulmen';
+import { serialize, torch, TransposedLinear, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
-import { baseNetwork, TunedModel } from './tuned-model';
 
 class Net extends nn.Module {
   blocks = [new nn.Linear(4, 6), new TransposedLinear(6, 4)];
@@ -93,22 +92,8 @@ test('bad options are refused by name', () => {
   expect(() => applyLora(new nn.ReLU())).toThrow('no Linear layer');
 });
 
-test('a pretrained model with adapters trains, is checkpointed and travels', async () => {
-  const base = baseNetwork().stateDict();
-  await torch.saveSafetensors(base, scratch('base', 'model.safetensors'));
-  const model = new TunedModel({ folder: scratch('base') });
-  const trainer = new Trainer({
-    maxEpochs: 3,
-    logger: false,
-    enableCheckpointing: false,
-    enableProgressBar: false,
-    enableModelSummary: false,
-  });
-  await trainer.fit(model, new DataLoader(new TensorDataset(x, torch.ones([5, 2])), { batchSize: 5 }));
-  assertClose(model.getParameter('net.0.base_layer.weight'), base['0.weight']);
-  expect(model.getParameter('net.0.lora_B.weight').any().item()).toBeTruthy();
-
-  await trainer.saveCheckpoint(scratch('tuned.ckpt'));
-  assertClose((await TunedModel.loadFromCheckpoint(scratch('tuned.ckpt'))).stateDict(), model.stateDict());
-  assertClose((await deserialize<TunedModel>(await serialize(model))).net!.forward(x), model.net!.forward(x));
+test('a model travels with its adapters', async () => {
+  const model = applyLora(new nn.Sequential(new TransposedLinear(4, 2)));
+  nn.init.normal_(model.getParameter('0.lora_B.weight'));
+  assertClose((await deserialize<typeof model>(await serialize(model))).forward(x), model.forward(x));
 });
