@@ -1,7 +1,8 @@
 // A repository on the Hugging Face Hub, through the cache that Python's clients also use.
 //
-// `@huggingface/hub` makes the requests. Its own cache writer is not used: that needs a POST, which read-only
-// mirrors refuse, and two ranks would write to its one temporary file.
+// `@huggingface/hub` makes the requests. Its own cache writer is not used: that needs a POST and headers
+// that read-only mirrors lack, checks no hash, and has one temporary file that two ranks would both write to.
+import { createHash } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readdir, readFile, symlink } from 'node:fs/promises';
 import path from 'node:path';
@@ -12,7 +13,7 @@ import { warn } from '../common/warn';
 import { writeAtomically } from '../serialization';
 import { requirePeer } from './peers';
 
-/** How to reach a repository. `HF_ENDPOINT`, `HF_HUB_OFFLINE` and `HF_HUB_DISABLE_XET` apply too. */
+/** How to reach a repository. `HF_ENDPOINT` and `HF_HUB_OFFLINE` apply too. */
 export interface HubOptions {
   /** A branch, a tag or a commit. Default `'main'`. */
   revision?: string;
@@ -30,10 +31,11 @@ export interface Listing {
 
 /** Each of these becomes part of a path in the cache. */
 const COMMIT = /^[0-9a-f]{40}$/;
+const HASH = /^[0-9a-f]{40,64}$/;
 const REVISION = /^\w[\w.-]*(\/\w[\w.-]*)*$/;
 const FILE_NAME = /^\w[^/\\]*$/;
 
-const isOn = (variable: string): boolean => /^(1|true|yes|on)$/i.test(process.env[variable] ?? '');
+const isOffline = (): boolean => /^(1|true|yes|on)$/i.test(process.env.HF_HUB_OFFLINE ?? '');
 
 async function cachedListing(folder: string, revision: string): Promise<Listing | undefined> {
   const ref = await readFile(path.join(folder, 'refs', revision), 'utf8').catch(() => revision);
@@ -42,14 +44,14 @@ async function cachedListing(folder: string, revision: string): Promise<Listing 
   return { names: await readdir(snapshot), fetch: (name) => Promise.resolve(path.join(snapshot, name)) };
 }
 
-/** The contents of `blob`. It throws at the end if the server sent less than it announced. */
-async function* whole(blob: Blob, size: number): AsyncGenerator<Uint8Array> {
-  let received = 0;
+/** The contents of `blob`. It throws at the end unless they have the hash `id`, which is Git's or Git LFS's. */
+async function* verified(blob: Blob, id: string): AsyncGenerator<Uint8Array> {
+  const hash = COMMIT.test(id) ? createHash('sha1').update(`blob ${blob.size}\0`) : createHash('sha256');
   for await (const chunk of blob.stream() as AsyncIterable<Uint8Array>) {
-    received += chunk.length;
+    hash.update(chunk);
     yield chunk;
   }
-  if (received !== size) throw new Error(`the download ended after ${received} of ${size} bytes`);
+  if (hash.digest('hex') !== id) throw new Error('the download is incomplete or damaged. Try again.');
 }
 
 /** Lists the repository `repo` at one commit. When the Hub cannot be reached, what is cached is used. */
@@ -66,13 +68,13 @@ export async function openRepository(
     hub.getRepoFolderName({ name: repo, type: 'model' }),
   );
   const access = {
-    hubUrl: process.env.HF_ENDPOINT?.replace(/\/+$/, '') || undefined,
+    hubUrl: process.env.HF_ENDPOINT?.replace(/\/+$/, '') || hub.HUB_URL,
     accessToken: (options.token ?? process.env.HF_TOKEN) || undefined,
   };
 
   let info: { sha: string; filePaths: string[] };
   try {
-    if (isOn('HF_HUB_OFFLINE')) throw new Error('HF_HUB_OFFLINE is set');
+    if (isOffline()) throw new Error('HF_HUB_OFFLINE is set');
     info = await hub.modelInfo({ ...access, name: repo, revision, additionalFields: ['sha', 'filePaths'] });
     if (!COMMIT.test(info.sha)) throw new Error(`it names the commit ${describe(info.sha)}`);
   } catch (error) {
@@ -83,20 +85,24 @@ export async function openRepository(
         { cause: error },
       );
     }
-    if (!isOn('HF_HUB_OFFLINE'))
-      warn(`${call}: using the cached '${repo}', as the Hub failed: ${messageOf(error)}`);
+    if (!isOffline()) warn(`${call}: using the cached '${repo}', as the Hub failed: ${messageOf(error)}`);
     return cached;
   }
 
   const commit = info.sha;
   async function download(name: string, link: string): Promise<void> {
-    const request = { ...access, repo, path: name, revision: commit };
-    const downloadInfo = await hub.fileDownloadInfo(request);
-    if (!downloadInfo) throw new Error('the Hub lists it but does not serve it');
-    const blob = path.join(folder, 'blobs', downloadInfo.etag.replace(/^W\/|\W/g, ''));
+    const request = { ...access, repo, revision: commit };
+    let entry: Hub.ListFileEntry | undefined;
+    for await (const listed of hub.listFiles(request)) if (listed.path === name) entry = listed;
+    const id = entry?.lfs?.oid ?? entry?.oid ?? '';
+    if (!entry || !HASH.test(id))
+      throw new Error('the Hub gives no hash for it. A gated model needs HF_TOKEN.');
+    const blob = path.join(folder, 'blobs', id);
     if (!existsSync(blob)) {
-      const contents = await hub.downloadFile({ ...request, downloadInfo, xet: !isOn('HF_HUB_DISABLE_XET') });
-      await writeAtomically(call, blob, whole(contents!, downloadInfo.size));
+      const url = `${access.hubUrl}/${repo}/resolve/${commit}/${encodeURIComponent(name)}`;
+      const downloadInfo = { url, etag: id, size: entry.size };
+      const contents = await hub.downloadFile({ ...request, path: name, downloadInfo });
+      await writeAtomically(call, blob, verified(contents!, id));
     }
     await mkdir(path.dirname(link), { recursive: true });
     await symlink(path.relative(path.dirname(link), blob), link).catch((error: unknown) => {

@@ -115,11 +115,13 @@ describe("the examples' models, written in TypeScript,", () => {
 });
 
 test.each(['distilbert/distilgpt2', 'sentence-transformers/all-MiniLM-L6-v2'])(
-  'the tokenizer of %s gives the ids of the Python library',
+  'the tokenizer of %s, downloaded afresh, gives the ids of the Python library',
   async (name) => {
     const text = "Fulmen isn't slow: 8× café,\n 你好!";
     const script =
       'import sys, tokenizers; t = tokenizers.Tokenizer.from_pretrained(sys.argv[1]); t.no_padding(); print(t.encode(sys.argv[2]).ids)';
-    expect((await loadTokenizer(name)).encode(text)).toEqual(JSON.parse(runPython('-c', script, name, text)));
+    expect((await loadTokenizer(name, { cacheDir: path.join(folder, 'cache') })).encode(text)).toEqual(
+      JSON.parse(runPython('-c', script, name, text)),
+    );
   },
 );

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer, type Server } from 'node:http';
 import type { AddressInfo } from 'node:net';
@@ -75,20 +76,30 @@ describe('a Hugging Face name', () => {
   let requests: string[];
   let missingBytes: number;
 
+  /** A file as the Hub lists it. Weights are in Git LFS. */
+  function entryOf(path: string): object {
+    const bytes = readFileSync(scratch('model', path));
+    const oid = createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex');
+    const lfs = path.endsWith('.json')
+      ? undefined
+      : { oid: createHash('sha256').update(bytes).digest('hex') };
+    return { type: 'file', path, size: bytes.length, oid, lfs };
+  }
+
   beforeEach(async () => {
     [requests, missingBytes] = [[], 0];
-    server = createServer(({ url = '', headers }, response) => {
+    server = createServer(({ url = '' }, response) => {
       requests.push(url);
       if (url.startsWith('/api/models/team/tiny/revision/main')) {
         const siblings = readdirSync(scratch('model')).map((rfilename) => ({ rfilename }));
         return void response.end(JSON.stringify({ sha: commit, siblings }));
       }
+      if (url.startsWith(`/api/models/team/tiny/tree/${commit}`))
+        return void response.end(JSON.stringify(readdirSync(scratch('model')).map(entryOf)));
       const name = url.split(`/team/tiny/resolve/${commit}/`)[1];
       if (!name) return void response.writeHead(404).end();
       const bytes = readFileSync(scratch('model', name));
-      const end = headers.range === 'bytes=0-0' ? 1 : bytes.length - missingBytes;
-      response.writeHead(206, { etag: `"${name}"`, 'content-range': `bytes 0-${end - 1}/${bytes.length}` });
-      response.end(bytes.subarray(0, end));
+      response.end(bytes.subarray(0, bytes.length - missingBytes));
     });
     await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
     const HF_ENDPOINT = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
@@ -127,7 +138,7 @@ describe('a Hugging Face name', () => {
 
   test('leaves nothing of a download that was cut short', async () => {
     missingBytes = 2;
-    await expect(loadPretrainedConfig('team/tiny')).rejects.toThrow('ended after 15 of 17 bytes');
+    await expect(loadPretrainedConfig('team/tiny')).rejects.toThrow('incomplete or damaged');
     missingBytes = 0;
     expect(await loadPretrainedConfig('team/tiny')).toEqual({ hidden_size: 2 });
   });
