@@ -1,5 +1,14 @@
 // Averages gradients over a group in buckets, each of which leaves as soon as the backward pass has filled it.
-import { autograd, enableGrad, ops, scope, zeros, zerosLike, type RemovableHandle, type Tensor } from '../tensor';
+import {
+  autograd,
+  enableGrad,
+  ops,
+  scope,
+  zeros,
+  zerosLike,
+  type RemovableHandle,
+  type Tensor,
+} from '../tensor';
 import type { Opaque } from '../tensor/native';
 import { native } from './native';
 import type { ProcessGroup } from './process-group';

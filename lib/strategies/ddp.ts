@@ -1,8 +1,8 @@
 // Distributed data parallel: every process holds the whole model, and their gradients are averaged.
 import { MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
-import type { BackwardOptions } from '../core';
-import type { Optimizer } from '../optim';
+import type { BackwardOptions, Closure } from '../core';
+import { LBFGS, type Optimizer } from '../optim';
 import type { Tensor } from '../tensor';
 import { BatchNormRelay } from './batch-norm-relay';
 import { DistributedStrategy, type DistributedOptions } from './distributed';
@@ -90,6 +90,15 @@ export class DDPStrategy<Options extends DDPOptions = DDPOptions> extends Distri
   override skipBackward(sync: boolean): void {
     this.relay?.serve();
     if (sync) this.gradients?.contributeAccumulated();
+  }
+
+  /** LBFGS decides by the loss how often to run the closure, so all ranks must show it the same one. */
+  override optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
+    const shared = (): Tensor | null => {
+      const loss = closure?.();
+      return loss ? this.reduce(loss) : null;
+    };
+    super.optimizerStep(optimizer, beforeUpdate, closure && optimizer instanceof LBFGS ? shared : closure);
   }
 
   override loadPendingGradients(optimizer: Optimizer, gradients: readonly (Tensor | null)[]): void {

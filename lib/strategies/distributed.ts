@@ -12,7 +12,7 @@ import { ParallelStrategy } from './parallel';
 import type { Job } from './processes/job';
 import { joinJob } from './processes/join';
 import { scriptCommand, spawnCommand } from './processes/launchers';
-import type { RunRequest, StrategyOptions } from './strategy';
+import type { RunRequest, StepHook, StrategyOptions } from './strategy';
 
 /** Options of every strategy with several processes. */
 export interface DistributedOptions extends StrategyOptions {
@@ -106,6 +106,12 @@ export abstract class DistributedStrategy<
   /** Blocks until every rank has reached `point`, and gives the `value` of each. */
   protected meet(point: string, value = 0): number[] {
     return this.job?.meet(point, value) ?? [value];
+  }
+
+  /** Ranks evaluate on their own, so this is where one learns that it is computing in vain. */
+  override step(hook: StepHook, args: readonly unknown[]): unknown {
+    this.job?.throwIfFailed();
+    return super.step(hook, args);
   }
 
   override meanWeight(weight: number): number {

@@ -86,6 +86,12 @@ export class Job {
     return exchangeObjects(point, this.#parts.control, value, (size) => this.meetAsync(point, size));
   }
 
+  /** Throws if another rank is known to have failed. It communicates nothing. */
+  throwIfFailed(): void {
+    const failure = this.#parts.watchdog?.failure();
+    if (failure) throw failure;
+  }
+
   /** Tells the others that this rank cannot go on. Gives the error to show: another rank's, if that is the cause. */
   fail(error: unknown): unknown {
     if (this.hasFailed) return error;
