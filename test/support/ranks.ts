@@ -4,6 +4,7 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
+import path from 'node:path';
 
 /** How a process ended, and all that it and its children printed. */
 export interface Ending {
@@ -14,9 +15,9 @@ export interface Ending {
   endedAt: number;
 }
 
-/** The command line that runs a TypeScript file. */
+/** The command line that runs a TypeScript file. Its `args` start at `process.argv[3]`. */
 export function nodeCommand(script: string, ...args: string[]): string[] {
-  return [process.execPath, '--import', require.resolve('tsx'), script, ...args];
+  return [process.execPath, path.join(__dirname, 'run-script.cjs'), script, ...args];
 }
 
 const running = new Set<ChildProcess>();
