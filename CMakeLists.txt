@@ -67,3 +67,8 @@ if(EXISTS "${LIBTORCH}/lib/libtorch_cuda.so")
   # libtorch_cuda registers its kernels as it loads, so it counts even where no symbol of it is used.
   target_link_libraries(cuda PRIVATE -Wl,--no-as-needed torch_cuda c10_cuda ${cuda_runtime})
 endif()
+
+# A device over host memory. Only the tests of placement build and load it.
+add_addon(stand_in native/stand_in/device.cpp)
+set_target_properties(stand_in PROPERTIES EXCLUDE_FROM_ALL ON)
+target_compile_options(stand_in PRIVATE -O0)

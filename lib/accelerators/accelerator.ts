@@ -1,6 +1,7 @@
 // A kind of hardware. Choosing one touches nothing: devices are first used by `setupDevice`.
 import { MisconfigurationError } from '../common/errors';
 import type { Device } from '../tensor';
+import { setDevice } from '../tensor/cuda';
 
 /** Base class of accelerators. */
 export abstract class Accelerator {
@@ -29,6 +30,11 @@ export class CUDAAccelerator extends Accelerator {
 
   getParallelDevices(indices: readonly number[]): Device[] {
     return indices.map((index) => `cuda:${index}` as const);
+  }
+
+  /** NCCL, and tensors that a step makes on `'cuda'`, go to the current GPU. */
+  override setupDevice(device: Device): void {
+    setDevice(device);
   }
 }
 

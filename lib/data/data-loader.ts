@@ -35,7 +35,7 @@ export interface DataLoaderOptions<Sample = unknown, Batch = unknown> extends Co
   numWorkers?: number;
   /** Joins samples into a batch, in place of {@link defaultCollate}. It runs on the calling thread. */
   collateFn?: ((samples: Sample[]) => Batch) | null;
-  /** Accepted for PyTorch's sake; batches stay in ordinary memory. */
+  /** Puts batches in pinned memory, from which a copy to a GPU need not block. A Trainer pins them by itself. */
   pinMemory?: boolean;
   /** Leaves out a last batch that is short. */
   dropLast?: boolean;
@@ -143,6 +143,7 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
   readonly dtypes: PerField<DType>;
   readonly padding: PerField<number>;
   readonly numWorkers: number;
+  readonly pinMemory: boolean;
   readonly prefetchFactor: number;
   readonly persistentWorkers: boolean;
   /** The seed that was given, as an option or through a generator. */
@@ -176,6 +177,7 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
     this.dtypes = options.dtypes;
     this.padding = options.padding;
     this.numWorkers = checkWhole(CALL, 'numWorkers', options.numWorkers, 0, MAX_WORKERS);
+    this.pinMemory = options.pinMemory;
     this.prefetchFactor = checkWhole(CALL, 'prefetchFactor', options.prefetchFactor, 0, MAX_PREFETCH);
     this.persistentWorkers = options.persistentWorkers;
     const generator = options.generator ?? (this.batchSampler && generatorOf(this.batchSampler));

@@ -12,6 +12,7 @@ import { fetcherOf, gathersWhole, IndexReader } from './index-reader';
 import type { Reader, StreamPosition } from './reader';
 import { countBatches, planBatches, type Share } from './sharding';
 import { openerOf, START, StreamReader } from './stream-reader';
+import { pinning } from './transfer';
 import { WorkerPool, WorkerStreamReader } from './workers';
 
 /** The options of {@link DataLoader.feed}. */
@@ -125,7 +126,8 @@ export class DataFeed<Batch = unknown> {
     const pool = threads > 0 ? (this.#pool ?? new WorkerPool(loader.dataset, loader, threads)) : undefined;
     if (loader.persistentWorkers) this.#pool = pool;
 
-    const reader = this.#reader({ seed, epoch }, orderEpoch, pool);
+    const source = this.#reader({ seed, epoch }, orderEpoch, pool);
+    const reader = loader.pinMemory ? pinning(source) : source;
     return (this.#epoch = new Epoch<Batch>(reader, loader.prefetchFactor * Math.max(1, threads), {
       taken: (read) => {
         if (read.batch) state.batches++;

@@ -15,11 +15,12 @@ import type {
   TrainerFn,
   TrainerView,
 } from '../core';
+import { moveBatch } from '../data/transfer';
 import { clipGradNorm_, clipGradValue_ } from '../nn/utils';
 import type { Optimizer } from '../optim';
 import { LightningEnvironment, PrecisionPlugin, TorchCheckpointIO } from '../plugins';
 import type { CheckpointIO, ClusterEnvironment } from '../plugins';
-import { mapTensors, type Device, type Tensor } from '../tensor';
+import type { Device, Tensor } from '../tensor';
 
 /** Options of every strategy. What is left out here, the Trainer's options decide. */
 export interface StrategyOptions {
@@ -187,11 +188,10 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   // One batch. All of these are synchronous.
 
-  /** Moves the tensors in nested arrays, objects and Maps to the device. */
+  /** Moves the tensors in nested arrays, objects and Maps, and whatever has a `to` method, to the device. */
   batchToDevice(batch: unknown): unknown {
     const device = this.rootDevice;
-    if (device === 'cpu') return batch;
-    return mapTensors(batch, (tensor) => tensor.to({ device, nonBlocking: true }));
+    return device === 'cpu' ? batch : moveBatch(batch, device);
   }
 
   /** Runs a step hook. `args` start with the batch. */

@@ -85,9 +85,11 @@ export function isComplexDType(dtype: DType): boolean {
   return dtype.startsWith('complex');
 }
 
-/** Whether `value` names a device. */
+const DEVICE = /^(cpu|cuda|meta|privateuseone)(:(0|[1-9]\d?))?$/;
+
+/** Whether `value` names a device. `privateuseone` is libtorch's name for one that another addon registers. */
 export function isDevice(value: unknown): value is Device {
-  return value === 'cpu' || (typeof value === 'string' && /^(cpu|cuda|meta)(:(0|[1-9]\d?))?$/.test(value));
+  return value === 'cpu' || (typeof value === 'string' && DEVICE.test(value));
 }
 
 /** `'cuda:1'` → `'cuda'`. */

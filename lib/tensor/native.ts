@@ -164,6 +164,8 @@ const reported = new WeakSet<object>();
 /** What the addon calls. It holds this weakly, and `native` below holds it for as long as the wrapper lives. */
 export const host = {
   error(kind: keyof typeof errorClasses, message: string): Error {
+    // Unlike a GPU's, the host's allocator has no class of error of its own.
+    if (message.includes("DefaultCPUAllocator: can't allocate memory")) kind = 'memory';
     // A missing kernel is reported with a page about every back end that has one.
     const error = new errorClasses[kind](
       message.replace(/ This could be because the operator doesn't.*/s, ''),

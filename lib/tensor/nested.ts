@@ -35,8 +35,15 @@ export function forEachTensor(value: unknown, visit: (tensor: Tensor) => void): 
   }
 }
 
-/** A copy of `value` with each tensor replaced, through arrays, maps and plain objects. The rest is shared. */
-export function mapTensors<T>(value: T, replace: (tensor: Tensor) => Tensor): T {
+/**
+ * A copy of `value` with each tensor replaced, through arrays, maps and plain objects. Objects of other
+ * classes are shared, or given to `replaceOther`.
+ */
+export function mapTensors<T>(
+  value: T,
+  replace: (tensor: Tensor) => Tensor,
+  replaceOther?: (other: object) => unknown,
+): T {
   const map = (item: unknown, depth: number): unknown => {
     if (item instanceof Tensor) return replace(item);
     if (typeof item !== 'object' || item === null) return item;
@@ -45,7 +52,8 @@ export function mapTensors<T>(value: T, replace: (tensor: Tensor) => Tensor): T 
     if (isArray(item)) return checkLength(item).map((inner) => map(inner, depth + 1));
     const mapEntry = <K>([key, inner]: [K, unknown]): [K, unknown] => [key, map(inner, depth + 1)];
     if (isPlainObject(item)) return Object.fromEntries(Object.entries(item).map(mapEntry));
-    return types.isMap(item) ? new Map([...item].map(mapEntry)) : item;
+    if (types.isMap(item)) return new Map([...item].map(mapEntry));
+    return replaceOther ? replaceOther(item) : item;
   };
   return map(value, 0) as T;
 }

@@ -1,6 +1,7 @@
 // Random number generators. The default ones are shared by all threads of the process.
 import { randomInt } from 'node:crypto';
 import { describe } from '../common/values';
+import { requireGpu } from './cuda/addon';
 import { isDevice, type Device } from './dtype';
 import { native, type Opaque } from './native';
 import { runSynchronously } from './synchronous';
@@ -28,6 +29,7 @@ export class Generator {
   ) {
     if (!isDevice(device))
       throw new TypeError(`torch.Generator: expected a device, received ${describe(device)}.`);
+    if (device.startsWith('cuda')) requireGpu('torch.Generator');
     this.native = existing ?? native.newGenerator(device);
   }
 

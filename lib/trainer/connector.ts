@@ -17,12 +17,16 @@ export interface Machine {
   env: plugins.Variables;
   /** Asked only when GPUs may be chosen. */
   gpuCount(): number;
+  /** Why there are none, as a sentence. */
+  whyNoGpu?(): string | undefined;
 }
 
 /** A strategy, and what it is to be configured with. */
 export interface Choice {
   strategy: Strategy;
   setup: StrategySetup;
+  /** Whether the CPU was taken only because there is no GPU. */
+  settledForCpu: boolean;
 }
 
 function refuse(problem: string): never {
@@ -48,11 +52,8 @@ export function choose(options: HardwareOptions & { syncBatchnorm?: boolean }, m
 
   const strategy = only<Strategy>(Strategy, namedStrategy(options.strategy));
   const own = strategy?.options ?? {};
-  const accelerator = chooseAccelerator(
-    options.accelerator,
-    own.accelerator ?? kindOf(own.parallelDevices),
-    machine,
-  );
+  const named = namedAccelerator(options.accelerator, own.accelerator ?? kindOf(own.parallelDevices));
+  const accelerator = named ?? (machine.gpuCount() > 0 ? new CUDAAccelerator() : new CPUAccelerator());
   const parallelDevices =
     own.parallelDevices ??
     accelerator.getParallelDevices(deviceIndices(options.devices, accelerator, machine));
@@ -70,7 +71,8 @@ export function choose(options: HardwareOptions & { syncBatchnorm?: boolean }, m
     checkpointIo: only(plugins.CheckpointIO, own.checkpointIo) ?? new plugins.TorchCheckpointIO(),
     precisionPlugin: choosePrecision(options.precision, only(plugins.PrecisionPlugin, own.precisionPlugin)),
   };
-  return { strategy: strategy ?? StrategyRegistry.get(defaultStrategy(setup)), setup };
+  const settledForCpu = !named && accelerator instanceof CPUAccelerator;
+  return { strategy: strategy ?? StrategyRegistry.get(defaultStrategy(setup)), setup, settledForCpu };
 }
 
 function namedStrategy(choice: HardwareOptions['strategy']): Strategy | undefined {
@@ -99,11 +101,10 @@ function kindOf(devices: readonly Device[] | undefined): 'cpu' | 'cuda' | undefi
   return devices && (devices[0]?.startsWith('cuda') ? 'cuda' : 'cpu');
 }
 
-function chooseAccelerator(
+function namedAccelerator(
   option: HardwareOptions['accelerator'],
   ofStrategy: HardwareOptions['accelerator'],
-  machine: Machine,
-): Accelerator {
+): Accelerator | undefined {
   const classes = { cpu: CPUAccelerator, gpu: CUDAAccelerator, cuda: CUDAAccelerator, tpu: TPUAccelerator };
   const [asked, needed] = [option, ofStrategy].map((choice) => {
     if (choice instanceof Accelerator) return choice;
@@ -121,7 +122,7 @@ function chooseAccelerator(
       `the strategy runs on '${needed.name}', which contradicts accelerator: ${describe(option)}. Remove it.`,
     );
   }
-  return asked ?? needed ?? (machine.gpuCount() > 0 ? new CUDAAccelerator() : new CPUAccelerator());
+  return asked ?? needed;
 }
 
 function deviceIndices(
@@ -146,7 +147,10 @@ function deviceIndices(
     refuse(`devices must be a count from 1 to ${MAX_DEVICES}${expected}, received ${describe(option)}.`);
   }
   if (gpus !== undefined && Math.max(...indices) >= gpus) {
-    const advice = gpus === 0 ? "Use accelerator: 'cpu' or 'auto'" : `Ask for at most devices: ${gpus}`;
+    const advice =
+      gpus === 0
+        ? `${machine.whyNoGpu?.() ?? ''} To do without, use accelerator: 'cpu' or 'auto'`.trimStart()
+        : `Ask for at most devices: ${gpus}`;
     refuse(
       `the GPUs ${describe(indices)} were asked for, but this machine has ${gpus || 'none'}. ${advice}.`,
     );

@@ -10,7 +10,6 @@ import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
 import { refuseDuringImport } from '../serialization';
 import type { Tensor } from '../tensor';
-import { deviceCount } from '../tensor/cuda';
 import { readCall, type Call } from './call-arguments';
 import { hpcLoad, hpcSave } from './checkpoints/hpc';
 import { saveCheckpoint } from './checkpoints/save';
@@ -25,6 +24,7 @@ import {
   type ClosureResult,
   type TrainingBatchResult,
 } from './loops/by-hand';
+import { thisMachine, warnOfIdleGpus } from './machine';
 import { hostOf } from './module-host';
 import { oldOptionNames, translateOldOptions, type TrainerOptions, type Translation } from './old-options';
 import type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options';
@@ -69,7 +69,8 @@ export class Trainer extends TrainerProperties implements TrainerView {
     checkOptions('new Trainer', options, [...optionNames, ...oldOptionNames]);
     this.#translation = translateOldOptions(options);
     const settings = resolveSettings(this.#translation.options);
-    const { strategy, setup } = choose(settings, { env: process.env, gpuCount: deviceCount });
+    const { strategy, setup, settledForCpu } = choose(settings, thisMachine());
+    if (settledForCpu) warnOfIdleGpus();
     strategy.configure(setup);
     this.context = Object.assign(new Context(this, settings, strategy), {
       callbacks: chooseCallbacks(settings, this.#translation.summaryDepth),

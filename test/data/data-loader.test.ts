@@ -154,3 +154,11 @@ test.each<[() => unknown, RegExp]>([
 ])('a mistake is named: %#', (mistake, message) => {
   expect(mistake).toThrow(message);
 });
+
+(torch.cuda.isAvailable() ? test.skip : test)('with no GPU, pinMemory warns once and changes nothing', () => {
+  const warn = jest.spyOn(process, 'emitWarning').mockImplementation();
+  const loader = new DataLoader(range(3), { batchSize: 3, pinMemory: true });
+  expect([...loader, ...loader].map((batch) => batch.sum().item())).toEqual([3, 3]);
+  expect(warn.mock.calls).toEqual([[expect.stringContaining('pinMemory has no effect'), 'FulmenWarning']]);
+  warn.mockRestore();
+});

@@ -1,33 +1,105 @@
-// The strategies on real GPUs, over NCCL.
-import { tmpdir } from 'node:os';
-import type { TrainerOptions } from 'fulmen';
-import { assertClose, runIf } from 'fulmen/testing';
-import { range } from '../support/data';
-import { evaluation, trainings } from '../strategies/fixtures/scenarios';
+// NCCL and each strategy on real GPUs.
+import path from 'node:path';
+import { NativeAMPPlugin, SLURMEnvironment, type TrainerOptions } from 'fulmen';
+import { assertClose } from 'fulmen/testing';
+import { nodeCommand, reportsOf, runRanks } from '../support/ranks';
+import { useScratch } from '../support/scratch';
+import { callback, quietTrainer, useWarnings } from '../support/training';
+import { classifier, fit, ROUNDING, samples } from './fixtures/classifier';
+import { accelerator, backend, oldGpus, withGpus } from './fixtures/hardware';
+import { rankedClassifier } from './fixtures/travelling';
 
-const twoGpus = runIf({ minGpus: 2 });
-const onCpu = { options: {}, ranks: 1, folder: tmpdir() };
-const onGpus = (strategy: string): TrainerOptions => ({ strategy, accelerator: 'cuda', devices: 2 });
-const TOLERANCE = { rtol: 0, atol: 1e-9 };
+const scratch = useScratch();
+useWarnings();
 
-twoGpus.each(['float64', 'accumulation', 'nullSteps', 'syncBatchnormWithNullSteps'] as const)(
-  'ddp_spawn ends with the weights of one CPU process: %s',
-  async (name) => {
-    const weights = await trainings[name]({ ...onCpu, options: onGpus('ddp_spawn'), ranks: 2 });
-    assertClose(weights, await trainings[name](onCpu), TOLERANCE);
-  },
-);
+const REPLICATING = ['dp', 'ddp2'];
+const STRATEGIES = [...REPLICATING, 'ddp', 'ddp_spawn'];
 
-twoGpus('ddp_spawn counts and predicts each sample once', async () => {
-  const { metrics, predicted } = await evaluation({ ...onCpu, options: onGpus('ddp_spawn'), ranks: 2 });
-  expect(metrics.logged_index).toBeCloseTo(50, 9);
-  expect(predicted).toEqual(range(101));
+describe.each([1, 2])('on %d of them', (devices) => {
+  const gated = withGpus(devices);
+
+  gated('the collectives give every rank the right numbers', async () => {
+    const ranks = Array.from({ length: devices }, (_, rank) => rank);
+    const total = ranks.reduce((sum, rank) => sum + rank + 1, 0);
+    const command = nodeCommand(path.join(__dirname, 'fixtures', 'collectives.ts'));
+    const expected = {
+      backend,
+      objects: ranks.map((rank) => ({ rank })),
+      sum: [total, total],
+      awaitedMax: [devices, devices],
+      broadcast: [1, 1],
+      gathered: ranks.flatMap((rank) => [rank + 1, rank + 1]),
+      scattered: [total, total],
+    };
+    expect(reportsOf(...(await runRanks(ranks.map(() => command))))).toEqual(ranks.map(() => expected));
+  });
+
+  gated.each(STRATEGIES)("%s ends with one CPU's weights and metrics", async (strategy) => {
+    const batchSize = REPLICATING.includes(strategy) ? 16 : 16 / devices;
+    const options = { gradientClipVal: 0.5, accumulateGradBatches: 2 };
+    const outcome = await fit(
+      rankedClassifier(),
+      { ...options, accelerator, devices, strategy },
+      { batchSize },
+    );
+    assertClose(outcome, await fit(classifier(), options), ROUNDING);
+  });
 });
 
-twoGpus('dp ends with the weights of one CPU process', async () => {
-  assertClose(
-    await trainings.float64({ ...onCpu, options: onGpus('dp') }),
-    await trainings.float64(onCpu),
-    TOLERANCE,
+describe('under the old options', () => {
+  /** Trains well enough, and the checkpoint gives a new model the same score. */
+  async function expectToLearn(options: TrainerOptions): Promise<void> {
+    const trainer = quietTrainer({
+      maxEpochs: 6,
+      enableCheckpointing: true,
+      defaultRootDir: scratch(),
+      ...options,
+    });
+    const { status, metrics, checkpointPath } = await trainer.fit(rankedClassifier(), samples(8), samples(8));
+    const [tested] = await quietTrainer().test(classifier(), samples(), {
+      ckptPath: checkpointPath!,
+      verbose: false,
+    });
+    expect(status).toBe('finished');
+    expect(trainer.precisionPlugin instanceof NativeAMPPlugin).toBe(options.precision === 16);
+    expect(metrics.val_accuracy).toBeGreaterThan(0.75);
+    expect(tested.val_loss).toBeCloseTo(metrics.val_loss, 1);
+  }
+
+  withGpus(1).each(['ddp', 'dp'] as const)('%s learns in mixed precision on one GPU', (distributedBackend) =>
+    expectToLearn({ ...oldGpus(1, 1), distributedBackend, precision: 16 }),
   );
+
+  withGpus(1)('ddp learns in mixed precision as the only task of a SLURM job', () => {
+    const env = { SLURM_NTASKS: '1', SLURM_PROCID: '0', SLURM_LOCALID: '0', SLURM_NNODES: '1' };
+    const plugins = new SLURMEnvironment({ env, autoRequeue: false });
+    return expectToLearn({ ...oldGpus([0], 1), distributedBackend: 'ddp', precision: 16, plugins });
+  });
+
+  withGpus(2)('ddp learns in mixed precision on two GPUs', () =>
+    expectToLearn({ ...oldGpus(2, 2), distributedBackend: 'ddp', precision: 16 }),
+  );
+
+  withGpus(2)('dp learns in mixed precision on GPUs listed in a string', () =>
+    expectToLearn({ ...oldGpus('0, 1', 2), distributedBackend: 'dp', precision: 16 }),
+  );
+});
+
+withGpus(2)('spawned ranks train in double precision', async () => {
+  const options = { accelerator, devices: 2, strategy: 'ddp_spawn', precision: 64 } as const;
+  const { weights } = await fit(rankedClassifier(), options, { batchSize: 8 });
+  expect(weights['net.0.weight'].dtype).toBe('float64');
+  assertClose(weights, (await fit(classifier(), { precision: 64 })).weights);
+});
+
+withGpus(2)("one GPU goes on from two GPUs' checkpoint", async () => {
+  const ckptPath = scratch('two.ckpt');
+  const two = quietTrainer({ accelerator, devices: 2, strategy: 'ddp_spawn' });
+  await two.fit(rankedClassifier(), samples(8), samples(8));
+  await two.saveCheckpoint(ckptPath);
+  const epochs: number[] = [];
+  const callbacks = callback({ onTrainEpochStart: ({ currentEpoch }) => void epochs.push(currentEpoch) });
+  const outcome = await fit(classifier(), { accelerator, devices: 1, callbacks }, { ckptPath });
+  expect(epochs).toEqual([1]);
+  assertClose(outcome, await fit(classifier()), ROUNDING);
 });

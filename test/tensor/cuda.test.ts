@@ -1,5 +1,5 @@
 // What holds with no GPU. The last group needs the CUDA libtorch and `FULMEN_CUDA=1`, as `.ci/run cuda` has.
-import { torch } from 'fulmen';
+import { nn, torch, Trainer } from 'fulmen';
 import { addon } from '#lib/tensor/cuda/addon';
 
 const { cuda } = torch;
@@ -31,8 +31,16 @@ describeIf(!cuda.isAvailable())('with no GPU', () => {
   });
 
   test('a tensor asked for on CUDA is an error, not one on the CPU', () => {
-    expect(() => torch.zeros([1], { device: 'cuda' })).toThrow(/cuda|nvidia/i);
-    expect(() => torch.zeros([1]).to('cuda')).toThrow(/cuda|nvidia/i);
+    const reason = `CUDA is not available. ${cuda.unavailableReason()}`;
+    expect(() => torch.zeros([1], { device: 'cuda' })).toThrow(`torch.zeros: ${reason}`);
+    expect(() => torch.zeros([1]).to('cuda')).toThrow(`Tensor.to: ${reason}`);
+    expect(() => torch.tensor([1], { device: 'cuda:1' })).toThrow(reason);
+    expect(() => new nn.Linear(1, 1).cuda()).toThrow(reason);
+    expect(() => new torch.Generator('cuda')).toThrow(`torch.Generator: ${reason}`);
+  });
+
+  test('a Trainer that is asked for a GPU gives the reason too', () => {
+    expect(() => new Trainer({ accelerator: 'gpu' })).toThrow(`has none. ${cuda.unavailableReason()}`);
   });
 
   test('what a script does on any machine is harmless', () => {

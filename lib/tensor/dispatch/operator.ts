@@ -1,7 +1,11 @@
 // Turns an ATen operator into a JavaScript function that chooses among its overloads as Python does.
 import { camelCase } from '../../common/names';
 import { describe, isPlainObject } from '../../common/values';
+import { collectGarbage } from '../collection';
+import { unavailableReason } from '../cuda/addon';
 import { getDefaultDtype } from '../default-dtype';
+import { isDevice } from '../dtype';
+import { OutOfMemoryError } from '../errors';
 import { isNativeError, native, type NativeOverload } from '../native';
 import { hasStandIn } from '../random';
 import { Tensor } from '../tensor';
@@ -75,7 +79,19 @@ class Operator {
     );
   }
 
+  /** Unreachable tensors may hold the memory that is lacking. An operator that writes may be half done, so it is not repeated. */
   #run(signature: Signature, values: unknown[], lowered: unknown[]): unknown {
+    try {
+      return this.#attempt(signature, values, lowered);
+    } catch (error) {
+      if (!(error instanceof OutOfMemoryError)) throw error;
+      collectGarbage();
+      if (signature.overload.parameters.some(({ written }) => written)) throw error;
+      return this.#attempt(signature, values, lowered);
+    }
+  }
+
+  #attempt(signature: Signature, values: unknown[], lowered: unknown[]): unknown {
     const { call } = signature.overload;
     const dtype = getDefaultDtype();
     if (dtype === 'float32') return signature.lift(call(...lowered), values);
@@ -83,6 +99,13 @@ class Operator {
       signature.lift(call(...(changed === values ? lowered : signature.lower(changed, true)!)), changed),
     );
   }
+}
+
+/** Why a call that asks for a GPU cannot have one. libtorch would only say that it lacks a kernel or a library. */
+function missingCuda({ positional, named }: Call): string | undefined {
+  const asks = [...positional, named?.device].some((value) => isDevice(value) && value.startsWith('cuda'));
+  const reason = asks && unavailableReason();
+  return reason ? `CUDA is not available. ${reason}` : undefined;
 }
 
 /** The function for the ATen operator `name`. Its schemas are read at the first call. */
@@ -98,7 +121,8 @@ export function operator<F>(name: string, form: OperatorForm): F {
     } catch (error) {
       if (!isNativeError(error)) throw error;
       const Kind = error.constructor as ErrorConstructor;
-      const explained = new Kind(`${form.label}: ${error.message}\nReceived ${describeArguments(call)}.`);
+      const problem = missingCuda(call) ?? error.message;
+      const explained = new Kind(`${form.label}: ${problem}\nReceived ${describeArguments(call)}.`);
       Error.captureStackTrace(explained, invoke);
       throw explained;
     }

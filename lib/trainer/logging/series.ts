@@ -102,8 +102,9 @@ export class Series {
 
   #accumulateOnDevice(value: Tensor, weight: number): void {
     const { reduceFx } = this.settings;
-    const term = value.mul(reduceFx === 'mean' ? weight : 1);
     const total = this.#totalOnDevice;
+    // Each of `dp`'s replicas logs from its own device.
+    const term = value.to(total ?? value).mul(reduceFx === 'mean' ? weight : 1);
     if (!total) this.#totalOnDevice = term.keep();
     else if (reduceFx === 'max') total.copy_(total.maximum(term));
     else if (reduceFx === 'min') total.copy_(total.minimum(term));
