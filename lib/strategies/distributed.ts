@@ -74,8 +74,13 @@ export abstract class DistributedStrategy<
   /** Gives every rank the parameters and buffers of rank 0, once they are on its device. */
   protected broadcastModule(): void {
     if (this.worldSize === 1) return;
-    const members = tensorMembers(this.module);
-    const layout = members.map(
+    this.checkSameModule();
+    this.processGroup.broadcastCoalesced([...new Set(tensorMembers(this.module).map(({ value }) => value))]);
+  }
+
+  /** Throws unless the ranks' modules have like tensors, and freeze the same ones. */
+  protected checkSameModule(): void {
+    const layout = tensorMembers(this.module).map(
       ({ value }) => `${describe(value.dtype)}${value.shape.join()} ${value.requiresGrad}`,
     );
     const other = this.disagreement('setup', layout.join());
@@ -84,7 +89,6 @@ export abstract class DistributedStrategy<
         `${this.module.constructor.name}: ranks 0 and ${other} have parameters or buffers of different shapes, or freeze different ones. Build the same model on every rank.`,
       );
     }
-    this.processGroup.broadcastCoalesced([...new Set(members.map(({ value }) => value))]);
   }
 
   override fail(error: unknown): unknown {

@@ -11,6 +11,7 @@ import './names';
 import { ParallelStrategy } from './parallel';
 import { AbsentLogger } from './processes/launchers';
 import { DDPShardedStrategy, DDPSpawnShardedPlugin } from './sharded';
+import { ShardedStrategy } from './sharding/sharded-strategy';
 import { SingleDeviceStrategy } from './single-device';
 import { Strategy } from './strategy';
 import { TPUSpawnStrategy } from './tpu';
@@ -25,6 +26,8 @@ export * from './fsdp';
 export * from './parallel';
 export * from './registry';
 export * from './sharded';
+export type { ModulePolicy } from './sharding/settings';
+export * from './sharding/sharded-strategy';
 export * from './single-device';
 export * from './tpu';
 export {
@@ -53,8 +56,10 @@ registerBuiltIns('strategies', {
   DeepSpeedStrategy,
   DistributedStrategy,
   ParallelStrategy,
+  ShardedStrategy,
   SingleDeviceStrategy,
   Strategy,
   TPUSpawnStrategy,
 });
 defineTravel(Strategy, { staysBehind: ['module', 'trainer', 'joined', 'replicas'] });
+defineTravel(ShardedStrategy, { staysBehind: ['running', 'relay'] });

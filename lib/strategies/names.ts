@@ -36,8 +36,18 @@ addWithVariants('ddp_spawn', DDPSpawnStrategy, 'DDP over spawned processes');
 // Node cannot fork, and spawning gives what these two are chosen for: the script does not run again.
 addWithVariants('ddp_fork', DDPSpawnStrategy, 'The same as ddp_spawn');
 addWithVariants('ddp_notebook', DDPSpawnStrategy, 'The same as ddp_spawn');
-addWithVariants('ddp_sharded', DDPShardedStrategy, 'DDP with sharded optimizer state and gradients');
-addWithVariants('ddp_sharded_spawn', DDPSpawnShardedPlugin, 'ddp_sharded over spawned processes');
+
+for (const [name, plugin, description] of [
+  ['ddp_sharded', DDPShardedStrategy, 'DDP with sharded optimizer state and gradients'],
+  ['ddp_sharded_spawn', DDPSpawnShardedPlugin, 'ddp_sharded over spawned processes'],
+] as const) {
+  add(name, plugin, description);
+  for (const findUnusedParameters of [false, true]) {
+    add(`${name}_find_unused_parameters_${findUnusedParameters}`, plugin, `The same as ${name}`, {
+      findUnusedParameters,
+    });
+  }
+}
 
 const offloaded = { stage: 3, offloadOptimizer: true, offloadParameters: true } as const;
 add('deepspeed', DeepSpeedStrategy, 'ZeRO, at stage 2 by default');

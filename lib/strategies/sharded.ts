@@ -1,18 +1,18 @@
-// Distributed data parallel with the optimizer state and the gradients divided among the ranks.
-import { DDPStrategy } from './ddp';
-import type { RunRequest } from './strategy';
-import { unavailable } from './unavailable';
+// Distributed data parallel with the optimizer state and the gradients divided among the ranks: ZeRO stage 2.
+import type { ChosenSettings } from './sharding/settings';
+import { ShardedStrategy } from './sharding/sharded-strategy';
 
 /** `strategy: 'ddp_sharded'`. */
-export class DDPShardedStrategy extends DDPStrategy {
+export class DDPShardedStrategy extends ShardedStrategy {
   static override distributedBackend = 'ddp_sharded';
 
-  override setupEnvironment(_request: RunRequest): Promise<void> {
-    throw unavailable(this);
+  protected get sharding(): ChosenSettings {
+    return { stage: 2 };
   }
 }
 
 /** `strategy: 'ddp_sharded_spawn'`: the same, with ranks started as `ddp_spawn` starts them. */
 export class DDPSpawnShardedPlugin extends DDPShardedStrategy {
   static override distributedBackend = 'ddp_sharded_spawn';
+  protected static override spawns = true;
 }

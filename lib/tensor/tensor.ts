@@ -192,6 +192,9 @@ export class Tensor extends Owned {
   }
 }
 
+/** Each is called with every new parameter. */
+export const parameterWatchers = new Set<(parameter: Parameter) => void>();
+
 /** A tensor that a module registers as trainable. No scope frees it. */
 export class Parameter extends Tensor {
   /** Makes the type nominal, so that assigning a plain tensor to a layer's weight does not compile. */
@@ -202,6 +205,7 @@ export class Parameter extends Tensor {
     super(native.data(handleOf('nn.Parameter', data)), issued);
     this.keep();
     this.requiresGrad = typeof requiresGrad === 'object' ? (requiresGrad.requiresGrad ?? true) : requiresGrad;
+    for (const watcher of parameterWatchers) watcher(this);
   }
 }
 

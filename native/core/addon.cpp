@@ -24,6 +24,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   export_engine(exports);
   export_indexing(exports);
   export_modes(exports);
+  export_paging(exports);
   export_random(exports);
   export_reducer(exports);
   export_rendezvous(exports);

@@ -1,0 +1,60 @@
+// Whole tensors for checkpoints. Only rank 0 ever holds them: the others get stand-ins of the same shape.
+import { full, type DType, type Tensor } from '../../tensor';
+import { dropMappedPages } from '../../tensor/paging';
+import { aside } from './slot';
+import { Flight, type Transport } from './transport';
+
+/** Makes the uninitialised tensor that a gather fills. */
+export type Allocate = (shape: number[], dtype: DType) => Tensor;
+
+/** A tensor of this shape that takes no memory. It is NaN where it can be, so that a use of it shows. */
+export function standIn(shape: number[], dtype: DType): Tensor {
+  return aside(() => full([], dtype.includes('float') ? NaN : 0, { dtype }).expand(shape));
+}
+
+/** The tensor of `shape` that every rank's `shard` is a part of: on rank 0, or with `everywhere` on all. */
+export function gatherWhole(
+  transport: Transport,
+  shard: Tensor,
+  shape: number[],
+  allocate: Allocate,
+  everywhere = false,
+): Tensor {
+  return aside(() => {
+    const { dtype } = shard;
+    const whole = (everywhere || transport.rank === 0 ? allocate : standIn)(shape, dtype);
+    const items = [{ numel: whole.numel(), dtype }];
+    if (everywhere) {
+      const flight = new Flight();
+      transport.gather(
+        flight,
+        items,
+        () => shard,
+        () => whole,
+      );
+      flight.finish();
+    } else
+      transport.collect(
+        items,
+        () => shard,
+        () => whole,
+      );
+    for (const tensor of [shard, whole]) dropMappedPages(tensor);
+    return whole;
+  });
+}
+
+/** This rank's part, on the CPU, of the `whole` that rank 0 has. */
+export function scatterWhole(transport: Transport, whole: Tensor): Tensor {
+  return aside(() => {
+    const [numel, dtype] = [whole.numel(), whole.dtype];
+    const shard = whole.newEmpty([transport.shardLength(numel)], { device: 'cpu' });
+    const source = transport.rank === 0 ? whole.contiguous() : whole;
+    transport.scatter(
+      [{ numel, dtype }],
+      () => source,
+      () => shard,
+    );
+    return shard;
+  });
+}

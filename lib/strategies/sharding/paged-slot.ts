@@ -1,0 +1,113 @@
+// A parameter at stage 3. It keeps its identity and its shape, but has elements only while it is gathered.
+import { empty, type Device, type DType, type Parameter, type Tensor } from '../../tensor';
+import { dropMappedPages, paged, setResident, wasWritten, type FaultHandler } from '../../tensor/paging';
+import { emptyInFile } from './files';
+import type { ShardingSettings } from './settings';
+import { Slot } from './slot';
+import type { Transport } from './transport';
+
+/** What the slots of one model share. */
+export interface Paging {
+  transport: Transport;
+  settings: ShardingSettings;
+  /** Where the shards live, unless in files. */
+  shardDevice: Device;
+  onFault: FaultHandler;
+  /** Every slot, by the storage of each of its pages. */
+  slots: Map<Tensor['storageId'], PagedSlot>;
+}
+
+/** A slot whose shard is the only lasting copy of its elements. */
+export class PagedSlot extends Slot {
+  /** The paged tensors that the parameter can be: one in its own dtype, and perhaps one in autocast's. */
+  readonly #pages = new Map<DType, Tensor>();
+  #page: Tensor | undefined;
+  #isUncut = true;
+
+  constructor(
+    parameter: Parameter,
+    private readonly paging: Paging,
+  ) {
+    super(parameter);
+  }
+
+  /** Whether the parameter has contents that are not this slot's: it is new, converted, or its `data` was set. */
+  get isReplaced(): boolean {
+    return this.parameter.storageId !== this.#page?.storageId;
+  }
+
+  /** Whether the parameter holds something that the shard may not. */
+  get isChanged(): boolean {
+    return this.isReplaced || wasWritten(this.parameter);
+  }
+
+  /** The memory of the gathered parameter. Writing to it is not a change, and autograd does not see it. */
+  get memory(): Tensor {
+    return this.parameter.storageBytes().view(this.dtype);
+  }
+
+  /** Moves a parameter's own contents into a page, where they stay until {@link release}. */
+  takeOver(): void {
+    const contents = this.parameter.detach();
+    this.#forgetPages();
+    this.show(contents.dtype);
+    this.occupy();
+    this.parameter.data.copy_(contents);
+  }
+
+  /** Gives the parameter memory for a gather to fill. */
+  occupy(): void {
+    setResident(this.parameter, true);
+  }
+
+  /** Copies this rank's part of the parameter to the shard. */
+  store(): void {
+    const { transport, settings, shardDevice } = this.paging;
+    const own = transport.slice(this.parameter.detach());
+    const { shape, dtype } = own;
+    if (this.isReplaced || this.#isUncut) {
+      this.shard.data = settings.parametersInFiles
+        ? emptyInFile(shape, dtype, settings.folder)
+        : empty(shape, { dtype, device: shardDevice });
+    }
+    this.#isUncut = false;
+    this.shard.copy_(own);
+  }
+
+  /** Frees the parameter's elements. */
+  release(): void {
+    if (this.isReplaced) {
+      this.#forgetPages();
+      this.show(this.dtype);
+    }
+    setResident(this.parameter, false);
+    dropMappedPages(this.shard);
+  }
+
+  /** Makes the parameter, which must not be gathered, one of `dtype`. */
+  show(dtype: DType): void {
+    const { parameter, paging } = this;
+    let page = this.#pages.get(dtype);
+    if (!page) {
+      this.#pages.set(dtype, (page = paged(parameter.shape, dtype, parameter.device, paging.onFault).keep()));
+      paging.slots.set(page.storageId, this);
+    }
+    parameter.data = this.#page = page;
+  }
+
+  /** Makes the parameter an ordinary one with these contents, and frees the rest. */
+  close(contents: Tensor): void {
+    this.parameter.data = contents;
+    this.#forgetPages();
+    this.shard.data = empty([0]);
+  }
+
+  #forgetPages(): void {
+    for (const page of this.#pages.values()) {
+      this.paging.slots.delete(page.storageId);
+      page.dispose();
+    }
+    this.#pages.clear();
+    this.#page = undefined;
+  }
+}

@@ -1,0 +1,187 @@
+// Stage 3 as demand paging. An operator that meets a parameter with no elements faults, in the forward or the
+// backward pass, and the pager gathers that parameter's unit, frees the oldest, and sends for the one that came
+// next the last time. Nothing depends on which module uses a parameter, so ties, weights that a parent reads
+// from a child, and recomputation need no care.
+import { MisconfigurationError } from '../../common/errors';
+import type { Device, DType, Parameter, Tensor } from '../../tensor';
+import { PagedSlot, type Paging } from './paged-slot';
+import type { Rounds } from './rounds';
+import type { ShardingSettings } from './settings';
+import { aside } from './slot';
+import { Flight, type Transport } from './transport';
+
+/** The unit in use and the one before, which a layer at their border may need too. */
+const RESIDENT_UNITS = 2;
+
+/**
+ * What the model is doing. While it `computes`, the order of its units is learnt and followed. While it is
+ * `edited`, what rank 0 leaves in a unit goes to all. Otherwise each rank keeps its part of its own changes.
+ */
+export type Activity = 'rests' | 'computes' | 'edited';
+
+/** Gathers and frees the parameters of one model. */
+export class Pager {
+  /** Every unit. Ranks name one by its place here. */
+  units: PagedSlot[][] = [];
+  activity: Activity = 'rests';
+  /** The parameters that steps use in a smaller dtype than their shards have. */
+  readonly lowered = new Map<PagedSlot, DType>();
+  #isLowered = false;
+  readonly #paging: Paging;
+  readonly #unitOf = new Map<PagedSlot, number>();
+  /** Oldest first. */
+  #resident: number[] = [];
+  readonly #arriving = new Map<number, Flight>();
+  /** The last two units that faulted, which tell the forward pass from the backward one, and what followed them. */
+  #history = [-1, -1];
+  readonly #successors = new Map<string, number>();
+  #isLost = false;
+
+  constructor(
+    private readonly transport: Transport,
+    private readonly rounds: Rounds,
+    settings: ShardingSettings,
+    shardDevice: Device,
+  ) {
+    const onFault = (storages: readonly Tensor['storageId'][]): void => aside(() => this.#fault(storages));
+    this.#paging = { transport, settings, shardDevice, onFault, slots: new Map() };
+  }
+
+  /** Takes charge of a parameter that has just been made, as a unit of its own. */
+  add(parameter: Parameter): void {
+    const slot = new PagedSlot(parameter, this.#paging);
+    const unit = this.units.push([slot]) - 1;
+    this.#unitOf.set(slot, unit);
+    this.#makeRoom([unit]);
+    slot.takeOver();
+    this.#resident.push(unit);
+  }
+
+  /** Makes these the units. Gives the slots of the parameters that are not among them. */
+  regroup(units: readonly Parameter[][]): PagedSlot[] {
+    this.releaseAll();
+    const slots = new Map(this.units.flat().map((slot) => [slot.parameter, slot]));
+    this.units = units.map((unit) => unit.map((p) => slots.get(p) ?? new PagedSlot(p, this.#paging)));
+    this.#unitOf.clear();
+    this.units.forEach((unit, index) => unit.forEach((slot) => this.#unitOf.set(slot, index)));
+    return [...slots.values()].filter((slot) => !this.#unitOf.has(slot));
+  }
+
+  /** Makes the parameters in {@link lowered} take that dtype, or their own. Nothing may be gathered. */
+  lower(isLowered: boolean): void {
+    if (isLowered === this.#isLowered) return;
+    this.#isLowered = isLowered;
+    for (const [slot, dtype] of this.lowered) slot.show(isLowered ? dtype : slot.shard.dtype);
+  }
+
+  /** Starts a gather that some rank has asked for. */
+  serveGather(ticket: number, wanted: boolean): void {
+    const unit = ticket >> 1;
+    const items = this.#slotsOf(unit).map((slot) => {
+      const dtype = (ticket & 1 ? this.lowered.get(slot) : undefined) ?? slot.shard.dtype;
+      return { slot, numel: slot.numel, dtype };
+    });
+    const flight = wanted ? new Flight(Infinity) : new Flight();
+    const memory = ({ slot }: (typeof items)[number]): Tensor | null =>
+      wanted && !slot.isReplaced ? slot.memory : null;
+    this.transport.gather(flight, items, ({ slot }) => slot.shard, memory);
+    if (wanted) this.#arriving.set(unit, flight);
+    else flight.finish();
+  }
+
+  /** Overwrites a unit's shards with what rank 0 has gathered. */
+  servePublish(unit: number): void {
+    const whole = (slot: PagedSlot): Tensor => slot.parameter.detach().contiguous();
+    this.transport.scatter(this.#slotsOf(unit), whole, (slot) => slot.shard);
+  }
+
+  /** Frees every gathered parameter, so that the shards alone hold the model. */
+  releaseAll(): void {
+    this.#dropArrivals([]);
+    for (const unit of [...this.#resident]) this.#evict(unit);
+    this.#history = [-1, -1];
+  }
+
+  /** Shards the parameters whose contents are not paged, one unit after another. Nothing may be gathered. */
+  shardReplaced(): void {
+    this.units.forEach((_, unit) => {
+      const slots = this.#slotsOf(unit);
+      const replaced = slots.filter((slot) => slot.isReplaced);
+      if (replaced.length === 0) return;
+      if (replaced.length < slots.length) this.#bringIn(unit, []);
+      aside(() => this.#evict(unit));
+    });
+  }
+
+  /** The other ranks are gone, and their shards with them. */
+  lose(): void {
+    this.#isLost = true;
+  }
+
+  #fault(storages: readonly Tensor['storageId'][]): void {
+    if (this.#isLost) {
+      throw new MisconfigurationError(
+        'This parameter was sharded by a run that failed, and its elements ended with the other ranks. ' +
+          'Build the model again, with loadFromCheckpoint or fit(…, { ckptPath }).',
+      );
+    }
+    const slots = storages.flatMap((storage) => this.#paging.slots.get(storage) ?? []);
+    const needed = [...new Set(slots.flatMap((slot) => this.#unitOf.get(slot) ?? []))];
+    this.#makeRoom(needed);
+    for (const unit of needed) {
+      if (this.#resident.includes(unit)) continue;
+      const next = this.activity === 'computes' ? this.#predict(unit) : [];
+      this.#dropArrivals([...needed, ...next]);
+      this.#bringIn(unit, next);
+    }
+  }
+
+  /** Notes that `unit` came now, and gives what came after it before, if that has yet to be gathered. */
+  #predict(unit: number): number[] {
+    this.#successors.set(this.#history.join(), unit);
+    this.#history = [this.#history[1], unit];
+    const next = this.#successors.get(this.#history.join());
+    return next === undefined || next === unit || this.#resident.includes(next) ? [] : [next];
+  }
+
+  #bringIn(unit: number, next: readonly number[]): void {
+    const missing = [unit, ...next].filter((other) => !this.#arriving.has(other));
+    // A ticket names the dtype too, because the other ranks need not be inside a step.
+    const tickets = missing.map((other) => 2 * other + Number(this.#isLowered));
+    if (tickets.length > 0) this.rounds.ask('gather', tickets);
+    for (const slot of this.#slotsOf(unit)) if (!slot.isReplaced) slot.occupy();
+    this.#arriving.get(unit)?.finish();
+    this.#arriving.delete(unit);
+    this.#resident.push(unit);
+  }
+
+  #dropArrivals(except: readonly number[]): void {
+    for (const [unit, flight] of this.#arriving) {
+      if (except.includes(unit)) continue;
+      flight.discard();
+      this.#arriving.delete(unit);
+    }
+  }
+
+  #makeRoom(needed: readonly number[]): void {
+    const others = this.#resident.filter((unit) => !needed.includes(unit));
+    const excess = others.length + needed.length - RESIDENT_UNITS;
+    for (const unit of others.slice(0, Math.max(0, excess))) this.#evict(unit);
+  }
+
+  #evict(unit: number): void {
+    const slots = this.#slotsOf(unit);
+    const isEdited = this.activity === 'edited';
+    for (const slot of slots) if (isEdited || slot.isChanged) slot.store();
+    if (isEdited) this.rounds.ask('publish', [unit]);
+    for (const slot of slots) slot.release();
+    this.#resident = this.#resident.filter((other) => other !== unit);
+  }
+
+  #slotsOf(unit: number): PagedSlot[] {
+    if (unit < this.units.length) return this.units[unit].filter((slot) => !slot.parameter.isDisposed);
+    throw new MisconfigurationError(
+      'configureModel: the ranks made or used different parameters. At stage 3, run the same code on all of them.',
+    );
+  }
+}

@@ -1,0 +1,251 @@
+// Moves divided tensors between the ranks. A tensor of n elements is divided into runs of ⌈n / ranks⌉, of which
+// the last may be short or empty. Seen as a matrix with one row for each rank, it travels as ranges of columns,
+// packed into messages of bounded size: so small tensors share a message, and a huge one needs no huge buffer.
+import type { ProcessGroup, Work } from '../../distributed';
+import { empty, Scope, type Device, type DType, type Tensor } from '../../tensor';
+
+/** What is known of a tensor on every rank. */
+export interface Divided {
+  numel: number;
+  /** The dtype in which it travels. */
+  dtype: DType;
+}
+
+/** The columns `from` to `from + length` of an item, which lie at `offset` in their message. */
+interface Piece<Item> {
+  item: Item;
+  from: number;
+  length: number;
+  offset: number;
+}
+
+interface Message<Item> {
+  dtype: DType;
+  width: number;
+  pieces: Piece<Item>[];
+}
+
+/** Gives a contiguous tensor for an item: its shard, or the whole of it. */
+type Source<Item> = (item: Item) => Tensor;
+type Maybe<Item> = (item: Item) => Tensor | null;
+
+/** One message can be packed while another is under way. */
+const PIPELINE_DEPTH = 1;
+
+/** Messages that are under way, with the buffers that they hold. */
+export class Flight {
+  readonly #pending: { scope: Scope; work: Work; unpack: () => void }[] = [];
+
+  /** `depth` messages may stay under way while the caller goes on. */
+  constructor(private readonly depth = PIPELINE_DEPTH) {}
+
+  /** `start` packs and sends a message, and says how to unpack the answer. */
+  add(start: () => [Work, unpack: () => void]): void {
+    const scope = new Scope();
+    const [work, unpack] = scope.run(start);
+    this.#pending.push({ scope, work, unpack });
+    this.#land(this.depth, true);
+  }
+
+  /** Waits for every message, and unpacks it. */
+  finish(): void {
+    this.#land(0, true);
+  }
+
+  /** Waits for every message, and throws it away. */
+  discard(): void {
+    this.#land(0, false);
+  }
+
+  #land(remaining: number, unpacks: boolean): void {
+    for (const { scope, work, unpack } of this.#pending.splice(
+      0,
+      Math.max(0, this.#pending.length - remaining),
+    )) {
+      try {
+        work.wait();
+        if (unpacks) scope.run(unpack);
+      } finally {
+        scope.close();
+      }
+    }
+  }
+}
+
+/** The four ways in which divided tensors travel. Every rank makes the same calls, in the same order. */
+export class Transport {
+  readonly rank: number;
+  readonly size: number;
+  readonly #maxWidth: number;
+
+  /** No message holds more than about `bucketSize` elements. */
+  constructor(
+    private readonly group: ProcessGroup,
+    private readonly device: Device,
+    bucketSize: number,
+  ) {
+    this.rank = group.rank();
+    this.size = group.size();
+    this.#maxWidth = Math.ceil(bucketSize / this.size);
+  }
+
+  /** The number of elements that this rank holds of `numel`. */
+  shardLength(numel: number): number {
+    const run = this.#run(numel);
+    return Math.max(0, Math.min(run, numel - this.rank * run));
+  }
+
+  /** This rank's part of `whole`. It is a view if `whole` is contiguous. */
+  slice(whole: Tensor): Tensor {
+    const numel = whole.numel();
+    const start = Math.min(numel, this.rank * this.#run(numel));
+    return whole.reshape([-1]).narrow(0, start, this.shardLength(numel));
+  }
+
+  /** Fills every rank's wholes from all the shards. `whole` is called as an item arrives, and may decline it. */
+  gather<Item extends Divided>(flight: Flight, items: Item[], shard: Source<Item>, whole: Maybe<Item>): void {
+    for (const message of this.#plan(items)) {
+      flight.add(() => {
+        const matrix = this.#matrix(message);
+        const work = this.group.allGatherIntoTensor(matrix.view([-1]), this.#packRow(message, shard));
+        return [work, () => this.#unpackMatrix(message, matrix, whole)];
+      });
+    }
+  }
+
+  /** Adds to every rank's shards the mean of all the wholes. A missing whole counts as zeros. */
+  reduce<Item extends Divided>(flight: Flight, items: Item[], whole: Maybe<Item>, shard: Source<Item>): void {
+    for (const message of this.#plan(items)) {
+      flight.add(() => {
+        // Gloo's reduce-scatter is an all-reduce of a copy. This sends half as much, and sums in the shard's dtype.
+        const received = this.#matrix(message);
+        const work = this.group.allToAllSingle(received, this.#packMatrix(message, whole));
+        const unpack = (): void => {
+          for (const piece of message.pieces) {
+            const [own, rows] = this.#ownColumns(piece, shard(piece.item), received);
+            own.add_(rows.sum(0, { dtype: own.dtype }).div_(this.size).to(own.device));
+          }
+        };
+        return [work, unpack];
+      });
+    }
+  }
+
+  /** Fills the wholes of rank 0, the only rank on which `whole` is called, from all the shards. */
+  collect<Item extends Divided>(items: Item[], shard: Source<Item>, whole: Source<Item>): void {
+    this.#sendAll(items, (message) => {
+      const matrix = this.rank === 0 ? this.#matrix(message) : null;
+      const work = this.group.gather(matrix && [...matrix.unbind(0)], this.#packRow(message, shard), 0);
+      return [work, () => matrix && this.#unpackMatrix(message, matrix, whole)];
+    });
+  }
+
+  /** Fills every rank's shards from the wholes of rank 0, the only rank on which `whole` is called. */
+  scatter<Item extends Divided>(items: Item[], whole: Source<Item>, shard: Source<Item>): void {
+    this.#sendAll(items, (message) => {
+      const rows = this.rank === 0 ? [...this.#packMatrix(message, whole).unbind(0)] : null;
+      const row = this.#row(message);
+      const unpack = (): void => {
+        for (const piece of message.pieces) {
+          const [own, sent] = this.#ownColumns(piece, shard(piece.item), row);
+          own.copy_(sent);
+        }
+      };
+      return [this.group.scatter(row, rows, 0), unpack];
+    });
+  }
+
+  /** For each flag, whether any rank has set it. */
+  any(flags: readonly boolean[]): boolean[] {
+    const votes = empty([flags.length], { dtype: 'uint8' }).copyFromBytes_(Uint8Array.from(flags, Number));
+    const all = votes.to(this.device);
+    this.group.allReduce(all, 'max').wait();
+    return Array.from(all.toBytes(), Boolean);
+  }
+
+  #sendAll<Item extends Divided>(items: Item[], start: (message: Message<Item>) => [Work, () => void]): void {
+    const flight = new Flight();
+    for (const message of this.#plan(items)) flight.add(() => start(message));
+    flight.finish();
+  }
+
+  #run(numel: number): number {
+    return Math.ceil(numel / this.size);
+  }
+
+  #plan<Item extends Divided>(items: Item[]): Message<Item>[] {
+    const messages: Message<Item>[] = [];
+    for (const item of items) {
+      const { dtype } = item;
+      for (let from = 0, run = this.#run(item.numel); from < run;) {
+        let message = messages.findLast((other) => other.dtype === dtype);
+        if (!message || message.width === this.#maxWidth) {
+          messages.push((message = { dtype, width: 0, pieces: [] }));
+        }
+        const length = Math.min(run - from, this.#maxWidth - message.width);
+        message.pieces.push({ item, from, length, offset: message.width });
+        message.width += length;
+        from += length;
+      }
+    }
+    return messages;
+  }
+
+  #row({ dtype, width }: Message<unknown>): Tensor {
+    return empty([width], { dtype, device: this.device });
+  }
+
+  #matrix({ dtype, width }: Message<unknown>): Tensor {
+    return empty([this.size, width], { dtype, device: this.device });
+  }
+
+  #packRow<Item>(message: Message<Item>, shard: Source<Item>): Tensor {
+    const row = this.#row(message);
+    for (const piece of message.pieces) {
+      const [own, sent] = this.#ownColumns(piece, shard(piece.item), row);
+      sent.copy_(own);
+    }
+    return row;
+  }
+
+  #packMatrix<Item extends Divided>(message: Message<Item>, whole: Maybe<Item>): Tensor {
+    const matrix = this.#matrix(message);
+    for (const piece of message.pieces) {
+      const source = whole(piece.item);
+      if (source) for (const [part, sent] of this.#blocks(piece, source, matrix)) sent.copy_(part);
+      else matrix.narrow(1, piece.offset, piece.length).zero_();
+    }
+    return matrix;
+  }
+
+  #unpackMatrix<Item extends Divided>(message: Message<Item>, matrix: Tensor, whole: Maybe<Item>): void {
+    for (const piece of message.pieces) {
+      const target = whole(piece.item);
+      if (target) for (const [part, sent] of this.#blocks(piece, target, matrix)) part.copy_(sent);
+    }
+  }
+
+  /** What a shard has of a piece, and the matching columns of a message. The rest of those is padding. */
+  #ownColumns({ from, length, offset }: Piece<unknown>, shard: Tensor, message: Tensor): [Tensor, Tensor] {
+    const start = Math.min(from, shard.numel());
+    const count = Math.min(length, shard.numel() - start);
+    return [shard.narrow(0, start, count), message.narrow(-1, offset, count)];
+  }
+
+  /** A piece's full rows and its short one, each as a view of `whole` and a view of `matrix`. */
+  #blocks(piece: Piece<Divided>, whole: Tensor, matrix: Tensor): [Tensor, Tensor][] {
+    const { item, from, length, offset } = piece;
+    const run = this.#run(item.numel);
+    const rows = Math.floor(item.numel / run);
+    const flat = whole.view([-1]);
+    const full = flat.narrow(0, 0, rows * run).view([rows, run]);
+    const blocks: [Tensor, Tensor][] = [
+      [full.narrow(1, from, length), matrix.narrow(0, 0, rows).narrow(1, offset, length)],
+    ];
+    const rest = Math.min(length, item.numel - rows * run - from);
+    if (rest > 0) {
+      blocks.push([flat.narrow(0, rows * run + from, rest), matrix.select(0, rows).narrow(0, offset, rest)]);
+    }
+    return blocks;
+  }
+}
