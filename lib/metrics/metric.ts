@@ -126,6 +126,7 @@ export abstract class Metric<Result = Tensor> {
     const theirs = other instanceof Metric ? { updates: other.updates, values: other.#values() } : other;
     this.#checkState('mergeState', theirs);
     this.#change(() => {
+      this.#followDevice();
       for (const [name, { distReduceFx }] of this.declared) {
         const [own, added] = [this.#get(name), theirs.values[name]];
         const copy = (tensor: Tensor): Tensor => onDevice(tensor, this.#device).clone();
@@ -181,20 +182,21 @@ export abstract class Metric<Result = Tensor> {
     return this.#get(name);
   }
 
+  /** Moves the state to where the last input was. */
+  #followDevice(): void {
+    const move = (tensor: Tensor): Tensor => tensor.to(this.#device);
+    for (const name of this.declared.keys()) {
+      const value = this.#get(name);
+      const held = isArray(value) ? value.at(0) : value;
+      if (held && held.device !== this.#device) Reflect.set(this, name, mapTensors(value, move));
+    }
+  }
+
   #update(inputs: unknown[], update: () => void): void {
     if (this.#busy) return update();
     this.#device = inputs.find((input) => input instanceof Tensor)?.device ?? this.#device;
     this.#change(() => {
-      for (const name of this.declared.keys()) {
-        const value = this.#get(name);
-        const stray = (isArray(value) ? value[0] : value)?.device ?? this.#device;
-        if (stray !== this.#device)
-          Reflect.set(
-            this,
-            name,
-            mapTensors(value, (tensor) => tensor.to(this.#device)),
-          );
-      }
+      this.#followDevice();
       this.#busily(update);
       this.updates++;
     });

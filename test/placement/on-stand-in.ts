@@ -4,7 +4,7 @@ import { Accelerator, type Device } from 'fulmen';
 import type { Bench } from '../gpu/fixtures/placement';
 import { checks } from './checks';
 
-const [addon, folder] = process.argv.slice(2);
+const [addon, folder] = process.argv.slice(3);
 process.dlopen({ exports: {} }, addon);
 
 // The index that is not the current one comes first, so that a tensor put on the bare device type is noticed.
@@ -19,13 +19,18 @@ class StandIn extends Accelerator {
 }
 
 const bench: Bench = { device, other, folder, on: (devices) => ({ accelerator: new StandIn(), devices }) };
-const failures: Record<string, unknown> = {};
-for (const [name, check] of Object.entries(checks)) {
-  try {
-    await check(bench);
-    failures[name] = null;
-  } catch (error) {
-    failures[name] = (error as Error).stack;
+
+async function main(): Promise<void> {
+  const failures: Record<string, unknown> = {};
+  for (const [name, check] of Object.entries(checks)) {
+    try {
+      await check(bench);
+      failures[name] = null;
+    } catch (error) {
+      failures[name] = (error as Error).stack;
+    }
   }
+  console.log(JSON.stringify(failures));
 }
-console.log(JSON.stringify(failures));
+
+void main();

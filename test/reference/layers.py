@@ -145,6 +145,7 @@ case(new("ZeroPad1d", (2, -1)), IMAGES[1])
 
 case(new("BatchNorm1d", 3, momentum=None, bias=False), randn(4, 3))
 case(new("BatchNorm1d", 3, 1e-3, 0.5, False, False), randn(4, 3))
+case(new("SyncBatchNorm", 2), IMAGES[2])
 case(new("InstanceNorm1d", 2, affine=True, track_running_stats=True), randn(2, 4))
 case(new("GroupNorm", 2, 4), randn(2, 4, 2))
 case(new("LayerNorm", 3), randn(2, 3))

@@ -9,7 +9,7 @@ import { resumption, trainerOf } from './fixtures/scenarios';
 const inScratch = useScratch();
 const SPAWN: TrainerOptions = { strategy: 'ddp_spawn', devices: 2 };
 
-/** The addresses on which this process listens, as the kernel writes them. */
+/** The addresses and ports on which this process listens, as the kernel writes them. */
 function listeners(): string[] {
   const targetOf = (descriptor: string): string => {
     try {
@@ -24,7 +24,7 @@ function listeners(): string[] {
     .flatMap((table) => readFileSync(`/proc/net/${table}`, 'utf8').split('\n'))
     .map((line) => line.trim().split(/\s+/))
     .filter((fields) => fields[3] === '0A' && own.includes(`socket:[${fields[9]}]`))
-    .map((fields) => fields[1].split(':')[0]);
+    .map((fields) => fields[1]);
 }
 
 test("the caller's model is trained as by one process, also when a second fit goes on", async () => {
@@ -45,13 +45,16 @@ test('a checkpoint that is saved after the other ranks have gone resumes to the 
 });
 
 test('loggers and rank-zero callbacks stay behind, and the job listens on loopback only while it runs', async () => {
+  // Jest may have run other files in this process.
+  const before = listeners();
+  const opened = (): string[] => listeners().filter((listener) => !before.includes(listener));
   let during: string[] = [];
   const logger = new MemoryLogger();
-  const callbacks = callback({ rankZeroOnly: true, onTrainEnd: () => void (during = listeners()) });
+  const callbacks = callback({ rankZeroOnly: true, onTrainEnd: () => void (during = opened()) });
   await quietTrainer({ ...SPAWN, logger, callbacks }).fit(new Net({}), samples(8, 2), samples(5, 2));
   expect(logger.rows).toContainEqual(expect.objectContaining({ metric_index: 2 }));
-  expect(new Set(during)).toEqual(new Set(['0100007F']));
-  expect(listeners()).toEqual([]);
+  expect(new Set(during.map((listener) => listener.split(':')[0]))).toEqual(new Set(['0100007F']));
+  expect(opened()).toEqual([]);
   expect(torch.distributed.isInitialized()).toBe(false);
 });
 
