@@ -20,3 +20,4 @@ export * from './callbacks';
 export * from './profilers';
 export type { Duration } from './common/duration';
 export * from './pretrained';
+export * from './service/predictor';

@@ -6,6 +6,11 @@ import type { Awaitable } from './types';
 
 const built = new WeakSet<ModuleHooks>();
 
+/** Whether `configureModel` has run on `module`. */
+export function isBuilt(module: object): boolean {
+  return built.has(module as ModuleHooks);
+}
+
 /** Runs the module's `configureModel`, and warns if a second call replaces what the first one built. */
 export function buildModel(module: ModuleHooks): Awaitable<void> {
   if (!module.configureModel) return;

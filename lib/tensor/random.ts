@@ -103,6 +103,11 @@ export function withGeneratorOf<T>(source: { readonly generator: Generator }, bo
   }
 }
 
+/** Puts `generator` in place of the default for the rest of this thread's life. */
+export function setThreadGenerator(generator: Generator): void {
+  standIn = { generator };
+}
+
 /** Seeds the default generator of every device. The same seed gives PyTorch's numbers. */
 export function manualSeed(seed: number | bigint): Generator {
   native.seedAll(toNativeSeed(seed));

@@ -165,13 +165,15 @@ function detectEnvironment(env: plugins.Variables): plugins.ClusterEnvironment {
   return new (launchers.find((launcher) => launcher.detect(env)) ?? plugins.LightningEnvironment)({ env });
 }
 
-function choosePrecision(
+/** The plugin for the option `precision` of `call`, unless the user gave one. */
+export function choosePrecision(
   option: HardwareOptions['precision'],
   plugin: plugins.PrecisionPlugin | undefined,
+  call = 'new Trainer',
 ): plugins.PrecisionPlugin {
   if (option == null) return plugin ?? new plugins.PrecisionPlugin();
   const short: Record<string, string> = { 16: '16-mixed', bf16: 'bf16-mixed', 32: '32-true', 64: '64-true' };
-  const name = checkChoice('new Trainer', 'precision', short[option] ?? option, precisionNames);
+  const name = checkChoice(call, 'precision', short[option] ?? option, precisionNames);
   if (plugin) return plugin;
   switch (name) {
     case '32-true':

@@ -1,0 +1,114 @@
+// Keeps a thread that serves the newest model, and starts another if it dies.
+import { resolve } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
+import { messageOf } from '../../common/errors';
+import { isBuilt } from '../../core/build-model';
+import { patient } from '../../data/eventually';
+import type { Module } from '../../nn/module';
+import { serialize } from '../../serialization';
+import { CHUNK_BYTES } from '../../serialization/limits';
+import { getNumThreads, setNumThreads } from '../../tensor';
+import { closedError, PredictorError } from './errors';
+import type { ThreadSettings } from './options';
+import type { Snapshot } from './protocol';
+import { Thread } from './thread';
+
+/** `model` as it is now. */
+export async function snapshotOf(call: string, model: Module): Promise<Snapshot> {
+  return { isBuilt: isBuilt(model), model: await serialize(model, { call, name: 'model' }) };
+}
+
+/** Posting a large model would copy it in one go, and hold up the event loop. */
+async function copyGently(bytes: Uint8Array): Promise<Uint8Array> {
+  const copy = new Uint8Array(bytes.length);
+  for (let done = 0; done < bytes.length; done += CHUNK_BYTES) {
+    if (done > 0) await setImmediate();
+    copy.set(bytes.subarray(done, done + CHUNK_BYTES), done);
+  }
+  return copy;
+}
+
+/** Has `thread` serve `snapshot`. What it returns no longer depends on a file, which may be gone by a restart. */
+async function load(call: string, thread: Thread, snapshot: Snapshot): Promise<Snapshot> {
+  const model = await copyGently(snapshot.model);
+  const weights =
+    typeof snapshot.weights === 'object' ? await copyGently(snapshot.weights) : snapshot.weights;
+  const transfer = [model, weights].flatMap((part) =>
+    typeof part === 'object' ? [part.buffer as ArrayBuffer] : [],
+  );
+  const request = { kind: 'load', snapshot: { ...snapshot, model, weights } } as const;
+  const read = await thread.ask<Uint8Array | undefined>(call, request, transfer);
+  return read ? { ...snapshot, weights: read } : snapshot;
+}
+
+/** The owner of a Predictor's thread. */
+export class Host {
+  /** The threads that were started, the first included. */
+  starts = 0;
+  #snapshot: Snapshot | undefined;
+  #current: { thread: Thread; ready: Promise<Thread> } | undefined;
+  #updates: Promise<unknown> = Promise.resolve();
+
+  constructor(
+    private readonly settings: ThreadSettings,
+    snapshot: Snapshot,
+  ) {
+    this.#snapshot = snapshot;
+  }
+
+  /** The thread, once it has its model. */
+  thread(call: string): Promise<Thread> {
+    if (!this.#snapshot) return Promise.reject(closedError(call));
+    if (!this.#current?.thread.isAlive) {
+      const thread = new Thread(this.settings);
+      this.#current = { thread, ready: this.#start(call, thread, this.#snapshot) };
+    }
+    return this.#current.ready;
+  }
+
+  /** Serves a model, or the weights in a file, after the updates that were asked for before. */
+  update(call: string, source: Module | string): Promise<void> {
+    const change =
+      typeof source === 'string' ? { weights: resolve(source) } : patient(snapshotOf(call, source));
+    const update = this.#updates.then(async () => {
+      const { weights, ...parts } = await change;
+      const thread = await this.thread(call);
+      if (!this.#snapshot) throw closedError(call);
+      this.#remember(await load(call, thread, { ...this.#snapshot, ...parts, weights }));
+    });
+    this.#updates = update.catch(() => undefined);
+    return update;
+  }
+
+  /** Waits for the updates, and lets the model's open generators clean up. */
+  async drain(): Promise<void> {
+    await this.#updates;
+    await this.#current?.thread.ask('Predictor.close', { kind: 'close' }).catch(() => undefined);
+  }
+
+  /** Ends the thread for good. */
+  async end(): Promise<void> {
+    this.#snapshot = undefined;
+    await this.#current?.thread.end();
+  }
+
+  #remember(snapshot: Snapshot): void {
+    this.#snapshot &&= snapshot;
+  }
+
+  async #start(call: string, thread: Thread, snapshot: Snapshot): Promise<Thread> {
+    this.starts++;
+    try {
+      this.#remember(await load(call, thread, snapshot));
+      return thread;
+    } catch (error) {
+      await thread.end();
+      // Unlike a crash, this is no reason to try the calls again.
+      const crashed = error instanceof PredictorError && error.code === 'crashed';
+      throw crashed ? new PredictorError('load', messageOf(error), { cause: error }) : error;
+    } finally {
+      // Each thread has its own count, but libtorch gives new ones the last that any has set.
+      setNumThreads(getNumThreads());
+    }
+  }
+}

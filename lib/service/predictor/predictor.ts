@@ -1,0 +1,143 @@
+// Serves a model to concurrent callers, from a thread of its own.
+import { resolve } from 'node:path';
+import { checkOptions } from '../../common/arguments';
+import { checkWhole } from '../../common/ranges';
+import { describe, isArray } from '../../common/values';
+import { isModule } from '../../nn/members';
+import type { Module } from '../../nn/module';
+import { refuseDuringImport, type PathLike } from '../../serialization';
+import { checkPath } from '../../serialization/input-file';
+import { asInput, Batcher } from './batcher';
+import { closedError } from './errors';
+import { Host, snapshotOf } from './host';
+import { checkSignal, settle } from './options';
+import type { PredictorCallOptions, PredictorOptions, PredictorStreamOptions, Settings } from './options';
+import { Streams } from './streams';
+import { pack } from './wire';
+
+/** A Predictor's load now, and its counts since it was created. */
+export interface PredictorStats {
+  /** The predictions that wait for a batch. */
+  queued: number;
+  /** The streams that are open. */
+  streams: number;
+  /** The samples for which the model gave a result. */
+  predictions: number;
+  /** The batches that those came in. */
+  batches: number;
+  /** How often the thread was started again after it died. */
+  restarts: number;
+}
+
+/**
+ * Runs a copy of a model on another thread, in eval and inference mode, and joins concurrent calls into batches.
+ * `Input`, `Output` and `Item` are the caller's word for a sample, its result, and what a stream yields.
+ *
+ * @example
+ * const predictor = await Predictor.create<Float32Array, number[]>(model);
+ * const logits = await predictor.predict(pixels);
+ */
+export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
+  readonly #host: Host;
+  readonly #batcher: Batcher;
+  readonly #streams: Streams;
+  #closing: Promise<void> | undefined;
+
+  private constructor(host: Host, settings: Settings) {
+    if (!(host instanceof Host))
+      throw new TypeError('new Predictor: use await Predictor.create(model, options).');
+    this.#host = host;
+    this.#batcher = new Batcher(host, settings.batching);
+    this.#streams = new Streams(host, settings.maxStreams);
+  }
+
+  /** Starts the thread, and resolves once it can serve. `model` must be able to travel, and is left as it is. */
+  static async create<Input = unknown, Output = unknown, Item = unknown>(
+    model: Module,
+    options: PredictorOptions<Input> = {},
+  ): Promise<Predictor<Input, Output, Item>> {
+    const call = 'Predictor.create';
+    refuseDuringImport(call);
+    if (!isModule(model)) {
+      throw new TypeError(
+        `${call}: expected an nn.Module, received ${describe(model)}. For a checkpoint, pass its model and { ckptPath }.`,
+      );
+    }
+    const settings = settle(model, options);
+    const weights = settings.ckptPath && resolve(settings.ckptPath);
+    const host = new Host(settings.thread, { ...(await snapshotOf(call, model)), weights });
+    await host.thread(call);
+    return new Predictor(host, settings);
+  }
+
+  /** The load now, and the counts so far. */
+  get stats(): PredictorStats {
+    const { queued, served } = this.#batcher;
+    return { queued, streams: this.#streams.size, ...served, restarts: this.#host.starts - 1 };
+  }
+
+  /** The model's result for one sample, which has no batch dimension. Tensors come back as nested arrays. */
+  async predict(input: Input, options?: PredictorCallOptions): Promise<Output> {
+    const call = 'Predictor.predict';
+    if (options !== undefined) checkOptions(call, options, ['signal']);
+    const signal = checkSignal(call, options?.signal);
+    signal?.throwIfAborted();
+    if (this.#closing) throw closedError(call);
+    return (await this.#batcher.add(input, signal)) as Output;
+  }
+
+  /**
+   * What the model's generator method yields for `input`, as plain data. The generator starts at the first read,
+   * stays at most one item ahead of the reader, and is closed when the reader leaves.
+   */
+  stream(input: unknown, options: PredictorStreamOptions = {}): AsyncGenerator<Item, void> {
+    const call = 'Predictor.stream';
+    checkOptions(call, options, ['signal', 'args', 'seed']);
+    const { args = [], seed = null } = options;
+    if (!isArray(args)) throw new TypeError(`${call}: args must be an array, received ${describe(args)}.`);
+    if (seed !== null) checkWhole(call, 'seed', seed);
+    const packed = asInput(call, () => [pack(input, 'input'), ...(pack(args, 'args') as unknown[])]);
+    return this.#streams.add(packed, seed, checkSignal(call, options.signal)) as AsyncGenerator<Item, void>;
+  }
+
+  /**
+   * Serves another model, or the weights of a checkpoint, a saved state dict or a safetensors file. The old ones
+   * serve until this resolves, and go on if it rejects. Open streams finish with the weights that they began with.
+   */
+  async update(source: Module | PathLike): Promise<void> {
+    const call = 'Predictor.update';
+    if (this.#closing) throw closedError(call);
+    if (isModule(source)) return this.#host.update(call, source);
+    if (typeof source !== 'string' && !Object.prototype.toString.call(source).endsWith('URL]'))
+      throw new TypeError(
+        `${call}: expected an nn.Module or the path of a file, received ${describe(source)}.`,
+      );
+    return this.#host.update(call, checkPath(call, source));
+  }
+
+  /**
+   * Refuses new calls, ends open streams with an error, answers the predictions that were accepted, and ends the
+   * thread. With `force`, which may follow a plain call, those predictions are rejected instead.
+   */
+  async close(options: { force?: boolean } = {}): Promise<void> {
+    checkOptions('Predictor.close', options, ['force']);
+    this.#closing ??= this.#finish();
+    if (options.force) {
+      this.#batcher.rejectAll();
+      await this.#host.end();
+    }
+    return this.#closing;
+  }
+
+  /** Closes the Predictor at the end of an `await using` block. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #finish(): Promise<void> {
+    this.#streams.close();
+    await this.#batcher.drain();
+    await this.#host.drain();
+    await this.#host.end();
+  }
+}

@@ -1,0 +1,162 @@
+// One version of the model, in its thread: how it is built, how it runs a batch or a generator, and when it is freed.
+import { messageOf } from '../../common/errors';
+import { describe, isArray, isThenable } from '../../common/values';
+import { LightningModule } from '../../core';
+import { buildModel } from '../../core/build-model';
+import { collate } from '../../data/collate';
+import { moveBatch } from '../../data/transfer';
+import { Module } from '../../nn/module';
+import type { PrecisionPlugin } from '../../plugins';
+import { deserialize } from '../../serialization';
+import { FieldScanner, inferenceMode, Scope, type Tensor } from '../../tensor';
+import { choosePrecision } from '../../trainer/connector';
+import { PredictorError } from './errors';
+import type { ThreadSettings } from './options';
+import type { Snapshot } from './protocol';
+import { applyWeights, type Weights } from './weights';
+import { holdsTensor, splitOutput, unpack } from './wire';
+
+const inUse = new Set<ServedModel>();
+
+/** A model that is ready to serve. Its weights are freed when the last who holds it lets go. */
+export class ServedModel {
+  readonly #scanner = new FieldScanner({ follow: (value) => value instanceof Module });
+  readonly #precision: PrecisionPlugin;
+  #holders = 1;
+  #batches = 0;
+
+  private constructor(
+    private readonly model: Module,
+    private readonly settings: ThreadSettings,
+  ) {
+    this.#precision = choosePrecision(settings.precision, undefined);
+    this.#precision.setup(settings.device);
+    inUse.add(this);
+  }
+
+  /** Builds a new copy, so that whatever goes wrong leaves the one that is serving as it is. */
+  static async build(
+    snapshot: Snapshot,
+    weights: Weights | undefined,
+    settings: ThreadSettings,
+  ): Promise<ServedModel> {
+    const model = await deserialize<Module>(snapshot.model, { mapLocation: settings.device });
+    const served = new ServedModel(model, settings);
+    try {
+      if (model instanceof LightningModule && !snapshot.isBuilt) await buildModel(model);
+      served.#precision.convertModule(model);
+      if (weights) await applyWeights(model, weights);
+      model.to(settings.device);
+      if (model instanceof LightningModule) await model.onPredictModelEval();
+      else model.eval();
+      return served;
+    } catch (error) {
+      served.release();
+      throw error;
+    }
+  }
+
+  hold(): this {
+    this.#holders++;
+    return this;
+  }
+
+  release(): void {
+    if (--this.#holders > 0) return;
+    inUse.delete(this);
+    // Versions may share a part that the model's file keeps, such as a cached backbone.
+    const shared = new Set([...inUse].flatMap((other) => other.#tensors()));
+    for (const tensor of this.#tensors()) if (!shared.has(tensor)) tensor.dispose();
+  }
+
+  /** The results for packed samples. */
+  predictSamples(samples: unknown[]): unknown[] {
+    return this.#predict(() => this.#collate(samples), samples.length);
+  }
+
+  /** The results for a packed batch of `size` samples. */
+  predictBatch(batch: unknown, size: number): unknown[] {
+    return this.#predict(() => unpack(batch), size);
+  }
+
+  /** Calls the generator method. No scope can tell what a paused generator still needs, so the collector frees it. */
+  open(args: unknown[]): Iterator<unknown> {
+    const { model, settings } = this;
+    const name = `${model.constructor.name}.${settings.streamMethod}`;
+    const method: unknown = Reflect.get(model, settings.streamMethod);
+    if (typeof method !== 'function')
+      throw new TypeError(
+        `there is no ${name} to stream from. Define that generator method, or set streamMethod.`,
+      );
+    const placed = this.#toDevice(this.#precision.convertInput(unpack(args))) as unknown[];
+    const [items] = this.inModes(() => [method.apply(model, placed) as unknown]);
+    if (typeof items === 'object' && items !== null && Symbol.iterator in items)
+      return (items as Iterable<unknown>)[Symbol.iterator]();
+    if (isThenable(items)) items.then(undefined, () => undefined);
+    throw new TypeError(`${name} gave ${describe(items)}. Make it a generator that is not async.`);
+  }
+
+  /** Runs `body` in inference mode, at the Predictor's precision. */
+  inModes<T>(body: () => T): T {
+    return inferenceMode(() => this.#precision.forwardContext(body));
+  }
+
+  #predict(makeBatch: () => unknown, size: number): unknown[] {
+    const scope = new Scope();
+    try {
+      return scope.run(() => {
+        const batch = this.#prepare(makeBatch());
+        const [output] = this.inModes(() => [this.#step(batch)]);
+        if (!isThenable(output)) return splitOutput(output, size);
+        output.then(undefined, () => undefined);
+        throw new TypeError(
+          'it returned a promise. Make it synchronous, and load what it needs in configureModel.',
+        );
+      });
+    } finally {
+      scope.keepReachable(this.#scanner, [this.model]);
+      scope.close();
+    }
+  }
+
+  /** As a field, because a loader reads a sample that is an array of numbers as a tuple and not as a vector. */
+  #collate(samples: unknown[]): unknown {
+    const { dtypes, padding } = this.settings;
+    try {
+      const fields = samples.map((sample) => ({ input: unpack(sample) }));
+      const options = { dtypes: { input: dtypes }, padding: { input: padding } };
+      return (collate(fields, options, { call: '' }) as { input: unknown }).input;
+    } catch (error) {
+      throw new PredictorError('input', messageOf(error).replace(/^: (?:field '(.*?)' of sample 0)?/, '$1'));
+    }
+  }
+
+  /** The steps that `trainer.predict` takes between its loader and `predictStep`. */
+  #prepare(collated: unknown): unknown {
+    const { model } = this;
+    let batch = this.#precision.convertInput(collated);
+    if (!(model instanceof LightningModule)) return this.#toDevice(batch);
+    return inferenceMode(() => {
+      batch = model.onBeforeBatchTransfer?.(batch, 0) ?? batch;
+      batch = model.transferBatchToDevice?.(batch, this.settings.device, 0) ?? this.#toDevice(batch);
+      return model.onAfterBatchTransfer?.(batch, 0) ?? batch;
+    });
+  }
+
+  #step(batch: unknown): unknown {
+    const { model } = this;
+    if (model instanceof LightningModule) {
+      return model.predictStep ? model.predictStep(batch, this.#batches++, 0) : model.forward(batch);
+    }
+    // Text comes as an array too, with an item for each sample.
+    return isArray(batch) && holdsTensor(batch) ? model.forward(...batch) : model.forward(batch);
+  }
+
+  #toDevice(batch: unknown): unknown {
+    return this.settings.device === 'cpu' ? batch : moveBatch(batch, this.settings.device);
+  }
+
+  #tensors(): Tensor[] {
+    return [...this.model.parameters(), ...this.model.buffers()];
+  }
+}

@@ -1,0 +1,119 @@
+// The entry file of a Predictor's thread. It answers requests in their order, and goes on doing so while a new
+// version of the model loads.
+import { parentPort, workerData } from 'node:worker_threads';
+import '../..';
+import { deserialize, serialize } from '../../serialization';
+import { Generator, getNumThreads, setDefaultDtype, setNumThreads, withGeneratorOf } from '../../tensor';
+import { setDevice } from '../../tensor/cuda';
+import { setThreadGenerator } from '../../tensor/random';
+import { toFailure } from './errors';
+import type { ThreadSettings } from './options';
+import type { Reply, Request, Snapshot } from './protocol';
+import { ServedModel } from './served-model';
+import { readWeights, type Weights } from './weights';
+import { toPlain } from './wire';
+
+/** A stream keeps the version of the model that it began with. */
+interface Stream {
+  served: ServedModel;
+  run<T>(body: () => T): T;
+  items?: Iterator<unknown>;
+}
+
+const port = parentPort!;
+const settings = workerData as ThreadSettings;
+const streams = new Map<number, Stream>();
+let current: ServedModel;
+
+function setUp(): void {
+  // The first use gives a thread the process's count, which would undo one that was set before it.
+  getNumThreads();
+  setNumThreads(settings.numThreads);
+  setDefaultDtype(settings.defaultDtype);
+  if (settings.device.startsWith('cuda')) setDevice(settings.device);
+  // Drawing from the process's generator would disturb a seeded run on another thread. A stand-in serves only
+  // one device, and a model on a GPU may draw on two.
+  if (settings.device !== 'cpu') return;
+  const generator = new Generator();
+  generator.seed();
+  setThreadGenerator(generator);
+}
+
+/** Swaps a new version in, and returns what it read if the weights were a file. */
+async function load(snapshot: Snapshot): Promise<Uint8Array | undefined> {
+  let weights: Weights | undefined;
+  let read: Uint8Array | undefined;
+  if (typeof snapshot.weights === 'string') {
+    weights = await readWeights(snapshot.weights);
+    read = await serialize(weights);
+  } else if (snapshot.weights) {
+    weights = await deserialize<Weights>(snapshot.weights);
+  }
+  const next = await ServedModel.build(snapshot, weights, settings);
+  current?.release();
+  current = next;
+  return read;
+}
+
+function open({ stream: id, args, seed }: Request & { kind: 'open' }): IteratorResult<unknown> {
+  const source = seed === null ? undefined : { generator: new Generator(settings.device).manualSeed(seed) };
+  const run: Stream['run'] = (body) => (source ? withGeneratorOf(source, body) : body());
+  const stream: Stream = { served: current.hold(), run };
+  streams.set(id, stream);
+  stream.items = run(() => stream.served.open(args));
+  return next(id);
+}
+
+function next(id: number): IteratorResult<unknown> {
+  const stream = streams.get(id)!;
+  const step = stream.run(() => stream.served.inModes(() => stream.items!.next()));
+  return step.done ? { done: true, value: undefined } : { value: toPlain(step.value, 'the item') };
+}
+
+function end(id: number): void {
+  const stream = streams.get(id);
+  if (!stream) return;
+  streams.delete(id);
+  try {
+    stream.run(() => stream.served.inModes(() => stream.items?.return?.()));
+  } finally {
+    stream.served.release();
+  }
+}
+
+function answer(request: Exclude<Request, { kind: 'load' }>): unknown {
+  switch (request.kind) {
+    case 'samples':
+      return current.predictSamples(request.samples);
+    case 'batch':
+      return current.predictBatch(request.batch, request.size);
+    case 'open':
+      return open(request);
+    case 'next':
+      return next(request.stream);
+    case 'end':
+      return end(request.stream);
+    case 'close':
+      return [...streams.keys()].forEach(end);
+  }
+}
+
+function reply(message: Reply, transfer: ArrayBuffer[] = []): void {
+  port.postMessage(message, transfer);
+}
+
+setUp();
+port.on('message', ({ id, request }: { id: number; request: Request }) => {
+  if (request.kind === 'load') {
+    load(request.snapshot).then(
+      (value) => reply({ id, value }, value && [value.buffer as ArrayBuffer]),
+      (error) => reply({ id, failure: toFailure(error, 'load') }),
+    );
+    return;
+  }
+  try {
+    reply({ id, value: answer(request) });
+  } catch (error) {
+    reply({ id, failure: toFailure(error, 'model') });
+  }
+});
