@@ -1,7 +1,8 @@
-// Sorts out the arguments of `fit`, `validate`, `test` and `predict`: a model, its data, and options.
+// Sorts out the arguments of `fit`, `start`, `validate`, `test` and `predict`: a model, its data, and options.
 import { checkOptions } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
 import { LightningDataModule, LightningModule, type TrainerFn } from '../core';
+import type { StartOptions } from './job/types';
 import type { Split } from './loops/feeds';
 import { isLoader } from './loops/loaders';
 import type { EvaluateOptions, PredictOptions } from './options';
@@ -17,8 +18,9 @@ const DATA: Record<TrainerFn, [split: Split, name: string][]> = {
   predict: [['predict', 'dataloaders']],
 };
 
-const OWN_OPTIONS: Record<TrainerFn, string[]> = {
+const OWN_OPTIONS: Record<TrainerFn | 'start', string[]> = {
   fit: [],
+  start: ['maxRestarts', 'stopTimeoutMs'],
   validate: ['verbose'],
   test: ['verbose'],
   predict: ['returnPredictions'],
@@ -30,18 +32,25 @@ export interface Call {
   model: LightningModule;
   datamodule: LightningDataModule | undefined;
   data: Partial<Record<Split, unknown>>;
-  options: EvaluateOptions & PredictOptions;
+  options: EvaluateOptions & PredictOptions & StartOptions;
   /** The arguments after the model with which another process makes the same call. */
   args: unknown[];
 }
 
-/** Checks the arguments of the method `fn`. A last plain object holds options, unless it holds only loaders. */
-export function readCall(fn: TrainerFn, model: unknown, rest: readonly unknown[]): Call {
-  const call = `Trainer.${fn}`;
+/** Checks the arguments of `method`. A last plain object holds options, unless it holds only loaders. */
+export function readCall(method: TrainerFn | 'start', model: unknown, rest: readonly unknown[]): Call {
+  const call = `Trainer.${method}`;
+  const fn = method === 'start' ? 'fit' : method;
   if (!(model instanceof LightningModule)) {
     throw new TypeError(`${call}: expected an instance of a LightningModule, received ${describe(model)}.`);
   }
-  const names = [...DATA[fn].map(([, name]) => name), 'datamodule', 'ckptPath', 'signal', ...OWN_OPTIONS[fn]];
+  const names = [
+    ...DATA[fn].map(([, name]) => name),
+    'datamodule',
+    'ckptPath',
+    'signal',
+    ...OWN_OPTIONS[method],
+  ];
   const positional = rest.slice(0, rest.findLastIndex((argument) => argument != null) + 1);
   const last = positional.at(-1);
   const isOptions =
@@ -54,7 +63,7 @@ export function readCall(fn: TrainerFn, model: unknown, rest: readonly unknown[]
     throw new TypeError(`${call}: expected an object of options, received ${describe(positional.at(-1))}.`);
   }
 
-  const { signal, ...travelling } = named;
+  const { signal, maxRestarts, stopTimeoutMs, ...travelling } = named;
   if (signal != null && typeof (signal as AbortSignal).throwIfAborted !== 'function') {
     throw new TypeError(`${call}: signal must be an AbortSignal, received ${describe(signal)}.`);
   }

@@ -6,6 +6,7 @@ import type {
   LightningModule,
   Logger,
   LRSchedulerConfig,
+  Metrics,
   Profiler,
   TrainerState,
   TrainerView,
@@ -23,6 +24,14 @@ import { RandomStream } from './random-stream';
 import type { RankState } from './checkpoints/rank-state';
 import type { Settings } from './settings';
 import { Pacer } from './task';
+
+/** Hears what a run writes, whichever loggers and `CheckpointIO` it has. */
+export interface RunObserver {
+  /** The loggers are being given a row. */
+  logged(metrics: Metrics, step: number): void;
+  /** A checkpoint is written. */
+  saved(path: string, weightsOnly: boolean): void;
+}
 
 /** Everything that a Trainer knows. */
 export class Context {
@@ -42,6 +51,7 @@ export class Context {
   callbacks: readonly Callback[] = [];
   loggers: readonly Logger[] = [];
   profiler: Profiler | undefined;
+  observer: RunObserver | undefined;
   /** `undefined` until `configureOptimizers` has run. */
   optimizers: readonly Optimizer[] | undefined;
   schedulers: LRSchedulerConfig[] = [];

@@ -2,6 +2,8 @@
 import { defineTravel } from '../serialization';
 import { Trainer } from './trainer';
 
+export type { TrainingJob } from './job/training-job';
+export * from './job/types';
 export type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
 export type { TrainerOptions } from './old-options';
 export type { EvaluateOptions, FitResult, Plugin, PredictOptions, RunOptions } from './options';

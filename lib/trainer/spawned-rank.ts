@@ -2,7 +2,6 @@
 import { writeSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { Trainer } from '..';
-import '../testing';
 import { deserialize } from '../serialization';
 import { isOrphan, REPORT_DESCRIPTOR } from '../strategies/processes/children';
 import { accountOfError } from '../strategies/processes/job';

@@ -1,5 +1,6 @@
 // The Trainer: a table of contents. Options are read by `old-options`, `settings` and `connector`; `run` is the
-// life of a run, `loops/` its loops, `logging/` what they log and `checkpoints/` what they save.
+// life of a run, `loops/` its loops, `logging/` what they log, `checkpoints/` what they save, and `job/` a run in
+// other processes.
 import { checkOptions } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import type { EvaluationData, LightningDataModule, LightningModule, Metrics } from '../core';
@@ -18,6 +19,8 @@ import { Context } from './context';
 import { chooseCallbacks, chooseLoggers, chooseProfiler } from './defaults';
 import { predict, test, validate } from './evaluate';
 import { fit, rehearse } from './fit';
+import { isInJob, TrainingJob } from './job/training-job';
+import type { StartOptions } from './job/types';
 import {
   optimizerClosure,
   runTrainingBatch,
@@ -41,17 +44,17 @@ type WithData<Options> = Options & { dataloaders?: EvaluationData; datamodule?: 
 /** What follows the model in `validate`, `test` and `predict`: data, options, both or neither. */
 export type EvaluationArguments<Options> = [options?: WithData<Options>] | [data: Data, options?: Options];
 
-/** What follows the model in `fit`. */
-export type FitArguments =
+/** What follows the model in `fit` and `start`. */
+export type FitArguments<Options = RunOptions> =
   | [
-      options?: RunOptions & {
+      options?: Options & {
         trainDataloaders?: TrainingData;
         valDataloaders?: EvaluationData;
         datamodule?: LightningDataModule;
       },
     ]
-  | [train: Data, options?: RunOptions & { valDataloaders?: EvaluationData }]
-  | [train: Data, val: EvaluationData | null | undefined, options?: RunOptions];
+  | [train: Data, options?: Options & { valDataloaders?: EvaluationData }]
+  | [train: Data, val: EvaluationData | null | undefined, options?: Options];
 
 /**
  * Runs a {@link LightningModule}'s loops on the hardware, and at the precision, that its options select.
@@ -82,6 +85,16 @@ export class Trainer extends TrainerProperties implements TrainerView {
   /** Trains `model` on loaders, on a data module, or on what its own hooks give. */
   async fit(model: LightningModule, ...args: FitArguments): Promise<FitResult> {
     return this.#run(readCall('fit', model, args), fit);
+  }
+
+  /**
+   * Runs `fit` in other processes, on copies of its arguments, and returns at once. When the job ends, `model`
+   * has the trained weights. This Trainer only lends its options, and may start any number of jobs.
+   */
+  start(model: LightningModule, ...args: FitArguments<StartOptions>): TrainingJob {
+    const call = readCall('start', model, args);
+    this.#checkMayRun('Trainer.start', model);
+    return new TrainingJob(this.context, this.#translation.options, call);
   }
 
   /** Runs `validationStep` over the data, and gives each loader's metrics. The model defaults to the last one. */
@@ -153,28 +166,36 @@ export class Trainer extends TrainerProperties implements TrainerView {
     else console.log(...values);
   }
 
+  #checkMayRun(call: string, model: LightningModule): void {
+    refuseDuringImport(call);
+    const { needsGpu } = this.#translation;
+    if (needsGpu && this.accelerator.name !== 'cuda') throw new MisconfigurationError(`${call}: ${needsGpu}`);
+    if (this.state.status === 'running' || trainerOf(model)?.state.status === 'running') {
+      throw new MisconfigurationError(
+        `${call}: this Trainer or model is still in a run. Await that run first.`,
+      );
+    }
+    if (isInJob(model)) {
+      throw new MisconfigurationError(
+        `${call}: this ${model.constructor.name} is in use by a job. Await that job's result first, or use another model.`,
+      );
+    }
+  }
+
   #run<T>(
     call: Call,
     body: (context: Context, loaded: Loaded | undefined, call: Call) => Task<T>,
   ): Promise<T> {
     const { context } = this;
     const { fn, model, datamodule, args, options } = call;
-    refuseDuringImport(`Trainer.${fn}`);
-    const { needsGpu, options: trainerOptions } = this.#translation;
-    if (needsGpu && this.accelerator.name !== 'cuda')
-      throw new MisconfigurationError(`Trainer.${fn}: ${needsGpu}`);
-    if (this.state.status === 'running' || trainerOf(model)?.state.status === 'running') {
-      throw new MisconfigurationError(
-        `Trainer.${fn}: this Trainer or model is still in a run. Await that run first.`,
-      );
-    }
+    this.#checkMayRun(`Trainer.${fn}`, model);
     context.begin(call);
     attachModule(model, hostOf(context));
     if (datamodule) attachDataModule(datamodule, this);
     this.strategy.connect(model, this);
     const run = new Run(
       context,
-      { fn, model, args, trainerOptions: { ...trainerOptions } },
+      { fn, model, args, trainerOptions: { ...this.#translation.options } },
       options.ckptPath,
     );
     const task = run.around((loaded) => body(context, loaded, call));

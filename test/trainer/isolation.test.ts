@@ -1,6 +1,7 @@
 import { setImmediate } from 'node:timers/promises';
 import { Callback, F, seedEverything, torch, type Tensor, type TrainerView } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
+import { inProcess } from '../support/node';
 import { callback, quietTrainer } from '../support/training';
 
 const modes = (): unknown[] => [
@@ -129,4 +130,67 @@ test('fit listens for signals only while it runs', async () => {
   model.onTrainStart = jest.fn(() => expect(listeners()).toEqual(before.map((count) => count + 1)));
   await quietTrainer({ fastDevRun: true }).fit(model);
   expect(listeners()).toEqual(before);
+});
+
+test('fit lets the event loop turn though every hook is synchronous, and a handler sees none of its state', async () => {
+  const controller = new AbortController();
+  const seen: unknown[] = [];
+  const made: Tensor[] = [];
+  const model = new BoringModel();
+  const timer = setInterval(() => {
+    if (model.globalStep === 0) return;
+    made.push(torch.ones([]));
+    if (seen.push(modes()) === 3) controller.abort();
+  }, 1);
+  const trainer = quietTrainer({
+    precision: 'bf16-mixed',
+    maxEpochs: -1,
+    valCheckInterval: 1,
+    limitValBatches: 1,
+  });
+  const { status } = await trainer.fit(model, { signal: controller.signal });
+  clearInterval(timer);
+  expect([status, ...seen.slice(0, 3)]).toEqual(['stopped', AT_REST, AT_REST, AT_REST]);
+  expect(torch.stack(made).sum().item()).toBe(made.length);
+});
+
+test('a silenced fit with logs and checkpoints prints nothing, and leaves nothing in the process', () => {
+  const { before, after, printed } = inProcess(
+    async ({ DataLoader, LightningModule, nn, optim, torch, Trainer }) => {
+      const fs = process.getBuiltinModule('node:fs');
+      const defaultRootDir = fs.mkdtempSync(`${process.getBuiltinModule('node:os').tmpdir()}/fulmen-`);
+      const printed: unknown[] = [];
+      const write = process.stdout.write.bind(process.stdout);
+      process.stdout.write = process.stderr.write = (text) => printed.push(text) > 0;
+      const globals = () => ({
+        names: Reflect.ownKeys(globalThis).map(String),
+        listeners: process
+          .eventNames()
+          .map((name) => `${String(name)} ${process.listenerCount(name as 'exit')}`),
+        pending: process.getActiveResourcesInfo(),
+        env: { ...process.env },
+        threads: torch.getNumThreads(),
+      });
+      const model = Object.assign(new LightningModule(), {
+        layer: new nn.Linear(2, 1),
+        trainingStep: (x: Tensor): Tensor => model.layer.forward(x).sum(),
+        configureOptimizers: (): unknown => new optim.SGD(model.parameters(), { lr: 0.1 }),
+      });
+      const turn = () => new Promise((resolve) => setTimeout(resolve, 10));
+      const before = await turn().then(globals);
+      const trainer = new Trainer({
+        maxEpochs: 2,
+        defaultRootDir,
+        enableProgressBar: false,
+        enableModelSummary: false,
+      });
+      await trainer.fit(model, new DataLoader(torch.ones([4, 2])));
+      const after = await turn().then(globals);
+      fs.rmSync(defaultRootDir, { recursive: true });
+      process.stdout.write = write;
+      return { before, after, printed };
+    },
+  );
+  expect(after).toEqual(before);
+  expect(printed).toEqual([]);
 });

@@ -69,7 +69,10 @@ function isUnexported(name: string, text: string): boolean {
 export async function resolveDefinition(definition: Definition): Promise<Callable> {
   if ('builtIn' in definition) {
     // A thread that began with only the lower layers learns the other names by loading them.
-    if (!builtInNamed(definition.builtIn)) load('../..');
+    if (!builtInNamed(definition.builtIn)) {
+      load('../..');
+      load('../../testing');
+    }
     const member = builtInNamed(definition.builtIn);
     if (member) return member as Callable;
     throw new Error(

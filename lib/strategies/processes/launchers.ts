@@ -36,7 +36,8 @@ export class AbsentLogger extends Logger {
   logHyperparams(): void {}
 }
 
-function nodeOptions(): string[] {
+/** The options of this `node` that a process which it starts should have too. */
+export function nodeOptions(): string[] {
   return process.execArgv.filter(
     (option, i, all) =>
       !WITH_VALUE.test(option) && !WITH_VALUE.test(all[i - 1] ?? '') && !NOT_INHERITED.test(option),

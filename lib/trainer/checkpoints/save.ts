@@ -41,6 +41,7 @@ export async function saveCheckpoint(
   const checkpoint = await drive(assemble(context, weightsOnly));
   await context.strategy.saveCheckpoint(checkpoint, path);
   await context.strategy.barrier('saveCheckpoint');
+  context.observer?.saved(path, weightsOnly);
 }
 
 /** The checkpoint of the run's present state. Its tensors share memory with the model. */

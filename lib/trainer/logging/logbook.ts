@@ -273,6 +273,7 @@ export class Logbook {
     // A value logged under the name 'step' replaces the step itself.
     const { step: ownStep, ...values } = row;
     if (ownStep === undefined) values.epoch ??= progress.currentEpoch;
+    this.context.observer?.logged(values, ownStep ?? step);
     for (const logger of loggers) {
       yield* wait(logger.logMetrics({ ...values }, ownStep ?? step));
       yield* wait(logger.save?.());

@@ -1,0 +1,76 @@
+// The program of a job's main process, which is rank 0 and starts any other ranks. Its arguments are the job's
+// folder and, after a restart, the checkpoint to resume.
+import path from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { inspect } from 'node:util';
+import { Worker } from 'node:worker_threads';
+import { CSVLogger, ModelCheckpoint, Trainer, type RunOptions, type TrainerOptions } from '../..';
+import { messageOf } from '../../common/errors';
+import { deserialize, save } from '../../serialization';
+import { setDefaultDtype, setNumThreads, setRngState } from '../../tensor';
+import { WEIGHTS_FILE, type Order, type Report } from './protocol';
+import { Reporter } from './reporter';
+
+const [folder, resumeFrom] = process.argv.slice(2);
+const checkpoints = path.join(folder, 'checkpoints');
+
+/** A service that has gone is the lifeline's business, so a failure to send is not an error. */
+function send(report: Report, then = (): void => undefined): void {
+  process.send!(report, then);
+}
+
+/** The caller's Trainer, with its defaults pointed at the job's folder. */
+class JobTrainer extends Trainer {
+  constructor(options: TrainerOptions) {
+    const reporter = new Reporter(send, () => this);
+    const hasDefaultLogger = (options.logger ?? !options.barebones) === true;
+    super({
+      ...options,
+      defaultRootDir: folder,
+      callbacks: [options.callbacks ?? [], reporter].flat(),
+      // The folder counts as a version, so a restart adds to the same table and 'last' looks in earlier jobs.
+      logger: hasDefaultLogger
+        ? new CSVLogger(path.dirname(folder), { name: '', version: path.basename(folder) })
+        : options.logger,
+    });
+    this.context.observer = reporter;
+    for (const callback of this.callbacks) {
+      if (callback instanceof ModelCheckpoint) callback.dirpath ??= checkpoints;
+    }
+  }
+}
+
+async function train(signal: AbortSignal): Promise<Report> {
+  const order = await deserialize<Order>(await buffer(process.stdin), { mapLocation: 'cpu' });
+  const { model, args } = order;
+  setDefaultDtype(order.defaultDtype);
+  setNumThreads(order.numThreads);
+  const trainer = new JobTrainer(order.trainerOptions);
+  setRngState(order.rngState);
+  const ckptPath = resumeFrom ?? (args.at(-1) as RunOptions).ckptPath;
+  const options = { ...(args.at(-1) as RunOptions), ckptPath, signal };
+  const result = await trainer.fit(model, ...(args.slice(0, -1) as []), options);
+
+  const checkpointPath = result.checkpointPath ?? path.join(checkpoints, 'final.ckpt');
+  if (!result.checkpointPath) await trainer.saveCheckpoint(checkpointPath);
+  await save(model.stateDict(), path.join(folder, WEIGHTS_FILE));
+  return { type: 'result', result: { ...result, checkpointPath } };
+}
+
+/** It exits whatever the user's code has left open. */
+function finish(report: Report): void {
+  send(report, () => process.exit(report.type === 'result' ? 0 : 1));
+}
+
+function fail(error: unknown): void {
+  console.error(error);
+  const name = error instanceof Error ? error.name : 'Error';
+  finish({ type: 'failure', thrown: { name, message: messageOf(error), stack: inspect(error) } });
+}
+
+new Worker(path.join(__dirname, 'lifeline.js'), { execArgv: [] });
+const stop = new AbortController();
+process.on('message', () => stop.abort());
+process.on('warning', ({ name, message }) => name === 'FulmenWarning' && send({ type: 'warning', message }));
+process.on('uncaughtException', fail);
+train(stop.signal).then(finish, fail);
