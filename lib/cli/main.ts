@@ -4,22 +4,27 @@
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { Command } from 'commander';
-import { packageRoot, SetupError } from '../runtime';
+import { packageRoot } from '../runtime';
 import { doctorCommand } from './commands/doctor';
+import { inspectCommand } from './commands/inspect';
+import { runCommands } from './commands/run';
 import { setupCommand } from './commands/setup';
+import { EXIT_STATUS_HELP, exitAfter } from './exit';
 
 const { version, description } = JSON.parse(readFileSync(path.join(packageRoot, 'package.json'), 'utf8')) as {
   version: string;
   description: string;
 };
 
-new Command('fulmen')
+const program = new Command('fulmen')
   .description(description)
   .version(version)
-  .addCommand(setupCommand())
-  .addCommand(doctorCommand())
-  .parseAsync()
-  .catch((error: unknown) => {
-    console.error(error instanceof SetupError ? error.message : error);
-    process.exitCode = 1;
-  });
+  .enablePositionalOptions()
+  .exitOverride()
+  .addHelpText('afterAll', EXIT_STATUS_HELP);
+
+for (const command of [...runCommands(), inspectCommand(), setupCommand(), doctorCommand()]) {
+  program.addCommand(command.exitOverride());
+}
+
+exitAfter(program.parseAsync());

@@ -1,5 +1,6 @@
 import { torch, type Tensor, type TrainerView } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
+import { reportOn } from '#lib/cli/checkpoint-report';
 import { runPython } from '../support/python';
 
 import { callback, quietTrainer, useFolder } from '../support/training';
@@ -71,4 +72,12 @@ test("Lightning resumes our checkpoints at the right step, and we resume Lightni
     expect(result).toMatchObject({ epochs: 3, steps: 12 });
     assertClose(resumed.stateDict(), model.stateDict());
   }
+  expect(await reportOn(inFolder('theirs-step=6.ckpt'))).toMatchObject({
+    writer: 'lightning',
+    epoch: 1,
+    globalStep: 6,
+    resumable: true,
+    hyperParameters: { schedule: 'step' },
+    weights: Object.entries(model.stateDict()).map(([name, { shape }]) => ({ name, shape })),
+  });
 });

@@ -1,14 +1,14 @@
 // `fulmen setup`: fetches libtorch, and compiles the addons where no built ones fit.
-import { constants } from 'node:os';
 import { Command } from 'commander';
 import { loadAddon } from '../../runtime';
 import { setup } from '../../runtime/setup';
+import { statusAfter } from '../exit';
 
 async function action({ cuda }: { cuda?: boolean }): Promise<void> {
   const interruption = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     process.on(name, () => {
-      process.exitCode = 128 + constants.signals[name];
+      process.exitCode = statusAfter(name);
       interruption.abort();
     });
   }

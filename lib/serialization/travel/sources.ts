@@ -19,8 +19,8 @@ const load = createRequire(__filename);
 const tokens = new WeakMap<Callable, string>();
 const sent = new Map<string, WeakRef<Callable>>();
 
-/** The imports under way, each with the error of a run that it tried to start. */
-const importing = new Set<{ file: string; name: string; misuse?: Error }>();
+/** The imports under way, each with what to say of a run that it tries to start. */
+const importing = new Set<(call: string) => Error>();
 
 /** Whether `member` names its file itself. A `source` that it inherits is another class's. */
 export function hasSource(member: Callable): boolean {
@@ -99,32 +99,40 @@ function findExport(exports: unknown, name: string): Callable | undefined {
 }
 
 async function importGuarded(file: string, name: string): Promise<unknown> {
-  const attempt: { file: string; name: string; misuse?: Error } = { file, name };
-  importing.add(attempt);
+  let misuse: Error | undefined;
+  const refusal = (call: string): Error =>
+    (misuse = new MisconfigurationError(
+      `${call}: called while '${file}' was being imported again to rebuild ${name}. Move ${name} to a file of its own that starts nothing, and import it from there.`,
+    ));
   try {
-    const exports = await importFile(file);
-    if (attempt.misuse) throw attempt.misuse;
-    return exports;
+    return await importDefinitions(file, refusal);
   } catch (error) {
-    if (attempt.misuse) throw attempt.misuse;
+    if (misuse) throw misuse;
     const message = `deserialize: importing '${file}' to rebuild ${name} failed: ${messageOf(error)}. If that file does more than define things, move ${name} to a file of its own.`;
     throw new MisconfigurationError(message, { cause: error });
+  }
+}
+
+/** Imports a user's file for what it defines. If it starts a run, both that run and the import fail with `refusal`. */
+export async function importDefinitions(file: string, refusal: (call: string) => Error): Promise<unknown> {
+  let misuse: Error | undefined;
+  const refuse = (call: string): Error => (misuse = refusal(call));
+  importing.add(refuse);
+  try {
+    const exports = await importFile(file);
+    if (misuse) throw misuse;
+    return exports;
   } finally {
-    importing.delete(attempt);
+    importing.delete(refuse);
   }
 }
 
 /**
- * Throws if a file is being imported to rebuild a class. Whatever starts a run, a process or a worker calls
+ * Throws if a file is being imported for its classes. Whatever starts a run, a process or a worker calls
  * it first: a script that both defines a model and trains it would otherwise launch itself without end.
  */
 export function refuseDuringImport(call: string): void {
-  for (const attempt of importing) {
-    attempt.misuse = new MisconfigurationError(
-      `${call}: called while '${attempt.file}' was being imported again to rebuild ${attempt.name}. Move ${attempt.name} to a file of its own that starts nothing, and import it from there.`,
-    );
-    throw attempt.misuse;
-  }
+  for (const refuse of importing) throw refuse(call);
 }
 
 async function importFile(file: string): Promise<unknown> {

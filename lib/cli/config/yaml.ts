@@ -1,0 +1,99 @@
+// YAML as people type it, in a file or after a flag. It is YAML 1.2, so `1e-3` is a number and `00:01:30:00` is
+// text, with the spellings that Python has taught them: `yes`, `None`, `1_000`, `inf` and `(0.9, 0.999)`.
+import {
+  parseAllDocuments,
+  stringify,
+  type CollectionTag,
+  type ScalarTag,
+  type SchemaOptions,
+  type Tags,
+} from 'yaml';
+import { messageOf } from '../../common/errors';
+import { isArray, isPlainObject } from '../../common/values';
+import { UsageError } from '../exit';
+
+const MAX_DEPTH = 32;
+
+/** Stands for `1.0` until its key is known. To Lightning, `1` is one batch and `1.0` is all of them. */
+const ONE_AS_FRACTION = Symbol('1.0');
+const TRAINER_OPTION = /^(?:(?:fit|validate|test|predict)\.)?trainer\.(\w+)$/;
+
+const NUMBER = String.raw`[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?`;
+
+function spelling(type: string, test: RegExp, resolve: (text: string) => unknown): ScalarTag {
+  return { tag: `tag:yaml.org,2002:${type}`, default: true, test, resolve };
+}
+
+const SPELLINGS: (ScalarTag | CollectionTag)[] = [
+  spelling('null', /^None$/, () => null),
+  spelling('bool', /^(?:[Yy]es|YES|[Oo]n|ON)$/, () => true),
+  spelling('bool', /^(?:[Nn]o|NO|[Oo]ff|OFF)$/, () => false),
+  spelling('float', /^1\.0*$/, () => ONE_AS_FRACTION),
+  spelling('float', /^[-+]?(?:inf|Infinity)$/, (text) => (text.startsWith('-') ? -Infinity : Infinity)),
+  spelling('float', /^[-+]?\d{1,3}(?:_\d{3})+(?:\.\d*)?$/, (text) => Number(text.replaceAll('_', ''))),
+  spelling('float', /^(?:nan|NaN)$/, () => NaN),
+  spelling('int', /^[-+]?\d{16,}$/, (text) =>
+    `${Number(text)}` === `${BigInt(text)}` ? Number(text) : BigInt(text),
+  ),
+  spelling('tuple', new RegExp(String.raw`^\( *(?:${NUMBER} *, *)+(?:${NUMBER} *)?\)$`), (text) =>
+    text.match(new RegExp(NUMBER, 'g'))?.map(Number),
+  ),
+  { tag: 'tag:yaml.org,2002:python/tuple', collection: 'seq', resolve: (list) => list },
+];
+
+const SCHEMA: SchemaOptions = {
+  schema: 'core',
+  merge: true,
+  customTags: (tags) => (SPELLINGS as Tags).concat(tags),
+};
+
+/** The data in `text`, which stands at `keys` of a config. `origin` opens an error. */
+export function parseYaml(origin: string, text: string, keys: readonly string[] = []): unknown {
+  try {
+    const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), { ...SCHEMA, stringKeys: true });
+    const [problem] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
+    if (problem) throw problem;
+    const values = documents
+      .flatMap((document): unknown[] => [document.toJS()])
+      .filter((value) => value !== null);
+    if (values.length > 1) throw new Error("it has several documents. Remove the '---' between them.");
+    return settle(values[0] ?? null, keys);
+  } catch (error) {
+    throw new UsageError(`${origin} cannot be read as YAML: ${messageOf(error).trimEnd()}`, { cause: error });
+  }
+}
+
+function settle(value: unknown, keys: readonly string[]): unknown {
+  if (keys.length > MAX_DEPTH)
+    throw new Error(`it refers to itself or is nested more than ${MAX_DEPTH} deep.`);
+  if (isArray(value)) return value.map((item, index) => settle(item, [...keys, `${index}`]));
+  if (isPlainObject(value)) {
+    return Object.fromEntries(
+      Object.entries(value).map(([key, item]) => [key, settle(item, [...keys, key])]),
+    );
+  }
+  if (value !== ONE_AS_FRACTION) return value;
+  const option = TRAINER_OPTION.exec(keys.join('.').replace(/[-_]/g, '').toLowerCase())?.[1] ?? '';
+  if (option === 'valcheckinterval') return null;
+  return /^(limit\w+|overfit)batches$/.test(option) ? Infinity : 1;
+}
+
+/**
+ * The value of a flag. It is text unless it is plainly something else, because the shell has taken its quotes:
+ * `a: b`, `#1` and `{epoch}-{step}` stay as they are.
+ */
+export function parseValue(text: string, keys: readonly string[]): unknown {
+  const isCandidate = /^(?:[\w.+-]+|~|[[("'].*[\])"']|\{\}|\{.*(?::\s|":).*\})$/s.test(text.trim());
+  if (!isCandidate || /^(?:-|---|\.\.\.)$/.test(text.trim())) return text;
+  try {
+    const value = parseYaml('The value', text, keys);
+    return typeof value === 'string' && !/^["']/.test(text) ? text : value;
+  } catch {
+    return text;
+  }
+}
+
+/** Text from which {@link parseYaml} gives `value` again. */
+export function formatYaml(value: unknown): string {
+  return stringify(value, { ...SCHEMA, aliasDuplicateObjects: false, lineWidth: 0 });
+}

@@ -1,0 +1,155 @@
+// Turns the parts of a config into objects: the model, the data module, the optimizer and the Trainer.
+import { homedir } from 'node:os';
+import { messageOf } from '../../common/errors';
+import { suggest } from '../../common/names';
+import { describe, isArray, isPlainObject } from '../../common/values';
+import { LightningDataModule, LightningModule, type Callback, type State } from '../../core';
+import type { lrScheduler, Optimizer } from '../../optim';
+import { Trainer, type TrainerOptions } from '../../trainer';
+import { oldOptionNames } from '../../trainer/old-options';
+import { optionNames } from '../../trainer/settings';
+import { isRecipe, recipeOf, type Section } from '../config/merge';
+import { ownName, type Config } from '../config/read';
+import { UsageError } from '../exit';
+import { isBuiltIn, type Constructor, type UserModule } from './classes';
+import { warnOfMisspellings } from './misspellings';
+
+/** Makes an object. What its constructor takes ahead of the config's arguments is passed here. */
+type Maker<T = object> = (...leading: unknown[]) => T;
+
+/** A config whose classes have all been found. Nothing is built until it is asked for. */
+export interface Plan {
+  /** `saved` holds the hyperparameters of a checkpoint, which the config's override. */
+  model(saved: State): LightningModule;
+  datamodule(saved: State): LightningDataModule | undefined;
+  trainer(...callbacks: Callback[]): Trainer;
+}
+
+/** `path` with a leading `~/` as the home folder, as a shell would have it. */
+export function expandHome<T>(path: T): T | string {
+  return typeof path === 'string' && path.startsWith('~/') ? homedir() + path.slice(1) : path;
+}
+
+/** Finds every class that `config` names, and checks the names of the Trainer's options. */
+export async function planRun(module: UserModule, config: Config): Promise<Plan> {
+  const makeModel = await planOwner(module, LightningModule, 'model', config.model);
+  const makeData = await planOwner(module, LightningDataModule, 'data', config.data);
+  const addOptimizer = await planOptimizer(module, config);
+  const options = await planArguments(module, trainerOptions(config.trainer ?? {}), 'trainer');
+  return {
+    model: (saved) => addOptimizer(makeModel?.(saved) as LightningModule),
+    datamodule: (saved) => makeData?.(saved) as LightningDataModule | undefined,
+    trainer(...own) {
+      const given = options() as TrainerOptions;
+      return asUsage('', () => new Trainer({ ...given, callbacks: [given.callbacks ?? [], own].flat() }));
+    },
+  };
+}
+
+/** What a built-in class refuses is a fault of the config. */
+function asUsage<T>(prefix: string, construct: () => T): T {
+  try {
+    return construct();
+  } catch (error) {
+    throw new UsageError(prefix + messageOf(error), { cause: error });
+  }
+}
+
+/** Lightning's saved configs list every option, so one that Fulmen lacks is let through while it is unset. */
+function trainerOptions(section: Section): Section {
+  const known = [...optionNames, ...oldOptionNames];
+  const entries = Object.entries(section).filter(([name, value]) => known.includes(name) || value !== null);
+  for (const [name] of entries) {
+    if (known.includes(name)) continue;
+    throw new UsageError(`the Trainer has no option ${describe(name)}. ${suggest(name, optionNames)}`);
+  }
+  return ownOptions(Object.fromEntries(entries));
+}
+
+function ownOptions(section: Section): Section {
+  return Object.fromEntries(
+    Object.entries(section).map(([name, value]) => [ownName(name), expandHome(value)]),
+  );
+}
+
+async function planValue(module: UserModule, value: unknown, where: string): Promise<() => unknown> {
+  if (isRecipe(value)) return planObject(module, value, where);
+  if (isPlainObject(value)) return planArguments(module, value, where);
+  if (!isArray(value)) return () => value;
+  const items = await planArguments(module, { ...value } as object as Section, where);
+  return () => Object.values(items());
+}
+
+async function planArguments(module: UserModule, section: Section, where: string): Promise<() => Section> {
+  const makers: [string, () => unknown][] = [];
+  for (const [name, value] of Object.entries(section)) {
+    makers.push([name, await planValue(module, value, `${where}.${name}`)]);
+  }
+  return () => Object.fromEntries(makers.map(([name, make]) => [name, make()]));
+}
+
+async function planObject(module: UserModule, section: Section, where: string): Promise<Maker> {
+  const { classPath, initArgs } = recipeOf(section);
+  if (classPath === undefined)
+    throw new UsageError(`${where} has arguments but no class. Give it a class_path.`);
+  const cls = await module.find(classPath, where);
+  const args = await planArguments(module, isBuiltIn(cls) ? ownOptions(initArgs) : initArgs, where);
+  return (...leading) => {
+    const named = args();
+    return isBuiltIn(cls)
+      ? asUsage(`${where}: `, () => new cls(...leading, named))
+      : new cls(...leading, named);
+  };
+}
+
+/** The model or the data module. Its class need not be named, and only the model must exist. */
+async function planOwner(
+  module: UserModule,
+  base: typeof LightningModule | typeof LightningDataModule,
+  setting: 'model' | 'data',
+  section: Section | undefined,
+): Promise<((saved: State) => object) | undefined> {
+  const { classPath, initArgs } = recipeOf(section ?? {});
+  const cls: Constructor | undefined =
+    classPath === undefined ? module.soleSubclass(base, setting) : await module.find(classPath, setting);
+  if (!cls && setting === 'data' && !section) return undefined;
+  if (!(cls?.prototype instanceof base)) {
+    const problem = cls ? `${cls.name} is not a ${base.name}` : `'${module.file}' exports no ${base.name}`;
+    throw new UsageError(
+      `${problem}, which '${setting}' needs. Export a class that extends it, and run the fulmen that it imports: npx fulmen.`,
+    );
+  }
+  const args = await planArguments(module, initArgs, setting);
+  return (saved) => {
+    warnOfMisspellings(cls, module.file, setting, Object.keys(initArgs));
+    return new cls({ ...saved, ...args() });
+  };
+}
+
+/** Gives a function that replaces a model's `configureOptimizers`, if the config has an optimizer. */
+async function planOptimizer(
+  module: UserModule,
+  config: Config,
+): Promise<(model: LightningModule) => LightningModule> {
+  if (!config.optimizer) {
+    if (config.lrScheduler)
+      throw new UsageError('lrScheduler needs an optimizer too, as in --optimizer Adam.');
+    return (model) => model;
+  }
+  const makeOptimizer = await planObject(module, config.optimizer, 'optimizer');
+  const { classPath, initArgs } = recipeOf(config.lrScheduler ?? {});
+  const { monitor, ...schedulerArgs } = initArgs;
+  const makeScheduler =
+    config.lrScheduler &&
+    (await planObject(module, { ...(classPath && { classPath }), initArgs: schedulerArgs }, 'lrScheduler'));
+  return (model) => {
+    model.configureOptimizers = () => {
+      const optimizer = makeOptimizer(model.parameters()) as Optimizer;
+      const scheduler = makeScheduler?.(optimizer) as lrScheduler.LRScheduler | undefined;
+      return scheduler
+        ? { optimizer, lrScheduler: { scheduler, monitor: monitor as string | undefined } }
+        : optimizer;
+    };
+    return model;
+  };
+}
