@@ -5,6 +5,8 @@ import { pathToFileURL } from 'node:url';
 import { applyLora, DataLoader, defaultCollate, nn, Predictor, PredictorError } from 'fulmen';
 import { TensorDataset, torch, Trainer, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
+import { writeProgram, type ProgramCase } from '../support/programs';
+import { reference } from '../support/reference';
 import { useScratch } from '../support/scratch';
 import { Classifier, Probe, probeOf, type Order } from './served-models';
 
@@ -337,6 +339,18 @@ test('built-in and LoRA models need no source, a collateFn is any function, and 
   await predictor.update(bilinear);
   expectClose(await predictor.predict('[1, 2];[3]'), bilinear, parse('[1, 2]'), parse('[3]'));
   await predictor.close();
+});
+
+test("an exported program gives Python's outputs, alone and in a batch", async () => {
+  const program = reference<Record<string, ProgramCase>>('exports').normEval;
+  const predictor = await Predictor.create<Tensor, number[][]>(
+    await torch.export.load(writeProgram(scratch('model.pt2'), program)),
+    { maxBatchSize: 2 },
+  );
+  const results = await Promise.all((program.inputs[0] as Tensor).unbind().map((x) => predictor.predict(x)));
+  await predictor.close();
+  assertClose(torch.tensor(results), program.output);
+  expect(predictor.stats).toMatchObject({ predictions: 3, batches: 2 });
 });
 
 test.each([

@@ -74,13 +74,15 @@ export class Classifier extends LightningModule<{ classes: number }> {
   static source = __filename;
   net?: nn.Linear;
   label = 'fresh';
+  #divisor = 1;
 
   override configureModel() {
     this.net = new nn.Linear(3, this.hparams.classes);
+    this.#divisor = 2;
   }
 
   override onAfterBatchTransfer(batch: unknown) {
-    return Array.isArray(batch) ? batch : (batch as Tensor).div(2);
+    return Array.isArray(batch) ? batch : (batch as Tensor).div(this.#divisor);
   }
 
   override trainingStep([x, y]: Tensor[]) {

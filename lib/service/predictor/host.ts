@@ -1,43 +1,22 @@
 // Keeps a thread that serves the newest model, and starts another if it dies.
 import { resolve } from 'node:path';
-import { setImmediate } from 'node:timers/promises';
 import { messageOf } from '../../common/errors';
-import { isBuilt } from '../../core/build-model';
 import { patient } from '../../data/eventually';
 import type { Module } from '../../nn/module';
-import { serialize } from '../../serialization';
-import { CHUNK_BYTES } from '../../serialization/limits';
 import { getNumThreads, setNumThreads } from '../../tensor';
 import { closedError, PredictorError } from './errors';
 import type { ThreadSettings } from './options';
-import type { Snapshot } from './protocol';
+import { buffersOf, copyOf, discard, snapshotOf, type Snapshot } from './snapshot';
 import { Thread } from './thread';
-
-/** `model` as it is now. */
-export async function snapshotOf(call: string, model: Module): Promise<Snapshot> {
-  return { isBuilt: isBuilt(model), model: await serialize(model, { call, name: 'model' }) };
-}
-
-/** Posting a large model would copy it in one go, and hold up the event loop. */
-async function copyGently(bytes: Uint8Array): Promise<Uint8Array> {
-  const copy = new Uint8Array(bytes.length);
-  for (let done = 0; done < bytes.length; done += CHUNK_BYTES) {
-    if (done > 0) await setImmediate();
-    copy.set(bytes.subarray(done, done + CHUNK_BYTES), done);
-  }
-  return copy;
-}
 
 /** Has `thread` serve `snapshot`. What it returns no longer depends on a file, which may be gone by a restart. */
 async function load(call: string, thread: Thread, snapshot: Snapshot): Promise<Snapshot> {
-  const model = await copyGently(snapshot.model);
-  const weights =
-    typeof snapshot.weights === 'object' ? await copyGently(snapshot.weights) : snapshot.weights;
-  const transfer = [model, weights].flatMap((part) =>
-    typeof part === 'object' ? [part.buffer as ArrayBuffer] : [],
+  const copy = await copyOf(snapshot);
+  const read = await thread.ask<Uint8Array | undefined>(
+    call,
+    { kind: 'load', snapshot: copy },
+    buffersOf(copy),
   );
-  const request = { kind: 'load', snapshot: { ...snapshot, model, weights } } as const;
-  const read = await thread.ask<Uint8Array | undefined>(call, request, transfer);
   return read ? { ...snapshot, weights: read } : snapshot;
 }
 
@@ -93,7 +72,9 @@ export class Host {
   }
 
   #remember(snapshot: Snapshot): void {
-    this.#snapshot &&= snapshot;
+    if (!this.#snapshot) return;
+    discard(buffersOf(this.#snapshot).filter((buffer) => !buffersOf(snapshot).includes(buffer)));
+    this.#snapshot = snapshot;
   }
 
   async #start(call: string, thread: Thread, snapshot: Snapshot): Promise<Thread> {

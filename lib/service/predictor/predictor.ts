@@ -9,9 +9,10 @@ import { refuseDuringImport, type PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import { asInput, Batcher } from './batcher';
 import { closedError } from './errors';
-import { Host, snapshotOf } from './host';
+import { Host } from './host';
 import { checkSignal, settle } from './options';
 import type { PredictorCallOptions, PredictorOptions, PredictorStreamOptions, Settings } from './options';
+import { snapshotOf } from './snapshot';
 import { Streams } from './streams';
 import { pack } from './wire';
 

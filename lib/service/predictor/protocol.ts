@@ -1,14 +1,6 @@
 // The messages between a Predictor and the model's thread.
 import type { Failure } from './errors';
-
-/** All that a thread needs to build the model that is served, as the bytes of `serialize`. */
-export interface Snapshot {
-  model: Uint8Array;
-  /** Whether `configureModel` had run before the model was sent. */
-  isBuilt: boolean;
-  /** Weights that replace the model's own: a file's path, or what was once read from it. */
-  weights?: string | Uint8Array;
-}
+import type { Snapshot } from './snapshot';
 
 /** What the thread can be asked. Only `load` lets later requests pass it. */
 export type Request =

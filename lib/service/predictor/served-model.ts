@@ -8,15 +8,22 @@ import { moveBatch } from '../../data/transfer';
 import { Module } from '../../nn/module';
 import type { PrecisionPlugin } from '../../plugins';
 import { deserialize } from '../../serialization';
-import { FieldScanner, inferenceMode, Scope, type Tensor } from '../../tensor';
+import { FieldScanner, inferenceMode, mapTensors, scope, Scope, type Tensor } from '../../tensor';
 import { choosePrecision } from '../../trainer/connector';
 import { PredictorError } from './errors';
 import type { ThreadSettings } from './options';
-import type { Snapshot } from './protocol';
+import type { Snapshot } from './snapshot';
 import { applyWeights, type Weights } from './weights';
 import { holdsTensor, splitOutput, unpack } from './wire';
 
 const inUse = new Set<ServedModel>();
+
+/** Runs `configureModel`, which may load what does not travel. A model that had been built keeps its weights. */
+async function configure(model: LightningModule, wasBuilt: boolean): Promise<void> {
+  const state = wasBuilt && scope(() => mapTensors(model.stateDict(), (tensor) => tensor.clone()));
+  await buildModel(model);
+  if (state) await applyWeights(model, { state });
+}
 
 /** A model that is ready to serve. Its weights are freed when the last who holds it lets go. */
 export class ServedModel {
@@ -43,7 +50,7 @@ export class ServedModel {
     const model = await deserialize<Module>(snapshot.model, { mapLocation: settings.device });
     const served = new ServedModel(model, settings);
     try {
-      if (model instanceof LightningModule && !snapshot.isBuilt) await buildModel(model);
+      if (model instanceof LightningModule) await configure(model, snapshot.isBuilt);
       served.#precision.convertModule(model);
       if (weights) await applyWeights(model, weights);
       model.to(settings.device);
@@ -102,9 +109,9 @@ export class ServedModel {
   }
 
   #predict(makeBatch: () => unknown, size: number): unknown[] {
-    const scope = new Scope();
+    const batchScope = new Scope();
     try {
-      return scope.run(() => {
+      return batchScope.run(() => {
         const batch = this.#prepare(makeBatch());
         const [output] = this.inModes(() => [this.#step(batch)]);
         if (!isThenable(output)) return splitOutput(output, size);
@@ -114,8 +121,8 @@ export class ServedModel {
         );
       });
     } finally {
-      scope.keepReachable(this.#scanner, [this.model]);
-      scope.close();
+      batchScope.keepReachable(this.#scanner, [this.model]);
+      batchScope.close();
     }
   }
 

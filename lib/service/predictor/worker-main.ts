@@ -8,8 +8,9 @@ import { setDevice } from '../../tensor/cuda';
 import { setThreadGenerator } from '../../tensor/random';
 import { toFailure } from './errors';
 import type { ThreadSettings } from './options';
-import type { Reply, Request, Snapshot } from './protocol';
+import type { Reply, Request } from './protocol';
 import { ServedModel } from './served-model';
+import { buffersOf, discard, type Snapshot } from './snapshot';
 import { readWeights, type Weights } from './weights';
 import { toPlain } from './wire';
 
@@ -105,10 +106,12 @@ function reply(message: Reply, transfer: ArrayBuffer[] = []): void {
 setUp();
 port.on('message', ({ id, request }: { id: number; request: Request }) => {
   if (request.kind === 'load') {
-    load(request.snapshot).then(
-      (value) => reply({ id, value }, value && [value.buffer as ArrayBuffer]),
-      (error) => reply({ id, failure: toFailure(error, 'load') }),
-    );
+    load(request.snapshot)
+      .finally(() => discard(buffersOf(request.snapshot)))
+      .then(
+        (value) => reply({ id, value }, value && [value.buffer as ArrayBuffer]),
+        (error) => reply({ id, failure: toFailure(error, 'load') }),
+      );
     return;
   }
   try {
