@@ -128,9 +128,9 @@ async function overHttp(predictor: Served): Promise<Run> {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const callers = fork(process.argv[1], ['client', String((server.address() as AddressInfo).port)]);
-  const [[run]] = await Promise.all([once(callers, 'message'), once(callers, 'exit')]);
+  const [message] = await Promise.all([once(callers, 'message'), once(callers, 'exit')]);
   server.close();
-  return run as Run;
+  return message[0] as Run;
 }
 
 function check(holds: boolean, claim: string): void {

@@ -227,6 +227,18 @@ describe('one Predictor', () => {
     expect(await all(stream)).toEqual([2, 4, 6]);
   });
 
+  test('an update from a file gets its turns while callers keep the model busy', async () => {
+    await torch.save(probeOf(7).stateDict(), scratch('weights.pt'));
+    const caller = async () => {
+      for (let calls = 0; calls < 300; calls++)
+        if ((await predictor.predict({ x: [1], order: 'sleep' })).y[0] === 7) return true;
+      return false;
+    };
+    const callers = Array.from({ length: 12 }, caller);
+    await predictor.update(scratch('weights.pt'));
+    expect(await Promise.all(callers)).not.toContain(false);
+  });
+
   test('a wrong update leaves the old weights serving', async () => {
     await predictor.update(probeOf(5));
     await torch.save({ scale: torch.zeros([3]) }, scratch('other.pt'));

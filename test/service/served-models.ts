@@ -3,10 +3,14 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { threadId } from 'node:worker_threads';
 import { F, LightningModule, nn, optim, torch, type Checkpoint, type Tensor } from 'fulmen';
 
+function sleep(): void {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+}
+
 /** Blocks the thread until `file` exists, after leaving a mark beside it. */
 function waitFor(file: string): void {
   writeFileSync(`${file}.reached`, '');
-  while (!existsSync(file)) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
+  while (!existsSync(file)) sleep();
 }
 
 /** A sample of {@link Probe}: `x` is scaled, and `order` is a word that it obeys or a file that it waits for. */
@@ -26,6 +30,7 @@ export class Probe extends nn.Module {
   override forward({ x, order = [] }: { x: Tensor; order?: string[] }): unknown {
     if (order.includes('throw')) throw new RangeError('out of range');
     if (order.includes('exit')) process.exit(3);
+    if (order.includes('sleep')) sleep();
     if (order.includes('mean')) return x.mean();
     if (order.includes('report')) return [this.report()];
     if (order.includes('nested')) return [x, { words: order, best: x.argmax(1), version: 2 }];

@@ -3,6 +3,7 @@ import { messageOf } from '../../common/errors';
 import { describe, isArray, isThenable } from '../../common/values';
 import { LightningModule } from '../../core';
 import { buildModel } from '../../core/build-model';
+import type { ModuleHooks } from '../../core/module-hooks';
 import { collate } from '../../data/collate';
 import { moveBatch } from '../../data/transfer';
 import { Module } from '../../nn/module';
@@ -19,7 +20,7 @@ import { holdsTensor, splitOutput, unpack } from './wire';
 const inUse = new Set<ServedModel>();
 
 /** Runs `configureModel`, which may load what does not travel. A model that had been built keeps its weights. */
-async function configure(model: LightningModule, wasBuilt: boolean): Promise<void> {
+async function configure(model: ModuleHooks, wasBuilt: boolean): Promise<void> {
   const state = wasBuilt && scope(() => mapTensors(model.stateDict(), (tensor) => tensor.clone()));
   await buildModel(model);
   if (state) await applyWeights(model, { state });

@@ -103,8 +103,7 @@ function reply(message: Reply, transfer: ArrayBuffer[] = []): void {
   port.postMessage(message, transfer);
 }
 
-setUp();
-port.on('message', ({ id, request }: { id: number; request: Request }) => {
+function handle({ id, request }: { id: number; request: Request }): void {
   if (request.kind === 'load') {
     load(request.snapshot)
       .finally(() => discard(buffersOf(request.snapshot)))
@@ -119,4 +118,8 @@ port.on('message', ({ id, request }: { id: number; request: Request }) => {
   } catch (error) {
     reply({ id, failure: toFailure(error, 'model') });
   }
-});
+}
+
+setUp();
+// A port that never runs dry delivers a thousand messages before any other event, which would starve a load.
+port.on('message', (message: Parameters<typeof handle>[0]) => setImmediate(handle, message));
