@@ -230,7 +230,7 @@ describe('one Predictor', () => {
   test('an update from a file gets its turns while callers keep the model busy', async () => {
     await torch.save(probeOf(7).stateDict(), scratch('weights.pt'));
     const caller = async () => {
-      for (let calls = 0; calls < 300; calls++)
+      for (let calls = 0; calls < 100; calls++)
         if ((await predictor.predict({ x: [1], order: 'sleep' })).y[0] === 7) return true;
       return false;
     };
