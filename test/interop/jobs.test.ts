@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { seedEverything, type TrainerOptions } from 'fulmen';
+import { ModelCheckpoint, seedEverything, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { Net, samples, weightsOf } from '../strategies/fixtures/models';
 import { nodeCommand, start } from '../support/ranks';
@@ -36,6 +36,18 @@ test.each(['ddp_spawn', 'ddp_sharded', 'deepspeed_stage_3'])(
     assertClose(weightsOf(resumed), weightsOf(unbroken), { rtol: 0, atol: 1e-9 });
   },
 );
+
+test('the result names the best checkpoint, or with no monitor one of the last step', async () => {
+  const nameWith = async (options: object): Promise<string> => {
+    const callbacks = new ModelCheckpoint({ everyNTrainSteps: 2, ...options });
+    const job = trainerOf({ callbacks, enableCheckpointing: true }).start(new Net({}), samples(10, 2));
+    return path.relative(job.folder, (await job.result).checkpointPath);
+  };
+  expect(await Promise.all([nameWith({ monitor: 'step' }), nameWith({})])).toEqual([
+    'checkpoints/epoch=0-step=2.ckpt',
+    'checkpoints/final.ckpt',
+  ]);
+});
 
 test('a job that runs out of heap says so', async () => {
   const { NODE_OPTIONS = '' } = process.env;

@@ -7,7 +7,7 @@ import path from 'node:path';
 import { messageOf } from '../../common/errors';
 import { warn } from '../../common/warn';
 import { nodeOptions } from '../../strategies/processes/launchers';
-import { OUTPUT_FILE, STOP, type Report } from './protocol';
+import { OUTPUT_FILE, STOP, type Envelope, type Report } from './protocol';
 import { JobError, type JobEvent, type JobResult } from './types';
 
 const MAIN = path.join(__dirname, 'main.js');
@@ -46,10 +46,12 @@ export class Attempt {
       serialization: 'advanced',
       stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe'],
     });
-    this.#child.on('message', (report: Report) => {
+    this.#child.on('message', (message: Partial<Envelope> | null) => {
+      const report = message?.fulmen;
+      if (!report) return;
       if (report.type === 'warning') warn(report.message);
       else if (report.type === 'result' || report.type === 'failure') this.#lastWord ??= report;
-      else if (report.type) onEvent(report);
+      else onEvent(report);
     });
     // A process that dies with something unread is reported by its exit.
     for (const stream of this.#child.stdio ?? []) stream?.on('error', () => undefined);

@@ -4,11 +4,18 @@ import path from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { inspect } from 'node:util';
 import { Worker } from 'node:worker_threads';
-import { CSVLogger, ModelCheckpoint, Trainer, type RunOptions, type TrainerOptions } from '../..';
+import {
+  CSVLogger,
+  ModelCheckpoint,
+  Trainer,
+  type FitResult,
+  type RunOptions,
+  type TrainerOptions,
+} from '../..';
 import { messageOf } from '../../common/errors';
 import { deserialize, save } from '../../serialization';
 import { setDefaultDtype, setNumThreads, setRngState } from '../../tensor';
-import { WEIGHTS_FILE, type Order, type Report } from './protocol';
+import { WEIGHTS_FILE, type Envelope, type Order, type Report } from './protocol';
 import { Reporter } from './reporter';
 
 const [folder, resumeFrom] = process.argv.slice(2);
@@ -16,11 +23,13 @@ const checkpoints = path.join(folder, 'checkpoints');
 
 /** A service that has gone is the lifeline's business, so a failure to send is not an error. */
 function send(report: Report, then = (): void => undefined): void {
-  process.send!(report, then);
+  process.send!({ fulmen: report } satisfies Envelope, then);
 }
 
 /** The caller's Trainer, with its defaults pointed at the job's folder. */
 class JobTrainer extends Trainer {
+  readonly #reporter: Reporter;
+
   constructor(options: TrainerOptions) {
     const reporter = new Reporter(send, () => this);
     const hasDefaultLogger = (options.logger ?? !options.barebones) === true;
@@ -33,10 +42,19 @@ class JobTrainer extends Trainer {
         ? new CSVLogger(path.dirname(folder), { name: '', version: path.basename(folder) })
         : options.logger,
     });
-    this.context.observer = reporter;
+    this.context.observer = this.#reporter = reporter;
     for (const callback of this.callbacks) {
       if (callback instanceof ModelCheckpoint) callback.dirpath ??= checkpoints;
     }
+  }
+
+  /** The checkpoint to serve. That of `fit` does if a metric chose it or training ended with it. */
+  async finalCheckpoint({ checkpointPath: given }: FitResult): Promise<string> {
+    const isBest = this.checkpointCallback?.bestModelScore !== undefined;
+    if (given && (isBest || this.#reporter.wasSavedAt(given, this.globalStep))) return given;
+    const file = path.join(checkpoints, 'final.ckpt');
+    await this.saveCheckpoint(file);
+    return file;
   }
 }
 
@@ -51,8 +69,7 @@ async function train(signal: AbortSignal): Promise<Report> {
   const options = { ...(args.at(-1) as RunOptions), ckptPath, signal };
   const result = await trainer.fit(model, ...(args.slice(0, -1) as []), options);
 
-  const checkpointPath = result.checkpointPath ?? path.join(checkpoints, 'final.ckpt');
-  if (!result.checkpointPath) await trainer.saveCheckpoint(checkpointPath);
+  const checkpointPath = await trainer.finalCheckpoint(result);
   await save(model.stateDict(), path.join(folder, WEIGHTS_FILE));
   return { type: 'result', result: { ...result, checkpointPath } };
 }

@@ -35,7 +35,12 @@ export interface Thrown {
   stack: string;
 }
 
-/** A message from the job. */
+/** A message from the job. The user's code can send on the same channel, so it names its sender. */
+export interface Envelope {
+  fulmen: Report;
+}
+
+/** What the job has to say. */
 export type Report =
   | JobEvent
   | { type: 'warning'; message: string }

@@ -10,6 +10,8 @@ export class Reporter extends Callback implements RunObserver {
   override rankZeroOnly = true;
   /** When progress is next told. Reading the metrics waits for the device, so it is not done for every batch. */
   #due = 0;
+  /** The checkpoints of the last step that had any. */
+  #latest = { step: -1, paths: new Set<string>() };
 
   constructor(
     private readonly send: (event: JobEvent) => void,
@@ -46,6 +48,13 @@ export class Reporter extends Callback implements RunObserver {
 
   saved(path: string, weightsOnly: boolean): void {
     const { currentEpoch: epoch, globalStep: step } = this.trainer();
+    if (this.#latest.step !== step) this.#latest = { step, paths: new Set() };
+    this.#latest.paths.add(path);
     this.send({ type: 'checkpoint', path, epoch, step, weightsOnly });
+  }
+
+  /** Whether `path` is among the newest checkpoints, and those are of `step`. */
+  wasSavedAt(path: string, step: number): boolean {
+    return this.#latest.step === step && this.#latest.paths.has(path);
   }
 }

@@ -100,7 +100,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
     this.#isStopping = signal?.aborted ?? false;
     signal?.addEventListener('abort', this.#requestStop);
     try {
-      const result = await this.#train(await packOrder(context, options, call));
+      const result = await this.#train(() => packOrder(context, options, call));
       await this.#takeWeights(model, context.strategy.precisionPlugin, result);
       return result;
     } finally {
@@ -111,14 +111,17 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
     }
   }
 
-  async #train(order: Uint8Array): Promise<JobResult> {
+  async #train(pack: () => Promise<Uint8Array>): Promise<JobResult> {
     const { folder } = this;
+    let order = await pack();
     await mkdir(folder, { recursive: true }).catch((cause: unknown) => {
       const message = `Trainer.start: cannot make the job's folder. Choose another defaultRootDir. ${messageOf(cause)}`;
       throw new MisconfigurationError(message, { cause });
     });
     for (let restarts = 0; ;) {
       this.#attempt = new Attempt({ folder, order, resumeFrom: this.#lastCheckpoint, onEvent: this.#tell });
+      // It holds a copy of the model and the data, which only a restart would need again.
+      if (restarts === this.#maxRestarts) order = new Uint8Array();
       if (this.#isStopping) this.#requestStop();
       const ending = await this.#attempt.ending;
       if (!(ending instanceof JobError)) return { ...ending, restarts };

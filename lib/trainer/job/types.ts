@@ -63,7 +63,7 @@ export type JobEvents = { [Event in JobEvent as Event['type']]: [event: Event] }
 
 /** What a job's `result` resolves to. */
 export interface JobResult extends FitResult {
-  /** As from `fit`. Where that would give none, it is a checkpoint of the job's final state. */
+  /** The best checkpoint, if the job finished and a metric ranks them. Otherwise, one of its last step. */
   checkpointPath: string;
   /** How often the job was started again. */
   restarts: number;

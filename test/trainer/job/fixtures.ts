@@ -44,6 +44,11 @@ export class Late extends LightningModule<{ hook: 'configureModel' | 'setup' }> 
     if (this.hparams.hook === 'configureModel') this.layer ??= new nn.Linear(4, 1);
   }
 
+  /** As a library might that takes any channel for a process manager's. */
+  override onFitEnd(): void {
+    for (const message of [null, 'ready', { type: 'error' }]) process.send?.(message);
+  }
+
   override trainingStep([x]: Batch): Tensor {
     return this.layer!.forward(x).square().mean();
   }
