@@ -1,6 +1,7 @@
 // examples/service as its command, with its page in Chromium. SCREENSHOT names a file for a picture of the page.
 import { execFileSync } from 'node:child_process';
 import { readdirSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { chromium, type Browser, type Page } from 'playwright-core';
 import { startExample } from '../support/examples';
 import { useScratch } from '../support/scratch';
@@ -12,7 +13,8 @@ let browser: Browser | undefined;
 afterEach(() => browser?.close());
 
 async function serve() {
-  const service = startExample('service', ['--port', '0', '--out', inScratch()]);
+  // The browser needs a core too.
+  const service = startExample('service', ['--port', '0', '--out', inScratch()], { OMP_NUM_THREADS: 1 });
   const [url] = await service.printed(/http:\/\/127\.0\.0\.1:\d+/);
   const post = (route: string, body: object): Promise<Response> =>
     fetch(url + route, {
@@ -57,7 +59,8 @@ test('the page plots the loss as a job trains, and then its model reads drawn di
   expect((await plotted()).length).toBeLessThan(80);
   expect((await post('/job', {})).status).toBe(409);
   const statuses = new Set<number>();
-  while (await page.isDisabled('#train')) statuses.add((await post('/predict', { pixels: BLANK })).status);
+  for (; await page.isDisabled('#train'); await sleep(50))
+    statuses.add((await post('/predict', { pixels: BLANK })).status);
   expect([...statuses]).toEqual([200]);
   expect(await page.textContent('#status')).toMatch(/has finished.*accuracy was 9\d/);
 
