@@ -58,6 +58,12 @@ test('a job that runs out of heap says so', async () => {
   expect(error.signal).toBe('SIGABRT');
 });
 
+test('a job whose second rank is killed names that rank', async () => {
+  const model = new Fragile({ fault: { kind: 'kill', step: 1, rank: 1 } });
+  const { cause } = await failureOf(trainerOf({ devices: 2 }).start(model, samples(8, 2)));
+  expect(cause).toMatchObject({ name: 'RankError', message: expect.stringContaining('rank 1') as string });
+});
+
 test('a job that keeps failing is given up after maxRestarts', async () => {
   const job = startFragile({ kind: 'kill', step: 0 }, { maxRestarts: 1 });
   const restart = jest.fn();

@@ -6,11 +6,13 @@ import { Net, type Batch, type NetOptions } from '../../strategies/fixtures/mode
 export interface Fault {
   kind: 'throw' | 'kill' | 'heap' | 'hang';
   step: number;
+  /** Default: 0. */
+  rank?: number;
   /** With this, it happens only while the file does not exist, and makes it. */
   once?: string;
 }
 
-/** It goes wrong on rank 0, as training reaches a step. */
+/** It goes wrong on one rank, as training reaches a step. */
 export class Fragile extends Net {
   static override source = __filename;
   declare hparams: NetOptions & { fault?: Fault };
@@ -21,7 +23,11 @@ export class Fragile extends Net {
 
   override trainingStep(batch: Batch): StepOutput {
     const { fault } = this.hparams;
-    if (fault?.step === this.globalStep && this.globalRank === 0 && !existsSync(fault.once ?? '')) {
+    if (
+      fault?.step === this.globalStep &&
+      this.globalRank === (fault.rank ?? 0) &&
+      !existsSync(fault.once ?? '')
+    ) {
       if (fault.once) writeFileSync(fault.once, '');
       if (fault.kind === 'throw') throw new RangeError('the loss is cursed');
       if (fault.kind === 'kill') process.kill(process.pid, 'SIGKILL');
