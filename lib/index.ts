@@ -1,4 +1,8 @@
-// Fulmen's public names.
+/**
+ * Fulmen's public names.
+ *
+ * @module fulmen
+ */
 export { MisconfigurationError } from './common/errors';
 export * from './core';
 export { RankError } from './distributed';
@@ -15,6 +19,7 @@ export * as optim from './optim';
 export * as metrics from './metrics';
 export * from './data';
 export { deserialize, FileFormatError, serialize } from './serialization';
+export type { DeserializeOptions, SerializeOptions } from './serialization';
 export * from './loggers';
 export * from './callbacks';
 export * from './profilers';

@@ -10,6 +10,12 @@ export {
   saveSafetensors,
   tuple,
 } from './serialization';
-export type { LoadOptions, MapLocation } from './serialization';
+export type {
+  LoadOptions,
+  LoadSafetensorsOptions,
+  MapLocation,
+  PathLike,
+  SaveSafetensorsOptions,
+} from './serialization';
 export * as nn from './nn';
 export * as export from './export';

@@ -51,6 +51,7 @@ export type { WriteInterval } from './prediction-writer';
 export type { ProgressMetrics } from './progress/meter';
 export type { ProgressBarOptions, ProgressStream } from './progress/progress-bar';
 export type { TimerOptions } from './timer';
+export type { AnnealingStrategy } from './averaging/swa-lr';
 
 registerBuiltIns('callbacks', {
   AveragedWeights,

@@ -168,8 +168,11 @@ export class Callback {
 export interface CheckpointCallback extends Callback {
   /** The folder that it writes to, known from its `setup` on. */
   readonly dirpath?: string;
+  /** The best checkpoint so far, or `''`. */
   readonly bestModelPath?: string;
+  /** The checkpoint that `saveLast` keeps, or `''`. */
   readonly lastModelPath?: string;
+  /** The monitored value of the best checkpoint. */
   readonly bestModelScore?: number;
 }
 

@@ -6,16 +6,25 @@ import type { State } from './types';
 
 /** A checkpoint as hooks and `CheckpointIO` see it. `onSaveCheckpoint` may add keys of its own. */
 export interface Checkpoint {
+  /** The Trainer's `currentEpoch` when it saved. */
   epoch: number;
+  /** Optimizer steps so far. */
   global_step: number;
+  /** The version of Lightning whose layout this is. */
   'pytorch-lightning_version': string;
+  /** The model's parameters and persistent buffers. */
   state_dict: Record<string, Tensor>;
+  /** The counters from which Lightning resumes. */
   loops?: State;
   /** Each callback's state, under its `stateKey`. */
   callbacks?: Record<string, State>;
+  /** Each optimizer's `stateDict()`. A checkpoint with only weights has none. */
   optimizer_states?: State[];
+  /** Each scheduler's `stateDict()`. */
   lr_schedulers?: State[];
+  /** The model's `hparams` that are plain data. */
   hyper_parameters?: State;
+  /** The same of the data module. */
   datamodule_hyper_parameters?: State;
   /** What Lightning does not save: random state, the position in the data, and a format version. */
   fulmen?: State;

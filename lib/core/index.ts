@@ -17,5 +17,6 @@ export { Profiler, type ProfilerContext } from './profiler';
 export type * from './step-output';
 export type { BackwardOptions, Collectives, Rehearsal, TrainerState, TrainerView } from './trainer-view';
 export type * from './types';
+export type { HparamsArgument } from './hyperparameters';
 
 registerBuiltIns('core', { Callback, LightningDataModule, LightningModule, Logger, Profiler });

@@ -12,13 +12,17 @@ import type { Awaitable, Metrics, RunningStage, TrainerFn } from './types';
 
 /** What a Trainer is doing. */
 export interface TrainerState {
+  /** `'interrupted'` after a signal or an error. */
   status: 'initializing' | 'running' | 'finished' | 'interrupted';
+  /** The method that is running, or last ran. */
   fn: TrainerFn | undefined;
+  /** The loop that is running, if one is. */
   stage: RunningStage | undefined;
 }
 
 /** Communication between ranks. Every rank must make the same calls in the same order. */
 export interface Collectives {
+  /** The device that this rank's model is on. */
   readonly rootDevice: Device;
   /** Waits until every rank is here. */
   barrier(name?: string): Awaitable<void>;
@@ -38,6 +42,7 @@ export interface Collectives {
 
 /** A throwaway training run: see {@link TrainerView.rehearse}. */
 export interface Rehearsal {
+  /** How many optimizer steps it takes. */
   maxSteps: number;
   /** The only callbacks that it calls. They may end it early through `shouldStop`. */
   callbacks: readonly Callback[];
@@ -45,17 +50,24 @@ export interface Rehearsal {
 
 /** The Trainer as hooks see it. */
 export interface TrainerView {
+  /** What the Trainer is doing. */
   readonly state: Readonly<TrainerState>;
+  /** Whether the training loop is running, and not a validation inside it. */
   readonly training: boolean;
+  /** Whether the short validation before training is running. */
   readonly sanityChecking: boolean;
+  /** Whether validation is running, in `fit` or `validate`. The sanity check does not count. */
   readonly validating: boolean;
+  /** Whether the test loop is running. */
   readonly testing: boolean;
+  /** Whether the prediction loop is running. */
   readonly predicting: boolean;
   /** Whether a signal or an error ended the run. */
   readonly interrupted: boolean;
   /** Set it to end `fit` after this batch, once `minEpochs` and `minSteps` are met. One rank is enough. */
   shouldStop: boolean;
 
+  /** The number of epochs that are complete. */
   readonly currentEpoch: number;
   /** Optimizer steps so far. */
   readonly globalStep: number;
@@ -70,13 +82,17 @@ export interface TrainerView {
 
   /** `-1` or `undefined` for no limit. */
   readonly maxEpochs: number | undefined;
+  /** A request to stop waits for this many epochs. */
   readonly minEpochs: number | undefined;
   /** `-1` for no limit. */
   readonly maxSteps: number;
+  /** A request to stop waits for this many optimizer steps. */
   readonly minSteps: number | undefined;
   /** The number of batches of a fast development run, or 0. */
   readonly fastDevRun: number;
+  /** Steps between writes to the loggers. */
   readonly logEveryNSteps: number;
+  /** Epochs between validations, or `null` if `valCheckInterval` counts batches across epochs. */
   readonly checkValEveryNEpoch: number | null;
   /** Whether validation runs at all during `fit`. */
   readonly enableValidation: boolean;
@@ -84,7 +100,9 @@ export interface TrainerView {
   readonly validatesOncePerEpoch: boolean;
   /** Batches in an accumulation window. It may be changed as an epoch starts. */
   accumulateGradBatches: number;
+  /** The norm or value at which gradients are clipped. */
   readonly gradientClipVal: number | undefined;
+  /** Which of the two `gradientClipVal` is. */
   readonly gradientClipAlgorithm: GradientClipAlgorithm | undefined;
   /** Such as `'32-true'` or `'bf16-mixed'`. */
   readonly precision: string;
@@ -95,36 +113,57 @@ export interface TrainerView {
   readonly numTrainingBatches: number;
   /** As `numTrainingBatches`, for each loader. */
   readonly numSanityValBatches: readonly number[];
+  /** Batches of each validation loader, after limits. */
   readonly numValBatches: readonly number[];
+  /** Batches of each test loader, after limits. */
   readonly numTestBatches: readonly number[];
+  /** Batches of each prediction loader, after limits. */
   readonly numPredictBatches: readonly number[];
   /** Optimizer steps in the whole of `fit`. It can be read from `configureOptimizers` on. */
   readonly estimatedSteppingBatches: number;
 
   /** The latest of everything logged. Reading any of the three waits for the device. */
   readonly callbackMetrics: Metrics;
+  /** The latest of what was logged for the loggers. */
   readonly loggedMetrics: Metrics;
+  /** The latest of what was logged with `progBar`. */
   readonly progressBarMetrics: Metrics;
 
+  /** The model of this run, or of the last. */
   readonly lightningModule: LightningModule;
+  /** The run's data module, if it was given one. */
   readonly datamodule: LightningDataModule | undefined;
+  /** What `configureOptimizers` returned, from `onPretrainRoutineStart` on. */
   readonly optimizers: readonly Optimizer[];
   /** The loops read this list afresh each time, so a callback may replace its items. */
   readonly lrSchedulerConfigs: LRSchedulerConfig[];
+  /** All callbacks, the default ones included, in the order that they are called. */
   readonly callbacks: readonly Callback[];
+  /** The first of `checkpointCallbacks`. */
   readonly checkpointCallback: CheckpointCallback | undefined;
+  /** The callbacks whose role is `'checkpoint'`. */
   readonly checkpointCallbacks: readonly CheckpointCallback[];
+  /** The first of `loggers`. */
   readonly logger: Logger | undefined;
+  /** All loggers. Only rank 0 calls them. */
   readonly loggers: readonly Logger[];
+  /** What the `profiler` option selected. */
   readonly profiler: Profiler | undefined;
 
+  /** Communication with the other ranks. */
   readonly strategy: Collectives;
+  /** This process's number in the whole job. */
   readonly globalRank: number;
+  /** This process's number on its machine. */
   readonly localRank: number;
+  /** This machine's number in the job. */
   readonly nodeRank: number;
+  /** The number of processes in the job. */
   readonly worldSize: number;
+  /** Whether this is rank 0, the process that writes logs and checkpoints. */
   readonly isGlobalZero: boolean;
 
+  /** The absolute path under which logs and checkpoints go by default. */
   readonly defaultRootDir: string;
   /** The first logger's folder, or `defaultRootDir`. From `setup` on it is the same on every rank. */
   readonly logDir: string;

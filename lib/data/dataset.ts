@@ -3,7 +3,9 @@ import type { SampleContext } from './randomness';
 
 /** Samples by index. */
 export interface MapDataset<Sample = unknown> {
+  /** The number of samples. */
   readonly length: number;
+  /** The sample at an index from 0 to `length - 1`. */
   get(index: number, context?: SampleContext): Sample | PromiseLike<Sample>;
   /** Fetches a whole batch's samples at once, in the order of `indices`, as one database query would. */
   getItems?(indices: number[], context?: SampleContext): Sample[] | PromiseLike<Sample[]>;
@@ -11,10 +13,13 @@ export interface MapDataset<Sample = unknown> {
 
 /** Who is opening a stream. A stream gives each rank and worker its own share of the samples. */
 export interface StreamContext {
+  /** This process's number in the job. */
   rank: number;
+  /** The number of processes that share the data. */
   worldSize: number;
   /** Which of the rank's workers this is. Without worker threads it is the only one: `{ id: 0, numWorkers: 1 }`. */
   worker: { id: number; numWorkers: number };
+  /** The epoch that the stream is opened for. */
   epoch: number;
   /** The same on every rank and worker, for shuffling. */
   seed: number;

@@ -25,7 +25,7 @@ export type { DatasetLike, MapDataset, OpenStream, Stream, StreamContext } from 
 export type { Epoch } from './epoch';
 export type { DataFeed, FeedOptions, FeedState } from './feed';
 export type { SampleContext } from './randomness';
-export type { LoadedBatch } from './reader';
+export type { LoadedBatch, StreamPosition } from './reader';
 export type { BatchSamplerOptions, DistributedSamplerOptions, RandomSamplerOptions } from './samplers';
 export type { SamplerContext, SamplerLike, WeightedRandomSamplerOptions } from './samplers';
 

@@ -9,6 +9,8 @@ export { MLFlowLogger, type MLFlowLoggerOptions } from './mlflow/mlflow-logger';
 export { makeGrid, type DataFormat, type MakeGridOptions } from './tensorboard/images';
 export { SummaryWriter } from './tensorboard/summary-writer';
 export { TensorBoardLogger, type TensorBoardLoggerOptions } from './tensorboard/tensorboard-logger';
+export type { FolderLoggerOptions } from './folder-logger';
+export type { MetricValue } from './values';
 
 registerBuiltIns('loggers', { CSVLogger, MLFlowLogger, TensorBoardLogger });
 defineTravel(CSVLogger, { staysBehind: ['writer', 'isStarted'] });

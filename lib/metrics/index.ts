@@ -5,7 +5,8 @@ import { Metric } from './metric';
 
 export * from './built-in';
 export type { CountOptions } from './counts';
-export { dimZeroCat, type MetricState, type Reduction } from './state';
+export { dimZeroCat, type MetricState, type Reduction, type StateValue } from './state';
+export type { ClassificationOptions, ThresholdOptions } from './task';
 
 registerBuiltIns('metrics', builtIn);
 defineTravel<Metric<unknown>, void>(Metric, {

@@ -78,7 +78,7 @@ export abstract class Metric<Result = Tensor> {
     return this.updates;
   }
 
-  /** The value of the last {@link forward}. It belongs to the metric, and lasts until the next one or a reset. */
+  /** The value of the last `forward`. It belongs to the metric, and lasts until the next one or a reset. */
   get forwardCache(): Result | null {
     return this.#forwardCache;
   }

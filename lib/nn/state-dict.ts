@@ -27,7 +27,9 @@ export interface LoadStateDictOptions {
 
 /** The keys that a load left over on either side. */
 export interface IncompatibleKeys {
+  /** The module's keys that the state lacks. */
   missingKeys: string[];
+  /** The state's keys that the module lacks. */
   unexpectedKeys: string[];
 }
 

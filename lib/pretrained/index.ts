@@ -5,6 +5,7 @@ import { LoraLinear } from './lora';
 import { Tokenizer } from './tokenizer';
 import { TransposedLinear } from './transposed-linear';
 
+export type { HubOptions } from './hub';
 export { applyLora, mergeLora, type AdapterOptions, type LoraOptions } from './lora';
 export { loadLora, saveLora } from './lora-files';
 export type { SourceOptions } from './source';

@@ -45,7 +45,7 @@ export abstract class DistributedStrategy<
     checkChoice(call, 'processGroupBackend', this.options.processGroupBackend ?? 'gloo', ['gloo', 'nccl']);
   }
 
-  /** The job, from `setupEnvironment` until it fails or a spawned run ends. */
+  /** @internal The job, from `setupEnvironment` until it fails or a spawned run ends. */
   protected get job(): Job | undefined {
     return this.joined?.hasFailed ? undefined : this.joined;
   }

@@ -24,23 +24,33 @@ import type { Device, Tensor } from '../tensor';
 
 /** Options of every strategy. What is left out here, the Trainer's options decide. */
 export interface StrategyOptions {
+  /** The kind of device. */
   accelerator?: Accelerator | 'cpu' | 'cuda' | 'tpu';
+  /** This machine's devices. */
   parallelDevices?: readonly Device[];
+  /** Tells each process its rank, and where the ranks meet. */
   clusterEnvironment?: ClusterEnvironment;
+  /** Reads and writes checkpoints. */
   checkpointIo?: CheckpointIO;
+  /** Decides the precision of the forward and backward passes. */
   precisionPlugin?: PrecisionPlugin;
 }
 
 /** What the Trainer chose for a strategy to work with. */
 export interface StrategySetup {
+  /** The kind of device. */
   accelerator: Accelerator;
   /** This machine's devices. */
   parallelDevices: readonly Device[];
+  /** The number of machines. */
   numNodes: number;
   /** Whether batch-norm layers train on the statistics of all ranks. */
   syncBatchnorm: boolean;
+  /** Tells each process its rank, and where the ranks meet. */
   clusterEnvironment: ClusterEnvironment;
+  /** Reads and writes checkpoints. */
   checkpointIo: CheckpointIO;
+  /** Decides the precision of the forward and backward passes. */
   precisionPlugin: PrecisionPlugin;
 }
 
@@ -246,7 +256,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     this.precisionPlugin.optimizerStep(optimizer, beforeUpdate, closure);
   }
 
-  /** After each training batch: the bitwise or of every rank's {@link Stop}, the same on all of them. */
+  /** After each training batch: the bitwise or of every rank's `stop` (1 requested, 2 interrupted), on all of them. */
   agreeOnStop(stop: number): number {
     return stop;
   }

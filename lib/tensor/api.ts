@@ -23,7 +23,7 @@ export {
   type MatmulPrecision,
 } from './backends';
 export type { ToOptions } from './conversion';
-export { fromBytes, full, tensor, type TensorData, type TensorOptions } from './creation';
+export { fromBytes, full, tensor, type FullOptions, type TensorData, type TensorOptions } from './creation';
 export { getDefaultDtype, setDefaultDtype, withDefaultDtype } from './default-dtype';
 export * from './determinism';
 export type { Device, DeviceType, DType, FloatDType, Layout, MemoryFormat } from './dtype';
@@ -55,9 +55,9 @@ export {
   setRngState,
   withGenerator,
 } from './random';
-export type { Nested } from './readout';
+export type { Nested, ReadOptions } from './readout';
 export { Complex, Float, float, type Scalar } from './scalar';
 export { scope } from './scope';
 export { Tensor } from './tensor';
-export type { TypedArray } from './typed-arrays';
+export type { TypedArray, TypedArrayOf } from './typed-arrays';
 export { version } from './native';

@@ -17,9 +17,13 @@ export type TensorData = Scalar | TypedArray | Tensor | readonly TensorData[];
 
 /** The kind of tensor to make. */
 export interface TensorOptions {
+  /** The type of the elements. By default it follows from the data. */
   dtype?: DType | null;
+  /** Where the tensor is made. Default: the CPU. */
   device?: Device | null;
+  /** Whether autograd records operations on it. Default: false. */
   requiresGrad?: boolean;
+  /** Use page-locked memory, from which a copy to a GPU can be asynchronous. */
   pinMemory?: boolean;
 }
 

@@ -18,7 +18,7 @@ export class Tensor extends Owned {
   /** The object last given out for the gradient. No scope frees it while it is the gradient. */
   #grad: Tensor | null = null;
 
-  /** @internal */
+  /** Not for users: tensors come from `torch.tensor` and the operators. */
   constructor(handle: Handle, proof: typeof issued) {
     if (proof !== issued)
       throw new TypeError('Tensor cannot be constructed: use torch.tensor(data) or torch.empty(shape).');

@@ -1,7 +1,8 @@
 // Tests that depend on hardware: faking it to check a choice, or skipping with a reason.
 import { checkOptions } from '../common/arguments';
 import { describe, isThenable } from '../common/values';
-import { deviceCount, overrideDeviceCount, unavailableReason } from '../tensor/cuda';
+import { deviceCount, unavailableReason } from '../tensor/cuda';
+import { overrideDeviceCount } from '../tensor/cuda/devices';
 
 /** The counts being faked, the one in force last. Overlapping async calls may end in any order. */
 const faked: { count: number }[] = [];

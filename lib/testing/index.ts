@@ -1,4 +1,8 @@
-// `fulmen/testing`.
+/**
+ * What tests of models, callbacks, plugins and strategies need.
+ *
+ * @module fulmen/testing
+ */
 import { registerBuiltIns } from '../serialization';
 import { BoringModel, RandomDataset } from './boring-model';
 

@@ -124,6 +124,7 @@ export interface PredictOptions extends RunOptions {
 export interface FitResult {
   /** `'stopped'` after an `AbortSignal`, SIGINT or SIGTERM. */
   status: 'finished' | 'stopped';
+  /** Complete epochs, those before a resume included. */
   epochs: number;
   /** Optimizer steps. */
   steps: number;

@@ -10,7 +10,11 @@ import type { CurrentOptions } from './options';
 import { checkValues, limit } from './settings';
 
 /** The properties of {@link Trainer}. */
-export abstract class TrainerProperties {
+export abstract class TrainerProperties implements Omit<
+  core.TrainerView,
+  'saveCheckpoint' | 'rehearse' | 'print'
+> {
+  /** @internal */
   protected abstract readonly context: Context;
 
   // What it is doing.

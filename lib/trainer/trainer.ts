@@ -64,6 +64,7 @@ export type FitArguments<Options = RunOptions> =
  * await trainer.fit(model, trainLoader, valLoader);
  */
 export class Trainer extends TrainerProperties implements TrainerView {
+  /** @internal */
   protected readonly context: Context;
   readonly #translation: Translation;
 

@@ -4,9 +4,9 @@ import {
   parseAllDocuments,
   stringify,
   type CollectionTag,
+  type Document,
   type ScalarTag,
   type SchemaOptions,
-  type Tags,
 } from 'yaml';
 import { messageOf } from '../../common/errors';
 import { isArray, isPlainObject } from '../../common/values';
@@ -44,18 +44,19 @@ const SPELLINGS: (ScalarTag | CollectionTag)[] = [
 const SCHEMA: SchemaOptions = {
   schema: 'core',
   merge: true,
-  customTags: (tags) => (SPELLINGS as Tags).concat(tags),
+  customTags: (tags) => [...SPELLINGS, ...tags],
 };
 
 /** The data in `text`, which stands at `keys` of a config. `origin` opens an error. */
 export function parseYaml(origin: string, text: string, keys: readonly string[] = []): unknown {
   try {
-    const documents = parseAllDocuments(text.replace(/\r\n?/g, '\n'), { ...SCHEMA, stringKeys: true });
+    const documents: Document[] = parseAllDocuments(text.replace(/\r\n?/g, '\n'), {
+      ...SCHEMA,
+      stringKeys: true,
+    });
     const [problem] = documents.flatMap(({ errors, warnings }) => [...errors, ...warnings]);
     if (problem) throw problem;
-    const values = documents
-      .flatMap((document): unknown[] => [document.toJS()])
-      .filter((value) => value !== null);
+    const values = documents.map((document): unknown => document.toJS()).filter((value) => value !== null);
     if (values.length > 1) throw new Error("it has several documents. Remove the '---' between them.");
     return settle(values[0] ?? null, keys);
   } catch (error) {

@@ -1,6 +1,6 @@
 // The functions of `F` that are one of libtorch's operators under another name.
-import * as torch from '../../tensor';
-import { kernels } from '../../tensor';
+import * as torch from '../../tensor/api';
+import * as kernels from '../../tensor/generated/kernels';
 
 /** `input @ weight.T + bias`, from `[*, in]` to `[*, out]`. */
 export const linear = kernels.linear;

@@ -14,7 +14,7 @@ export const precisionNames = [
   'bf16-true',
 ] as const;
 
-/** One of {@link precisionNames}. */
+/** A precision under today's name, such as `'32-true'` or `'bf16-mixed'`. */
 export type PrecisionName = (typeof precisionNames)[number];
 
 /** Full precision, and the base class of all others. */

@@ -3,7 +3,8 @@ import { types } from 'node:util';
 import { describe, isArray } from '../../common/values';
 import { Module } from '../../nn';
 
-type ModuleClass = abstract new (...args: never) => Module;
+/** A class of modules. */
+export type ModuleClass = abstract new (...args: never) => Module;
 
 /** Chooses submodules: those of some classes, or those for which a function gives true. */
 export type ModulePolicy =
@@ -29,7 +30,7 @@ export interface ShardingSettings {
   checkpointingPolicy?: ModulePolicy;
 }
 
-/** The settings that a strategy chooses. The rest are those of {@link ON_DEVICE}. */
+/** The settings that a strategy chooses. The rest are those of `ON_DEVICE`. */
 export type ChosenSettings = Partial<ShardingSettings> & Pick<ShardingSettings, 'stage'>;
 
 /** Settings that offload nothing. A message of this size takes 8 MiB in float32. */

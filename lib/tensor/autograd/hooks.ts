@@ -5,6 +5,7 @@ import { adopt, defineMethods, Tensor } from '../tensor';
 
 /** Removes the hook that it was returned for. */
 export interface RemovableHandle {
+  /** Removes the hook. */
   remove(): void;
 }
 

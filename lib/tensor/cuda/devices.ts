@@ -15,7 +15,7 @@ export function isAvailable(): boolean {
   return deviceCount() > 0;
 }
 
-/** @internal Makes `deviceCount` report `count`, or the truth again. For `withDeviceCount`. */
+/** Makes `deviceCount` report `count`, or the truth again. For `withDeviceCount`. */
 export function overrideDeviceCount(count: number | undefined): void {
   pretended = count;
 }

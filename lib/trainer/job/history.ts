@@ -3,7 +3,7 @@ import type { JobEvent } from './types';
 
 const MAX_EVENTS = 10_000;
 
-/** The last {@link MAX_EVENTS} events. Of progress events in a row, only the last is kept. */
+/** The last `MAX_EVENTS` events. Of progress events in a row, only the last is kept. */
 export class History {
   readonly #entries: { number: number; event: JobEvent }[] = [];
   #count = 0;

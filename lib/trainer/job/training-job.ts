@@ -51,7 +51,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
   #isStopping = false;
   #isWatched = false;
 
-  /** Use `Trainer.start`. */
+  /** @internal */
   constructor(context: Context, options: CurrentOptions, call: Call) {
     super();
     const { maxRestarts = 0, stopTimeoutMs = 60_000 } = call.options;
