@@ -1,0 +1,54 @@
+// Writes API Extractor's reports of the public API into `api`. With `--check` it compares, and changes nothing there.
+import { spawnSync } from 'node:child_process';
+import { cpSync, mkdirSync, rmSync } from 'node:fs';
+import path from 'node:path';
+import { Extractor, ExtractorConfig, ExtractorLogLevel, type ExtractorMessage } from '@microsoft/api-extractor';
+import { emitDeclarations } from './declarations';
+
+const ENTRIES = { fulmen: 'index.d.ts', 'fulmen-testing': 'testing/index.d.ts' };
+
+const work = path.resolve('build/api');
+const [declarations, reports] = [path.join(work, 'declarations'), path.join(work, 'reports')];
+const silent = { logLevel: ExtractorLogLevel.None, addToApiReportFile: false };
+
+function extract(name: string, entry: string): boolean {
+  const mainEntryPointFilePath = path.join(declarations, entry);
+  const compilerOptions = { strict: true, types: ['node'], lib: ['es2023', 'esnext.disposable'] };
+  const config = ExtractorConfig.prepare({
+    packageJsonFullPath: path.resolve('package.json'),
+    configObjectFullPath: undefined,
+    configObject: {
+      projectFolder: process.cwd(),
+      mainEntryPointFilePath,
+      newlineKind: 'lf',
+      compiler: { overrideTsconfig: { compilerOptions, files: [mainEntryPointFilePath] } },
+      apiReport: {
+        enabled: true,
+        reportFileName: name,
+        reportFolder: reports,
+        reportTempFolder: work,
+        // The types that `fulmen/testing` does not export are in the other report.
+        includeForgottenExports: name === 'fulmen',
+      },
+      messages: {
+        compilerMessageReporting: { default: { logLevel: ExtractorLogLevel.Error } },
+        extractorMessageReporting: { default: silent },
+        tsdocMessageReporting: { default: silent },
+      },
+    },
+  });
+  // Its notes and warnings are about the scratch folder, where each report is new.
+  const messageCallback = (message: ExtractorMessage) => void (message.handled = message.logLevel !== ExtractorLogLevel.Error);
+  return Extractor.invoke(config, { localBuild: true, messageCallback }).succeeded;
+}
+
+rmSync(work, { recursive: true, force: true });
+mkdirSync(reports, { recursive: true });
+emitDeclarations(declarations);
+for (const [name, entry] of Object.entries(ENTRIES)) if (!extract(name, entry)) process.exit(1);
+
+if (!process.argv.includes('--check')) cpSync(reports, 'api', { recursive: true });
+else if (spawnSync('diff', ['-ru', 'api', reports], { stdio: 'inherit' }).status !== 0) {
+  console.error('The public API has changed. If that is meant, run `npm run api` and commit the reports.');
+  process.exitCode = 1;
+}
