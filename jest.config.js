@@ -5,6 +5,9 @@ import { fileURLToPath } from 'node:url';
 // them `lib`, a second copy of Fulmen.
 process.env.TSX_TSCONFIG_PATH = fileURLToPath(new URL('tsconfig.build.json', import.meta.url));
 
+// Tests and their ranks outnumber the cores, and OpenMP's threads would spin while they wait for each other.
+process.env.OMP_WAIT_POLICY ??= 'PASSIVE';
+
 const shared = {
   testEnvironment: 'node',
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
@@ -12,6 +15,7 @@ const shared = {
 };
 
 export default {
+  maxWorkers: '100%',
   testTimeout: 120_000,
   projects: [
     {

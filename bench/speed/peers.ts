@@ -1,0 +1,69 @@
+// The programs that are compared, and how each is started.
+import { execFileSync } from 'node:child_process';
+import { existsSync, mkdirSync, statSync } from 'node:fs';
+import path from 'node:path';
+import { packageRoot } from '#lib/runtime/index';
+import { requireLibtorch } from '#lib/runtime/libtorch';
+import { referencePython } from '../../scripts/support/python';
+import type { Plan, Workload } from './workloads';
+
+/** One way to run a workload. */
+export interface Peer {
+  name: string;
+  tuned: boolean;
+  compiled: boolean;
+  suits(workload: Workload): boolean;
+  command(plan: Plan): Promise<string[]> | string[];
+}
+
+const source = (file: string): string => path.join(import.meta.dirname, 'peers', file);
+
+function buildLimit(): string {
+  const program = path.join(packageRoot, 'build', 'bench', 'limit');
+  if (existsSync(program) && statSync(program).mtimeMs > statSync(source('limit.cpp')).mtimeMs) return program;
+  console.error('Compiling the C++ loop');
+  const [include, lib] = ['include', 'lib'].map((name) => path.join(requireLibtorch().folder, name));
+  const link = ['-L', lib, `-Wl,-rpath,${lib},--allow-shlib-undefined`, '-ltorch_cpu', '-lc10'];
+  mkdirSync(path.dirname(program), { recursive: true });
+  execFileSync('g++', ['-std=c++20', '-O2', '-isystem', include, source('limit.cpp'), '-o', program, ...link]);
+  return program;
+}
+
+const fulmen = (plan: Plan): string[] => [
+  ...[process.execPath, '--import', import.meta.resolve('tsx')],
+  ...[source('fulmen.ts'), JSON.stringify(plan)],
+];
+
+const python = (loop: string) => async (plan: Plan) => [
+  await referencePython(),
+  source('pytorch.py'),
+  loop,
+  JSON.stringify(plan),
+];
+
+function limit(plan: Plan): string[] {
+  const { model, batchSize, steps, rounds, samples, depth, width, length, tuned } = plan;
+  const numbers = [batchSize, steps, rounds, samples, depth, width, length, Number(tuned)];
+  return [buildLimit(), model, ...numbers.map(String)];
+}
+
+const always = (): boolean => true;
+const forSpeed = ({ model }: Workload): boolean => model !== 'residual';
+const inOneLoop = (workload: Workload): boolean => forSpeed(workload) && workload.ranks === 1;
+const onOneCpu = (workload: Workload): boolean => inOneLoop(workload) && workload.device === 'cpu';
+
+const stock = { tuned: false, compiled: false };
+const tuned = { tuned: true, compiled: false };
+
+/** Fulmen's optimizers are fused as they come, so it has a tuned form only where there is something else to tune. */
+export const peers: Peer[] = [
+  { name: 'fulmen', ...stock, command: fulmen, suits: always },
+  { name: 'fulmen-tuned', ...tuned, command: fulmen, suits: ({ model }) => !['tiny', 'mlp'].includes(model) },
+  { name: 'lightning', ...stock, command: python('lightning'), suits: always },
+  { name: 'lightning-tuned', ...tuned, command: python('lightning'), suits: forSpeed },
+  { name: 'plain', ...stock, command: python('plain'), suits: inOneLoop },
+  { name: 'plain-tuned', ...tuned, command: python('plain'), suits: inOneLoop },
+  { name: 'plain-compiled', tuned: true, compiled: true, command: python('plain'), suits: inOneLoop },
+  { name: 'c++', ...stock, command: limit, suits: onOneCpu },
+  { name: 'c++-tuned', ...tuned, command: limit, suits: (it) => onOneCpu(it) && it.model === 'cnn' },
+];

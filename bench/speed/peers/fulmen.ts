@@ -1,0 +1,136 @@
+// The workloads in Fulmen's Trainer. `../session.ts` describes what a peer reports.
+import { readSync, writeSync } from 'node:fs';
+import { DataLoader, F, LightningModule, nn, optim, TensorDataset, torch, Trainer } from 'fulmen';
+import type { Tensor } from 'fulmen';
+import type { Plan } from '../workloads';
+
+const plan = JSON.parse(process.argv[2]) as Plan;
+const CHANNEL = 3;
+const VOCABULARY = 65;
+
+const times = <T>(count: number, make: (index: number) => T): T[] =>
+  Array.from({ length: count }, (_, index) => make(index));
+
+class Attention extends nn.Module {
+  static override scoped = plan.tuned;
+  norm1 = new nn.LayerNorm(plan.width);
+  qkv = new nn.Linear(plan.width, 3 * plan.width);
+  out = new nn.Linear(plan.width, plan.width);
+  norm2 = new nn.LayerNorm(plan.width);
+  up = new nn.Linear(plan.width, 4 * plan.width);
+  down = new nn.Linear(4 * plan.width, plan.width);
+
+  override forward(x: Tensor): Tensor {
+    const [batch, length, width] = x.shape;
+    const [q, k, v] = this.qkv
+      .forward(this.norm1.forward(x))
+      .split(width, 2)
+      .map((part) => part.view([batch, length, -1, 32]).transpose(1, 2));
+    const mixed = F.scaledDotProductAttention(q, k, v, { isCausal: true });
+    x = x.add(this.out.forward(mixed.transpose(1, 2).reshape([batch, length, width])));
+    return x.add(this.down.forward(F.gelu(this.up.forward(this.norm2.forward(x)))));
+  }
+}
+
+class Tokens extends nn.Module {
+  tokens = new nn.Embedding(VOCABULARY, plan.width);
+  positions = new nn.Embedding(plan.length, plan.width);
+
+  override forward(ids: Tensor): Tensor {
+    return this.tokens.forward(ids).add(this.positions.weight);
+  }
+}
+
+class Residual extends nn.Module {
+  static override scoped = plan.tuned;
+  linear = new nn.Linear(64, 64);
+
+  override forward(x: Tensor): Tensor {
+    return x.add(this.linear.forward(x).tanh().mul(0.5));
+  }
+}
+
+const layers: Record<Plan['model'], () => nn.Layer[]> = {
+  tiny: () => [
+    ...times(plan.depth, (i) => [new nn.Linear(i === 0 ? 32 : 64, 64), new nn.ReLU()]).flat(),
+    new nn.Linear(64, 2),
+  ],
+  mlp: () => [
+    ...[new nn.Linear(784, 1000), new nn.Tanh(), new nn.BatchNorm1d(1000), new nn.Dropout(0.2)],
+    new nn.Linear(1000, 10),
+  ],
+  cnn: () => [
+    ...[new nn.Conv2d(1, 32, 3), new nn.ReLU(), new nn.Conv2d(32, 64, 3), new nn.ReLU(), new nn.MaxPool2d(2)],
+    ...[new nn.Flatten(), new nn.Linear(9216, 128), new nn.ReLU(), new nn.Linear(128, 10)],
+  ],
+  gpt: () => [
+    ...[new Tokens(), ...times(plan.depth, () => new Attention())],
+    ...[new nn.LayerNorm(plan.width), new nn.Linear(plan.width, VOCABULARY), new nn.Flatten(0, 1)],
+  ],
+  residual: () => [
+    ...[new nn.Linear(4, 64), ...times(plan.depth, () => new Residual())],
+    ...[new nn.Linear(64, 2), new nn.Flatten(0, 1)],
+  ],
+};
+
+function makeData(): TensorDataset {
+  const { model, samples, length } = plan;
+  if (model === 'gpt') {
+    const walk = torch.randint(3, [samples, length + 1]).cumsum(1).remainder(VOCABULARY);
+    return new TensorDataset(walk.narrow(1, 0, length), walk.narrow(1, 1, length));
+  }
+  const x = torch.randn([samples, ...{ tiny: [32], mlp: [784], cnn: [784], residual: [length, 4] }[model]]);
+  const y = x.narrow(-1, 0, x.size(-1) === 784 ? 10 : 2).argmax(-1);
+  return new TensorDataset(model === 'cnn' ? x.view([samples, 1, 28, 28]) : x, y);
+}
+
+class Model extends LightningModule {
+  net = new nn.Sequential(...layers[plan.model]());
+  #steps = 0;
+  #started = 0;
+
+  override trainingStep([x, y]: Tensor[]): Tensor {
+    if (this.#steps === 0) torch.manualSeed(1);
+    const loss = F.crossEntropy(this.net.forward(x), y.flatten());
+    this.log('loss', loss);
+    return loss;
+  }
+
+  override validationStep(batch: Tensor[]): Tensor {
+    return this.trainingStep(batch);
+  }
+
+  override onTrainBatchEnd({ loss }: { loss: Tensor }): void {
+    this.#count(loss);
+  }
+
+  override onValidationBatchEnd(loss: Tensor): void {
+    this.#count(loss);
+  }
+
+  override configureOptimizers(): optim.Optimizer {
+    if (plan.model === 'mlp') return new optim.Adam(this.parameters(), { lr: 1e-3 });
+    if (plan.model === 'tiny') return new optim.SGD(this.parameters(), { lr: 0.01 });
+    return new optim.AdamW(this.parameters(), { lr: 1e-3 });
+  }
+
+  #count(loss: Tensor): void {
+    const steps = ++this.#steps;
+    if (this.globalRank > 0) return;
+    if (steps === 1) writeSync(CHANNEL, 'started\n');
+    if (steps % plan.steps > 0) return;
+    writeSync(CHANNEL, `${loss.item()} ${(performance.now() - this.#started) / 1000}\n`);
+    readSync(CHANNEL, Buffer.alloc(1));
+    this.#started = performance.now();
+  }
+}
+
+torch.manualSeed(0);
+const loader = new DataLoader(makeData(), { batchSize: plan.batchSize, shuffle: !plan.inference, seed: 0 });
+const model = new Model();
+if (plan.tuned && plan.model === 'cnn') model.to({ memoryFormat: 'channels_last' });
+const trainer = new Trainer({
+  ...{ accelerator: plan.device, devices: plan.ranks, precision: plan.mixed ? 'bf16-mixed' : '32-true' },
+  maxSteps: plan.rounds * plan.steps,
+});
+await (plan.inference ? trainer.validate(model, loader) : trainer.fit(model, loader));

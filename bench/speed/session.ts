@@ -1,0 +1,110 @@
+// Runs one workload in several peers at once, which take turns a round at a time so that all meet the same noise.
+//
+// A peer talks on descriptor 3. It writes `started` after its first step, and `<loss> <seconds>` after each round.
+// Then it waits for a byte before it goes on.
+import { spawn, type ChildProcess } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { availableParallelism, tmpdir } from 'node:os';
+import path from 'node:path';
+import { createInterface } from 'node:readline';
+import type { Duplex } from 'node:stream';
+import { packageRoot } from '#lib/runtime/index';
+import type { Peer } from './peers';
+import type { Plan, Workload } from './workloads';
+
+/** What one peer showed on one workload. */
+export interface Measurement {
+  peer: string;
+  /** From the start of the process to the end of its first step. */
+  startSeconds: number;
+  /** For each timed round, the mean time of a step. */
+  stepSeconds: number[];
+  /** The last step's loss. */
+  loss: number;
+  /** The peak resident memory of the first rank. */
+  peakBytes: number;
+}
+
+class Runner {
+  readonly #child: ChildProcess;
+  readonly #channel: Duplex;
+  readonly #lines: AsyncIterator<string, undefined>;
+  readonly #closed: Promise<unknown>;
+  readonly #folder = mkdtempSync(path.join(tmpdir(), 'fulmen-bench-'));
+  #stderr = '';
+
+  constructor(
+    readonly name: string,
+    [program, ...args]: string[],
+    threads: number,
+  ) {
+    const TSX_TSCONFIG_PATH = path.join(packageRoot, 'tsconfig.build.json');
+    const env = { ...process.env, TSX_TSCONFIG_PATH, OMP_NUM_THREADS: `${threads}` };
+    this.#child = spawn(program, args, { cwd: this.#folder, env, stdio: ['ignore', 'ignore', 'pipe', 'pipe'] });
+    this.#child.stderr!.on('data', (chunk) => (this.#stderr += String(chunk)));
+    this.#closed = once(this.#child, 'close');
+    this.#channel = this.#child.stdio[3] as Duplex;
+    this.#lines = createInterface(this.#channel)[Symbol.asyncIterator]();
+  }
+
+  get peakBytes(): number {
+    return 1024 * Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${this.#child.pid}/status`, 'utf8'))?.[1]);
+  }
+
+  async hear(): Promise<string> {
+    const { value } = await this.#lines.next();
+    if (value !== undefined) return value;
+    await this.#closed;
+    throw new Error(`${this.name} ended early:\n${this.#stderr.slice(-2000)}`);
+  }
+
+  async round(): Promise<number[]> {
+    this.#channel.write('.');
+    return (await this.hear()).split(' ').map(Number);
+  }
+
+  /** With its channel closed, a peer runs to its end without waiting. */
+  async end(): Promise<void> {
+    this.#channel.end();
+    await this.#closed;
+    rmSync(this.#folder, { recursive: true, force: true });
+  }
+}
+
+function planOf(workload: Workload, { tuned, compiled }: Peer, rounds: number): Plan {
+  const { batchSize, steps, ranks, surplus } = workload;
+  return { ...workload, rounds, samples: rounds * steps * batchSize * ranks * surplus, tuned, compiled };
+}
+
+/** Measures `rounds` rounds, after one to warm up. A compiling peer that cannot run here is left out, with a note. */
+export async function measure(runs: [Workload, Peer][], rounds: number): Promise<Measurement[]> {
+  const active: { runner: Runner; steps: number; result: Measurement }[] = [];
+  for (const [workload, peer] of runs) {
+    const command = await peer.command(planOf(workload, peer, rounds + 1));
+    const threads = Math.max(1, Math.floor(availableParallelism() / workload.ranks));
+    const launched = performance.now();
+    const runner = new Runner(peer.name, command, threads);
+    try {
+      await runner.hear();
+    } catch (error) {
+      await runner.end();
+      if (!peer.compiled) throw error;
+      console.error(`torch.compile does not run here, so ${peer.name} is left out.`);
+      continue;
+    }
+    const startSeconds = (performance.now() - launched) / 1000;
+    await runner.hear();
+    const result = { peer: peer.name, startSeconds, stepSeconds: [], loss: NaN, peakBytes: 0 };
+    active.push({ runner, steps: workload.steps, result });
+  }
+  for (let round = 0; round < rounds; round++) {
+    for (const { runner, steps, result } of round % 2 === 0 ? active : active.toReversed()) {
+      const [loss, seconds] = await runner.round();
+      result.stepSeconds.push(seconds / steps);
+      Object.assign(result, { loss, peakBytes: runner.peakBytes });
+    }
+  }
+  await Promise.all(active.map(({ runner }) => runner.end()));
+  return active.map(({ result }) => result);
+}
