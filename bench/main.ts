@@ -16,8 +16,19 @@ const oneOf = (flags: string, description: string, names: string[]): Option =>
 
 const options = new Command('npm run bench --')
   .addOption(oneOf('--workloads <names...>', 'what to run', [...workloads.map(({ name }) => name), 'growth']))
-  .addOption(oneOf('--peers <names...>', 'what to run it in', peers.map(({ name }) => name)))
-  .option('--rounds <count>', 'the timed rounds of each peer', (count) => Math.max(1, parseInt(count) || 1), 9)
+  .addOption(
+    oneOf(
+      '--peers <names...>',
+      'what to run it in',
+      peers.map(({ name }) => name),
+    ),
+  )
+  .option(
+    '--rounds <count>',
+    'the timed rounds of each peer',
+    (count) => Math.max(1, parseInt(count) || 1),
+    9,
+  )
   .option('--chart <file>', 'where to write an SVG of the speeds')
   .parse()
   .opts<{ workloads: string[]; peers: string[]; rounds: number; chart?: string }>();

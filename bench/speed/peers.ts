@@ -20,12 +20,22 @@ const source = (file: string): string => path.join(import.meta.dirname, 'peers',
 
 function buildLimit(): string {
   const program = path.join(packageRoot, 'build', 'bench', 'limit');
-  if (existsSync(program) && statSync(program).mtimeMs > statSync(source('limit.cpp')).mtimeMs) return program;
+  if (existsSync(program) && statSync(program).mtimeMs > statSync(source('limit.cpp')).mtimeMs)
+    return program;
   console.error('Compiling the C++ loop');
   const [include, lib] = ['include', 'lib'].map((name) => path.join(requireLibtorch().folder, name));
   const link = ['-L', lib, `-Wl,-rpath,${lib},--allow-shlib-undefined`, '-ltorch_cpu', '-lc10'];
   mkdirSync(path.dirname(program), { recursive: true });
-  execFileSync('g++', ['-std=c++20', '-O2', '-isystem', include, source('limit.cpp'), '-o', program, ...link]);
+  execFileSync('g++', [
+    '-std=c++20',
+    '-O2',
+    '-isystem',
+    include,
+    source('limit.cpp'),
+    '-o',
+    program,
+    ...link,
+  ]);
   return program;
 }
 

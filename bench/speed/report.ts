@@ -51,7 +51,9 @@ export function chart(workloads: Map<string, Measurement[]>): string {
   const lines: string[] = [];
   let y = 0;
   for (const [workload, results] of workloads) {
-    lines.push(`<text x="8" y="${(y += ROW_HEIGHT + 10)}" font-weight="bold">${workload}: steps a second</text>`);
+    lines.push(
+      `<text x="8" y="${(y += ROW_HEIGHT + 10)}" font-weight="bold">${workload}: steps a second</text>`,
+    );
     const best = Math.min(...results.map(stepTime));
     for (const result of results) {
       const width = Math.round((BAR_WIDTH * best) / stepTime(result));

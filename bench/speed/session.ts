@@ -41,7 +41,11 @@ class Runner {
   ) {
     const TSX_TSCONFIG_PATH = path.join(packageRoot, 'tsconfig.build.json');
     const env = { ...process.env, TSX_TSCONFIG_PATH, OMP_NUM_THREADS: `${threads}` };
-    this.#child = spawn(program, args, { cwd: this.#folder, env, stdio: ['ignore', 'ignore', 'pipe', 'pipe'] });
+    this.#child = spawn(program, args, {
+      cwd: this.#folder,
+      env,
+      stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
+    });
     this.#child.stderr!.on('data', (chunk) => (this.#stderr += String(chunk)));
     this.#closed = once(this.#child, 'close');
     this.#channel = this.#child.stdio[3] as Duplex;

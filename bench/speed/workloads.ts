@@ -36,7 +36,14 @@ export interface Plan extends Workload {
 }
 
 const usual = {
-depth: 0, width: 0, length: 0, ranks: 1, surplus: 1, device: 'cpu', mixed: false, inference: false,
+  depth: 0,
+  width: 0,
+  length: 0,
+  ranks: 1,
+  surplus: 1,
+  device: 'cpu',
+  mixed: false,
+  inference: false,
 } as const;
 
 const tiny: Workload = { ...usual, name: 'tiny', model: 'tiny', batchSize: 32, steps: 1000, depth: 2 };
@@ -44,11 +51,22 @@ const mlp: Workload = { ...usual, name: 'mlp', model: 'mlp', batchSize: 32, step
 const cnn: Workload = { ...usual, name: 'cnn', model: 'cnn', batchSize: 64, steps: 20 };
 const gpt: Workload = {
   ...usual,
-  name: 'gpt', model: 'gpt', batchSize: 12, steps: 12, depth: 4, width: 128, length: 64,
+  name: 'gpt',
+  model: 'gpt',
+  batchSize: 12,
+  steps: 12,
+  depth: 4,
+  width: 128,
+  length: 64,
 };
 const residual: Workload = {
   ...usual,
-  name: 'activations', model: 'residual', batchSize: 8, steps: 1, depth: 8, length: 16_384,
+  name: 'activations',
+  model: 'residual',
+  batchSize: 8,
+  steps: 1,
+  depth: 8,
+  length: 16_384,
 };
 
 /** Compared for speed and memory. */

@@ -174,9 +174,14 @@ export function isRows(dataset: unknown): dataset is TensorDataset | Tensor {
   );
 }
 
+/** Reused, because making a typed array costs more than gathering a small batch. */
+let staging = new Int32Array();
+
 /** A copy of the rows at `indices`: the batch that collating them one by one would give. */
 export function gatherRows(rows: TensorDataset | Tensor, indices: readonly number[]): Tensor | Tensor[] {
-  const index = fromBytes(new Uint8Array(new Int32Array(indices).buffer), 'int32', [indices.length]);
+  if (staging.length !== indices.length) staging = new Int32Array(indices.length);
+  staging.set(indices);
+  const index = fromBytes(staging, 'int32', [indices.length]);
   const gather = (tensor: Tensor): Tensor =>
     tensor.device === 'cpu'
       ? tensor.indexSelect(0, index)

@@ -1,8 +1,9 @@
 // When a built-in module may free the tensors that it makes on the way to its output. It may not once a
 // user's code can see them: a module, hook or function of theirs is free to store its input or output.
-import { scope, Tensor } from '../tensor';
+import { Scope, scope, Tensor } from '../tensor';
 import { isModule } from './members';
 import type { Module } from './module';
+import { isScoped } from './scoped-forward';
 
 /** Deeper nesting than this is taken to be a field that points back at a parent. */
 const MAX_DEPTH = 32;
@@ -17,8 +18,10 @@ export function markBuiltIn(type: { prototype: object }): void {
 /** Whether only built-in code runs in a call of `module`. Hooks show as a function in the field `forward`. */
 export function isSealed(module: Module, depth = 0): boolean {
   if (depth > MAX_DEPTH || !builtInPrototypes.has(Object.getPrototypeOf(module) as object)) return false;
-  for (const value of Object.values(module) as unknown[]) {
-    if (typeof value === 'function' || (isModule(value) && !isSealed(value, depth + 1))) return false;
+  for (const field in module) {
+    const value: unknown = (module as unknown as Record<string, unknown>)[field];
+    if (typeof value === 'function') return false;
+    if (!(value instanceof Tensor) && isModule(value) && !isSealed(value, depth + 1)) return false;
   }
   return true;
 }
@@ -29,22 +32,32 @@ export function scopeIfSealed<T>(module: Module, body: () => T): T {
 }
 
 /**
- * Passes `input` through `modules`, each also given `rest`. A tensor between two sealed modules is freed as
- * soon as the second has run, so that inference holds two activations at a time however long the chain.
+ * Passes `input` through `modules`, each also given `rest`. A tensor between two modules that are sealed or scoped
+ * is freed as soon as the second has run, so that inference holds two activations at a time however long the chain.
  */
 export function chain(modules: readonly Module[], input: unknown, ...rest: unknown[]): unknown {
   let value = input;
-  let owned = false;
-  for (const module of modules) {
-    const sealed = isSealed(module);
-    const output = module.forward(value, ...rest);
-    if (output === value) {
-      owned &&= sealed;
-      continue;
+  let output: unknown;
+  let owner: Scope | undefined;
+  try {
+    for (const module of modules) {
+      const previous = owner;
+      owner = isSealed(module) || isScoped(module) ? new Scope() : undefined;
+      if (!owner) {
+        previous?.close(value);
+        value = module.forward(value, ...rest);
+        continue;
+      }
+      owner.run(() => {
+        try {
+          value = module.forward(value, ...rest);
+        } finally {
+          previous?.close(value);
+        }
+      });
     }
-    if (owned && sealed && value instanceof Tensor) value.dispose();
-    value = output;
-    owned = sealed;
+    return (output = value);
+  } finally {
+    owner?.close(output);
   }
-  return value;
 }

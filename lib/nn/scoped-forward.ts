@@ -4,6 +4,11 @@ import type { Module } from './module';
 
 const scopedMethods = new WeakSet<object>();
 
+/** Whether a call of `module` runs wholly in a scope. With hooks, it does not. */
+export function isScoped(module: Module): boolean {
+  return scopedMethods.has(Reflect.get(module, 'forward'));
+}
+
 /** Wraps the `forward` of a class in a scope, once. Instances are left as they are, and so can be copied. */
 export function scopeForward(prototype: Module): void {
   const forward: Module['forward'] = Reflect.get(prototype, 'forward');

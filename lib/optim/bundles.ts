@@ -53,20 +53,6 @@ export function wantsFused({ fused, foreach }: FusedOptions): boolean {
   return fused ?? foreach == null;
 }
 
-/** Fused kernels walk raw memory without a check, so their operands must be laid out alike. */
-function laidOutAlike(param: Tensor, others: readonly Tensor[]): boolean {
-  const { shape, dtype, device } = param;
-  const strides = param.stride();
-  return others.every((other) => {
-    if (other.dtype !== dtype || other.device !== device) return false;
-    const [otherShape, otherStrides] = [other.shape, other.stride()];
-    return (
-      otherShape.length === shape.length &&
-      shape.every((size, d) => size === otherShape[d] && (size === 1 || strides[d] === otherStrides[d]))
-    );
-  });
-}
-
 /** The count of steps in `state`, as a float32 scalar where the kernel wants it. Old checkpoints hold a number. */
 function counterOf(state: ParamState, device: Tensor['device']): Tensor {
   const step = (state.step ?? 0) as Tensor | number;
@@ -94,7 +80,8 @@ export function bundlesOf(
       ...keys.map((key) => (entry[key] ??= initial(param)) as Tensor),
     ];
     const complex = dtype.startsWith('complex');
-    const fused = fuse && !complex && laidOutAlike(param, tensors.slice(1));
+    // Fused kernels walk raw memory, so their operands must be laid out alike.
+    const fused = fuse && !complex && tensors.every((other) => other === param || other.isLaidOutLike(param));
     if (complex) tensors = tensors.map((tensor) => viewAsReal(tensor.resolveConj()));
 
     const kind = `${param.device} ${dtype} ${fused}`;

@@ -43,7 +43,7 @@ export {
   setNumThreads,
   type AutocastOptions,
 } from './modes';
-export { liveTensors } from './ownership';
+export { emptyHostCache, liveTensors } from './ownership';
 export { setPrintoptions, type PrintOptions } from './printing';
 export {
   defaultGenerator,

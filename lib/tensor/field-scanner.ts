@@ -40,7 +40,12 @@ export class FieldScanner {
       const left = isRoot ? DEPTH + 1 : depth;
       if (left <= (reached.get(value) ?? 0) || this.options.ignore?.(value)) return;
       reached.set(value, left);
-      for (const item of isRoot ? contentsOf(value) : this.#unread(value)) enter(item, left - 1);
+      if (isRoot && !isArray(value)) enterFields(value);
+      else for (const item of isRoot ? contentsOf(value) : this.#unread(value)) enter(item, left - 1);
+    };
+    // Every layer comes here at every step, so it makes no list.
+    const enterFields = (root: object): void => {
+      for (const field in root) enter(root[field as keyof object], DEPTH);
     };
     for (const root of roots) enter(root, DEPTH + 1);
   }
@@ -57,7 +62,7 @@ export class FieldScanner {
     }
     // Listing a large object's keys costs as much as reading it, so it is read only once.
     if (mark) return [];
-    const fields = [...contentsOf(container)];
+    const fields: unknown[] = ArrayBuffer.isView(container) ? [] : Object.values(container);
     if (fields.length > SMALL) this.#marks.set(container, { size: fields.length });
     return fields;
   }

@@ -51,6 +51,7 @@ interface CoreAddon {
   release(tensor: Handle): void;
   releaseAll(tensors: Handle[]): void;
   releaseWith(tensor: Handle, owner: object): void;
+  emptyHostCache(): void;
   liveTensors(): number;
   duplicate(tensor: Handle): Handle;
   isSame(tensor: Handle, other: Handle): boolean;
@@ -66,6 +67,7 @@ interface CoreAddon {
   layout(tensor: Handle): number;
   storageOffset(tensor: Handle): number;
   isContiguous(tensor: Handle, memoryFormat: number): boolean;
+  isLaidOutLike(tensor: Handle, other: Handle): boolean;
   storageId(tensor: Handle): number | bigint;
   storageBytes(tensor: Handle): Handle;
 
@@ -164,7 +166,7 @@ const reported = new WeakSet<object>();
 /** What the addon calls. It holds this weakly, and `native` below holds it for as long as the wrapper lives. */
 export const host = {
   error(kind: keyof typeof errorClasses, message: string): Error {
-    // Unlike a GPU's, the host's allocator has no class of error of its own.
+    // libtorch's own allocator, which some kernels use, has no class of error of its own.
     if (message.includes("DefaultCPUAllocator: can't allocate memory")) kind = 'memory';
     // A missing kernel is reported with a page about every back end that has one.
     const error = new errorClasses[kind](

@@ -50,9 +50,12 @@ export function mapTensors<T>(
     if (depth > MAX_DEPTH)
       throw new RangeError(`This value refers to itself or is nested more than ${MAX_DEPTH} deep.`);
     if (isArray(item)) return checkLength(item).map((inner) => map(inner, depth + 1));
-    const mapEntry = <K>([key, inner]: [K, unknown]): [K, unknown] => [key, map(inner, depth + 1)];
-    if (isPlainObject(item)) return Object.fromEntries(Object.entries(item).map(mapEntry));
-    if (types.isMap(item)) return new Map([...item].map(mapEntry));
+    if (isPlainObject(item)) {
+      const copy = { ...item };
+      for (const key of Object.keys(copy)) copy[key] = map(copy[key], depth + 1);
+      return copy;
+    }
+    if (types.isMap(item)) return new Map([...item].map(([key, inner]) => [key, map(inner, depth + 1)]));
     return replaceOther ? replaceOther(item) : item;
   };
   return map(value, 0) as T;

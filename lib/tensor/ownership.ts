@@ -104,8 +104,7 @@ export class Owned {
   static freeAll(arena: Arena): void {
     if (pendingChore) beforeNextFree(undefined);
     const handles: Handle[] = [];
-    for (const owned of arena) if (owned.#arena === arena) handles.push(owned.surrender());
-    arena.length = 0;
+    for (let owned; (owned = arena.pop());) if (owned.#arena === arena) handles.push(owned.surrender());
     if (handles.length > 0) native.releaseAll(handles);
   }
 }
@@ -113,4 +112,9 @@ export class Owned {
 /** The number of tensor handles that are alive in this thread. A leak makes it grow. */
 export function liveTensors(): number {
   return native.liveTensors();
+}
+
+/** Gives back the freed host memory that is kept for new tensors, which is at most 256 MiB. Each run ends with this. */
+export function emptyHostCache(): void {
+  native.emptyHostCache();
 }

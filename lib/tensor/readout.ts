@@ -100,7 +100,7 @@ function toTypedArray(this: Tensor, dtype: DType = this.dtype): TypedArray {
 
 defineMethods({
   item: item as Tensor['item'],
-  tolist: tolist as Tensor['tolist'],
+  tolist: tolist,
   toTypedArray,
   toBytes() {
     const bytes = new Uint8Array(this.numel() * this.elementSize());

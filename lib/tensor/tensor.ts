@@ -101,6 +101,11 @@ export class Tensor extends Owned {
     return native.isContiguous(this.handle, memoryFormats.indexOf(format));
   }
 
+  /** @internal Whether the two have one dtype, device and shape, and their elements lie in the same order. */
+  isLaidOutLike(other: Tensor): boolean {
+    return native.isLaidOutLike(this.handle, other.handle);
+  }
+
   /** The place of the first element in storage, counted in elements. */
   storageOffset(): number {
     return native.storageOffset(this.handle);

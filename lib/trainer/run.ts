@@ -4,6 +4,7 @@ import { warn } from '../common/warn';
 import type { Callback } from '../core';
 import { buildModel } from '../core/build-model';
 import type { RunRequest } from '../strategies';
+import { emptyHostCache } from '../tensor';
 import { resolveCheckpointPath } from './checkpoints/paths';
 import { readCheckpoint, restoreModules, type Loaded } from './checkpoints/restore';
 import type { Context } from './context';
@@ -45,6 +46,7 @@ export class Run {
       throw error;
     } finally {
       state.stage = undefined;
+      emptyHostCache();
     }
   }
 

@@ -16,6 +16,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   Exports exports(target);
   exports.value("torchVersion", std::string(TORCH_VERSION));
   exports.function("attach", [](Napi::Object host) { Instance::of(host.Env()).attach(host); });
+  export_allocator(exports);
   export_autograd(exports);
   export_backends(exports);
   export_collectives(exports);

@@ -6,6 +6,7 @@ namespace fulmen {
 
 class Exports;
 
+void export_allocator(Exports& exports);
 void export_autograd(Exports& exports);
 void export_backends(Exports& exports);
 void export_collectives(Exports& exports);

@@ -32,6 +32,18 @@ at::Tensor from_bytes(Bytes bytes, at::ScalarType dtype, at::IntArrayRef shape) 
   return tensor;
 }
 
+// The stride of a dimension of one element is never used.
+bool laid_out_alike(Tensor tensor, Tensor other) {
+  if (other.layout() != at::kStrided || other.dtype() != tensor.dtype() ||
+      other.device() != tensor.device() || other.sizes() != tensor.sizes()) {
+    return false;
+  }
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    if (tensor.size(dim) != 1 && tensor.stride(dim) != other.stride(dim)) return false;
+  }
+  return true;
+}
+
 void export_lifetime(Exports& exports) {
   exports.function("release",
                    [](Handle handle, Napi::Env env) { Instance::of(env).tensors.release(handle); });
@@ -61,6 +73,8 @@ void export_properties(Exports& exports) {
   exports.function("storageOffset", [](Tensor tensor) { return tensor.storage_offset(); });
   exports.function("isContiguous",
                    [](Tensor tensor, at::MemoryFormat format) { return tensor.is_contiguous(format); });
+  exports.function("isLaidOutLike",
+                   [](Tensor other, Tensor tensor) { return laid_out_alike(tensor, other); });
   exports.function("storageId", [](Tensor tensor) {
     return static_cast<int64_t>(reinterpret_cast<intptr_t>(tensor.storage().unsafeGetStorageImpl()));
   });

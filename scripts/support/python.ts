@@ -10,6 +10,8 @@ const requirementsFile = path.join(packageRoot, 'test', 'interop', 'requirements
 /** `FULMEN_PYTHON`, or else the cached environment, made or brought up to date first. */
 export async function referencePython(): Promise<string> {
   if (process.env.FULMEN_PYTHON) return process.env.FULMEN_PYTHON;
+  // pip compiles nothing, so Python must save the bytecode of what it imports, or each start takes 10 s longer.
+  delete process.env.PYTHONDONTWRITEBYTECODE;
   const folder = path.join(cacheRoot(), 'interop');
   const python = path.join(folder, 'bin', 'python');
   const installedFile = path.join(folder, 'installed.txt');

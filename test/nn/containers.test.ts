@@ -120,6 +120,29 @@ describe('intermediates', () => {
     expect([seen.length, usable(seen)]).toEqual([5, true]);
   });
 
+  test('between scoped modules are freed one after another, unless they are kept', () => {
+    const inputs: Tensor[] = [];
+    const aliveOnEntry: number[] = [];
+    class Block extends nn.Module {
+      static override scoped = true;
+      override forward(x: Tensor): Tensor {
+        aliveOnEntry.push(inputs.filter((input) => !input.isDisposed).length);
+        inputs.push(inputs.length === 2 ? x.keep() : x);
+        return x.add(1);
+      }
+    }
+    const net = new nn.Sequential(...Array.from({ length: 5 }, () => new Block()));
+    expect(net.forward(torch.zeros([])).item()).toBe(5);
+    expect(aliveOnEntry).toEqual([0, 1, 1, 2, 2]);
+    expect(inputs.map(({ isDisposed }) => isDisposed)).toEqual([false, true, false, true, true]);
+  });
+
+  test('are freed when a layer throws', () => {
+    const net = new nn.Sequential(new nn.Tanh(), new nn.Tanh(), new nn.Linear(3, 1));
+    const x = torch.ones([2]);
+    expect(leftBy(() => expect(() => net.forward(x)).toThrow(/shapes/))).toBe(0);
+  });
+
   test("of a user's forward are freed only if its class opts in", () => {
     class Scoped extends Spy {
       static override scoped = true;

@@ -76,7 +76,10 @@ const layers: Record<Plan['model'], () => nn.Layer[]> = {
 function makeData(): TensorDataset {
   const { model, samples, length } = plan;
   if (model === 'gpt') {
-    const walk = torch.randint(3, [samples, length + 1]).cumsum(1).remainder(VOCABULARY);
+    const walk = torch
+      .randint(3, [samples, length + 1])
+      .cumsum(1)
+      .remainder(VOCABULARY);
     return new TensorDataset(walk.narrow(1, 0, length), walk.narrow(1, 1, length));
   }
   const x = torch.randn([samples, ...{ tiny: [32], mlp: [784], cnn: [784], residual: [length, 4] }[model]]);

@@ -97,8 +97,14 @@ std::vector<Layer> make_layers(const Plan& plan, Builder& make) {
   if (plan.model == "cnn") {
     const auto format = plan.tuned != 0 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
     const Layer pool = [](const Tensor& x) { return at::max_pool2d(x, 2).flatten(1); };
-    return {make.convolution(1, 32, format), relu, make.convolution(32, 64, format), relu, pool,
-            make.linear(9216, 128),          relu, make.linear(128, 10)};
+    return {make.convolution(1, 32, format),
+            relu,
+            make.convolution(32, 64, format),
+            relu,
+            pool,
+            make.linear(9216, 128),
+            relu,
+            make.linear(128, 10)};
   }
   std::vector<Layer> layers{make.tokens(plan.length, plan.width)};
   for (int64_t i = 0; i < plan.depth; ++i) layers.push_back(make.attention(plan.width));

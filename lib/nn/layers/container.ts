@@ -28,11 +28,15 @@ export abstract class Container<T> extends Module {
   }
 
   protected _item(name: string): T {
-    return Reflect.get(this, name) as T;
+    return (this as Record<string, unknown>)[name] as T;
   }
 
   protected _contents(): T[] {
-    return this._names().map((name) => this._item(name));
+    const fields = (Object.values(this) as unknown[]).filter((value) => this._holds(value));
+    // Each `forward` comes here, and nearly always finds the items in the order of the fields.
+    const inOrder =
+      this._order.length === fields.length && this._order.every((name, i) => this._item(name) === fields[i]);
+    return inOrder ? fields : this._names().map((name) => this._item(name));
   }
 
   protected _put(name: string, value: unknown): void {

@@ -8,14 +8,17 @@ import { FieldScanner, Scope } from '../../tensor';
 import type { Context } from '../context';
 import { within, type Task } from '../task';
 
-/** These keep their own tensors. */
-const SELF_KEEPING = [Optimizer, Metric, DataLoader, Logger];
+const keepsItsOwn = (value: object): boolean =>
+  value instanceof Optimizer ||
+  value instanceof Metric ||
+  value instanceof DataLoader ||
+  value instanceof Logger;
 
 /** One Trainer's scopes. */
 export class BatchScopes {
   readonly #scanner = new FieldScanner({
     follow: (value) => value instanceof Module,
-    ignore: (value) => value === this.context.trainer || SELF_KEEPING.some((type) => value instanceof type),
+    ignore: (value) => value === this.context.trainer || keepsItsOwn(value),
   });
 
   constructor(private readonly context: Context) {}

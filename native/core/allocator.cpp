@@ -1,0 +1,173 @@
+// A step frees its activations and the next asks for the same sizes again. glibc hands such blocks back to
+// the kernel, which must then fault in and zero every page anew. This allocator keeps them for a while
+// instead.
+#include "core/allocator.h"
+
+#include <c10/core/CPUAllocator.h>
+#include <c10/core/alignment.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "core/exports.h"
+
+namespace fulmen {
+namespace {
+
+constexpr size_t kMiB = size_t{1} << 20;
+constexpr size_t kSmallestCached = kMiB / 16;
+constexpr size_t kSmallestOnHugePages = 4 * kMiB;
+constexpr size_t kMaxCachedBytes = 256 * kMiB;
+constexpr size_t kMaxCachedBlocks = 1024;
+constexpr size_t kMaxBytes = size_t{1} << 62;
+
+// What `malloc` gave. A copy lies just before a tensor's elements, because some kernels free by pointer
+// alone.
+struct Block {
+  void* memory;
+  size_t bytes;
+};
+
+class Cache {
+ public:
+  static Cache& shared() {
+    // Never destroyed: at exit, other threads may still be freeing tensors.
+    static auto* const cache = new Cache();
+    return *cache;
+  }
+
+  // The block's memory is null if there is none to be had.
+  Block take(size_t bytes) {
+    if (bytes < kSmallestCached) return {std::malloc(bytes), bytes};
+    // Sixteen sizes to each doubling, so that batches of nearly one size share blocks.
+    const size_t step = std::bit_floor(bytes) / 16;
+    bytes = (bytes + step - 1) / step * step;
+
+    const std::scoped_lock lock(mutex_);
+    Block block = reuse(bytes);
+    if (block.memory == nullptr) block = obtain(bytes);
+    if (block.memory != nullptr) peak_ = std::max(peak_, used_ += bytes);
+    return block;
+  }
+
+  void give_back(Block block) {
+    if (block.bytes < kSmallestCached) return std::free(block.memory);
+    const std::scoped_lock lock(mutex_);
+    used_ -= block.bytes;
+    if (!enabled_ || block.bytes > kMaxCachedBytes) return std::free(block.memory);
+    idle_.push_back(block);
+    idle_bytes_ += block.bytes;
+    shrink_to(kMaxCachedBytes);
+  }
+
+  void set_enabled(bool enabled) {
+    const std::scoped_lock lock(mutex_);
+    enabled_ = enabled;
+  }
+
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    shrink_to(0);
+    peak_ = used_;
+  }
+
+ private:
+  // The block that was freed last is the likeliest to be in the processor's cache.
+  Block reuse(size_t bytes) {
+    const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), bytes, &Block::bytes);
+    if (found == idle_.rend()) return {nullptr, bytes};
+    const Block block = *found;
+    idle_.erase(std::prev(found.base()));
+    idle_bytes_ -= bytes;
+    return block;
+  }
+
+  // Idle blocks make room first, so that they add at most a quarter to the peak.
+  Block obtain(size_t bytes) {
+    const size_t peak = std::max(peak_, used_ + bytes);
+    shrink_to(peak + (peak / 4) - used_ - bytes);
+    void* memory = std::malloc(bytes);
+    if (memory == nullptr) {
+      shrink_to(0);
+      memory = std::malloc(bytes);
+    }
+    if (memory != nullptr && enabled_ && bytes >= kSmallestOnHugePages) prefer_huge_pages(memory, bytes);
+    return {memory, bytes};
+  }
+
+  void shrink_to(size_t bytes) {
+    for (; idle_bytes_ > bytes || idle_.size() > kMaxCachedBlocks; idle_.pop_front()) {
+      idle_bytes_ -= idle_.front().bytes;
+      std::free(idle_.front().memory);
+    }
+  }
+
+  static void prefer_huge_pages(void* memory, size_t bytes) {
+    if (std::align(getpagesize(), 1, memory, bytes) != nullptr) madvise(memory, bytes, MADV_HUGEPAGE);
+  }
+
+  std::mutex mutex_;
+  std::deque<Block> idle_;  // From the oldest to the newest.
+  size_t idle_bytes_ = 0;
+  size_t used_ = 0;
+  size_t peak_ = 0;
+  bool enabled_ = true;
+};
+
+class Allocator final : public c10::Allocator {
+ public:
+  c10::DataPtr allocate(size_t bytes) override {
+    void* data = bytes == 0 ? nullptr : acquire(bytes);
+    return {data, data, &release, c10::Device(c10::kCPU)};
+  }
+  c10::DeleterFnPtr raw_deleter() const override { return &release; }
+  void copy_data(void* to, const void* from, size_t bytes) const override {
+    default_copy_data(to, from, bytes);
+  }
+
+ private:
+  static void* acquire(size_t bytes) {
+    const Block block =
+        bytes < kMaxBytes ? Cache::shared().take(sizeof(Block) + c10::gAlignment + bytes) : Block{};
+    TORCH_CHECK_WITH(OutOfMemoryError, block.memory, "Out of host memory: ", bytes, " bytes were asked for.");
+    void* data = static_cast<Block*>(block.memory) + 1;
+    size_t room = block.bytes - sizeof(Block);
+    std::align(c10::gAlignment, bytes, data, room);
+    static_cast<Block*>(data)[-1] = block;
+    return data;
+  }
+
+  static void release(void* data) {
+    if (data != nullptr) Cache::shared().give_back(static_cast<Block*>(data)[-1]);
+  }
+};
+
+// Once for the process, before its first tensor. AddressSanitizer must see every block come and go.
+void install() {
+#ifndef __SANITIZE_ADDRESS__
+  static std::once_flag once;
+  std::call_once(once, [] {
+    if (c10::GetCPUAllocator() == c10::GetDefaultCPUAllocator()) c10::SetCPUAllocator(new Allocator());
+  });
+#endif
+}
+
+}  // namespace
+
+void cache_host_memory(bool enabled) {
+  Cache::shared().set_enabled(enabled);
+  if (!enabled) Cache::shared().clear();
+}
+
+void export_allocator(Exports& exports) {
+  install();
+  exports.function("emptyHostCache", [] { Cache::shared().clear(); });
+}
+
+}  // namespace fulmen
