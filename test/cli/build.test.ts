@@ -58,6 +58,7 @@ test.each([
     /trainer.callbacks.0: new Timer: unknown option/,
   ],
   ['trainer: {callbacks: ./none.ts#Mine}', /there is no file '.\/none.ts'/],
+  ['trainer: {logger: {save_dir: a}}', /trainer.logger has arguments but no class/],
   ['model: Points', /Points is not a LightningModule/],
   ['lr_scheduler: StepLR', /needs an optimizer/],
 ])('%s is a usage error', async (yaml, message) => {

@@ -104,6 +104,7 @@ describe('the exit status', () => {
     ['fit', 2, "missing required argument 'module'"],
     ['fit $line --model.lr', 2, 'fulmen fit: --model.lr needs a value'],
     ['fit $line --config none.yaml', 2, "cannot read the config 'none.yaml'"],
+    ['inspect .', 2, "there is no file '.'"],
     ['inspect none.ckpt', 2, "there is no file 'none.ckpt'"],
   ])('of `fulmen %s` is %i, even without libtorch', (words, status, message) => {
     expect(fulmen(words, { LIBTORCH: inScratch() })).toMatchObject({ status, stderr: saying(message) });

@@ -1,12 +1,13 @@
 // `fulmen inspect`: prints what a checkpoint holds. It needs no model, and runs no code from the file.
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import type * as Report from '../checkpoint-report';
 import { UsageError } from '../exit';
 
 async function action(file: string, { json }: { json?: boolean }): Promise<void> {
-  if (!existsSync(file)) throw new UsageError(`fulmen inspect: there is no file '${file}'.`);
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile())
+    throw new UsageError(`fulmen inspect: there is no file '${file}'.`);
   const { formatReport, reportOn } = createRequire(__filename)('../checkpoint-report') as typeof Report;
   const report = await reportOn(file);
   console.log(json ? JSON.stringify(report, null, 2) : formatReport(report));

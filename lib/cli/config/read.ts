@@ -49,7 +49,7 @@ const COMMANDS = ['fit', 'validate', 'test', 'predict'];
 const IGNORED = 'weightsOnly';
 
 /** The Trainer's options that take objects. There a class's name stands for an instance of it. */
-const TAKES_OBJECTS = /^(accelerator|callbacks|logger|plugins|profiler|strategy)\+?$/;
+export const TAKES_OBJECTS = /^(accelerator|callbacks|logger|plugins|profiler|strategy)\+?$/;
 
 /** One of Fulmen's names, from camelCase, snake_case or kebab-case. */
 export function ownName(name: string): string {

@@ -9,7 +9,7 @@ import { Trainer, type TrainerOptions } from '../../trainer';
 import { oldOptionNames } from '../../trainer/old-options';
 import { optionNames } from '../../trainer/settings';
 import { isRecipe, recipeOf, type Section } from '../config/merge';
-import { ownName, type Config } from '../config/read';
+import { ownName, TAKES_OBJECTS, type Config } from '../config/read';
 import { UsageError } from '../exit';
 import { isBuiltIn, type Constructor, type UserModule } from './classes';
 import { warnOfMisspellings } from './misspellings';
@@ -55,11 +55,19 @@ function asUsage<T>(prefix: string, construct: () => T): T {
   }
 }
 
+function classless(where: string): Error {
+  return new UsageError(
+    `${where} has arguments but no class. Name the class first, or give it a class_path.`,
+  );
+}
+
 /** Lightning's saved configs list every option, so one that Fulmen lacks is let through while it is unset. */
 function trainerOptions(section: Section): Section {
   const known = [...optionNames, ...oldOptionNames];
   const entries = Object.entries(section).filter(([name, value]) => known.includes(name) || value !== null);
-  for (const [name] of entries) {
+  for (const [name, value] of entries) {
+    const isClassless = (item: unknown): boolean => isPlainObject(item) && !isRecipe(item);
+    if (TAKES_OBJECTS.test(name) && [value].flat().some(isClassless)) throw classless(`trainer.${name}`);
     if (known.includes(name)) continue;
     throw new UsageError(`the Trainer has no option ${describe(name)}. ${suggest(name, optionNames)}`);
   }
@@ -90,8 +98,7 @@ async function planArguments(module: UserModule, section: Section, where: string
 
 async function planObject(module: UserModule, section: Section, where: string): Promise<Maker> {
   const { classPath, initArgs } = recipeOf(section);
-  if (classPath === undefined)
-    throw new UsageError(`${where} has arguments but no class. Give it a class_path.`);
+  if (classPath === undefined) throw classless(where);
   const cls = await module.find(classPath, where);
   const args = await planArguments(module, isBuiltIn(cls) ? ownOptions(initArgs) : initArgs, where);
   return (...leading) => {

@@ -1,5 +1,5 @@
 // Carries out `fulmen fit`, `validate`, `test` or `predict`. Under `ddp` every rank runs this, and rank 0 reports.
-import { existsSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import { warn } from '../../common/warn';
 import type { Checkpoint, LightningDataModule, LightningModule, State, TrainerFn } from '../../core';
 import { checkCheckpoint } from '../../core/checkpoint';
@@ -108,7 +108,8 @@ async function savedHyperparameters(
   if (ckptPath == null || ['last', 'best', 'hpc'].includes(ckptPath)) return none;
   let checkpoint: Checkpoint;
   try {
-    if (!existsSync(ckptPath)) throw new UsageError(`there is no checkpoint '${ckptPath}'.`);
+    if (!statSync(ckptPath, { throwIfNoEntry: false })?.isFile())
+      throw new UsageError(`there is no checkpoint file '${ckptPath}'.`);
     checkpoint = checkCheckpoint('fulmen', ckptPath, await load(ckptPath, { mapLocation: 'cpu' }));
   } catch (error) {
     // One of the plugins may be a CheckpointIO that can read it.
