@@ -205,7 +205,7 @@ export class GradScaler {
     return { ...this.#state, scale: this.getScale(), _growth_tracker: tracker };
   }
 
-  /** Restores what {@link stateDict} gave. A disabled scaler ignores it. */
+  /** Restores what {@link GradScaler.stateDict} gave. A disabled scaler ignores it. */
   loadStateDict(stateDict: GradScalerStateDict): void {
     if (!this.enabled) return;
     if (!isPlainObject(stateDict) || stateDict.scale === undefined) {

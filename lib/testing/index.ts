@@ -3,8 +3,8 @@
  *
  * @module fulmen/testing
  */
-import { registerBuiltIns } from '../serialization';
 import { BoringModel, RandomDataset } from './boring-model';
+import { registerBuiltIns } from '../serialization';
 
 export { assertClose, type CloseOptions } from './assert-close';
 export { runIf, withDeviceCount, type Requirements, type TestFunction } from './hardware';
