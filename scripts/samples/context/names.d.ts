@@ -30,6 +30,7 @@ declare global {
   const dataset: fulmen.MapDataset<Batch>;
   const loader: fulmen.DataLoader<Batch>;
   const data: typeof loader, trainLoader: typeof loader, valLoader: typeof loader, testLoader: typeof loader;
+  const datamodule: fulmen.LightningDataModule;
   let saved: fulmen.FeedState | undefined;
   function trainOn(batch: Batch): void;
 
