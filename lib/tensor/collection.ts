@@ -7,7 +7,7 @@ let collect: (() => void) | undefined;
 
 /** V8 gives `gc` to the contexts that are made while its flag is set, so the program's own gains no global. */
 function collector(): () => void {
-  if (globalThis.gc) return globalThis.gc;
+  if (globalThis.gc) return () => globalThis.gc?.();
   setFlagsFromString('--expose-gc');
   try {
     return runInNewContext('gc') as () => void;

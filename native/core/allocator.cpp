@@ -24,6 +24,7 @@ constexpr size_t kMiB = size_t{1} << 20;
 constexpr size_t kSmallestCached = kMiB / 16;
 constexpr size_t kSmallestOnHugePages = 4 * kMiB;
 constexpr size_t kMaxCachedBytes = 256 * kMiB;
+constexpr size_t kSparinglyCachedBytes = 48 * kMiB;
 constexpr size_t kMaxCachedBlocks = 1024;
 constexpr size_t kMaxBytes = size_t{1} << 62;
 
@@ -60,15 +61,15 @@ class Cache {
     if (block.bytes < kSmallestCached) return std::free(block.memory);
     const std::scoped_lock lock(mutex_);
     used_ -= block.bytes;
-    if (!enabled_ || block.bytes > kMaxCachedBytes) return std::free(block.memory);
+    if (block.bytes > limit_) return std::free(block.memory);
     idle_.push_back(block);
     idle_bytes_ += block.bytes;
-    shrink_to(kMaxCachedBytes);
+    shrink_to(limit_);
   }
 
-  void set_enabled(bool enabled) {
+  void set_limit(size_t bytes) {
     const std::scoped_lock lock(mutex_);
-    enabled_ = enabled;
+    shrink_to(limit_ = bytes);
   }
 
   void clear() {
@@ -97,7 +98,7 @@ class Cache {
       shrink_to(0);
       memory = std::malloc(bytes);
     }
-    if (memory != nullptr && enabled_ && bytes >= kSmallestOnHugePages) prefer_huge_pages(memory, bytes);
+    if (memory != nullptr && bytes >= kSmallestOnHugePages) prefer_huge_pages(memory, bytes);
     return {memory, bytes};
   }
 
@@ -117,7 +118,7 @@ class Cache {
   size_t idle_bytes_ = 0;
   size_t used_ = 0;
   size_t peak_ = 0;
-  bool enabled_ = true;
+  size_t limit_ = kMaxCachedBytes;
 };
 
 class Allocator final : public c10::Allocator {
@@ -160,9 +161,8 @@ void install() {
 
 }  // namespace
 
-void cache_host_memory(bool enabled) {
-  Cache::shared().set_enabled(enabled);
-  if (!enabled) Cache::shared().clear();
+void cache_sparingly(bool sparingly) {
+  Cache::shared().set_limit(sparingly ? kSparinglyCachedBytes : kMaxCachedBytes);
 }
 
 void export_allocator(Exports& exports) {

@@ -3,7 +3,7 @@
 
 namespace fulmen {
 
-// Switches the reuse of freed blocks on or off, for the whole process. Off also frees those that are waiting.
-void cache_host_memory(bool enabled);
+// Whether the whole process keeps only a few freed blocks for reuse.
+void cache_sparingly(bool sparingly);
 
 }  // namespace fulmen

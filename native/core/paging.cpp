@@ -180,7 +180,7 @@ at::Tensor map_file(int descriptor, int64_t bytes) {
 // sharding frees would stay resident. Switching off leaves the limits that glibc itself grows to.
 void return_memory_promptly(bool promptly) {
   constexpr int kMiB = 1 << 20;
-  cache_host_memory(!promptly);
+  cache_sparingly(promptly);
   mallopt(M_MMAP_THRESHOLD, promptly ? kMiB / 2 : 32 * kMiB);
   mallopt(M_TRIM_THRESHOLD, promptly ? 8 * kMiB : 64 * kMiB);
   if (promptly) malloc_trim(0);
