@@ -14,6 +14,9 @@ export abstract class CheckpointIO {
   /** Deletes the checkpoint at `path`, if there is one. */
   abstract removeCheckpoint(path: string): Awaitable<void>;
 
+  /** For one that writes in the background: resolves once all that it was given is stored. */
+  flush?(): Awaitable<void>;
+
   /** Called as a run ends. */
   teardown?(): Awaitable<void>;
 }

@@ -1,5 +1,6 @@
 // What a Trainer's `plugins` option takes: a precision, a cluster environment and a way to store checkpoints.
 import { registerBuiltIns } from '../serialization';
+import { AsyncCheckpointIO } from './async-checkpoint-io';
 import { CheckpointIO, TorchCheckpointIO } from './checkpoint-io';
 import { ClusterEnvironment } from './environments/cluster-environment';
 import * as launchers from './environments/launchers';
@@ -8,6 +9,7 @@ import { NativeAMPPlugin } from './precision/mixed-precision';
 import { PrecisionPlugin } from './precision/precision-plugin';
 import * as truePrecisions from './precision/true-precision';
 
+export * from './async-checkpoint-io';
 export * from './checkpoint-io';
 export * from './environments/cluster-environment';
 export * from './environments/launchers';
@@ -28,6 +30,7 @@ export {
 registerBuiltIns('plugins', {
   ...launchers,
   ...truePrecisions,
+  AsyncCheckpointIO,
   CheckpointIO,
   ClusterEnvironment,
   NativeAMPPlugin,

@@ -9,7 +9,7 @@ import { saveCheckpoint } from './save';
 /** Saves the next checkpoint in `folder`, and gives its path. */
 export async function hpcSave(context: Context, folder: string): Promise<string> {
   const path = await context.strategy.broadcast((await hpcCheckpoints(folder)).next);
-  await saveCheckpoint(context, path);
+  await saveCheckpoint(context, path, {}, true);
   return path;
 }
 

@@ -26,11 +26,15 @@ export interface OwnState extends State {
 
 const warned = new WeakSet<object>();
 
-/** Writes the run's present state to `path`. */
+/**
+ * Writes the run's present state to `path`. A `CheckpointIO` that writes in the background is waited for if
+ * `isUrgent`: by default where no run's end will do so, and where an observer is about to hear of the file.
+ */
 export async function saveCheckpoint(
   context: Context,
   path: string,
   options: { weightsOnly?: boolean } | boolean = {},
+  isUrgent = context.state.status !== 'running' || context.observer !== undefined,
 ): Promise<void> {
   const { weightsOnly } = bindArguments('Trainer.saveCheckpoint', [options], { weightsOnly: false });
   if (typeof path !== 'string' || path === '') {
@@ -40,6 +44,7 @@ export async function saveCheckpoint(
   await Promise.resolve();
   const checkpoint = await drive(assemble(context, weightsOnly));
   await context.strategy.saveCheckpoint(checkpoint, path);
+  if (isUrgent) await context.strategy.checkpointIo.flush?.();
   await context.strategy.barrier('saveCheckpoint');
   context.observer?.saved(path, weightsOnly);
 }
