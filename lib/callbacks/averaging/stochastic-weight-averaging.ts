@@ -9,6 +9,7 @@ import type { Device, Tensor } from '../../tensor';
 import { AveragedWeights, copyOf, type AvgFn } from './averaged-weights';
 import { measureBatchNorms } from './batch-norm-statistics';
 import { SWALR, type AnnealingStrategy } from './swa-lr';
+import { refuseSharding } from './check-strategy';
 
 /** Options of {@link StochasticWeightAveraging}. */
 export interface StochasticWeightAveragingOptions {
@@ -92,6 +93,10 @@ export class StochasticWeightAveraging extends Callback {
   override onLoadCheckpoint(trainer: TrainerView, module: LightningModule, checkpoint: Checkpoint): void {
     this.trained = checkpoint.current_model_state as typeof this.trained;
     if (trainer.state.fn === 'fit') this.restoreTrained(module);
+  }
+
+  override onFitStart(trainer: TrainerView): void {
+    refuseSharding(this, trainer);
   }
 
   override setup(trainer: TrainerView, module: LightningModule, stage: TrainerFn): void {

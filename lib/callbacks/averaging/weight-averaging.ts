@@ -6,6 +6,7 @@ import type { TrainerFn, TrainerView } from '../../core';
 import { tensor, type Device, type Tensor } from '../../tensor';
 import { loadScore } from '../monitoring';
 import { AveragedWeights, type AvgFn, type MultiAvgFn } from './averaged-weights';
+import { refuseSharding } from './check-strategy';
 
 /** Options of {@link WeightAveraging}. */
 export interface WeightAveragingOptions {
@@ -69,6 +70,10 @@ export class WeightAveraging extends Callback {
   override loadStateDict(state: State): void {
     this.latestUpdateStep = Number(state.latest_update_step);
     this.latestUpdateEpoch = Number(state.latest_update_epoch ?? -1);
+  }
+
+  override onFitStart(trainer: TrainerView): void {
+    refuseSharding(this, trainer);
   }
 
   override setup(trainer: TrainerView, module: LightningModule, stage: TrainerFn): void {
