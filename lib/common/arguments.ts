@@ -1,5 +1,5 @@
 // Python's calling convention for hand-written functions: positional arguments, then named ones in a last
-// plain object. Generated operators follow the same convention in `tensor/signature.ts`.
+// plain object. Generated operators follow the same convention in `tensor/dispatch/signature.ts`.
 import { suggest } from './names';
 import { describe, isPlainObject } from './values';
 

@@ -1,5 +1,6 @@
 // Tests and descriptions of JavaScript values. They hold across realms, where `instanceof` does not:
 // jest and `node:vm` give each file its own `Object`, `Map` and `Promise`.
+import { types } from 'node:util';
 
 const MAX_DESCRIBED_ITEMS = 6;
 const MAX_DESCRIBED_CHARACTERS = 60;
@@ -13,7 +14,9 @@ export function isPlainObject(value: unknown): value is Record<string, unknown> 
 
 /** Whether `await` would wait for `value`. */
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
-  return typeof value === 'object' && value !== null && typeof (value as { then?: unknown }).then === 'function';
+  return (
+    typeof value === 'object' && value !== null && typeof (value as { then?: unknown }).then === 'function'
+  );
 }
 
 /** `Array.isArray` that narrows to unknown items, and covers read-only arrays. */
@@ -29,7 +32,7 @@ export function describe(value: unknown, depth = 2): string {
     return `'${value.slice(0, MAX_DESCRIBED_CHARACTERS)}${cut ? '…' : ''}'`;
   }
   if (typeof value === 'bigint') return `${value}n`;
-  if (typeof value === 'function') return value.name ? `function ${value.name}` : 'a function';
+  if (typeof value === 'function') return describeFunction(value);
   if (typeof value !== 'object' || value === null) return String(value);
   if (summary in value) return (value as { [summary](): string })[summary]();
 
@@ -41,7 +44,15 @@ export function describe(value: unknown, depth = 2): string {
   if (isPlainObject(value)) {
     return `{${list(Object.keys(value), (key) => `${key}: ${describe(value[key], depth - 1)}`)}}`;
   }
+  if (types.isPromise(value)) return 'an instance of Promise (is an await missing?)';
   // A generator's class has no name, only a tag.
   const tag = (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
   return `an instance of ${value.constructor?.name || tag || 'an unnamed class'}`;
+}
+
+function describeFunction(value: { name: string; [summary]?: () => string }): string {
+  if (value[summary]) return value[summary]();
+  if (!value.name) return 'a function';
+  const isClass = /^class\b/.test(Function.prototype.toString.call(value));
+  return isClass ? `the class ${value.name} itself` : `function ${value.name}`;
 }

@@ -146,7 +146,7 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   }
 
   /** Adds to `hparams`, for a class whose constructor does not pass them all to `super`. */
-  saveHyperparameters(hparams: Partial<Hparams>): void {
+  saveHyperparameters(hparams?: Partial<Hparams>): void {
     Object.assign(this.hparams, takeHparams(this.constructor.name, hparams));
   }
 
@@ -272,7 +272,7 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
 
   /** Splits a tensor, or an array of them, along the time dimension (the second) for truncated BPTT. */
   tbpttSplitBatch(batch: unknown, splitSize: number): unknown[] {
-    if (batch instanceof Tensor) return [...batch.split(splitSize, 1)];
+    if (batch instanceof Tensor && batch.ndim > 1) return [...batch.split(splitSize, 1)];
     const fields = Array.isArray(batch) ? batch.map((field) => this.tbpttSplitBatch(field, splitSize)) : [];
     if (fields.length === 0 || fields.some((pieces) => pieces.length !== fields[0].length)) {
       throw new MisconfigurationError(

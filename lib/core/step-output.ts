@@ -2,8 +2,8 @@
 import type { Metric } from '../metrics';
 import type { Tensor } from '../tensor';
 
-/** A number, a tensor of one element, or a metric object. */
-export type LogValue = number | Tensor | Metric<unknown>;
+/** A number, a boolean (as 0 or 1), a tensor of one element, or a metric object. */
+export type LogValue = number | boolean | Tensor | Metric<unknown>;
 
 /** How the values of an epoch, or of several ranks, become one. */
 export type ReduceFx = 'mean' | 'sum' | 'max' | 'min';

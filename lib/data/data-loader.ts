@@ -97,7 +97,7 @@ function batchSamplerOf(
     if (!openerOf(dataset) && !starterOf(dataset)) {
       throw new TypeError(
         `${CALL}: a dataset is { length, get(index) }, an iterable, or a function that opens one; received ` +
-          `${describe(dataset)}.${isThenable(dataset) ? ' Await it first.' : ''}`,
+          `${describe(dataset)}.${adviceOn(dataset)}`,
       );
     }
     exclude(
@@ -245,4 +245,12 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
     drawSeed(null);
     return feed.pass(epoch, drawSeed(null), 0);
   }
+}
+
+/** The fix for the usual ways in which something just fails to be a dataset. */
+function adviceOn(value: unknown): string {
+  if (typeof value !== 'object' || value === null) return '';
+  if ('dataset' in value)
+    return ' Pass the dataset first, by position: new DataLoader(dataset, { batchSize }).';
+  return 'get' in value ? ' Its length must be a number or a getter, not a method.' : '';
 }

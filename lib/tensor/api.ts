@@ -27,6 +27,7 @@ export { fromBytes, full, tensor, type FullOptions, type TensorData, type Tensor
 export { getDefaultDtype, setDefaultDtype, withDefaultDtype } from './default-dtype';
 export * from './determinism';
 export type { Device, DeviceType, DType, FloatDType, Layout, MemoryFormat } from './dtype';
+export * from './dtype-names';
 export { OutOfMemoryError, TorchError } from './errors';
 export type { Index } from './indexing';
 export {

@@ -18,8 +18,8 @@ declare module './tensor' {
   interface Tensor {
     /** Python's `x[0, 1:5, ..., None, mask]` is `x.get(0, '1:5', '...', null, mask)`. */
     get(...indices: Index[]): Tensor;
-    /** Python's `x[0, 1:5] = value` is `x.set([0, '1:5'], value)`. Returns the tensor. */
-    set(indices: readonly Index[], value: Tensor | Scalar): this;
+    /** Python's `x[0, 1:5] = value` is `x.set([0, '1:5'], value)`, and `x[mask] = 0` is `x.set(mask, 0)`. */
+    set(indices: readonly Index[] | Exclude<Index, IndexList>, value: Tensor | Scalar): this;
     /** The slices along the first dimension. */
     [Symbol.iterator](): Iterator<Tensor>;
   }
@@ -58,8 +58,6 @@ function lower(call: string, index: Index): NativeIndex {
 
 /** Runs `use` on the lowered indices, and frees the tensors that were made for lists among them. */
 function withIndices<T>(call: string, indices: readonly Index[], use: (lowered: NativeIndex[]) => T): T {
-  if (!isArray(indices))
-    throw new TypeError(`${call}: expected an array of indices, received ${describe(indices)}.`);
   const run = (): T =>
     use(indices.length === 0 ? ['...'] : Array.from(indices, (index) => lower(call, index)));
   const hasList = checkLength(indices).some((index) => isArray(index) || ArrayBuffer.isView(index));
@@ -72,7 +70,7 @@ defineMethods({
   },
 
   set(indices, value) {
-    withIndices('Tensor.set', indices, (lowered) => {
+    withIndices('Tensor.set', isArray(indices) ? indices : [indices], (lowered) => {
       if (value instanceof Tensor) return native.assign(this.handle, lowered, value.handle);
       const scalar = toNativeScalar(value);
       if (scalar === undefined)

@@ -55,3 +55,6 @@ export function toNativeScalar(value: unknown): NativeScalar | undefined {
 export function fromNativeScalar(value: NativeScalar): number | bigint | boolean | Complex {
   return typeof value === 'object' ? new Complex(...value) : value;
 }
+
+// In Python this name is a dtype, and that is how it comes to be in a message.
+Object.assign(float, { [summary]: () => "the function torch.float (the dtype is 'float32')" });

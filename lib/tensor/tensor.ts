@@ -237,3 +237,12 @@ export function defineMethods(methods: Partial<Tensor> & ThisType<Tensor>): void
     Object.defineProperty(Tensor.prototype, key, { ...descriptor, enumerable: false });
   }
 }
+
+// Python's spelling would add a property that nothing reads, and leave a layer training that was meant to be frozen.
+Object.defineProperty(Tensor.prototype, 'requires_grad', {
+  set() {
+    throw new TypeError(
+      "Tensor.requires_grad: names are camelCase here, not snake_case: write 'requiresGrad'.",
+    );
+  },
+});

@@ -15,11 +15,16 @@ const HOOK_NAMES = [
   /^(prepareData|transferBatchToDevice|optimizerStep|optimizerZeroGrad|lrSchedulerStep)$/,
 ];
 
+const SETTINGS = ['automatic_optimization', 'truncated_bptt_steps', 'example_input_array', 'strict_loading'];
+
 /** A container is searched this far, because a longer one is data. */
 const MAX_ITEMS = 256;
 
-/** Warns of each method of `owner` that is a hook in Python's spelling, or has `DataLoader` for `Dataloader`. */
+/** Warns of each hook or setting of `owner` that is in Python's spelling, or has `DataLoader` for `Dataloader`. */
 export function warnOfMisspeltHooks(owner: Owner): void {
+  for (const name of SETTINGS.filter((each) => each in owner)) {
+    warn(`${owner.constructor.name}.${name} is never read by the Trainer. Rename it to ${camelCase(name)}.`);
+  }
   for (let holder: unknown = owner; holder !== null; holder = Object.getPrototypeOf(holder)) {
     for (const [name, { value }] of Object.entries(Object.getOwnPropertyDescriptors(holder))) {
       const hook = camelCase(name).replace(/DataLoader$/, 'Dataloader');

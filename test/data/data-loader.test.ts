@@ -144,7 +144,7 @@ test('a loader travels with its dataset and seed', async () => {
 });
 
 test.each<[() => unknown, RegExp]>([
-  [() => new DataLoader(Promise.resolve([]) as never), /Await it first/],
+  [() => new DataLoader(Promise.resolve([]) as never), /is an await missing/],
   [() => new DataLoader([1], { batch_size: 2 } as never), /write 'batchSize'/],
   [() => new DataLoader([1], 0), /batchSize must be a whole number of at least 1/],
   [() => new DataLoader(new Set([1]), { shuffle: true }), /shuffle cannot be used with a stream/],

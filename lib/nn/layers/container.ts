@@ -77,14 +77,14 @@ export abstract class Container<T> extends Module {
 export abstract class ListContainer<T> extends Container<T> {
   [index: number]: T;
 
-  /** The item at `index`, counted from the end if negative. */
-  at(index: number): T {
-    return this._item(this._names()[this._position(index)]);
+  /** The item at `index`, counted from the end if negative. Name its class as in `at<nn.Linear>(-1)`. */
+  at<Item extends T = T>(index: number): NoInfer<Item> {
+    return this._item(this._names()[this._position(index)]) as Item;
   }
 
   /** The same as {@link at}. */
-  get(index: number): T {
-    return this.at(index);
+  get<Item extends T = T>(index: number): NoInfer<Item> {
+    return this.at<Item>(index);
   }
 
   /** Replaces the item at `index`. */

@@ -4,7 +4,7 @@ import { Tensor, zeros } from '../../tensor';
 import { uniform_ } from '../init';
 
 /** The hidden and cell states of an LSTM. */
-export type LSTMState = readonly [h: Tensor, c: Tensor];
+export type LSTMState = [h: Tensor, c: Tensor];
 
 /** How many gates each kind of layer stacks in its weights. */
 export const GATES = { RNN_TANH: 1, RNN_RELU: 1, GRU: 3, LSTM: 4 };

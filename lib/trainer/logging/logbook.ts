@@ -97,6 +97,7 @@ export class Logbook {
         `log('${name}') was called twice in ${hook} with different options. Use two names.`,
       );
     }
+    if (typeof value === 'boolean') value = Number(value);
     if (value instanceof Metric) {
       series.metric = value;
       series.add(onStep ? stepValueOf(name, value) : NaN, 1);
