@@ -16,6 +16,7 @@ const sources = [
   'native',
   'test',
   'bench',
+  'scripts/support',
   'examples',
   'CMakeLists.txt',
   'LICENSE',

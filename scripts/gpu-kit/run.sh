@@ -37,7 +37,11 @@ printf '# Fulmen %s on %s GPUs and %s cores, %s\n' "$(cat commit)" "$gpus" "$(np
 ((gpus == 0)) || step gpus 20 nvidia-smi --query-gpu=name,driver_version,memory.total --format=csv
 if step build 1800 node dist/cli/main.js setup --cuda; then
   step tests 240 jest --selectProjects unit --runInBand --verbose --no-watchman test/gpu test/tensor/cuda
-  if [ -f bench/main.ts ]; then step benchmarks 180 tsx --tsconfig tsconfig.build.json bench/main.ts; fi
+  peers=(fulmen plain plain-tuned) workloads=(tiny mlp)
+  if "$FULMEN_PYTHON" -c 'import lightning' 2>/dev/null; then peers+=(lightning); fi
+  ((gpus == 0)) || workloads+=(cnn-cuda gpt2-cuda gpt2-cuda-mixed)
+  step benchmarks 180 tsx --tsconfig tsconfig.build.json bench/main.ts \
+    --rounds 3 --peers "${peers[@]}" --workloads "${workloads[@]}"
 fi
 echo "The report is $out/report.md"
 exit "$failed"

@@ -72,7 +72,7 @@ describe('a wrong call', () => {
     ['a dtype name', () => torch.ones([1], { dtype: 'flaot32' as never }), /Did you mean 'float32'/],
     ['a freed tensor', () => x.add(freed), /freed/],
     ['an index', () => x.get(2), /out of bounds/],
-    ['a size', () => torch.empty([2 ** 50]), /allocate/],
+    ['a size', () => torch.empty([2 ** 50]), /Out of host memory/],
   ])('with %s throws an Error with the caller in its stack', (_what, call, message) => {
     expect(call).toThrow(Error);
     expect(call).toThrow(message);
