@@ -13,7 +13,7 @@ export class Work implements PromiseLike<void> {
     this.#operation = operation;
   }
 
-  /** Blocks until the result is there. With NCCL it only makes the current CUDA stream wait. */
+  /** Blocks until the result is there. With NCCL it only makes the current CUDA stream wait, and then counts as ended. */
   wait(): void {
     native.wait(this.#operation);
   }

@@ -31,14 +31,14 @@ class Operation {
     if (!finished_) {
       try {
         work_->wait();
-        if (on_stream_ && !to_the_end) return source_;
-        while (on_stream_ && !work_->isCompleted())
+        while (on_stream_ && to_the_end && !work_->isCompleted())
           std::this_thread::sleep_for(std::chrono::microseconds(50));
         if (unknown_source_) source_ = work_->sourceRank();
       } catch (...) {
         error_ = std::current_exception();
       }
-      // It holds the tensors, and keeps the group's sockets open.
+      // It holds the tensors, and keeps the group's sockets open. That must not last until JavaScript
+      // collects garbage, on a stream either, where the allocator already orders the memory's reuse.
       work_.reset();
       finished_ = true;
     }
