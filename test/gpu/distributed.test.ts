@@ -6,14 +6,16 @@ import { nodeCommand, reportsOf, runRanks } from '../support/ranks';
 import { useScratch } from '../support/scratch';
 import { callback, quietTrainer, useWarnings } from '../support/training';
 import { classifier, fit, ROUNDING, samples } from './fixtures/classifier';
-import { accelerator, backend, oldGpus, withGpus } from './fixtures/hardware';
+import { accelerator, backend, memoryInUse, oldGpus, withGpus } from './fixtures/hardware';
 import { rankedClassifier } from './fixtures/travelling';
 
 const scratch = useScratch();
 useWarnings();
 
 const REPLICATING = ['dp', 'ddp2'];
-const STRATEGIES = [...REPLICATING, 'ddp', 'ddp_spawn'];
+const SHARDED = ['deepspeed_stage_1', 'ddp_sharded', 'fsdp'];
+const OFFLOADED = ['deepspeed_stage_2_offload', 'fsdp_cpu_offload', 'deepspeed_stage_3_offload_nvme'];
+const STRATEGIES = [...REPLICATING, 'ddp', 'ddp_spawn', ...SHARDED, ...OFFLOADED];
 
 describe.each([1, 2])('on %d of them', (devices) => {
   const gated = withGpus(devices);
@@ -44,6 +46,13 @@ describe.each([1, 2])('on %d of them', (devices) => {
     );
     assertClose(outcome, await fit(classifier(), options), ROUNDING);
   });
+});
+
+withGpus(1)('memory does not grow with the messages of a sharded run', async () => {
+  const used: number[] = [];
+  const callbacks = callback({ onTrainEpochStart: () => void used.push(memoryInUse()) });
+  await fit(classifier(), { accelerator, devices: 1, strategy: 'fsdp', maxEpochs: 20, callbacks });
+  expect(Math.max(...used.slice(10))).toBeLessThanOrEqual(Math.max(...used.slice(2, 10)));
 });
 
 describe('under the old options', () => {

@@ -54,7 +54,7 @@ describe.each(Object.keys(bases))('adapters over %s', (kind) => {
     expect(changed.map(([name]) => name)).toEqual(adapters.map(([name]) => name));
   });
 
-  test.each(['ddp_spawn'])('learn the same on two ranks of %s', async (strategy) => {
+  test.each(['ddp_spawn', 'fsdp'])('learn the same on two ranks of %s', async (strategy) => {
     const [base, samples] = await bases[kind]();
     const alone = await tune(base, samples, { devices: 1 });
     assertClose((await tune(base, samples, { strategy, devices: 2 })).stateDict(), alone.stateDict());
