@@ -1,6 +1,6 @@
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { DDPStrategy, torch, type TrainerOptions } from 'fulmen';
 import { assertClose, BoringModel } from 'fulmen/testing';
+import { watchListeners } from '../support/listeners';
 import { useScratch } from '../support/scratch';
 import { callback, MemoryLogger, quietTrainer } from '../support/training';
 import { Gathering, Net, samples, weightsOf } from './fixtures/models';
@@ -8,24 +8,6 @@ import { resumption, trainerOf } from './fixtures/scenarios';
 
 const inScratch = useScratch();
 const SPAWN: TrainerOptions = { strategy: 'ddp_spawn', devices: 2 };
-
-/** The addresses and ports on which this process listens, as the kernel writes them. */
-function listeners(): string[] {
-  const targetOf = (descriptor: string): string => {
-    try {
-      return readlinkSync(`/proc/self/fd/${descriptor}`);
-    } catch {
-      return '';
-    }
-  };
-  const own = readdirSync('/proc/self/fd').map(targetOf);
-  return ['tcp', 'tcp6']
-    .filter((table) => readdirSync('/proc/net').includes(table))
-    .flatMap((table) => readFileSync(`/proc/net/${table}`, 'utf8').split('\n'))
-    .map((line) => line.trim().split(/\s+/))
-    .filter((fields) => fields[3] === '0A' && own.includes(`socket:[${fields[9]}]`))
-    .map((fields) => fields[1]);
-}
 
 test("the caller's model is trained as by one process, also when a second fit goes on", async () => {
   const train = async (options: TrainerOptions, batchSize: number): Promise<number[]> => {
@@ -45,9 +27,7 @@ test('a checkpoint that is saved after the other ranks have gone resumes to the 
 });
 
 test('loggers and rank-zero callbacks stay behind, and the job listens on loopback only while it runs', async () => {
-  // Jest may have run other files in this process.
-  const before = listeners();
-  const opened = (): string[] => listeners().filter((listener) => !before.includes(listener));
+  const opened = watchListeners();
   let during: string[] = [];
   const logger = new MemoryLogger();
   const callbacks = callback({ rankZeroOnly: true, onTrainEnd: () => void (during = opened()) });

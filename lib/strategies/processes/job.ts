@@ -69,16 +69,26 @@ export class Job {
    */
   meet(point: string, value = 0): number[] {
     if (this.world.group.size() === 1) return [value];
-    const { work, finish } = this.#startMeeting(point, value);
-    work.wait();
-    return finish();
+    const scope = new Scope();
+    try {
+      const { work, heard } = scope.run(() => this.#startMeeting(point, value));
+      work.wait();
+      return readMeeting(heard);
+    } finally {
+      scope.close();
+    }
   }
 
   /** {@link meet} without blocking the event loop. */
   async meetAsync(point: string, value = 0): Promise<number[]> {
-    const { work, finish } = this.#startMeeting(point, value);
-    await work;
-    return finish();
+    const scope = new Scope();
+    try {
+      const { work, heard } = scope.run(() => this.#startMeeting(point, value));
+      await work;
+      return readMeeting(heard);
+    } finally {
+      scope.close();
+    }
   }
 
   /** Every rank's value, in order. */
@@ -121,24 +131,14 @@ export class Job {
     }
   }
 
-  #startMeeting(point: string, value: number): { work: Work; finish: () => number[] } {
+  #startMeeting(point: string, value: number): { work: Work; heard: Tensor } {
     const { control, watchdog } = this.#parts;
     watchdog?.advance();
     const message = Buffer.alloc(MESSAGE_BYTES);
     message.writeDoubleLE(value);
     message.write(point, VALUE_BYTES);
-    const scope = new Scope();
-    let heard: Tensor;
-    const work = scope.run(() => {
-      heard = empty([control.size() * MESSAGE_BYTES], { dtype: 'uint8' });
-      return control.allGatherIntoTensor(heard, fromBytes(message, 'uint8', [MESSAGE_BYTES]));
-    });
-    const finish = (): number[] => {
-      const bytes = Buffer.from(heard.toBytes());
-      scope.close();
-      return readMeeting(bytes);
-    };
-    return { work, finish };
+    const heard = empty([control.size() * MESSAGE_BYTES], { dtype: 'uint8' });
+    return { work: control.allGatherIntoTensor(heard, fromBytes(message, 'uint8', [MESSAGE_BYTES])), heard };
   }
 
   #blame(cause: unknown): RankError | undefined {
@@ -168,7 +168,8 @@ export class Job {
   }
 }
 
-function readMeeting(bytes: Buffer): number[] {
+function readMeeting(heard: Tensor): number[] {
+  const bytes = Buffer.from(heard.toBytes());
   const pointOf = (rank: number): Buffer =>
     bytes.subarray(rank * MESSAGE_BYTES + VALUE_BYTES, (rank + 1) * MESSAGE_BYTES);
   return Array.from({ length: bytes.length / MESSAGE_BYTES }, (_, rank) => {

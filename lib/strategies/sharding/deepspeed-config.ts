@@ -83,7 +83,7 @@ function readJson(path: string): unknown {
   try {
     const file = statSync(path);
     if (!file.isFile() || file.size > MAX_FILE_BYTES) throw new Error('It is not a file of at most 1 MiB.');
-    return JSON.parse(readFileSync(path, 'utf8'));
+    return JSON.parse(new TextDecoder().decode(readFileSync(path)));
   } catch (error) {
     throw new MisconfigurationError(
       `${CALL}: the config '${path}' cannot be read as JSON. ${messageOf(error)}`,
@@ -100,6 +100,8 @@ function readZero(keys: Keys): DeepSpeedConfig {
   const paths = ['offload_optimizer', 'offload_param'].flatMap(
     (key) => zero(`${key}.nvme_path`, typed<string>('string')) ?? [],
   );
+  if (new Set(paths).size > 1)
+    warn(`${CALL}: the config's offload_param.nvme_path has no effect here. All files go to '${paths[0]}'.`);
   const oldOffload = zero('cpu_offload', typed<boolean>('boolean')) ? 'cpu' : undefined;
   return {
     stage,

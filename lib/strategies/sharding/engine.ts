@@ -158,6 +158,7 @@ export class ShardingEngine {
 
   /** Leaves an ordinary model on every rank, and ordinary optimizers on rank 0, unless the run `failed`. */
   close(failed: boolean): void {
+    this.#transport.abandon();
     this.#stopCheckpointing?.();
     aside(() => this.#gradients.close());
     if (!failed) for (const sharded of this.#optimizers.values()) sharded.close(this.#outOfMemory);

@@ -2,7 +2,7 @@
 import { full, type DType, type Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
 import { aside } from './slot';
-import { Flight, type Transport } from './transport';
+import type { Transport } from './transport';
 
 /** Makes the uninitialised tensor that a gather fills. */
 export type Allocate = (shape: number[], dtype: DType) => Tensor;
@@ -24,21 +24,9 @@ export function gatherWhole(
     const { dtype } = shard;
     const whole = (everywhere || transport.rank === 0 ? allocate : standIn)(shape, dtype);
     const items = [{ numel: whole.numel(), dtype }];
-    if (everywhere) {
-      const flight = new Flight();
-      transport.gather(
-        flight,
-        items,
-        () => shard,
-        () => whole,
-      );
-      flight.finish();
-    } else
-      transport.collect(
-        items,
-        () => shard,
-        () => whole,
-      );
+    const [from, into] = [() => shard, () => whole];
+    if (everywhere) transport.gatherNow(items, from, into);
+    else transport.collect(items, from, into);
     for (const tensor of [shard, whole]) dropMappedPages(tensor);
     return whole;
   });

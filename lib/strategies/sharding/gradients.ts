@@ -4,9 +4,10 @@
 import { MisconfigurationError } from '../../common/errors';
 import { zerosLike, type DType, type RemovableHandle, type Tensor } from '../../tensor';
 import { paged } from '../../tensor/paging';
+import type { Flight } from './flight';
 import type { Rounds } from './rounds';
 import { aside, type Slot, type Unit } from './slot';
-import { Flight, type Transport } from './transport';
+import type { Transport } from './transport';
 
 function refuseGradient(): never {
   throw new MisconfigurationError(
@@ -26,7 +27,7 @@ export class Gradients {
   #awaited: Set<Slot>[] = [];
   /** The slots whose shard gradients are more than zeros that were summed on behalf of other parameters. */
   readonly #reached = new Set<Slot>();
-  readonly #flight = new Flight();
+  readonly #flight: Flight;
 
   /** `prepare` gives a slot's shard the shape and dtype of its share. */
   constructor(
@@ -36,6 +37,7 @@ export class Gradients {
     private readonly prepare: (slot: Slot) => void,
   ) {
     this.#slots = units.flat();
+    this.#flight = transport.flight();
   }
 
   /** Runs `backward`, and with `reduces` moves all gradients into the shards. */

@@ -4,11 +4,12 @@
 // from a child, and recomputation need no care.
 import { MisconfigurationError } from '../../common/errors';
 import type { Device, DType, Parameter, Tensor } from '../../tensor';
+import type { Flight } from './flight';
 import { PagedSlot, type Paging } from './paged-slot';
 import type { Rounds } from './rounds';
 import type { ShardingSettings } from './settings';
 import { aside } from './slot';
-import { Flight, type Transport } from './transport';
+import type { Transport } from './transport';
 
 /** The unit in use and the one before, which a layer at their border may need too. */
 const RESIDENT_UNITS = 2;
@@ -81,12 +82,11 @@ export class Pager {
       const dtype = (ticket & 1 ? this.lowered.get(slot) : undefined) ?? slot.shard.dtype;
       return { slot, numel: slot.numel, dtype };
     });
-    const flight = wanted ? new Flight(Infinity) : new Flight();
-    const memory = ({ slot }: (typeof items)[number]): Tensor | null =>
-      wanted && !slot.isReplaced ? slot.memory : null;
-    this.transport.gather(flight, items, ({ slot }) => slot.shard, memory);
-    if (wanted) this.#arriving.set(unit, flight);
-    else flight.finish();
+    const shard = ({ slot }: (typeof items)[number]): Tensor => slot.shard;
+    if (!wanted) return this.transport.gatherNow(items, shard, () => null);
+    const flight = this.transport.flight(Infinity);
+    this.transport.gather(flight, items, shard, ({ slot }) => (slot.isReplaced ? null : slot.memory));
+    this.#arriving.set(unit, flight);
   }
 
   /** Overwrites a unit's shards with what rank 0 has gathered. */

@@ -5,7 +5,15 @@
 import { MisconfigurationError } from '../../common/errors';
 
 /** What a rank says in a round. The first three ask for a transfer, and the rest say that it has finished. */
-const INTENTS = ['gather', 'reduce', 'publish', 'a step', 'a backward pass', 'its batches'] as const;
+const INTENTS = [
+  'gather',
+  'reduce',
+  'publish',
+  'a step',
+  'a forward pass',
+  'a backward pass',
+  'its batches',
+] as const;
 
 type Intent = (typeof INTENTS)[number];
 type Transfer = 'gather' | 'reduce' | 'publish';
@@ -60,7 +68,7 @@ export class Rounds {
       if (intents.some(isBusy)) continue;
       const other = intents.findIndex((intent) => intent !== finished);
       if (other < 0) return;
-      if (intents.includes('a backward pass')) {
+      if (intents.includes('a forward pass') || intents.includes('a backward pass')) {
         throw new MisconfigurationError(
           `The ranks are out of step: this one has finished ${finished}, but rank ${other} ${intents[other]}. ` +
             'With sharded gradients, all ranks must call manualBackward equally often.',

@@ -88,7 +88,7 @@ export class ShardedOptimizer {
   /** Makes the optimizer an ordinary one: with all the state on rank 0, and none on the others. */
   close(allocate: Allocate): void {
     const { state } = this.optimizer;
-    for (const slot of this.slots) {
+    for (const slot of this.slotOf.values()) {
       if (!state.has(slot.shard)) continue;
       const entry = state.get(slot.shard);
       aside(() => {

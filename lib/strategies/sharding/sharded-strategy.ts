@@ -1,7 +1,8 @@
 // The Trainer's calls, as the sharding engine needs them. A subclass only chooses the settings.
-import { MisconfigurationError } from '../../common/errors';
+import { messageOf, MisconfigurationError } from '../../common/errors';
 import { checkWhole } from '../../common/ranges';
 import { isArray, isPlainObject } from '../../common/values';
+import { warn } from '../../common/warn';
 import type {
   Awaitable,
   BackwardOptions,
@@ -109,8 +110,14 @@ export abstract class ShardedStrategy<
   }
 
   override fail(error: unknown): unknown {
-    // A lone rank has every shard, so its model can outlive the failure.
-    if (this.worldSize === 1 && this.job) this.close(false);
+    try {
+      // A lone rank has every shard, so its model can outlive the failure.
+      if (this.worldSize === 1 && this.job) this.close(false);
+    } catch (further) {
+      warn(
+        `${this.constructor.name}: after an error, the model could not be made whole: ${messageOf(further)}`,
+      );
+    }
     const shown = super.fail(error);
     this.close(true);
     return shown;
@@ -226,6 +233,8 @@ export abstract class ShardedStrategy<
 
   private runBackward(sync: boolean, pass?: () => void): void {
     aside(() => this.engine.weights.beginPass());
+    // No gradient may reach a rank that is still in its forward pass, and has yet to clear its own.
+    if (this.isInStep) this.endPass('a forward pass', true);
     this.engine.backward(sync, pass);
     this.endPass('a backward pass', this.isInStep);
     if (sync) this.engine.shareBuffers();

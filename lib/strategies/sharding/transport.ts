@@ -2,7 +2,8 @@
 // the last may be short or empty. Seen as a matrix with one row for each rank, it travels as ranges of columns,
 // packed into messages of bounded size: so small tensors share a message, and a huge one needs no huge buffer.
 import type { ProcessGroup, Work } from '../../distributed';
-import { empty, Scope, type Device, type DType, type Tensor } from '../../tensor';
+import { empty, type Device, type DType, type Tensor } from '../../tensor';
+import { Flight, type Parcel } from './flight';
 
 /** What is known of a tensor on every rank. */
 export interface Divided {
@@ -29,54 +30,12 @@ interface Message<Item> {
 type Source<Item> = (item: Item) => Tensor;
 type Maybe<Item> = (item: Item) => Tensor | null;
 
-/** One message can be packed while another is under way. */
-const PIPELINE_DEPTH = 1;
-
-/** Messages that are under way, with the buffers that they hold. */
-export class Flight {
-  readonly #pending: { scope: Scope; work: Work; unpack: () => void }[] = [];
-
-  /** `depth` messages may stay under way while the caller goes on. */
-  constructor(private readonly depth = PIPELINE_DEPTH) {}
-
-  /** `start` packs and sends a message, and says how to unpack the answer. */
-  add(start: () => [Work, unpack: () => void]): void {
-    const scope = new Scope();
-    const [work, unpack] = scope.run(start);
-    this.#pending.push({ scope, work, unpack });
-    this.#land(this.depth, true);
-  }
-
-  /** Waits for every message, and unpacks it. */
-  finish(): void {
-    this.#land(0, true);
-  }
-
-  /** Waits for every message, and throws it away. */
-  discard(): void {
-    this.#land(0, false);
-  }
-
-  #land(remaining: number, unpacks: boolean): void {
-    for (const { scope, work, unpack } of this.#pending.splice(
-      0,
-      Math.max(0, this.#pending.length - remaining),
-    )) {
-      try {
-        work.wait();
-        if (unpacks) scope.run(unpack);
-      } finally {
-        scope.close();
-      }
-    }
-  }
-}
-
 /** The four ways in which divided tensors travel. Every rank makes the same calls, in the same order. */
 export class Transport {
   readonly rank: number;
   readonly size: number;
   readonly #maxWidth: number;
+  readonly #underWay = new Set<Parcel>();
 
   /** No message holds more than about `bucketSize` elements. */
   constructor(
@@ -87,6 +46,20 @@ export class Transport {
     this.rank = group.rank();
     this.size = group.size();
     this.#maxWidth = Math.ceil(bucketSize / this.size);
+  }
+
+  /** A new series of messages, of which `depth` may stay under way while the caller goes on. */
+  flight(depth?: number): Flight {
+    return new Flight(this.#underWay, depth);
+  }
+
+  /** Lets go of the messages that a failed run will never wait for. Each keeps the group's sockets open. */
+  abandon(): void {
+    for (const { scope, work } of this.#underWay) {
+      scope.close();
+      work.then(undefined, () => undefined);
+    }
+    this.#underWay.clear();
   }
 
   /** The number of elements that this rank holds of `numel`. */
@@ -111,6 +84,13 @@ export class Transport {
         return [work, () => this.#unpackMatrix(message, matrix, whole)];
       });
     }
+  }
+
+  /** {@link gather}, and waits for it. */
+  gatherNow<Item extends Divided>(items: Item[], shard: Source<Item>, whole: Maybe<Item>): void {
+    const flight = this.flight();
+    this.gather(flight, items, shard, whole);
+    flight.finish();
   }
 
   /** Adds to every rank's shards the mean of all the wholes. A missing whole counts as zeros. */
@@ -164,7 +144,7 @@ export class Transport {
   }
 
   #sendAll<Item extends Divided>(items: Item[], start: (message: Message<Item>) => [Work, () => void]): void {
-    const flight = new Flight();
+    const flight = this.flight();
     for (const message of this.#plan(items)) flight.add(() => start(message));
     flight.finish();
   }

@@ -5,7 +5,7 @@ import type { StateDict } from '../../nn/state-dict';
 import type { Device, Parameter, Tensor } from '../../tensor';
 import type { Finished } from './rounds';
 import { Slot, type Unit } from './slot';
-import { Flight, type Transport } from './transport';
+import type { Transport } from './transport';
 
 /** What the engine needs of the weights, at any stage. Every rank makes the same calls. */
 export interface Weights {
@@ -65,14 +65,11 @@ export class ReplicatedWeights implements Weights {
   }
 
   fromShards(slots: Slot[]): void {
-    const flight = new Flight();
-    this.transport.gather(
-      flight,
+    this.transport.gatherNow(
       slots,
       ({ shard }) => shard,
       ({ parameter }) => parameter.detach(),
     );
-    flight.finish();
   }
 
   stateDict(): StateDict {

@@ -1,4 +1,5 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Callback,
   DeepSpeedStrategy,
@@ -11,8 +12,10 @@ import {
   TorchCheckpointIO,
 } from 'fulmen';
 import type { Checkpoint, LightningModule, NativeAMPPlugin, Tensor, TrainerOptions } from 'fulmen';
+import { watchListeners } from '../../support/listeners';
 import { useScratch } from '../../support/scratch';
 import { useWarnings } from '../../support/warnings';
+import { Interrupted } from './fixtures/awkward';
 import { distance, Language, sentences, small, trainerOf, type Batch } from './fixtures/models';
 
 const inScratch = useScratch();
@@ -33,6 +36,7 @@ function during(
 }
 
 test.each([
+  ['ddp_sharded_spawn', 2],
   ['ddp_sharded_spawn', 3],
   ['deepspeed_stage_3', 2],
 ])(
@@ -50,6 +54,27 @@ test.each([
     ).toBeLessThan(1e-9);
   },
 );
+
+test('a run that fails with messages under way leaves no socket open', async () => {
+  const opened = watchListeners();
+  await expect(train({ strategy: small('fsdp'), devices: 2 }, () => new Interrupted())).rejects.toThrow(
+    'Out of luck',
+  );
+  for (let waited = 0; waited < 3000 && opened().length > 0; waited += 20) await sleep(20);
+  expect(opened()).toEqual([]);
+});
+
+test('an optimizer of a foreign parameter is refused, and the Trainer can go on', async () => {
+  class Foreign extends Language {
+    override configureOptimizers() {
+      return new optim.SGD([...this.parameters(), new nn.Parameter(torch.ones([2]))]);
+    }
+  }
+  const trainer = trainerOf({ strategy: small('fsdp') });
+  await expect(trainer.fit(new Foreign(), sentences(4))).rejects.toThrow('was not a parameter of the module');
+  expect(torch.distributed.isInitialized()).toBe(false);
+  await expect(trainer.fit(new Language(), sentences(4))).resolves.toMatchObject({ status: 'finished' });
+});
 
 describe('at stage 3', () => {
   test('checkpoints go through the CheckpointIO, and keep tied weights tied', async () => {
@@ -165,9 +190,9 @@ test('LBFGS is refused', async () => {
 });
 
 describe('a DeepSpeed config', () => {
-  test('sets the precision and the scaler, from a file', () => {
+  test('sets the precision and the scaler, from a file with a BOM', () => {
     const fp16 = { enabled: true, initial_scale_power: 10, loss_scale_window: 50 };
-    writeFileSync(inScratch('ds.json'), JSON.stringify({ fp16, gradient_clipping: 'auto' }));
+    writeFileSync(inScratch('ds.json'), `\uFEFF${JSON.stringify({ fp16, gradient_clipping: 'auto' })}`);
     const trainer = new Trainer({ strategy: new DeepSpeedStrategy({ config: inScratch('ds.json') }) });
     const { precision, scaler } = trainer.precisionPlugin as NativeAMPPlugin;
     expect([precision, scaler?.getScale(), scaler?.getGrowthInterval()]).toEqual(['16-mixed', 1024, 50]);
@@ -179,6 +204,12 @@ describe('a DeepSpeed config', () => {
       config: { zero_optimization: { stage: 2, overlap_comm: false }, aio: { block_size: 8 } },
     });
     expect(warnings).toEqual([expect.stringContaining('zero_optimization.overlap_comm, aio.')]);
+  });
+
+  test('with two folders for offload is told which one is used', () => {
+    const [offload_optimizer, offload_param] = ['a', 'b'].map((nvme_path) => ({ device: 'nvme', nvme_path }));
+    new DeepSpeedStrategy({ config: { zero_optimization: { stage: 3, offload_optimizer, offload_param } } });
+    expect(warnings).toEqual([expect.stringMatching(/offload_param.nvme_path has no effect.*'a'/)]);
   });
 
   test('may not contradict the Trainer', async () => {

@@ -81,6 +81,7 @@ test.each([
   ['ranks take different branches and skip batches', 'branching'],
   ['the weights are used and changed outside their modules', 'meddling'],
   ['two optimizers are stepped by hand', 'manual'],
+  ['one rank calls manualBackward long before the other', 'straggling'],
   ['a frozen layer starts to train', 'thawing'],
   ['the model has buffers', 'normalising'],
   ['batch norm is synchronised', 'synchronised'],
