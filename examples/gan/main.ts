@@ -19,15 +19,27 @@ class Gan extends LightningModule<{ lr: number }> {
   override automaticOptimization = false;
 
   generator = new nn.Sequential(
-    ...[new nn.ConvTranspose2d(LATENT, 128, 4), new nn.BatchNorm2d(128), new nn.ReLU()],
-    ...[up(128, 64), new nn.BatchNorm2d(64), new nn.ReLU()],
-    ...[up(64, 32), new nn.BatchNorm2d(32), new nn.ReLU()],
-    ...[up(32, 3), new nn.Tanh()],
+    new nn.ConvTranspose2d(LATENT, 128, 4),
+    new nn.BatchNorm2d(128),
+    new nn.ReLU(),
+    up(128, 64),
+    new nn.BatchNorm2d(64),
+    new nn.ReLU(),
+    up(64, 32),
+    new nn.BatchNorm2d(32),
+    new nn.ReLU(),
+    up(32, 3),
+    new nn.Tanh(),
   );
   discriminator = new nn.Sequential(
-    ...[down(3, 32), new nn.LeakyReLU(0.2)],
-    ...[down(32, 64), new nn.BatchNorm2d(64), new nn.LeakyReLU(0.2)],
-    ...[down(64, 128), new nn.BatchNorm2d(128), new nn.LeakyReLU(0.2)],
+    down(3, 32),
+    new nn.LeakyReLU(0.2),
+    down(32, 64),
+    new nn.BatchNorm2d(64),
+    new nn.LeakyReLU(0.2),
+    down(64, 128),
+    new nn.BatchNorm2d(128),
+    new nn.LeakyReLU(0.2),
     new nn.Conv2d(128, 1, 4),
   );
   directions = this.registerBuffer(

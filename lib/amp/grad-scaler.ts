@@ -76,8 +76,12 @@ export class GradScaler {
 
   constructor(...args: Arguments<GradScalerOptions, Order>) {
     const options = bindArguments<GradScalerOptions>('GradScaler', args, {
-      ...{ device: 'cuda', initScale: 2 ** 16, growthFactor: 2, backoffFactor: 0.5 },
-      ...{ growthInterval: 2000, enabled: true },
+      device: 'cuda',
+      initScale: 2 ** 16,
+      growthFactor: 2,
+      backoffFactor: 0.5,
+      growthInterval: 2000,
+      enabled: true,
     });
     checkChoice('GradScaler', 'device', options.device, ['cpu', 'cuda']);
     this.enabled = options.enabled;

@@ -25,6 +25,13 @@ export function checkChoice<T extends string>(
   throw new TypeError(`${call}: ${describe(value)} is not a valid ${name}. ${advice}`);
 }
 
+/** Returns the option `signal`, if one was given. */
+export function checkSignal(call: string, signal: unknown): AbortSignal | undefined {
+  if (signal == null) return undefined;
+  if (typeof (signal as AbortSignal).throwIfAborted === 'function') return signal as AbortSignal;
+  throw new TypeError(`${call}: signal must be an AbortSignal, received ${describe(signal)}.`);
+}
+
 type Named<Options> = object extends Options ? [options?: Options] : [options: Options];
 
 /**

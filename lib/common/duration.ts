@@ -10,6 +10,9 @@ const UNITS = {
   milliseconds: 1,
 };
 
+/** The most milliseconds that a timer can wait. */
+export const MAX_TIMEOUT = 2 ** 31 - 1;
+
 /** A length of time: `'DD:HH:MM:SS'`, or its parts. */
 export type Duration = string | { [Unit in keyof typeof UNITS]?: number };
 

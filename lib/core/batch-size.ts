@@ -1,3 +1,4 @@
+// The size of a batch of any structure, which weighs its loss and its logged values.
 import { types } from 'node:util';
 import { isArray } from '../common/values';
 import { Tensor } from '../tensor';

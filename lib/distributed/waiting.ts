@@ -1,9 +1,9 @@
 // Ways to wait for other processes that leave the event loop free, and that can be given up.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { MAX_TIMEOUT } from '../common/duration';
 import { describe } from '../common/values';
 import type { Done } from './native';
 
-const MAX_TIMEOUT = 2 ** 31 - 1;
 const MAX_POLL_INTERVAL = 50;
 
 /** How long a collective waits for the other ranks unless told otherwise: half an hour, in milliseconds. */

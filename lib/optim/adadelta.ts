@@ -25,8 +25,14 @@ export class Adadelta extends Optimizer<AdadeltaOptions> {
     super(
       params,
       bindArguments<AdadeltaOptions>('Adadelta', args, {
-        ...{ lr: 1, rho: 0.9, eps: 1e-6, weightDecay: 0 },
-        ...{ foreach: null, capturable: false, maximize: false, differentiable: false },
+        lr: 1,
+        rho: 0.9,
+        eps: 1e-6,
+        weightDecay: 0,
+        foreach: null,
+        capturable: false,
+        maximize: false,
+        differentiable: false,
       }),
     );
   }

@@ -24,8 +24,15 @@ export class Adagrad extends Optimizer<AdagradOptions> {
     super(
       params,
       bindArguments<AdagradOptions>('Adagrad', args, {
-        ...{ lr: 1e-2, lrDecay: 0, weightDecay: 0, initialAccumulatorValue: 0, eps: 1e-10 },
-        ...{ foreach: null, maximize: false, differentiable: false, fused: null },
+        lr: 1e-2,
+        lrDecay: 0,
+        weightDecay: 0,
+        initialAccumulatorValue: 0,
+        eps: 1e-10,
+        foreach: null,
+        maximize: false,
+        differentiable: false,
+        fused: null,
       }),
     );
   }

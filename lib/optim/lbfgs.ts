@@ -95,8 +95,14 @@ function directionOf({ old_dirs: changes, old_stps: moves, ro, H_diag }: Memory,
 export class LBFGS extends Optimizer<LBFGSOptions> {
   constructor(params: OptimizerParams<LBFGSOptions>, ...args: Arguments<LBFGSOptions, Order>) {
     const options = bindArguments<LBFGSOptions>('LBFGS', args, {
-      ...{ lr: 1, maxIter: 20, maxEval: null, toleranceGrad: 1e-7, toleranceChange: 1e-9 },
-      ...{ historySize: 100, lineSearchFn: null, maximize: false },
+      lr: 1,
+      maxIter: 20,
+      maxEval: null,
+      toleranceGrad: 1e-7,
+      toleranceChange: 1e-9,
+      historySize: 100,
+      lineSearchFn: null,
+      maximize: false,
     });
     super(params, { ...options, maxEval: options.maxEval ?? Math.floor(options.maxIter * 1.25) });
   }

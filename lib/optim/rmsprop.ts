@@ -28,8 +28,16 @@ export class RMSprop extends Optimizer<RMSpropOptions> {
     super(
       params,
       bindArguments<RMSpropOptions>('RMSprop', args, {
-        ...{ lr: 1e-2, alpha: 0.99, eps: 1e-8, weightDecay: 0, momentum: 0, centered: false },
-        ...{ capturable: false, foreach: null, maximize: false, differentiable: false },
+        lr: 1e-2,
+        alpha: 0.99,
+        eps: 1e-8,
+        weightDecay: 0,
+        momentum: 0,
+        centered: false,
+        capturable: false,
+        foreach: null,
+        maximize: false,
+        differentiable: false,
       }),
     );
   }

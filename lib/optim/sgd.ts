@@ -24,8 +24,15 @@ export class SGD extends Optimizer<SGDOptions> {
     super(
       params,
       bindArguments<SGDOptions>('SGD', args, {
-        ...{ lr: 1e-3, momentum: 0, dampening: 0, weightDecay: 0, nesterov: false },
-        ...{ maximize: false, foreach: null, differentiable: false, fused: null },
+        lr: 1e-3,
+        momentum: 0,
+        dampening: 0,
+        weightDecay: 0,
+        nesterov: false,
+        maximize: false,
+        foreach: null,
+        differentiable: false,
+        fused: null,
       }),
     );
   }

@@ -17,8 +17,14 @@ const ADDED_KEYS = ['paramNames', 'initialLr', 'maxLr', 'minLr', 'maxMomentum', 
 
 /** State of the built-in optimizers that has one value for each element of its parameter. */
 const ELEMENTWISE_KEYS = [
-  ...['momentum_buffer', 'exp_avg', 'exp_avg_sq', 'max_exp_avg_sq'],
-  ...['square_avg', 'grad_avg', 'acc_delta', 'sum'],
+  'momentum_buffer',
+  'exp_avg',
+  'exp_avg_sq',
+  'max_exp_avg_sq',
+  'square_avg',
+  'grad_avg',
+  'acc_delta',
+  'sum',
 ];
 
 /** Pairs of a name in memory and its Python name. Labels of the user's own are not among them. */

@@ -1,3 +1,4 @@
+// The errors of finding, fetching and loading libtorch and the addons.
 import { messageOf } from '../common/errors';
 
 /** Fulmen's native parts are missing or do not fit this machine. The message says how to put that right. */

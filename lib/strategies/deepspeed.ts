@@ -57,7 +57,12 @@ export class DeepSpeedStrategy extends ShardedStrategy<DeepSpeedOptions> {
   static override distributedBackend = 'deepspeed';
   protected static override optionNames = [
     ...ShardedStrategy.optionNames,
-    ...['stage', 'offloadOptimizer', 'offloadParameters', ...DEVICE_OPTIONS, 'nvmePath', 'config'],
+    'stage',
+    'offloadOptimizer',
+    'offloadParameters',
+    ...DEVICE_OPTIONS,
+    'nvmePath',
+    'config',
   ];
 
   private readonly config: DeepSpeedConfig;

@@ -1,3 +1,4 @@
+// The check of a tensor argument, for hand-written functions.
 import { describe } from '../common/values';
 import { Tensor } from './tensor';
 

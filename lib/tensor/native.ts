@@ -53,8 +53,6 @@ interface CoreAddon {
   releaseWith(tensor: Handle, owner: object): void;
   emptyHostCache(): void;
   liveTensors(): number;
-  duplicate(tensor: Handle): Handle;
-  isSame(tensor: Handle, other: Handle): boolean;
 
   shape(tensor: Handle): number[];
   strides(tensor: Handle): number[];

@@ -1,3 +1,4 @@
+// Keeps promises out of scopes and modes.
 import { describe, isThenable } from '../common/values';
 
 /**

@@ -1,3 +1,4 @@
+// Compares tensors and numbers, however nested, within a tolerance.
 import { AssertionError } from 'node:assert';
 import { checkOptions } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';

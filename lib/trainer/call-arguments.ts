@@ -1,5 +1,5 @@
 // Sorts out the arguments of `fit`, `start`, `validate`, `test` and `predict`: a model, its data, and options.
-import { checkOptions } from '../common/arguments';
+import { checkOptions, checkSignal } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
 import { LightningDataModule, LightningModule, type TrainerFn } from '../core';
 import type { StartOptions } from './job/types';
@@ -64,9 +64,7 @@ export function readCall(method: TrainerFn | 'start', model: unknown, rest: read
   }
 
   const { signal, maxRestarts, stopTimeoutMs, ...travelling } = named;
-  if (signal != null && typeof (signal as AbortSignal).throwIfAborted !== 'function') {
-    throw new TypeError(`${call}: signal must be an AbortSignal, received ${describe(signal)}.`);
-  }
+  checkSignal(call, signal);
   const args = [...positional, travelling];
   const datamodule =
     positional[0] instanceof LightningDataModule ? positional.splice(0, 1, null)[0] : named.datamodule;

@@ -56,8 +56,6 @@ void export_lifetime(Exports& exports) {
   });
   exports.function("liveTensors",
                    [](Napi::Env env) { return static_cast<int64_t>(Instance::of(env).tensors.size()); });
-  exports.function("duplicate", [](Tensor tensor) { return tensor; });
-  exports.function("isSame", [](Tensor tensor, Tensor other) { return tensor.is_same(other); });
 }
 
 void export_properties(Exports& exports) {

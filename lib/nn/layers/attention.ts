@@ -1,3 +1,4 @@
+// Multi-head attention as a layer. Its arithmetic is `F.multiHeadAttentionForward`.
 import { required, type Arguments } from '../../common/arguments';
 import { scope, type Parameter, type Tensor } from '../../tensor';
 import * as F from '../functional';

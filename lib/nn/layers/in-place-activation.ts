@@ -1,3 +1,4 @@
+// The base of the activations that take only `inplace`.
 import type { Arguments } from '../../common/arguments';
 import { Module } from '../module';
 import { bindLayer } from './common';

@@ -80,7 +80,11 @@ function phasesOf(totalSteps: number, pctStart: number, threePhase: boolean): Ph
 /** Climbs to `maxLr`, then anneals to far below the starting rate. Step it after every batch. */
 export class OneCycleLR extends LRScheduler {
   protected static override readonly stateKeys = [
-    ...['total_steps', '_schedule_phases', '_anneal_func_type', 'cycle_momentum', 'use_beta1'],
+    'total_steps',
+    '_schedule_phases',
+    '_anneal_func_type',
+    'cycle_momentum',
+    'use_beta1',
   ];
   totalSteps: number;
   cycleMomentum: boolean;

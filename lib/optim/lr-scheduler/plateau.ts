@@ -31,7 +31,12 @@ type Order = ['mode', 'factor', 'patience', 'threshold', 'thresholdMode', 'coold
 /** Lowers the rate when the metric given to `step` has stopped improving. */
 export class ReduceLROnPlateau extends LRScheduler {
   protected static override readonly stateKeys = [
-    ...['num_bad_epochs', 'threshold_mode', 'min_lrs', 'default_min_lr', 'cooldown_counter', 'mode_worse'],
+    'num_bad_epochs',
+    'threshold_mode',
+    'min_lrs',
+    'default_min_lr',
+    'cooldown_counter',
+    'mode_worse',
   ];
   mode: 'min' | 'max';
   factor: number;
@@ -54,8 +59,14 @@ export class ReduceLROnPlateau extends LRScheduler {
     super(optimizer, null);
     const call = 'ReduceLROnPlateau';
     const options = bindArguments<ReduceLROnPlateauOptions>(call, args, {
-      ...{ mode: 'min', factor: 0.1, patience: 10, threshold: 1e-4, thresholdMode: 'rel' },
-      ...{ cooldown: 0, minLr: 0, eps: 1e-8 },
+      mode: 'min',
+      factor: 0.1,
+      patience: 10,
+      threshold: 1e-4,
+      thresholdMode: 'rel',
+      cooldown: 0,
+      minLr: 0,
+      eps: 1e-8,
     });
     this.mode = checkChoice(call, 'mode', options.mode, ['min', 'max']);
     this.factor = checkRange(call, 'factor', options.factor, 0, 1);

@@ -47,9 +47,17 @@ export async function downloadWheels(
   );
 
   const args = [
-    ...['download', '--no-deps', '--require-hashes', '--only-binary=:all:', '--disable-pip-version-check'],
-    ...['--python-version=3.11', ...platformTags.map((tag) => `--platform=${tag}_${machine}`)],
-    ...['--requirement', requirements, '--dest', folder],
+    'download',
+    '--no-deps',
+    '--require-hashes',
+    '--only-binary=:all:',
+    '--disable-pip-version-check',
+    '--python-version=3.11',
+    ...platformTags.map((tag) => `--platform=${tag}_${machine}`),
+    '--requirement',
+    requirements,
+    '--dest',
+    folder,
   ];
   try {
     // pip downloads to TMPDIR first, which is often too small, and where a killed pip would leave its files.

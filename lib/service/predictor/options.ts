@@ -1,6 +1,7 @@
 // The options of a Predictor and of its calls, and their checks.
 import { availableParallelism } from 'node:os';
 import { bindArguments, checkChoice } from '../../common/arguments';
+import { MAX_TIMEOUT } from '../../common/duration';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { describe } from '../../common/values';
 import type { PerField } from '../../data/collate';
@@ -85,7 +86,6 @@ export interface Settings {
 }
 
 const CALL = 'Predictor.create';
-const LONGEST_TIMER = 2 ** 31 - 1;
 const MAX_FIELD_DEPTH = 64;
 
 function checkFields<T>(setting: PerField<T>, check: (leaf: unknown) => void, depth = 0): PerField<T> {
@@ -141,7 +141,7 @@ export function settle(model: Module, given: unknown): Settings {
   return {
     batching: {
       maxBatchSize: checkWhole(CALL, 'maxBatchSize', options.maxBatchSize, 1),
-      maxWaitMs: checkRange(CALL, 'maxWaitMs', options.maxWaitMs, 0, LONGEST_TIMER),
+      maxWaitMs: checkRange(CALL, 'maxWaitMs', options.maxWaitMs, 0, MAX_TIMEOUT),
       maxQueueSize: checkWhole(CALL, 'maxQueueSize', options.maxQueueSize, 1),
       pads: options.padding !== null,
       collateFn,
@@ -158,10 +158,4 @@ export function settle(model: Module, given: unknown): Settings {
     maxStreams: checkWhole(CALL, 'maxStreams', options.maxStreams, 1),
     ckptPath: ckptPath === null ? undefined : checkPath(CALL, ckptPath),
   };
-}
-
-/** Returns the option `signal` of `call`, if one was given. */
-export function checkSignal(call: string, signal: AbortSignal | null | undefined): AbortSignal | undefined {
-  if (signal == null || typeof signal.throwIfAborted === 'function') return signal ?? undefined;
-  throw new TypeError(`${call}: signal must be an AbortSignal, received ${describe(signal)}.`);
 }

@@ -1,6 +1,6 @@
 // Serves a model to concurrent callers, from a thread of its own.
 import { resolve } from 'node:path';
-import { checkOptions } from '../../common/arguments';
+import { checkOptions, checkSignal } from '../../common/arguments';
 import { checkWhole } from '../../common/ranges';
 import { describe, isArray } from '../../common/values';
 import { isModule } from '../../nn/members';
@@ -10,7 +10,7 @@ import { checkPath } from '../../serialization/input-file';
 import { asInput, Batcher } from './batcher';
 import { closedError } from './errors';
 import { Host } from './host';
-import { checkSignal, settle } from './options';
+import { settle } from './options';
 import type { PredictorCallOptions, PredictorOptions, PredictorStreamOptions, Settings } from './options';
 import { snapshotOf } from './snapshot';
 import { Streams } from './streams';

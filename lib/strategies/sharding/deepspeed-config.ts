@@ -12,8 +12,11 @@ const MAX_FILE_BYTES = 2 ** 20;
 
 /** The sections that are read key by key. Any other object counts as one key. */
 const SECTIONS = new Set([
-  ...['fp16', 'bf16', 'zero_optimization'],
-  ...['zero_optimization.offload_optimizer', 'zero_optimization.offload_param'],
+  'fp16',
+  'bf16',
+  'zero_optimization',
+  'zero_optimization.offload_optimizer',
+  'zero_optimization.offload_param',
 ]);
 
 /** Keys that would change what is learnt, so that ignoring them would train another model than was meant. */

@@ -10,6 +10,7 @@ import { dropMappedPages } from '../../tensor/paging';
 import { parametersOf } from '../strategy';
 import { emptyInFile } from './files';
 import { gatherWhole, scatterWhole, type Allocate } from './gathering';
+import { overrideMethod } from './override';
 import type { ShardingSettings } from './settings';
 import { aside, type Slot } from './slot';
 import type { Transport } from './transport';
@@ -50,18 +51,16 @@ export class ShardedOptimizer {
   step(update: () => void): void {
     const { optimizer, settings } = this;
     if (!settings.stateInFiles && !settings.parametersInFiles) return this.#onShards(update);
-    const own = Object.getOwnPropertyDescriptor(optimizer, 'step');
     const step = optimizer.step.bind(optimizer);
-    optimizer.step = (closure) => {
+    const undo = overrideMethod(optimizer, 'step', (closure) => {
       const loss = closure?.();
       this.#stepInParts(step);
       return loss as never;
-    };
+    });
     try {
       this.#onShards(update);
     } finally {
-      if (own) Object.defineProperty(optimizer, 'step', own);
-      else Reflect.deleteProperty(optimizer, 'step');
+      undo();
     }
   }
 

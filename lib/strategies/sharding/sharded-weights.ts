@@ -16,8 +16,14 @@ import type { Weights } from './weights';
 
 /** The layers whose weights autocast lowers before every use. */
 const CAST_LAYERS = [
-  ...[nn.Linear, nn.MultiheadAttention, nn.Conv1d, nn.Conv2d, nn.Conv3d],
-  ...[nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d],
+  nn.Linear,
+  nn.MultiheadAttention,
+  nn.Conv1d,
+  nn.Conv2d,
+  nn.Conv3d,
+  nn.ConvTranspose1d,
+  nn.ConvTranspose2d,
+  nn.ConvTranspose3d,
 ];
 
 /** In host memory. */

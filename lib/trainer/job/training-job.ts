@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { mkdir, rm } from 'node:fs/promises';
 import path from 'node:path';
+import { MAX_TIMEOUT } from '../../common/duration';
 import { messageOf, MisconfigurationError } from '../../common/errors';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { warn } from '../../common/warn';
@@ -20,9 +21,6 @@ import { History } from './history';
 import { packOrder } from './order';
 import { WEIGHTS_FILE } from './protocol';
 import { JobError, type JobEvent, type JobEvents, type JobResult } from './types';
-
-/** The longest that a timer can wait. */
-const MAX_TIMEOUT = 2 ** 31 - 1;
 
 const inJobs = new WeakSet<LightningModule>();
 
