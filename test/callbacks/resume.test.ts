@@ -96,18 +96,17 @@ test.each([() => new EMAWeightAveraging({ decay: 0.9 }), () => new StochasticWei
 
 test('the other callbacks and the profilers travel too', async () => {
   const originals = [
-    ...[
-      new ModelCheckpoint('/runs', '{epoch}', 'score'),
-      new OnExceptionCheckpoint('/runs'),
-      new Timer({ hours: 1 }),
-    ],
-    ...[
-      new ModelSummary(2),
-      new LearningRateMonitor('step'),
-      new DeviceStatsMonitor(),
-      new BasePredictionWriter(),
-    ],
-    ...[new LambdaCallback(), new SimpleProfiler(), new ChromeTraceProfiler(), new ProgressBar(5)],
+    new ModelCheckpoint('/runs', '{epoch}', 'score'),
+    new OnExceptionCheckpoint('/runs'),
+    new Timer({ hours: 1 }),
+    new ModelSummary(2),
+    new LearningRateMonitor('step'),
+    new DeviceStatsMonitor(),
+    new BasePredictionWriter(),
+    new LambdaCallback(),
+    new SimpleProfiler(),
+    new ChromeTraceProfiler(),
+    new ProgressBar(5),
   ];
   const copies = await deserialize<typeof originals>(await serialize(originals));
   expect(copies).toStrictEqual(originals);

@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ModelCheckpoint, seedEverything, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { Net, samples, weightsOf } from '../strategies/fixtures/models';
+import { eventually } from '../support/eventually';
 import { nodeCommand, start } from '../support/ranks';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
@@ -90,8 +91,7 @@ test('no process outlives a service that is killed, not even one in an endless s
   expect(processesOf(pid).length).toBeGreaterThanOrEqual(2);
   child.kill('SIGKILL');
   await ending;
-  for (let waited = 0; waited < 3000 && processesOf(pid).length > 0; waited += 20) await sleep(20);
-  expect(processesOf(pid)).toEqual([]);
+  await eventually('no process is left', () => processesOf(pid).length === 0, 3000);
 });
 
 test('a file that starts its own job is told to move the class, by a warning if nobody awaits it', async () => {

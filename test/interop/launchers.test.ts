@@ -2,11 +2,12 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { assertClose } from 'fulmen/testing';
 import { clusterRun, type Plan, type Report } from '../strategies/fixtures/cluster-run';
+import { eventually } from '../support/eventually';
 import { Machine } from '../support/namespaces';
 import { python } from '../support/python';
 import { freePort, nodeCommand, reportsOf, start } from '../support/ranks';
 import { useScratch } from '../support/scratch';
-import { eventually, Slurm } from '../support/slurm';
+import { Slurm } from '../support/slurm';
 
 const inScratch = useScratch();
 

@@ -3,10 +3,11 @@ import { assertClose } from 'fulmen/testing';
 import { reportOn } from '#lib/cli/checkpoint-report';
 import { runPython } from '../support/python';
 
-import { callback, quietTrainer, useFolder } from '../support/training';
+import { useScratch } from '../support/scratch';
+import { callback, quietTrainer } from '../support/training';
 import { Regressor } from '../trainer/fixtures/regressor';
 
-const inFolder = useFolder();
+const inScratch = useScratch();
 
 const LIGHTNING = `
 import sys, torch, lightning as L
@@ -43,20 +44,20 @@ test("Lightning resumes our checkpoints at the right step, and we resume Lightni
   torch.manualSeed(0);
   const training = Array.from({ length: 4 }, () => [torch.randn([4, 4]), torch.randn([4, 1])]);
   const validation = training;
-  await torch.save(training, inFolder('batches.pt'));
+  await torch.save(training, inScratch('batches.pt'));
   const model = new Regressor({ schedule: 'step' });
-  await torch.save(model.stateDict(), inFolder('start.pt'));
+  await torch.save(model.stateDict(), inScratch('start.pt'));
   const saveAt = (step: number, name: string) => (trainer: TrainerView) =>
-    trainer.globalStep === step ? trainer.saveCheckpoint(inFolder(name)) : undefined;
+    trainer.globalStep === step ? trainer.saveCheckpoint(inScratch(name)) : undefined;
   const callbacks = callback({
     onTrainEpochEnd: saveAt(4, 'epoch.ckpt'),
     onTrainBatchEnd: saveAt(6, 'batch.ckpt'),
   });
   await quietTrainer({ maxEpochs: 3, callbacks }).fit(model, training, validation);
 
-  runPython('-c', LIGHTNING, inFolder());
+  runPython('-c', LIGHTNING, inScratch());
 
-  const report = await torch.load<{ epoch: { weights: Record<string, Tensor> } }>(inFolder('report.pt'));
+  const report = await torch.load<{ epoch: { weights: Record<string, Tensor> } }>(inScratch('report.pt'));
   expect(report).toMatchObject({
     schedule: 'step',
     epoch: { first: [1, 0, 4], last: [2, 3, 11] },
@@ -65,14 +66,14 @@ test("Lightning resumes our checkpoints at the right step, and we resume Lightni
   assertClose(report.epoch.weights, model.stateDict());
 
   for (const name of ['theirs-step=4.ckpt', 'theirs-step=6.ckpt', 'theirs-end.ckpt']) {
-    const resumed = await Regressor.loadFromCheckpoint(inFolder(name));
+    const resumed = await Regressor.loadFromCheckpoint(inScratch(name));
     const result = await quietTrainer({ maxEpochs: 3 }).fit(resumed, training, validation, {
-      ckptPath: inFolder(name),
+      ckptPath: inScratch(name),
     });
     expect(result).toMatchObject({ epochs: 3, steps: 12 });
     assertClose(resumed.stateDict(), model.stateDict());
   }
-  expect(await reportOn(inFolder('theirs-step=6.ckpt'))).toMatchObject({
+  expect(await reportOn(inScratch('theirs-step=6.ckpt'))).toMatchObject({
     writer: 'lightning',
     epoch: 1,
     globalStep: 6,

@@ -1,10 +1,10 @@
 // examples/postgres as its command, against a real server.
 import { torch, type Checkpoint } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
+import { eventually } from '../support/eventually';
 import { startExample } from '../support/examples';
 import { startPostgres, type Postgres } from '../support/postgres';
 import { useScratch } from '../support/scratch';
-import { eventually } from '../support/slurm';
 
 const inScratch = useScratch();
 let postgres: Postgres;

@@ -1,17 +1,12 @@
-import { DataLoader, TensorDataset, torch, Trainer, type Tensor, type TrainerOptions } from 'fulmen';
+import { DataLoader, TensorDataset, torch, type Tensor, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { writeProgram, type ProgramCase } from '../support/programs';
 import { reference } from '../support/reference';
 import { useScratch } from '../support/scratch';
+import { quietTrainer } from '../support/training';
 import { baseNetwork, TunedModel } from './tuned-model';
 
 const scratch = useScratch();
-const quiet = {
-  logger: false,
-  enableCheckpointing: false,
-  enableProgressBar: false,
-  enableModelSummary: false,
-} as const;
 
 /** Each writes a base model, and gives its path and four samples. */
 const bases: Record<string, () => Promise<[string, Tensor]>> = {
@@ -34,7 +29,7 @@ async function tune(
   torch.manualSeed(0);
   const model = new TunedModel({ base });
   await model.configureModel();
-  const trainer = new Trainer({ ...quiet, accelerator: 'cpu', maxEpochs: 3, ...options });
+  const trainer = quietTrainer({ maxEpochs: 3, ...options });
   await trainer.fit(model, new DataLoader(new TensorDataset(samples), { batchSize: 4 / options.devices }));
   await trainer.saveCheckpoint(scratch('tuned.ckpt'));
   return TunedModel.loadFromCheckpoint(scratch('tuned.ckpt'));

@@ -3,11 +3,12 @@ import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
 import { applyLora, DataLoader, defaultCollate, nn, Predictor, PredictorError } from 'fulmen';
-import { TensorDataset, torch, Trainer, type Tensor } from 'fulmen';
+import { TensorDataset, torch, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { writeProgram, type ProgramCase } from '../support/programs';
 import { reference } from '../support/reference';
 import { useScratch } from '../support/scratch';
+import { quietTrainer } from '../support/training';
 import { Classifier, Probe, probeOf, type Order } from './served-models';
 
 type Served = Predictor<Order, { y: number[]; size: number }, number>;
@@ -309,13 +310,7 @@ test('maxWaitMs holds a batch until it is full, padding joins lengths, and force
 
 test('a LightningModule is served through its hooks, from a checkpoint or as it was trained', async () => {
   const trained = new Classifier({ classes: 2 });
-  const quiet = {
-    logger: false,
-    enableCheckpointing: false,
-    enableProgressBar: false,
-    enableModelSummary: false,
-  };
-  const trainer = new Trainer({ maxEpochs: 1, ...quiet });
+  const trainer = quietTrainer();
   await trainer.fit(trained, new DataLoader(new TensorDataset(torch.randn([4, 3]), torch.randn([4, 2]))));
   await trainer.saveCheckpoint(scratch('last.ckpt'));
   const rng = torch.getRngState().tolist();

@@ -6,8 +6,8 @@ import { chownSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from 'node
 import { tmpdir, userInfo } from 'node:os';
 import path from 'node:path';
 import pg from 'pg';
+import { eventually } from './eventually';
 import { freePort } from './ranks';
-import { eventually } from './slurm';
 
 const VERSIONS = '/usr/lib/postgresql';
 

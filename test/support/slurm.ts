@@ -3,22 +3,9 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { hostname, tmpdir } from 'node:os';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { eventually } from './eventually';
 import { Machine } from './namespaces';
 import { start, type Ending } from './ranks';
-
-/** Polls `isDone`, for which a rejection means not yet. */
-export async function eventually(what: string, isDone: () => boolean | Promise<boolean>): Promise<void> {
-  for (const deadline = Date.now() + 90_000; Date.now() < deadline; await sleep(200)) {
-    if (
-      await Promise.resolve()
-        .then(isDone)
-        .catch(() => false)
-    )
-      return;
-  }
-  throw new Error(`Gave up waiting until ${what}.`);
-}
 
 function configuration(folder: string): string {
   const host = hostname().split('.')[0];

@@ -1,42 +1,22 @@
-// What the Trainer's tests share: a Trainer that prints and writes nothing, temporary folders and a logger.
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import path from 'node:path';
+// What the Trainer's tests share: a Trainer that prints and writes nothing, callbacks and a logger.
 import { Callback, Logger, Trainer, type Metrics, type TrainerOptions } from 'fulmen';
 
 /** A Trainer on the CPU with no default logger, checkpoints or output, for one epoch unless told otherwise. */
 export function quietTrainer(options: TrainerOptions = {}): Trainer {
-  const quiet = {
+  return new Trainer({
     logger: false,
     enableCheckpointing: false,
     enableProgressBar: false,
     enableModelSummary: false,
-  };
-  return new Trainer({ ...quiet, accelerator: 'cpu', maxEpochs: 1, ...options });
+    accelerator: 'cpu',
+    maxEpochs: 1,
+    ...options,
+  });
 }
 
 /** A callback made of the given hooks. */
 export function callback(hooks: Partial<Callback>): Callback {
   return Object.assign(new Callback(), hooks);
-}
-
-/** Gives each test of the file a new folder, and a function that makes paths in it. */
-export function useFolder(): (...names: string[]) => string {
-  let folder: string;
-  beforeEach(() => void (folder = mkdtempSync(path.join(tmpdir(), 'fulmen-'))));
-  afterEach(() => rmSync(folder, { recursive: true, force: true }));
-  return (...names) => path.join(folder, ...names);
-}
-
-/** Collects the warnings of each test of the file, in place of printing them. */
-export function useWarnings(): string[] {
-  const warnings: string[] = [];
-  beforeEach(() => {
-    warnings.length = 0;
-    jest.spyOn(process, 'emitWarning').mockImplementation((warning) => void warnings.push(String(warning)));
-  });
-  afterEach(() => jest.restoreAllMocks());
-  return warnings;
 }
 
 /** Keeps what it is given. */

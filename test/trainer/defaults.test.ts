@@ -1,15 +1,15 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { torch, Trainer, type Checkpoint } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
-import { useFolder } from '../support/training';
+import { useScratch } from '../support/scratch';
 
-const inFolder = useFolder();
+const inScratch = useScratch();
 
 /** Everything is left at its default but the output. */
 function trainer(maxEpochs: number): Trainer {
   const limits = { limitTrainBatches: 2, limitValBatches: 1, limitTestBatches: 1, logEveryNSteps: 1 };
   const quiet = { enableProgressBar: false, enableModelSummary: false };
-  return new Trainer({ ...limits, ...quiet, accelerator: 'cpu', maxEpochs, defaultRootDir: inFolder() });
+  return new Trainer({ ...limits, ...quiet, accelerator: 'cpu', maxEpochs, defaultRootDir: inScratch() });
 }
 
 test("a run logs and saves in a version folder, and a new Trainer's 'last' finds it", async () => {
@@ -18,8 +18,8 @@ test("a run logs and saves in a version folder, and a new Trainer's 'last' finds
   const first = trainer(1);
   const { checkpointPath } = await first.fit(model);
 
-  expect(checkpointPath).toBe(inFolder('lightning_logs', 'version_0', 'checkpoints', 'epoch=0-step=2.ckpt'));
-  expect(readFileSync(inFolder('lightning_logs', 'version_0', 'metrics.csv'), 'utf8')).toMatch(
+  expect(checkpointPath).toBe(inScratch('lightning_logs', 'version_0', 'checkpoints', 'epoch=0-step=2.ckpt'));
+  expect(readFileSync(inScratch('lightning_logs', 'version_0', 'metrics.csv'), 'utf8')).toMatch(
     /answer[^]*42/,
   );
   expect(first.runTrainingBatch(torch.ones([1, 32]), 0).batchLogMetrics).toEqual({ answer: 42 });
@@ -37,8 +37,8 @@ test("a run logs and saves in a version folder, and a new Trainer's 'last' finds
 
 test.each([{ fastDevRun: true }, { barebones: true, maxSteps: 1 }])('%j writes nothing', async (options) => {
   const quiet = { enableProgressBar: false, enableModelSummary: false };
-  await new Trainer({ ...options, ...quiet, accelerator: 'cpu', defaultRootDir: inFolder() }).fit(
+  await new Trainer({ ...options, ...quiet, accelerator: 'cpu', defaultRootDir: inScratch() }).fit(
     new BoringModel(),
   );
-  expect(readdirSync(inFolder())).toEqual([]);
+  expect(readdirSync(inScratch())).toEqual([]);
 });

@@ -1,8 +1,10 @@
 import { DataLoader, F, LightningModule, nn, optim, torch, type Tensor, type TrainerOptions } from 'fulmen';
 import { BoringModel, RandomDataset } from 'fulmen/testing';
-import { callback, quietTrainer, useFolder, useWarnings } from '../support/training';
+import { useScratch } from '../support/scratch';
+import { callback, quietTrainer } from '../support/training';
+import { useWarnings } from '../support/warnings';
 
-const inFolder = useFolder();
+const inScratch = useScratch();
 const warnings = useWarnings();
 const fitWith = (hooks: object, options: TrainerOptions = {}) =>
   quietTrainer({ limitTrainBatches: 2, limitValBatches: 1, ...options }).fit(
@@ -90,11 +92,11 @@ test('an async step gets the same message under autocast', async () => {
 test('a checkpoint that is of another model, only weights or no checkpoint says so', async () => {
   const trainer = quietTrainer({ fastDevRun: true });
   await trainer.fit(new BoringModel());
-  await trainer.saveCheckpoint(inFolder('whole.ckpt'));
-  await trainer.saveCheckpoint(inFolder('weights.ckpt'), { weightsOnly: true });
-  await torch.save(new BoringModel().stateDict(), inFolder('bare.pt'));
+  await trainer.saveCheckpoint(inScratch('whole.ckpt'));
+  await trainer.saveCheckpoint(inScratch('weights.ckpt'), { weightsOnly: true });
+  await torch.save(new BoringModel().stateDict(), inScratch('bare.pt'));
   const resume = (name: string, model = new BoringModel()) =>
-    quietTrainer().fit(model, { ckptPath: inFolder(name) });
+    quietTrainer().fit(model, { ckptPath: inScratch(name) });
 
   const other = Object.assign(new BoringModel(), { layer: new nn.Linear(32, 3) });
   await expect(resume('whole.ckpt', other)).rejects.toThrow(/do not fit this BoringModel[^]*layer.weight/);
@@ -146,7 +148,7 @@ test('a model that kept its argument from super is told why it cannot be loaded'
       this.layer = new nn.Linear(32, size);
     }
   }
-  const [path, trainer] = [inFolder('sized.ckpt'), quietTrainer({ fastDevRun: true })];
+  const [path, trainer] = [inScratch('sized.ckpt'), quietTrainer({ fastDevRun: true })];
   await trainer.fit(new BoringModel());
   await trainer.saveCheckpoint(path);
   await expect(Sized.loadFromCheckpoint(path)).rejects.toThrow(/holds no hyperparameters.*argument to super/);

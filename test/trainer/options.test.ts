@@ -7,7 +7,8 @@ import {
 } from 'fulmen';
 import { DataParallelStrategy, SingleDeviceStrategy, Trainer, type TrainerOptions } from 'fulmen';
 import { BoringModel, withDeviceCount } from 'fulmen/testing';
-import { callback, quietTrainer, useWarnings } from '../support/training';
+import { callback, quietTrainer } from '../support/training';
+import { useWarnings } from '../support/warnings';
 
 const warnings = useWarnings();
 const onTwoGpus = (options: TrainerOptions): Trainer => withDeviceCount(2, () => new Trainer(options));

@@ -10,11 +10,14 @@ import {
   type TrainerView,
 } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
-import { callback, quietTrainer, useFolder, useWarnings } from '../support/training';
+import { useScratch } from '../support/scratch';
+import { callback, quietTrainer } from '../support/training';
+import { useWarnings } from '../support/warnings';
 import { resumeNoisy, runNoisy } from './fixtures/launch';
 import { Noisy, noisyOptions, noisyRun, outcome } from './fixtures/noisy';
 
-const inFolder = useFolder();
+const inScratch = useScratch();
+afterEach(() => jest.restoreAllMocks());
 const warnings = useWarnings();
 const STEPS = [1, 2, 3, 4, 5, 6, 7, 8];
 
@@ -43,7 +46,7 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
     const paths: string[] = [];
     const save = async (trainer: TrainerView): Promise<void> => {
       if (!trainer.sanityChecking)
-        await trainer.saveCheckpoint(paths[paths.push(inFolder(`${paths.length}.ckpt`)) - 1]);
+        await trainer.saveCheckpoint(paths[paths.push(inScratch(`${paths.length}.ckpt`)) - 1]);
     };
     const [model, ...data] = noisyRun(1);
     await quietTrainer({ ...noisyOptions(), callbacks: callback({ [hook]: save }) }).fit(model, ...data);
@@ -56,8 +59,8 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
     const [[model, ...data], trainer] = [noisyRun(1), quietTrainer({ ...noisyOptions(), maxSteps })];
     await trainer.fit(model, ...data);
     torch.rand([1]);
-    await trainer.saveCheckpoint(inFolder('end.ckpt'));
-    expect(await resumed(inFolder('end.ckpt'))).toBe(unstopped);
+    await trainer.saveCheckpoint(inScratch('end.ckpt'));
+    expect(await resumed(inScratch('end.ckpt'))).toBe(unstopped);
   });
 
   test.each([1, 2, 3])('after shouldStop at step %d', async (step) => {
@@ -67,8 +70,8 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
       quietTrainer({ ...noisyOptions(), callbacks: stopper }),
     ];
     await trainer.fit(model, ...data);
-    await trainer.saveCheckpoint(inFolder('end.ckpt'));
-    expect(await resumed(inFolder('end.ckpt'))).toBe(unstopped);
+    await trainer.saveCheckpoint(inScratch('end.ckpt'));
+    expect(await resumed(inScratch('end.ckpt'))).toBe(unstopped);
   });
 
   async function abortAt(step: number): Promise<string> {
@@ -78,7 +81,7 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
     const trainer = quietTrainer({
       ...noisyOptions(),
       enableCheckpointing: true,
-      defaultRootDir: inFolder(String(step)),
+      defaultRootDir: inScratch(String(step)),
     });
     const { status, steps, checkpointPath } = await trainer.fit(model, ...data, {
       signal: controller.signal,
@@ -94,8 +97,8 @@ describe('a resumed run ends with the same bits as one never stopped', () => {
   });
 
   test("after SIGTERM, in a new process with ckptPath: 'last'", async () => {
-    expect(await runNoisy('signal', inFolder())).toMatchObject({ status: 'stopped', steps: 5 });
-    expect(await runNoisy('resume', inFolder())).toMatchObject({ status: 'finished', outcome: unstopped });
+    expect(await runNoisy('signal', inScratch())).toMatchObject({ status: 'stopped', steps: 5 });
+    expect(await runNoisy('resume', inScratch())).toMatchObject({ status: 'finished', outcome: unstopped });
   });
 });
 
@@ -120,10 +123,10 @@ test('a stream beside a shorter loader goes on from the very next batch', async 
       return null;
     };
     await trainer.fit(model, { count: new Counter(), letter: ['a', 'b'] }, { ckptPath });
-    await trainer.saveCheckpoint(inFolder('run.ckpt'));
+    await trainer.saveCheckpoint(inScratch('run.ckpt'));
   };
   await fit(3);
-  for (const maxSteps of [5, 7, -1]) await fit(maxSteps, inFolder('run.ckpt'));
+  for (const maxSteps of [5, 7, -1]) await fit(maxSteps, inScratch('run.ckpt'));
   expect(seen.join(' ')).toBe('0a 1b 2a 3b 4a 5a 6b 7a 8b 9a');
 });
 
@@ -143,15 +146,15 @@ test('a full disk fails the run and keeps the older checkpoint', async () => {
   model.onTrainBatchEnd = () => {
     if (model.globalStep === 2)
       writeFile.mockRejectedValue(Object.assign(new Error(), { code: 'ENOSPC', syscall: 'write' }));
-    return model.trainer.saveCheckpoint(inFolder('run.ckpt'));
+    return model.trainer.saveCheckpoint(inScratch('run.ckpt'));
   };
   await expect(quietTrainer().fit(model)).rejects.toThrow(/the disk is full/);
-  expect(readdirSync(inFolder())).toEqual(['run.ckpt']);
-  expect(await torch.load(inFolder('run.ckpt'))).toMatchObject({ global_step: 1 });
+  expect(readdirSync(inScratch())).toEqual(['run.ckpt']);
+  expect(await torch.load(inScratch('run.ckpt'))).toMatchObject({ global_step: 1 });
 });
 
 test("'last' with no checkpoint yet starts from the beginning, with a warning", async () => {
-  const trainer = quietTrainer({ defaultRootDir: inFolder(), fastDevRun: true });
+  const trainer = quietTrainer({ defaultRootDir: inScratch(), fastDevRun: true });
   expect((await trainer.fit(new BoringModel(), { ckptPath: 'last' })).steps).toBe(1);
   expect(warnings).toEqual([expect.stringMatching(/no 'last' checkpoint/)]);
 });
@@ -159,9 +162,9 @@ test("'last' with no checkpoint yet starts from the beginning, with a warning", 
 test('loadFromCheckpoint and hpcLoad bring back what was saved', async () => {
   const [[model, ...data], trainer] = [noisyRun(1), quietTrainer(noisyOptions())];
   await trainer.fit(model, ...data);
-  await trainer.hpcSave(inFolder());
-  const path = await trainer.hpcSave(inFolder());
-  expect(path).toBe(inFolder('hpc_ckpt_2.ckpt'));
+  await trainer.hpcSave(inScratch());
+  const path = await trainer.hpcSave(inScratch());
+  expect(path).toBe(inScratch('hpc_ckpt_2.ckpt'));
 
   const loaded = await Noisy.loadFromCheckpoint(path);
   expect([loaded.hparams, loaded.parameters()[0].tolist()]).toEqual([
@@ -171,7 +174,7 @@ test('loadFromCheckpoint and hpcLoad bring back what was saved', async () => {
   await expect(Noisy.loadFromCheckpoint(path, { width: 9 })).rejects.toThrow(/do not fit this Noisy/);
 
   model.parameters()[0].detach().zero_();
-  await trainer.hpcLoad(inFolder());
+  await trainer.hpcLoad(inScratch());
   expect(outcome(model)).toBe(unstopped);
 });
 

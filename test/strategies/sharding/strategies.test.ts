@@ -1,5 +1,4 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { setTimeout as sleep } from 'node:timers/promises';
 import {
   Callback,
   DeepSpeedStrategy,
@@ -12,6 +11,7 @@ import {
   TorchCheckpointIO,
 } from 'fulmen';
 import type { Checkpoint, LightningModule, NativeAMPPlugin, Tensor, TrainerOptions } from 'fulmen';
+import { eventually } from '../../support/eventually';
 import { watchListeners } from '../../support/listeners';
 import { useScratch } from '../../support/scratch';
 import { useWarnings } from '../../support/warnings';
@@ -60,8 +60,7 @@ test('a run that fails with messages under way leaves no socket open', async () 
   await expect(train({ strategy: small('fsdp'), devices: 2 }, () => new Interrupted())).rejects.toThrow(
     'Out of luck',
   );
-  for (let waited = 0; waited < 3000 && opened().length > 0; waited += 20) await sleep(20);
-  expect(opened()).toEqual([]);
+  await eventually('no socket is open', () => opened().length === 0, 3000);
 });
 
 test('an optimizer of a foreign parameter is refused, and the Trainer can go on', async () => {
