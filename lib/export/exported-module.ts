@@ -2,12 +2,13 @@
 import { messageOf } from '../common/errors';
 import { isSealed } from '../nn/intermediates';
 import type { Module } from '../nn/module';
+import { corrupt } from '../serialization/input-file';
 import { Float, noGrad, scope, Tensor } from '../tensor';
 import { bindInputs } from './inputs';
 import { compileGraph, type CompiledGraph } from './interpreter';
 import { namesIn, stateNameOf, unsupported, type Argument, type Program } from './schema';
 import { memberAt, Submodule } from './submodules';
-import { parseTree, unflatten, type Tree } from './trees';
+import { leafCount, parseTree, unflatten, type Tree } from './trees';
 
 interface Plan {
   program: Program;
@@ -36,16 +37,23 @@ function plan(program: Program): Plan {
       ? stateNames.indexOf(name)
       : graph.inputs.findIndex((input) => namesIn(input)[0] === spec.user_input_mutation?.user_input_name);
     if (index < 0) throw unsupported(`an output of the kind '${Object.keys(spec)[0]}'`);
+    if (!graph.inputs[index].as_tensor) throw corrupt('the graph writes to what is not a tensor');
     return index;
   });
+  const [inputTree, outputTree] = [in_spec, out_spec].map((spec) =>
+    parseTree(spec, treespec_namedtuple_fields),
+  );
+  const userInputs = graph.inputs.filter((_, i) => stateNames[i] === undefined);
+  if (inputTree.children?.length !== 2 || leafCount(inputTree) !== userInputs.length)
+    throw corrupt("the graph's inputs do not match the arguments of its module");
   const first = graph.inputs.find((input) => input.as_tensor)?.as_tensor;
   return {
     program,
     graph: compileGraph(graph, first ? graph.tensor_values[first.name].device.type : 'cpu'),
-    inputTree: parseTree(in_spec, treespec_namedtuple_fields),
-    outputTree: parseTree(out_spec, treespec_namedtuple_fields),
+    inputTree,
+    outputTree,
     stateNames,
-    userInputs: graph.inputs.filter((_, i) => stateNames[i] === undefined),
+    userInputs,
     mutated,
   };
 }

@@ -6,7 +6,7 @@ import type { Layer, Module } from '../nn/module';
 import { corrupt } from '../serialization/input-file';
 import { Complex, deviceTypeOf, Float, Tensor, type Device } from '../tensor';
 import { operatorFor, type Subgraph } from './operators';
-import { deviceOf, dtypeOf, layoutOf, memoryFormatOf, namesIn, unsupported } from './schema';
+import { deviceOf, dtypeOf, itemKindOf, layoutOf, memoryFormatOf, namesIn, unsupported } from './schema';
 import type { Argument, DeviceEntry, Graph, Node, Numeral } from './schema';
 
 /** What one call of the module supplies to its graphs. */
@@ -36,13 +36,6 @@ interface Step {
 }
 
 const POSITIONAL = 1;
-
-/** Lists are named for their items, but for these. */
-const ITEM_KINDS: Partial<Record<string, string>> = {
-  as_nested_tensors: 'as_tensors',
-  as_int_lists: 'as_ints',
-  as_float_lists: 'as_floats',
-};
 
 const literals: Partial<Record<string, (value: never) => unknown>> = {
   as_none: () => null,
@@ -118,7 +111,7 @@ class Compiler {
       return (slots, host) => cast(read(slots, host));
     }
     if (Array.isArray(value)) {
-      const items = value.map((item) => this.read(ITEM_KINDS[kind] ?? kind.slice(0, -1), item));
+      const items = value.map((item) => this.read(itemKindOf(kind), item));
       return (slots, host) => items.map((read) => read(slots, host));
     }
     switch (kind) {

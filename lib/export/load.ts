@@ -12,7 +12,7 @@ import { moduleNames, populate } from './submodules';
 
 type Options = Pick<LoadOptions, 'mapLocation'>;
 
-/** What reading JSON of the wrong shape ends in. */
+/** What JSON that does not parse ends in, and values that the tensors and modules made from it refuse. */
 const MALFORMED = ['SyntaxError', 'TypeError', 'RangeError'];
 
 /**

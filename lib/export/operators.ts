@@ -1,6 +1,7 @@
 // What a graph may call: ATen operators, arithmetic on sizes, and the operators that run a subgraph.
-import { describe } from '../common/values';
+import { describe, isArray } from '../common/values';
 import { FileFormatError } from '../serialization';
+import { corrupt } from '../serialization/input-file';
 import { autocast, ops, setGradEnabled, Tensor, type AutocastOptions } from '../tensor';
 import { unsupported } from './schema';
 
@@ -46,16 +47,27 @@ const arithmetic: Record<string, (...operands: number[]) => number | boolean> = 
   'torch.sym_sqrt': Math.sqrt,
 };
 
+/** `value`, which a damaged graph may have replaced by anything. */
+function tensorIn(value: unknown): Tensor {
+  if (value instanceof Tensor) return value;
+  throw corrupt(`the graph asks for a size of ${describe(value)}`);
+}
+
+function runSubgraph(body: unknown, operands: unknown): unknown[] {
+  if (typeof body === 'function' && isArray(operands)) return (body as Subgraph)(operands);
+  throw corrupt(`the graph runs ${describe(body)} as a subgraph of ${describe(operands)}`);
+}
+
 const special: Record<string, Operator> = {
-  'torch.ops.aten.sym_size.int': (tensor: Tensor, dim: number) => tensor.size(dim),
-  'torch.ops.aten.sym_stride.int': (tensor: Tensor, dim: number) => tensor.stride().at(dim),
-  'torch.ops.aten.sym_numel.default': (tensor: Tensor) => tensor.numel(),
-  'torch.ops.aten.sym_storage_offset.default': (tensor: Tensor) => tensor.storageOffset(),
+  'torch.ops.aten.sym_size.int': (tensor, dim: number) => tensorIn(tensor).size(dim),
+  'torch.ops.aten.sym_stride.int': (tensor, dim: number) => tensorIn(tensor).stride().at(dim),
+  'torch.ops.aten.sym_numel.default': (tensor) => tensorIn(tensor).numel(),
+  'torch.ops.aten.sym_storage_offset.default': (tensor) => tensorIn(tensor).storageOffset(),
   // It pins the dtype and device of the trace, which `to` and autocast are meant to change.
   'torch.ops.aten._assert_tensor_metadata.default': () => undefined,
 
   'torch.ops.higher_order.wrap_with_set_grad_enabled': (enabled: boolean, body: Subgraph, ...operands) =>
-    setGradEnabled(enabled, () => body(operands)),
+    setGradEnabled(enabled, () => runSubgraph(body, operands)),
   'torch.ops.higher_order.wrap_with_autocast': (
     deviceType: AutocastOptions['deviceType'],
     dtype: AutocastOptions['dtype'] | null,
@@ -63,9 +75,12 @@ const special: Record<string, Operator> = {
     _cacheEnabled,
     body: Subgraph,
     ...operands
-  ) => autocast({ deviceType, enabled, dtype: (enabled && dtype) || undefined }, () => body(operands)),
+  ) =>
+    autocast({ deviceType, enabled, dtype: (enabled && dtype) || undefined }, () =>
+      runSubgraph(body, operands),
+    ),
   'torch.ops.higher_order.cond': (test: Tensor | boolean, yes: Subgraph, no: Subgraph, operands: unknown[]) =>
-    ((test instanceof Tensor ? test.item() : test) ? yes : no)(operands),
+    runSubgraph((test instanceof Tensor ? test.item() : test) ? yes : no, operands),
 };
 
 /** The function for a node's `target`. Throws, naming it, if there is none or it may not run. */

@@ -90,7 +90,7 @@ class Pass implements Roles {
     if (!transposed && node.target !== 'torch.ops.aten.linear.default') return;
     const [input, weight, bias] = transposed ? ['mat1', 'mat2', 'self'] : ['input', 'weight', 'bias'];
     const weightName = stateOf(weight);
-    if (weightName === undefined) return;
+    if (weightName === undefined || !argumentOf(node, input)) return;
 
     const hasBias = namesIn(argumentOf(node, bias))[0] !== null;
     const holds = (owner: string, field: string, name = ''): boolean =>
@@ -111,6 +111,7 @@ class Pass implements Roles {
 
   private findMode(node: Node, stateOf: (argument: string) => string | undefined): void {
     const flag = node.inputs.find(({ name, arg }) => MODE_FLAGS.includes(name) && 'as_bool' in arg);
+    const other = argumentOf(node, 'other');
     const dropout = argumentOf(node, 'dropout_p');
     if (flag) {
       const training = flag.arg.as_bool === true;
@@ -124,8 +125,12 @@ class Pass implements Roles {
     } else if (dropout?.as_float) {
       node.modal = { name: 'dropout_p', train: dropout, eval: { as_float: 0 } };
       this.modes.set(node.owner!, true);
-    } else if (/\.add_?\.Tensor$/.test(node.target) && stateOf('self') === within(node.owner!, COUNTER)) {
-      node.modal = { name: 'other', train: argumentOf(node, 'other')!, eval: { as_int: 0 } };
+    } else if (
+      other &&
+      /\.add_?\.Tensor$/.test(node.target) &&
+      stateOf('self') === within(node.owner!, COUNTER)
+    ) {
+      node.modal = { name: 'other', train: other, eval: { as_int: 0 } };
     }
   }
 }

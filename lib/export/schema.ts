@@ -93,7 +93,7 @@ export interface Program {
 
 /** The index of the weights or of the constants. */
 export interface PayloadConfig {
-  config: Record<string, { path_name: string; use_pickle: boolean; tensor_meta: TensorMeta }>;
+  config: Record<string, { path_name: string; use_pickle: boolean; tensor_meta?: TensorMeta | null }>;
 }
 
 const STRING_OR_LOSSY_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?Infinity|NaN|(?<![\d.])-?\d{16,}(?![\d.eE])/g;
@@ -160,6 +160,17 @@ export function stateNameOf(spec: InputSpec): string | undefined {
   return (
     spec.parameter?.parameter_name ?? spec.buffer?.buffer_name ?? spec.tensor_constant?.tensor_constant_name
   );
+}
+
+const ITEM_KINDS = new Map([
+  ['as_nested_tensors', 'as_tensors'],
+  ['as_int_lists', 'as_ints'],
+  ['as_float_lists', 'as_floats'],
+]);
+
+/** The kind of the items in a list of the kind `kind`, which is mostly their plural. */
+export function itemKindOf(kind: string): string {
+  return ITEM_KINDS.get(kind) ?? kind.slice(0, -1);
 }
 
 /** The names of the values in `argument`, in order, with `null` for each literal. */

@@ -1,6 +1,7 @@
 // A graph takes and gives flat lists. A *tree* records the tuples, dicts and classes that Python had around them.
 import { camelCase } from '../common/names';
 import { describe, isArray, isPlainObject } from '../common/values';
+import * as layouts from './layout';
 import type { Program } from './schema';
 
 /** A leaf has no children. A container is an object if it has `keys`, and an array otherwise. */
@@ -34,7 +35,12 @@ function keysOf({ type, context, children_spec }: TreeSpec, namedTuples: NamedTu
 export function parseTree(text: string, namedTuples: NamedTuples): Tree {
   const convert = (spec: TreeSpec): Tree =>
     spec.type === null ? {} : { children: spec.children_spec.map(convert), keys: keysOf(spec, namedTuples) };
-  return convert((JSON.parse(text) as [protocol: number, TreeSpec])[1]);
+  return convert(layouts.parseAs<[protocol: number, TreeSpec]>('a signature', text, layouts.tree)[1]);
+}
+
+/** How many values `tree` holds. */
+export function leafCount({ children }: Tree): number {
+  return children?.reduce((count, child) => count + leafCount(child), 0) ?? 1;
 }
 
 /** The leaves of `value`, each with its place for messages. A key may be spelt as in Python or in camelCase. */

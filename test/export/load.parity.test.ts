@@ -149,9 +149,14 @@ describe('torch.export.load', () => {
     ['aten.relu_.default', 'vision.nms.default', 'the operator torch.ops.vision.nms.default'],
     ['"major":8', '"major":9', 'schema version 9.'],
     ['"as_float"', '"as_novelty"', "an argument of the kind 'as_novelty'"],
-    ['"nodes"', '"knots"', 'truncated or corrupt'],
+    ['"nodes"', '"knots"', 'in models/model.json, graph_module.graph.nodes is undefined'],
+    ['"as_float":', '"as_float":[],"as_int":', 'arg is {as_float: [], as_int: '],
+    ['torch.ops.aten.relu_.default', 'layer', "target is 'layer'"],
+    ['"input_specs":[', '"input_specs":[{"user_input":{}},', 'does not match its signature'],
+    ['children_spec', 'children', 'in a signature, children_spec is undefined'],
+    ['"nodes"', `"deep":${'['.repeat(300)}${']'.repeat(300)},"nodes"`, 'nested past the limit'],
     ['{', '[', 'truncated or corrupt'],
-  ])('names the fault when %s is %s, and frees what it read', async (from, to, message) => {
+  ])('names the fault in a changed %s, and frees what it read', async (from, to, message) => {
     const before = torch.liveTensors();
     const loading = load('normEval', (json) => json.replace(from, to));
     await expect(loading).rejects.toThrow(FileFormatError);

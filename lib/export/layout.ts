@@ -1,0 +1,154 @@
+// Checks that the JSON of a `.pt2` archive has the layout of `schema.ts`, so that the rest can trust those types.
+// Fields and kinds that Fulmen does not read pass: a later version of the format may add them.
+import { describe, isArray, isPlainObject } from '../common/values';
+import { corrupt } from '../serialization/input-file';
+import { MAX_DEPTH } from '../serialization/limits';
+import { itemKindOf, parseJson } from './schema';
+
+/** Gives the path to the first thing in `value` that is wrong, and what stands there. */
+export type Layout = (value: unknown) => string | undefined;
+
+const is =
+  (test: (value: unknown) => boolean): Layout =>
+  (value) =>
+    test(value) ? undefined : ` is ${describe(value, 1)}`;
+
+const wrong = is(() => false);
+const text = is((value) => typeof value === 'string');
+const flag = is((value) => typeof value === 'boolean');
+const integer = is(
+  (value) => Number.isInteger(value) || (typeof value === 'string' && /^-?\d+$/.test(value)),
+);
+const numeral = is((value) => typeof value === 'number' || typeof value === 'string');
+
+const optional =
+  (layout: Layout): Layout =>
+  (value) =>
+    value == null ? undefined : layout(value);
+
+function firstFault(holder: object, keys: Iterable<string | number>, layoutAt: (key: string) => Layout) {
+  for (const key of keys) {
+    const fault = layoutAt(String(key))(Reflect.get(holder, key));
+    if (fault !== undefined) return `.${String(key).slice(0, 60)}${fault}`;
+  }
+  return undefined;
+}
+
+const list =
+  (item: Layout): Layout =>
+  (value) =>
+    isArray(value) ? firstFault(value, value.keys(), () => item) : wrong(value);
+
+const table =
+  (entry: Layout): Layout =>
+  (value) =>
+    isPlainObject(value) ? firstFault(value, Object.keys(value), () => entry) : wrong(value);
+
+const fields =
+  (layouts: Record<string, Layout>): Layout =>
+  (value) =>
+    isPlainObject(value) ? firstFault(value, Object.keys(layouts), (key) => layouts[key]) : wrong(value);
+
+/** An object of one field, whose name is its kind. */
+function oneOf(kinds: Record<string, Layout>): Layout {
+  const layoutOf = (kind: string): Layout =>
+    Object.hasOwn(kinds, kind)
+      ? kinds[kind]
+      : (value) => (isArray(value) ? list(layoutOf(itemKindOf(kind)))(value) : undefined);
+  return (value) =>
+    isPlainObject(value) && Object.keys(value).length === 1
+      ? firstFault(value, Object.keys(value), layoutOf)
+      : wrong(value);
+}
+
+const device = fields({ type: text, index: optional(integer) });
+const size = oneOf({ as_int: integer, as_expr: fields({ expr_str: text }) });
+const tensorMeta = fields({
+  sizes: list(size),
+  strides: list(size),
+  storage_offset: size,
+  requires_grad: flag,
+  device,
+});
+
+const innerArgument: Layout = (value) => argument(value);
+const argument = oneOf({
+  as_tensor: fields({ name: text }),
+  as_graph: fields({ graph: (value) => graph(value) }),
+  as_optional_tensor: innerArgument,
+  as_sym_int: innerArgument,
+  as_sym_float: innerArgument,
+  as_sym_bool: innerArgument,
+  as_name: text,
+  as_string: text,
+  as_bool: flag,
+  as_int: integer,
+  as_float: numeral,
+  as_complex: fields({ real: numeral, imag: numeral }),
+  as_device: device,
+});
+
+const node = fields({
+  // These two are for `ownership.ts` to set.
+  target: is((value) => typeof value === 'string' && value !== 'layer'),
+  modal: is((value) => value === undefined),
+  inputs: list(fields({ name: text, arg: argument })),
+  outputs: list(argument),
+  metadata: optional(fields({ nn_module_stack: optional(text) })),
+});
+
+const graph = fields({
+  inputs: list(argument),
+  outputs: list(argument),
+  nodes: list(node),
+  tensor_values: table(tensorMeta),
+});
+
+const inputSpec = oneOf({
+  parameter: fields({ parameter_name: text }),
+  buffer: fields({ buffer_name: text, persistent: flag }),
+  tensor_constant: fields({ tensor_constant_name: text }),
+});
+const moduleSignature = fields({ in_spec: text, out_spec: text, forward_arg_names: optional(list(text)) });
+const treeSpec: Layout = fields({ type: optional(text), children_spec: list((value) => treeSpec(value)) });
+
+/** What every version of `models/model.json` has. */
+export const versioned = fields({ schema_version: fields({ major: integer, minor: integer }) });
+
+/** A `Program`. */
+export const program = fields({
+  range_constraints: table(fields({ min_val: optional(numeral), max_val: optional(numeral) })),
+  graph_module: fields({
+    graph,
+    signature: fields({ input_specs: list(inputSpec), output_specs: list(oneOf({})) }),
+    module_call_graph: list(fields({ fqn: text, signature: optional(moduleSignature) })),
+    treespec_namedtuple_fields: optional(table(fields({ field_names: list(text) }))),
+  }),
+});
+
+/** A `PayloadConfig`. What is pickled has no `tensor_meta`. */
+export const payloadConfig = fields({
+  config: table(fields({ path_name: text, tensor_meta: optional(tensorMeta) })),
+});
+
+/** A tree of inputs or outputs, after its protocol number. */
+export const tree: Layout = (value) => (isArray(value) ? treeSpec(value[1]) : wrong(value));
+
+function isTooDeep(value: unknown, depth = 0): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  return depth > MAX_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
+}
+
+/** Throws unless `value`, which messages call `name`, has `layout`. */
+export function checkLayout(name: string, value: unknown, layout: Layout): void {
+  const fault = layout(value);
+  if (fault !== undefined) throw corrupt(`in ${name}, ${fault.replace(/^\./, '').replace(/^ /, 'all ')}`);
+}
+
+/** The value of the JSON `json`, once it is known to have `layout`. */
+export function parseAs<T>(name: string, json: string, layout: Layout): T {
+  const value = parseJson<T>(json);
+  if (isTooDeep(value)) throw corrupt(`${name} is nested past the limit of ${MAX_DEPTH} levels`);
+  checkLayout(name, value, layout);
+  return value;
+}
