@@ -88,9 +88,7 @@ export function allGatherIntoTensor<const Args extends Call<object, []>>(
   input: Tensor,
   ...args: Args
 ): Outcome<Args> {
-  return run('allGatherIntoTensor', args, {}, (group) =>
-    flattened([output, input], (into, from) => group.allGatherIntoTensor(into, from)),
-  );
+  return run('allGatherIntoTensor', args, {}, (group) => group.allGatherIntoTensor(output, input));
 }
 
 /** Fills each rank's `output` with the reduction of that rank's entry in every `inputList`. */
@@ -100,9 +98,10 @@ export function reduceScatter<const Args extends Call<{ op?: ReduceOp }, ['op']>
   ...args: Args
 ): Outcome<Args> {
   return run('reduceScatter', args, SUM, (group, { op }) => {
+    group.onePerRank('reduceScatter', inputList);
     const input = scope(() => cat(inputList.map((tensor) => tensor.reshape([-1]))));
     try {
-      return flattened([output, input], (into, from) => group.reduceScatterTensor(into, from, op));
+      return group.reduceScatterTensor(output, input, op);
     } finally {
       input.dispose();
     }
@@ -116,7 +115,7 @@ export function reduceScatterTensor<const Args extends Call<{ op?: ReduceOp }, [
   ...args: Args
 ): Outcome<Args> {
   return run('reduceScatterTensor', args, SUM, (group, { op }) =>
-    flattened([output, input], (into, from) => group.reduceScatterTensor(into, from, op)),
+    group.reduceScatterTensor(output, input, op),
   );
 }
 
@@ -165,15 +164,4 @@ export function allToAllSingle<const Args extends Call<SplitSizes, ['outputSplit
     (group, sizes) =>
       group.allToAllSingle(output, input, sizes.outputSplitSizes ?? [], sizes.inputSplitSizes ?? []),
   );
-}
-
-/** Gloo divides the first dimension among the ranks, so it would refuse stacked tensors. */
-function flattened(tensors: [Tensor, Tensor], start: (output: Tensor, input: Tensor) => Work): Work {
-  const [output, input] = tensors.map((tensor) => tensor.view([-1]));
-  try {
-    return start(output, input);
-  } finally {
-    output.dispose();
-    input.dispose();
-  }
 }

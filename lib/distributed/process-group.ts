@@ -1,7 +1,7 @@
 // A set of ranks that can exchange tensors, over Gloo or NCCL.
 import { checkChoice } from '../common/arguments';
 import { describe, isArray } from '../common/values';
-import type { Tensor } from '../tensor';
+import { scope, type Tensor } from '../tensor';
 import { addon as cudaAddon, requireGpu } from '../tensor/cuda/addon';
 import type { Handle, Opaque } from '../tensor/native';
 import { handleOf } from '../tensor/tensor';
@@ -141,37 +141,39 @@ export class ProcessGroup {
   /** Fills `outputs` with every member's `input`. */
   allGather(outputs: readonly Tensor[], input: Tensor): Work {
     const call = 'allGather';
-    return new Work(native.allGather(this.native, this.#onePerRank(call, outputs), handleOf(call, input)));
+    return new Work(native.allGather(this.native, this.onePerRank(call, outputs), handleOf(call, input)));
   }
 
   /** Fills `output` with every member's `input`, end to end. */
   allGatherIntoTensor(output: Tensor, input: Tensor): Work {
-    const [whole, part] = this.#wholeAndPart('allGatherIntoTensor', output, input);
-    return new Work(native.allGatherIntoTensor(this.native, whole, part));
+    return this.#wholeAndPart('allGatherIntoTensor', output, input, (whole, part) =>
+      native.allGatherIntoTensor(this.native, whole, part),
+    );
   }
 
   /** Reduces every member's `input`, and fills `output` with this member's share of the result. */
   reduceScatterTensor(output: Tensor, input: Tensor, op: ReduceOp = 'sum'): Work {
     const call = 'reduceScatterTensor';
-    const [whole, part] = this.#wholeAndPart(call, input, output);
-    return new Work(native.reduceScatterTensor(this.native, part, whole, codeOf(call, op)));
+    return this.#wholeAndPart(call, input, output, (whole, part) =>
+      native.reduceScatterTensor(this.native, part, whole, codeOf(call, op)),
+    );
   }
 
   /** Fills the `outputs` of `root` with every member's `input`. The others pass `null`. */
   gather(outputs: readonly Tensor[] | null, input: Tensor, root: number): Work {
-    const handles = root === this.#rank ? this.#onePerRank('gather', outputs) : [];
+    const handles = root === this.#rank ? this.onePerRank('gather', outputs) : [];
     return new Work(native.gather(this.native, handles, handleOf('gather', input), root));
   }
 
   /** Fills each member's `output` with one of the `inputs` of `root`. The others pass `null`. */
   scatter(output: Tensor, inputs: readonly Tensor[] | null, root: number): Work {
-    const handles = root === this.#rank ? this.#onePerRank('scatter', inputs) : [];
+    const handles = root === this.#rank ? this.onePerRank('scatter', inputs) : [];
     return new Work(native.scatter(this.native, handleOf('scatter', output), handles, root));
   }
 
   /** Sends `inputs[i]` to member `i`, and fills `outputs[i]` with what that member sends. */
   allToAll(outputs: readonly Tensor[], inputs: readonly Tensor[]): Work {
-    const [into, from] = [outputs, inputs].map((list) => this.#onePerRank('allToAll', list));
+    const [into, from] = [outputs, inputs].map((list) => this.onePerRank('allToAll', list));
     return new Work(native.allToAll(this.native, into, from));
   }
 
@@ -184,9 +186,10 @@ export class ProcessGroup {
   ): Work {
     const call = 'allToAllSingle';
     const [into, from] = [handleOf(call, output), handleOf(call, input)];
-    if (output.dtype !== input.dtype || [...outputSizes, ...inputSizes].some((size) => size < 0)) {
+    const areSizes = (sizes: unknown): boolean => isArray(sizes) && sizes.every((size) => Number(size) >= 0);
+    if (output.dtype !== input.dtype || !areSizes(outputSizes) || !areSizes(inputSizes)) {
       throw new TypeError(
-        `${call}: expected one dtype and no negative size, received ${describe([output, input, outputSizes, inputSizes])}.`,
+        `${call}: expected one dtype and lists with no negative size, received ${describe([output, input, outputSizes, inputSizes])}.`,
       );
     }
     return new Work(native.allToAllSingle(this.native, into, from, outputSizes, inputSizes));
@@ -213,7 +216,8 @@ export class ProcessGroup {
     if (this.#native) native.closeGroup(this.#native, true, () => undefined);
   }
 
-  #onePerRank(call: string, tensors: unknown): Handle[] {
+  /** @internal The handles of `tensors`, which must be a list of one for each member. */
+  onePerRank(call: string, tensors: unknown): Handle[] {
     if (isArray(tensors) && tensors.length === this.size())
       return tensors.map((tensor) => handleOf(call, tensor));
     throw new TypeError(
@@ -221,9 +225,18 @@ export class ProcessGroup {
     );
   }
 
-  #wholeAndPart(call: string, whole: Tensor, part: Tensor): [Handle, Handle] {
-    const handles: [Handle, Handle] = [handleOf(call, whole), handleOf(call, part)];
-    if (whole.numel() === part.numel() * this.size() && whole.dtype === part.dtype) return handles;
+  /** Gloo divides the first dimension among the ranks without asking whether there is one, so it gets flat views. */
+  #wholeAndPart(
+    call: string,
+    whole: Tensor,
+    part: Tensor,
+    start: (whole: Handle, part: Handle) => Opaque<'operation'>,
+  ): Work {
+    for (const tensor of [whole, part]) handleOf(call, tensor);
+    if (whole.numel() === part.numel() * this.size() && whole.dtype === part.dtype) {
+      const flat = (tensor: Tensor): Handle => (tensor.dim() === 1 ? tensor : tensor.view([-1])).handle;
+      return new Work(scope(() => start(flat(whole), flat(part))));
+    }
     throw new RangeError(
       `${call}: ${describe(whole)} must have the dtype of ${describe(part)}, and ${this.size()} times its elements.`,
     );

@@ -36,6 +36,10 @@ describe('three ranks over Gloo', () => {
     expect(byRank('afterwards')).toEqual([false, false, false]);
   });
 
+  test("a group's own method scatters into tensors with no dimensions", () => {
+    expect(byRank('singleNumbers')).toEqual([3, 6, 9]);
+  });
+
   test('tensors go from rank to rank, and a receive from anyone names the sender', () => {
     expect(byRank('ring')).toEqual([ALL[2], ALL[0], ALL[1]]);
     expect(byRank('fromAnyone')).toEqual([2, null, null]);
@@ -81,6 +85,9 @@ describe('three ranks over Gloo', () => {
       /3 times its elements/,
       /to itself/,
       /'mean' is not a valid reduction/,
+      /^reduceScatter: expected a list of 3 tensors/,
+      /^allGatherIntoTensor: expected a tensor/,
+      /^allToAllSingle: .* lists with no negative size/,
     ];
     expect(byRank('refusals')).toEqual(
       RANKS.map(() => patterns.map((pattern): unknown => expect.stringMatching(pattern))),
