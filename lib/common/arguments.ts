@@ -13,6 +13,12 @@ export function checkOptions(call: string, options: unknown, known: readonly str
   }
 }
 
+/** Throws unless the argument `name` is a function. */
+export function checkFunction(call: string, name: string, value: unknown): void {
+  if (typeof value === 'function') return;
+  throw new TypeError(`${call}: '${name}' must be a function, received ${describe(value)}.`);
+}
+
 /** Returns `value` if it is one of `choices`, and throws with the nearest otherwise. */
 export function checkChoice<T extends string>(
   call: string,

@@ -9,7 +9,8 @@ import { Complex, Float, fromNativeScalar, type Scalar } from './scalar';
 import { adopt, Tensor } from './tensor';
 import { allocate, bytesOf, dtypeOfArray, widened, type TypedArray } from './typed-arrays';
 
-const MAX_DIMENSIONS = 64;
+/** The most dimensions that a shape or an index can ask for. The addon holds operators to the same. */
+export const MAX_DIMENSIONS = 64;
 const MAX_ELEMENTS = 2 ** 27;
 
 /** Scalars, typed arrays or one-element tensors, nested in arrays of equal lengths. */
@@ -31,6 +32,11 @@ export interface TensorOptions {
 export function fromBytes(bytes: ArrayBufferView, dtype: DType, shape: readonly number[]): Tensor {
   if (!ArrayBuffer.isView(bytes))
     throw new TypeError(`torch.fromBytes: expected a typed array, received ${describe(bytes)}.`);
+  if (!isArray(shape) || shape.length > MAX_DIMENSIONS) {
+    throw new RangeError(
+      `torch.fromBytes: expected a shape of at most ${MAX_DIMENSIONS} dimensions, received ${describe(shape)}.`,
+    );
+  }
   return adopt(native.fromBytes(dtypeCode('torch.fromBytes', dtype), shape, bytesOf(bytes)));
 }
 

@@ -1,8 +1,7 @@
 // Python's `x[...]` and `x[...] = value`, as `get` and `set`.
 import { describe, isArray } from '../common/values';
-import { tensor } from './creation';
+import { MAX_DIMENSIONS, tensor } from './creation';
 import { native, type NativeIndex } from './native';
-import { checkLength } from './nested';
 import { toNativeScalar, type Scalar } from './scalar';
 import { scope } from './scope';
 import { adopt, defineMethods, Tensor } from './tensor';
@@ -58,9 +57,13 @@ function lower(call: string, index: Index): NativeIndex {
 
 /** Runs `use` on the lowered indices, and frees the tensors that were made for lists among them. */
 function withIndices<T>(call: string, indices: readonly Index[], use: (lowered: NativeIndex[]) => T): T {
+  if (indices.length > MAX_DIMENSIONS)
+    throw new RangeError(
+      `${call}: there may be at most ${MAX_DIMENSIONS} indices, received ${indices.length}.`,
+    );
   const run = (): T =>
     use(indices.length === 0 ? ['...'] : Array.from(indices, (index) => lower(call, index)));
-  const hasList = checkLength(indices).some((index) => isArray(index) || ArrayBuffer.isView(index));
+  const hasList = indices.some((index) => isArray(index) || ArrayBuffer.isView(index));
   return hasList ? scope(run) : run();
 }
 

@@ -108,6 +108,8 @@ defineMethods({
     return bytes;
   },
   copyFromBytes_(bytes) {
+    if (!ArrayBuffer.isView(bytes))
+      throw new TypeError(`Tensor.copyFromBytes_: expected a typed array, received ${describe(bytes)}.`);
     native.writeBytes(this.handle, bytesOf(bytes));
     return this;
   },

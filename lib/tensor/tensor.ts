@@ -103,7 +103,7 @@ export class Tensor extends Owned {
 
   /** @internal Whether the two have one dtype, device and shape, and their elements lie in the same order. */
   isLaidOutLike(other: Tensor): boolean {
-    return native.isLaidOutLike(this.handle, other.handle);
+    return native.isLaidOutLike(this.handle, handleOf('Tensor.isLaidOutLike', other));
   }
 
   /** The place of the first element in storage, counted in elements. */

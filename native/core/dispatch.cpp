@@ -2,6 +2,8 @@
 #include <ATen/ScalarOps.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 
+#include <algorithm>
+#include <array>
 #include <string_view>
 #include <unordered_map>
 
@@ -28,6 +30,14 @@ template <typename T>
 c10::IValue read_list(Napi::Value value) {
   c10::List<T> list;
   for (const T& item : read<std::vector<T>>(value)) list.push_back(item);
+  return list;
+}
+
+c10::IValue read_dimensions(Napi::Value value) {
+  c10::IValue list = read_list<int64_t>(value);
+  const size_t count = list.toListRef().size();
+  TORCH_CHECK_INDEX(count <= kMaxDimensions, "A tensor may have at most ", kMaxDimensions,
+                    " dimensions, received a list of ", count, ".");
   return list;
 }
 
@@ -58,7 +68,11 @@ Type name_type(const c10::TypePtr& type) {
   }
 }
 
-Reader reader_for(const std::string& type) {
+Reader reader_for(const std::string& type, std::string_view parameter) {
+  static constexpr std::array<std::string_view, 5> kPerDimension = {"size", "sizes", "shape", "repeats",
+                                                                    "dims"};
+  if (type == "int[]" && std::ranges::count(kPerDimension, parameter) > 0) return read_dimensions;
+
   static const std::unordered_map<std::string_view, Reader> readers = {
       {"Tensor", read_operand},
       {"Tensor[]", read_list<at::Tensor>},
@@ -102,7 +116,7 @@ class Overload {
       : handle_(handle), precondition_(precondition_for(handle.schema().name())) {
     for (const c10::Argument& argument : handle_.schema().arguments()) {
       const Type type = name_type(argument.real_type());
-      parameters_.push_back({reader_for(type.name), type.optional});
+      parameters_.push_back({reader_for(type.name, argument.name()), type.optional});
     }
   }
 

@@ -144,6 +144,29 @@ void check_combinations(const Arguments& arguments) {
   TORCH_CHECK_INDEX(arguments["r"].toInt() <= kMaxLength, "r may be at most ", kMaxLength, ".");
 }
 
+// Rounding the lower bound to a floating dtype adds one to it, and never ends if that overflows.
+void check_random(const Arguments& arguments) {
+  const c10::IValue& from = arguments["from"];
+  TORCH_CHECK_INDEX(!from.isInt() || from.toInt() < std::numeric_limits<int64_t>::max(),
+                    "from must be below the largest int64.");
+}
+
+// Each element takes a step for each degree, and nothing can interrupt it.
+void check_polynomial(const Arguments& arguments) {
+  constexpr int64_t kMaxDegree = 1 << 20;
+  const c10::IValue& degree = arguments["n"];
+  if (degree.isTensor() && !degree.toTensor().is_cpu()) return;
+  const bool too_high = degree.isTensor()
+                            ? degree.toTensor().to(at::kDouble).gt(kMaxDegree).any().item<bool>()
+                            : degree.toScalar().toDouble() > kMaxDegree;
+  TORCH_CHECK_INDEX(!too_high, "The degree n may be at most ", kMaxDegree, ".");
+}
+
+void check_grid(const Arguments& arguments) {
+  TORCH_CHECK_INDEX(arguments["tensors"].toListRef().size() <= kMaxDimensions,
+                    "Each tensor adds a dimension, and there may be at most ", kMaxDimensions, ".");
+}
+
 }  // namespace
 
 Precondition precondition_for(std::string_view name) {
@@ -170,7 +193,12 @@ Precondition precondition_for(std::string_view name) {
       {"aten::_weight_norm", check_weight_norm},
       {"aten::_weight_norm_interface", check_weight_norm},
       {"aten::combinations", check_combinations},
+      {"aten::random", check_random},
+      {"aten::random_", check_random},
+      {"aten::meshgrid", check_grid},
+      {"aten::cartesian_prod", check_grid},
   };
+  if (name.find("_polynomial_") != std::string_view::npos) return check_polynomial;
   const auto found = checks.find(name);
   return found == checks.end() ? nullptr : found->second;
 }

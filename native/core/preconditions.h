@@ -1,5 +1,5 @@
 // Checks for the kernels of libtorch that trust their arguments, and end the process on wrong ones.
-// `scripts/fuzz-ops.ts` finds such kernels.
+// `npm run fuzz` finds such kernels.
 #pragma once
 
 #include <ATen/core/function_schema.h>
@@ -8,6 +8,9 @@
 #include <string_view>
 
 namespace fulmen {
+
+// Most of libtorch's operators refuse more. The others take time or stack that grows without bound.
+constexpr size_t kMaxDimensions = 64;
 
 // A call's arguments, by their names in the schema. One that the overload lacks reads as None.
 class Arguments {

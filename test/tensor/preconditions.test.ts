@@ -1,5 +1,5 @@
-// Each of these calls ends a Python process.
-import { F, torch } from 'fulmen';
+// Calls that libtorch would answer by ending the process, or never.
+import { F, nn, torch } from 'fulmen';
 
 const { ones } = torch;
 const lowest = torch.tensor([-(2n ** 63n)]);
@@ -17,6 +17,7 @@ const lstm = (weight: torch.Tensor) =>
     false,
     false,
   );
+const many = <T>(item: T): T[] => new Array<T>(100_000).fill(item);
 const scores = ones(5, 1, 3);
 
 test.each<[string, () => unknown, RegExp]>([
@@ -57,6 +58,28 @@ test.each<[string, () => unknown, RegExp]>([
     () => torch.batchNormUpdateStats(ones(1, 2, 3), null, ones(0), 0.1),
     /running_var must have 2/,
   ],
+  [
+    'the highest int64 as a lower bound',
+    () => torch.ops.aten.random_.from(ones(1), 2n ** 63n - 1n, null),
+    /below the largest/,
+  ],
+  [
+    'a polynomial of huge degree',
+    () => torch.special.legendrePolynomialP(ones(1).mul(0.5), 2 ** 50),
+    /at most 1048576/,
+  ],
+  [
+    'a tensor of huge degrees',
+    () => torch.special.chebyshevPolynomialT(ones(1), lowest.add(1).neg()),
+    /at most 1048576/,
+  ],
+  ['a shape of countless dimensions', () => ones(many(1)), /at most 64 dimensions/],
+  ['a view with countless dimensions', () => ones(1).view(many(1)), /at most 64 dimensions/],
+  ['rolling countless dimensions', () => ones(1).roll(many(1), many(0)), /at most 64 dimensions/],
+  ['bytes in countless dimensions', () => torch.fromBytes(new Uint8Array(1), 'uint8', many(1)), /at most 64/],
+  ['countless new axes', () => ones(1).set(many(null), 1), /at most 64 indices/],
+  ['a grid of countless axes', () => torch.ops.aten.meshgrid.default(many(ones(1))), /at most 64/],
+  ['a derivative of unequal shapes', () => torch.ops.aten.gelu_backward(ones(0), ones(2, 1)), /unchecked/],
   ['an internal kernel', () => torch.ops.aten._stack.default([], 1000), /torch\.ops\.unchecked/],
 ])('%s is an error', (_what, call, message) => {
   expect(call).toThrow(message);
@@ -68,6 +91,23 @@ test('the checks let sound calls through', () => {
     F.ctcLoss(scores, torch.tensor([targets]), [5], [1]).item(),
   );
   expect(lstm(ones(4, 3))[0].shape).toEqual([1, 2, 1]);
+  expect(ones(many(1).slice(0, 64)).dim()).toBe(64);
+  expect(ones(100).split(many(1).slice(0, 100))).toHaveLength(100);
+  expect(torch.special.legendrePolynomialP(ones(1).mul(0.5), 2).item()).toBe(-0.125);
   expect(padded).toBe(plain);
   expect(torch.ops.unchecked(() => torch.ops.aten._stack([ones(1), ones(1)], 0)).shape).toEqual([2, 1]);
+});
+
+test.each<[(wrong: never) => unknown, string]>([
+  [(wrong) => torch.checkpoint(wrong), "torch.checkpoint: 'body' must be a function"],
+  [(M) => torch.svdLowrank(ones(2, 2), { M }), "torch.svdLowrank: 'M' must be a Tensor"],
+  [(wrong) => ones(1).copyFromBytes_(wrong), 'Tensor.copyFromBytes_: expected a typed array'],
+  [(wrong) => ones(1).newTensor(1, wrong), 'Tensor.newTensor: expected an object of options'],
+  [(wrong) => nn.utils.clipGradsWithNorm_([], 1, wrong), "'totalNorm' must be a Tensor"],
+  [
+    (distanceFunction) => F.tripletMarginWithDistanceLoss(scores, scores, scores, { distanceFunction }),
+    "'distanceFunction' must be a function",
+  ],
+])('a hand-written function names the argument that has the wrong type: %#', (call, message) => {
+  expect(() => call(7 as never)).toThrow(`${message}, received 7.`);
 });

@@ -1,5 +1,5 @@
 // Losses that ask for a margin between scores or distances.
-import { bindArguments, type Arguments } from '../../common/arguments';
+import { bindArguments, checkFunction, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
 import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
@@ -176,6 +176,7 @@ export function tripletMarginWithDistanceLoss(
   checkRank(call, 'negative', negative, [anchor.dim()]);
   if (distanceFunction === null)
     return tripletMarginLoss(anchor, positive, negative, { margin, swap, reduction });
+  checkFunction(call, 'distanceFunction', distanceFunction);
 
   // Outside the scope, because the caller's function may hold on to what it makes.
   const near = distanceFunction(anchor, positive);

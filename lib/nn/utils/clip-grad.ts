@@ -2,7 +2,7 @@
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
-import { kernels, noGrad, scope, Tensor } from '../../tensor';
+import { checkTensor, kernels, noGrad, scope, Tensor } from '../../tensor';
 
 /** One tensor, or any collection of them, such as `module.parameters()`. */
 export type Tensors = Tensor | Iterable<Tensor>;
@@ -85,6 +85,7 @@ export function clipGradsWithNorm_(
     totalNorm: required,
     foreach: null,
   });
+  checkTensor(call, 'totalNorm', totalNorm);
   noGrad(() => scope(() => scaleDown(groupByKind(gradientsOf(call, parameters)), maxNorm, totalNorm)));
 }
 

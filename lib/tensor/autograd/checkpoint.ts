@@ -1,4 +1,5 @@
 // Activation checkpointing, of the kind that PyTorch calls non-reentrant.
+import { checkFunction } from '../../common/arguments';
 import { fromBytes } from '../creation';
 import { getDefaultDtype, withDefaultDtype } from '../default-dtype';
 import type { Device } from '../dtype';
@@ -52,6 +53,7 @@ export function checkpoint<Args extends unknown[], Result>(
   body: (...args: Args) => Result,
   ...args: Args
 ): Result {
+  checkFunction('torch.checkpoint', 'body', body);
   const run = (): Result => scope(() => body(...args));
   if (!isGradEnabled()) return run();
 

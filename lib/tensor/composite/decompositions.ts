@@ -50,6 +50,7 @@ export function svdLowrank(A: Tensor, ...args: Arguments<SvdLowrankOptions, ['q'
     niter: null,
     M: null,
   });
+  if (M !== null) checkTensor('torch.svdLowrank', 'M', M);
   return scope(() => approximate(M ? A.sub(M.expandAs(A)) : A, q ?? DEFAULT_RANK, niter ?? 2));
 }
 

@@ -1,5 +1,5 @@
 // The methods and properties of Tensor that are not one operator each.
-import { checkChoice, type Arguments } from '../../common/arguments';
+import { checkChoice, checkOptions, type Arguments } from '../../common/arguments';
 import { describe, isPlainObject } from '../../common/values';
 import { checkTensor } from '../check-tensor';
 import { tensor, type TensorData, type TensorOptions } from '../creation';
@@ -134,6 +134,7 @@ defineMethods({
   lu: asMethod(lu),
 
   newTensor(data, options = {}) {
+    checkOptions('Tensor.newTensor', options, ['dtype', 'device', 'requiresGrad', 'pinMemory']);
     return tensor(data, {
       ...options,
       dtype: options.dtype ?? this.dtype,

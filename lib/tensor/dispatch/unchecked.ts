@@ -1,10 +1,10 @@
 // libtorch's internal kernels leave checking to the operators that call them, and crash on wrong arguments.
-// `torch.ops` reaches them only on request. `scripts/fuzz-ops.ts` finds them.
+// `torch.ops` reaches them only on request. `npm run fuzz` finds them.
 import { runSynchronously } from '../synchronous';
 
 const kinds = [
   // Derivatives that trust what the forward pass saved.
-  /(pool|pad|norm|conv|embedding|dist|ctc_loss|softmax|upsample|grid_sampler|loss|unfold|segment|attention).*_backward/,
+  /(pool|pad|norm|conv|embedding|dist|ctc_loss|softmax|upsample|grid_sampler|loss|unfold|segment|attention|gelu).*_backward/,
   // One back end's kernels, and those for quantised, nested and sparse tensors.
   /mkldnn|fbgemm|nnpack|^_thnn_|^quantized_|_quant_|_obs_|^_nested_|^_convert_indices_|^_sparse_/,
   // The inner halves of public operators.
