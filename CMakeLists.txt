@@ -50,8 +50,23 @@ endfunction()
 file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp)
 add_addon(core ${core_sources})
 # The headers of the Reducer, which those of Gloo and NCCL include, reach into libtorch's C++ front end.
-set_source_files_properties(native/distributed/reducer.cpp native/distributed/rendezvous.cpp native/cuda/nccl.cpp
-  PROPERTIES COMPILE_OPTIONS "-isystem;${LIBTORCH}/include/torch/csrc/api/include")
+set(front_end "-isystem;${LIBTORCH}/include/torch/csrc/api/include")
+
+option(FULMEN_SANITIZE "Build the core addon with AddressSanitizer and UBSan, for `npm run test:sanitize`" OFF)
+if(FULMEN_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined)
+  target_compile_options(core PRIVATE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer "${front_end}")
+  target_link_options(core PRIVATE ${sanitizers})
+  # Most of the time goes to libtorch's headers, so each folder is compiled as one file.
+  set_target_properties(core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(source ${core_sources})
+    string(REGEX REPLACE ".*/([^/]+)/[^/]+$" "\\1" folder "${source}")
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+else()
+  set_source_files_properties(native/distributed/reducer.cpp native/distributed/rendezvous.cpp native/cuda/nccl.cpp
+    PROPERTIES COMPILE_OPTIONS "${front_end}")
+endif()
 
 # The cuda addon is built only on request. It needs CUDA's headers but no nvcc: they come from the nvidia-*
 # wheels beside libtorch, or from the toolkit at CUDA_HOME.

@@ -59,6 +59,9 @@ function readAddon(file: string | undefined): Addon[] {
 }
 
 function builtAddons(name: AddonName): Addon[] {
+  // Another build folder, such as the sanitizers', must never be passed over for an ordinary addon.
+  const { FULMEN_BUILD } = process.env;
+  if (FULMEN_BUILD) return readAddon(path.resolve(FULMEN_BUILD, 'Release', `${name}.node`));
   return [compiledFile(name), prebuiltFile(name)].flatMap(readAddon);
 }
 

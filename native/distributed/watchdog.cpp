@@ -256,12 +256,12 @@ class Watchdog {
   std::jthread thread_;  // Last, so that it is joined before the rest goes.
 };
 
-using Held = Closable<std::shared_ptr<Watchdog>>;
+using Guard = Closable<std::shared_ptr<Watchdog>>;
 
 }  // namespace
 
 template <>
-struct Convert<Held> : ConvertOpaque<Held, 0xc95f1e08b37a62d4> {};
+struct Convert<Guard> : ConvertOpaque<Guard, 0xc95f1e08b37a62d4> {};
 
 template <>
 struct Convert<Failure> {
@@ -278,17 +278,17 @@ void export_watchdog(Exports& exports) {
                                        Milliseconds timeout, Milliseconds grace,
                                        const std::vector<int64_t>& children, bool spared) {
     const Settings settings{static_cast<int32_t>(rank), token, timeout, grace, children, spared};
-    return Held(std::make_shared<Watchdog>(host, checked_port(port), settings));
+    return Guard(std::make_shared<Watchdog>(host, checked_port(port), settings));
   });
-  exports.function("watchdogPort", [](const Held& watchdog) { return int64_t{watchdog->port()}; });
-  exports.function("watchdogAdvance", [](const Held& watchdog) { return watchdog->advance(); });
-  exports.function("watchdogReport", [](const Held& watchdog, int64_t rank, const std::string& text) {
+  exports.function("watchdogPort", [](const Guard& watchdog) { return int64_t{watchdog->port()}; });
+  exports.function("watchdogAdvance", [](const Guard& watchdog) { return watchdog->advance(); });
+  exports.function("watchdogReport", [](const Guard& watchdog, int64_t rank, const std::string& text) {
     watchdog->report({static_cast<int32_t>(rank), text});
   });
   exports.function("watchdogFailure",
-                   [](const Held& watchdog, Milliseconds patience) { return watchdog->failure(patience); });
-  exports.function("watchdogLaggard", [](const Held& watchdog) { return int64_t{watchdog->laggard()}; });
-  exports.function("closeWatchdog", [](const Held& watchdog) { watchdog.close(); });
+                   [](const Guard& watchdog, Milliseconds patience) { return watchdog->failure(patience); });
+  exports.function("watchdogLaggard", [](const Guard& watchdog) { return int64_t{watchdog->laggard()}; });
+  exports.function("closeWatchdog", [](const Guard& watchdog) { watchdog.close(); });
 }
 
 }  // namespace fulmen

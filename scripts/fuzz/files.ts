@@ -1,0 +1,137 @@
+// Gives the readers mutations of valid files. Most are made inside a sound archive, to get past its checksums.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { FileFormatError, nn, torch } from 'fulmen';
+import { messageOf } from '#lib/common/errors';
+import { readPickle } from '#lib/serialization/pickle/reader';
+import type { Pickled } from '#lib/serialization/pickle/values';
+import { writePickle } from '#lib/serialization/pickle/writer';
+import { withInputFile, ZipReader } from '#lib/serialization/index';
+import { zipArchive } from '#lib/serialization/zip-writer';
+import { mutateBytes, mutateTree, type Mutant } from './mutations';
+import { Finding, isFinding, type Pick, type Subject } from './subject';
+
+type Records = Record<string, Buffer>;
+
+/** In the child's own folder. */
+const FILE = 'mutant';
+
+const zipOf = (records: Records): Buffer =>
+  Buffer.concat([
+    ...zipArchive(Object.entries(records).map(([name, bytes]) => ({ name: `a/${name}`, chunks: [bytes] }))),
+  ]);
+
+/** `load` must succeed, or refuse the file by its format or its device and keep nothing. `use` may fail. */
+function reader<T>(
+  name: string,
+  count: number,
+  mutate: (pick: Pick) => Mutant<Buffer>,
+  load: (file: string) => Promise<T>,
+  use?: (loaded: T) => unknown,
+): Subject {
+  const run = async (): Promise<void> => {
+    const before = torch.liveTensors();
+    const loaded = await load(FILE).catch((error: unknown) => {
+      const message = messageOf(error);
+      if (torch.liveTensors() > before) throw new Finding(`leaks after: ${message}`);
+      if (isFinding(error) || error instanceof FileFormatError || /mapLocation/.test(message)) throw error;
+      throw new Finding(`no FileFormatError: ${message}`);
+    });
+    torch.scope(() => void use?.(loaded));
+  };
+  const draw: Subject['draw'] = (pick) => {
+    const [bytes, text] = mutate(pick);
+    writeFileSync(FILE, bytes);
+    return { text, run };
+  };
+  return { name, count, draw };
+}
+
+function mutateJson(pick: Pick, json: Buffer): Mutant<Buffer> {
+  // Python writes infinities that JSON lacks.
+  const [tree, change] = mutateTree<unknown>(pick, JSON.parse(String(json).replace(/Infinity|NaN/g, '1e9')));
+  return [Buffer.from(JSON.stringify(tree)), change];
+}
+
+function weights(): Record<string, torch.Tensor> {
+  const matrix = torch.arange(6).float().view([2, 3]);
+  return { matrix, view: matrix.t(), flags: matrix.bool(), none: torch.zeros([0, 2]), one: torch.tensor(1n) };
+}
+
+async function checkpoints(): Promise<Subject[]> {
+  const plain = [1, 2.5, 2n ** 70n, 'text', null, new Set([1]), new Map([[true, 1]]), new Uint8Array(2)];
+  await torch.save({ ...weights(), plain, parameter: new nn.Parameter(torch.ones([2])) }, FILE);
+  const whole = readFileSync(FILE);
+  const records: Records = {};
+  await withInputFile('fuzz', FILE, async (input) => {
+    const zip = await ZipReader.open(input);
+    for (const name of zip.names) records[name] = await zip.read(name, Infinity);
+  });
+  const tree = await readPickle(records['data.pkl']);
+  const packed = ([pickle, change]: Mutant<Buffer>): Mutant<Buffer> => [
+    zipOf({ ...records, 'data.pkl': pickle }),
+    change,
+  ];
+  const mutatePickle = (pick: Pick): Mutant<Buffer> => {
+    const [mutant, change] = mutateTree<Pickled>(pick, tree);
+    try {
+      return [writePickle('fuzz', mutant), change];
+    } catch {
+      // No pickle describes this tree.
+      return mutatePickle(pick);
+    }
+  };
+  const load = (file: string) => torch.load<unknown>(file);
+  return [
+    reader('zip', 1500, (pick) => mutateBytes(pick, whole), load),
+    reader('pickle.bytes', 1500, (pick) => packed(mutateBytes(pick, records['data.pkl'])), load),
+    reader('pickle.tree', 1500, (pick) => packed(mutatePickle(pick)), load),
+  ];
+}
+
+async function safetensors(): Promise<Subject[]> {
+  await torch.saveSafetensors(weights(), FILE, { metadata: { format: 'pt' } });
+  const whole = readFileSync(FILE);
+  const end = 8 + whole.readUInt32LE();
+  const mutateHeader = (pick: Pick): Mutant<Buffer> => {
+    const [header, change] = mutateJson(pick, whole.subarray(8, end));
+    const mutant = Buffer.concat([Buffer.alloc(8), header, whole.subarray(end)]);
+    mutant.writeUInt32LE(header.length);
+    return [mutant, change];
+  };
+  const load = (file: string) => torch.loadSafetensors(file);
+  return [
+    reader('safetensors.bytes', 1000, (pick) => mutateBytes(pick, whole), load),
+    reader('safetensors.tree', 1000, mutateHeader, load),
+  ];
+}
+
+/** The programs that the tests of `torch.export.load` use. One that still loads is run too. */
+function programs(): Subject[] {
+  const recorded = new URL('../../test/reference/recorded/exports.json', import.meta.url);
+  const cases = JSON.parse(
+    readFileSync(recorded, 'utf8'),
+    (_, value: { $tensor?: string; dtype: torch.DType; shape: number[] } | null) =>
+      value?.$tensor
+        ? torch.fromBytes(Buffer.from(value.$tensor, 'base64'), value.dtype, value.shape)
+        : value,
+  ) as Record<string, { records: Record<string, string>; inputs: unknown[] }>;
+
+  return Object.entries(cases).map(([name, { records: texts, inputs }]) => {
+    const records: Records = {};
+    for (const [record, text] of Object.entries(texts))
+      records[record] = Buffer.from(text, record.endsWith('.json') ? 'utf8' : 'base64');
+    const graph = 'models/model.json';
+    const configs = Object.keys(records).filter((record) => record.endsWith('config.json'));
+    const mutate = (pick: Pick): Mutant<Buffer> => {
+      const record = pick([graph, graph, graph, pick(configs)]);
+      const [bytes, change] = pick([mutateJson, mutateJson, mutateJson, mutateBytes])(pick, records[record]);
+      return [zipOf({ ...records, [record]: bytes }), `${record}: ${change}`];
+    };
+    return reader(`pt2.${name}`, 200, mutate, torch.export.load, (model) => model.forward(...inputs));
+  });
+}
+
+/** The readers of pickles, safetensors and exported programs. */
+export async function files(): Promise<Subject[]> {
+  return [...(await checkpoints()), ...(await safetensors()), ...programs()];
+}

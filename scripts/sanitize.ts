@@ -1,0 +1,56 @@
+// `npm run test:sanitize`: builds the core addon with AddressSanitizer and UBSan in a folder of its own, and runs the
+// tests that exercise it. Arguments go to jest, in place of those tests.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
+import path from 'node:path';
+import { requireLibtorch } from '#lib/runtime/libtorch';
+import { packageRoot } from '#lib/runtime/paths';
+
+const TESTS = [
+  'test/tensor/',
+  'test/distributed/',
+  'test/data/workers',
+  'test/strategies/sharding/strategies',
+];
+
+const folder = path.join(packageRoot, 'build', 'sanitize');
+const reports = path.join(folder, 'reports');
+
+function build(): void {
+  const options = ['--directory', packageRoot, '--out', folder, '--log-level', 'warn'];
+  const settings = [`--CDLIBTORCH=${requireLibtorch().folder}`, '--CDFULMEN_SANITIZE=ON'];
+  execFileSync('cmake-js', ['configure', ...options, ...settings], { stdio: 'inherit' });
+  execFileSync('cmake-js', ['build', ...options, '--target', 'core', '--parallel', '1'], {
+    stdio: 'inherit',
+  });
+}
+
+const compilerLibrary = (name: string): string =>
+  execFileSync(process.env.CXX ?? 'g++', [`-print-file-name=${name}`], { encoding: 'utf8' }).trim();
+
+/** Reports go to files, so that one from a rank or a worker counts even where a test expects it to fail. */
+function test(args: string[]): number | null {
+  const log = `log_path=${path.join(reports, 'report')}`;
+  const env = {
+    ...process.env,
+    FULMEN_BUILD: folder,
+    // Node is not instrumented. The runtime must be first in it, and must find C++'s `throw` as it starts.
+    LD_PRELOAD: ['libasan.so', 'libstdc++.so'].map(compilerLibrary).join(' '),
+    // Node and libtorch free little at exit. Tests ask for impossible sizes, and expect an error.
+    ASAN_OPTIONS: `${log}:detect_leaks=0:allocator_may_return_null=1:malloc_context_size=10`,
+    UBSAN_OPTIONS: `${log}:print_stacktrace=1`,
+  };
+  const jest = ['--selectProjects', 'unit', '--no-watchman', '--runInBand'];
+  return spawnSync('jest', [...jest, ...(args.length > 0 ? args : TESTS)], { stdio: 'inherit', env }).status;
+}
+
+build();
+rmSync(reports, { recursive: true, force: true });
+mkdirSync(reports);
+const status = test(process.argv.slice(2));
+const findings = readdirSync(reports)
+  .map((name) => readFileSync(path.join(reports, name), 'utf8'))
+  .filter((report) => /ERROR: |runtime error: /.test(report));
+for (const report of findings) console.error(report);
+console.log(`The sanitizers reported on ${findings.length} processes.`);
+process.exitCode = status === 0 && findings.length === 0 ? 0 : 1;
