@@ -64,8 +64,13 @@ class Transformer extends LightningModule {
 
 async function runRank(strategy: string): Promise<void> {
   const trainer = new Trainer({
-    ...{ strategy, accelerator: 'cpu', devices: RANKS, barebones: true },
-    ...{ maxEpochs: 1, accumulateGradBatches: ACCUMULATION, gradientClipVal: 1 },
+    strategy,
+    accelerator: 'cpu',
+    devices: RANKS,
+    barebones: true,
+    maxEpochs: 1,
+    accumulateGradBatches: ACCUMULATION,
+    gradientClipVal: 1,
   });
   const model = new Transformer();
   const ids = torch.randint(VOCABULARY, [RANKS * STEPS * ACCUMULATION, LENGTH]);

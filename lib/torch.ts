@@ -18,4 +18,5 @@ export type {
   SaveSafetensorsOptions,
 } from './serialization';
 export * as nn from './nn';
+export * as optim from './optim';
 export * as export from './export';

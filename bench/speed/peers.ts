@@ -40,8 +40,11 @@ function buildLimit(): string {
 }
 
 const fulmen = (plan: Plan): string[] => [
-  ...[process.execPath, '--import', import.meta.resolve('tsx')],
-  ...[source('fulmen.ts'), JSON.stringify(plan)],
+  process.execPath,
+  '--import',
+  import.meta.resolve('tsx'),
+  source('fulmen.ts'),
+  JSON.stringify(plan),
 ];
 
 const python = (loop: string) => async (plan: Plan) => [

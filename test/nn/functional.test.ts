@@ -82,3 +82,9 @@ describe('a loss module', () => {
     expect(() => new nn.MultiMarginLoss(3 as never)).toThrow(/'p' must be 1 or 2/);
   });
 });
+
+test.each([7n, -1n])('an embedding names the id %d, for which it has no row', (id) => {
+  expect(() => F.embedding(torch.tensor([1n, id]), torch.ones([3, 2]))).toThrow(
+    `rows 0 to 2, but the input holds ${id}.`,
+  );
+});

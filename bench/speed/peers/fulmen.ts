@@ -56,20 +56,35 @@ const layers: Record<Plan['model'], () => nn.Layer[]> = {
     new nn.Linear(64, 2),
   ],
   mlp: () => [
-    ...[new nn.Linear(784, 1000), new nn.Tanh(), new nn.BatchNorm1d(1000), new nn.Dropout(0.2)],
+    new nn.Linear(784, 1000),
+    new nn.Tanh(),
+    new nn.BatchNorm1d(1000),
+    new nn.Dropout(0.2),
     new nn.Linear(1000, 10),
   ],
   cnn: () => [
-    ...[new nn.Conv2d(1, 32, 3), new nn.ReLU(), new nn.Conv2d(32, 64, 3), new nn.ReLU(), new nn.MaxPool2d(2)],
-    ...[new nn.Flatten(), new nn.Linear(9216, 128), new nn.ReLU(), new nn.Linear(128, 10)],
+    new nn.Conv2d(1, 32, 3),
+    new nn.ReLU(),
+    new nn.Conv2d(32, 64, 3),
+    new nn.ReLU(),
+    new nn.MaxPool2d(2),
+    new nn.Flatten(),
+    new nn.Linear(9216, 128),
+    new nn.ReLU(),
+    new nn.Linear(128, 10),
   ],
   gpt: () => [
-    ...[new Tokens(), ...times(plan.depth, () => new Attention())],
-    ...[new nn.LayerNorm(plan.width), new nn.Linear(plan.width, VOCABULARY), new nn.Flatten(0, 1)],
+    new Tokens(),
+    ...times(plan.depth, () => new Attention()),
+    new nn.LayerNorm(plan.width),
+    new nn.Linear(plan.width, VOCABULARY),
+    new nn.Flatten(0, 1),
   ],
   residual: () => [
-    ...[new nn.Linear(4, 64), ...times(plan.depth, () => new Residual())],
-    ...[new nn.Linear(64, 2), new nn.Flatten(0, 1)],
+    new nn.Linear(4, 64),
+    ...times(plan.depth, () => new Residual()),
+    new nn.Linear(64, 2),
+    new nn.Flatten(0, 1),
   ],
 };
 
@@ -133,7 +148,9 @@ const loader = new DataLoader(makeData(), { batchSize: plan.batchSize, shuffle: 
 const model = new Model();
 if (plan.tuned && plan.model === 'cnn') model.to({ memoryFormat: 'channels_last' });
 const trainer = new Trainer({
-  ...{ accelerator: plan.device, devices: plan.ranks, precision: plan.mixed ? 'bf16-mixed' : '32-true' },
+  accelerator: plan.device,
+  devices: plan.ranks,
+  precision: plan.mixed ? 'bf16-mixed' : '32-true',
   maxSteps: plan.rounds * plan.steps,
 });
 await (plan.inference ? trainer.validate(model, loader) : trainer.fit(model, loader));

@@ -52,7 +52,21 @@ export function embedding(
     paddingRow = paddingIdx < 0 ? paddingIdx + rows : paddingIdx;
   }
   if (maxNorm !== null) limitNorms(weight, input, maxNorm, normType);
-  return torch.embedding(weight, input, paddingRow, scaleGradByFreq, sparse);
+  try {
+    return torch.embedding(weight, input, paddingRow, scaleGradByFreq, sparse);
+  } catch (cause) {
+    if (!(cause instanceof RangeError) || input.numel() === 0) throw cause;
+    const [least, most] = scope(() => [
+      input.min().item({ bigint: true }),
+      input.max().item({ bigint: true }),
+    ]);
+    const rows = weight.size(0);
+    if (least >= 0 && most < rows) throw cause;
+    throw new RangeError(
+      `${call}: the table has rows 0 to ${rows - 1}, but the input holds ${least < 0 ? least : most}. Give it a row for every id.`,
+      { cause },
+    );
+  }
 }
 
 /** In the order of libtorch's codes for them. */
