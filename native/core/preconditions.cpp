@@ -114,6 +114,15 @@ void check_ctc_loss(const Arguments& arguments) {
   }
 }
 
+// The CPU kernel reads each bag between two offsets, and checks only the first and the last of them.
+void check_embedding_bag(const Arguments& arguments) {
+  const at::Tensor& offsets = arguments["offsets"].toTensor();
+  TORCH_CHECK(offsets.dim() == 1 && (offsets.numel() > 0 || arguments["indices"].toTensor().numel() == 0),
+              "offsets must be a list with the start of each bag, but has the shape ", offsets.sizes(), ".");
+  TORCH_CHECK(!offsets.is_cpu() || !offsets.to(at::kLong).diff().lt(0).any().item<bool>(),
+              "offsets must not decrease.");
+}
+
 // The fused optimizers walk all their lists by the sizes of the parameters.
 void check_fused_optimizer(const Arguments& arguments) {
   const auto parameters = arguments["self"].toListRef();
@@ -186,6 +195,9 @@ Precondition precondition_for(std::string_view name) {
       {"aten::rnn_relu", check_recurrent},
       {"aten::ctc_loss", check_ctc_loss},
       {"aten::_ctc_loss", check_ctc_loss},
+      {"aten::embedding_bag", check_embedding_bag},
+      {"aten::_embedding_bag", check_embedding_bag},
+      {"aten::_embedding_bag_forward_only", check_embedding_bag},
       {"aten::_fused_adam_", check_fused_optimizer},
       {"aten::_fused_adamw_", check_fused_optimizer},
       {"aten::_fused_adagrad_", check_fused_optimizer},

@@ -18,6 +18,8 @@ const lstm = (weight: torch.Tensor) =>
     false,
   );
 const many = <T>(item: T): T[] => new Array<T>(100_000).fill(item);
+const bags = (offsets: torch.Tensor) =>
+  torch.ops.aten.embedding_bag(ones(2, 1), ones(2).long(), offsets.long());
 const scores = ones(5, 1, 3);
 
 test.each<[string, () => unknown, RegExp]>([
@@ -80,6 +82,10 @@ test.each<[string, () => unknown, RegExp]>([
   ['countless new axes', () => ones(1).set(many(null), 1), /at most 64 indices/],
   ['a grid of countless axes', () => torch.ops.aten.meshgrid.default(many(ones(1))), /at most 64/],
   ['a derivative of unequal shapes', () => torch.ops.aten.gelu_backward(ones(0), ones(2, 1)), /unchecked/],
+  ['bags with a matrix of offsets', () => bags(ones(2, 0)), /start of each bag/],
+  ['indices with no bag', () => bags(ones(0)), /start of each bag/],
+  ['a bag that ends before it starts', () => bags(torch.tensor([0, 1e6, 1])), /must not decrease/],
+  ['a search in -1 bins', () => torch.ops.aten.choose_qparams_optimized(ones(2), 2, -1, 2, 8), /unchecked/],
   ['an internal kernel', () => torch.ops.aten._stack.default([], 1000), /torch\.ops\.unchecked/],
 ])('%s is an error', (_what, call, message) => {
   expect(call).toThrow(message);

@@ -6,7 +6,7 @@ const kinds = [
   // Derivatives that trust what the forward pass saved.
   /(pool|pad|norm|conv|embedding|dist|ctc_loss|softmax|upsample|grid_sampler|loss|unfold|segment|attention|gelu).*_backward/,
   // One back end's kernels, and those for quantised, nested and sparse tensors.
-  /mkldnn|fbgemm|nnpack|^_thnn_|^quantized_|_quant_|_obs_|^_nested_|^_convert_indices_|^_sparse_/,
+  /mkldnn|fbgemm|nnpack|^_thnn_|^quantized_|_quant_|_qparams|_obs_|^_nested_|^_convert_indices_|^_sparse_/,
   // The inner halves of public operators.
   /^_(batch_norm_.*|cholesky_solve_helper|chunk_cat|cumm(ax|in)_helper|fft_.*|foreach_copy|pdist_forward|stack)$/,
   /^_(remove_batch_dim|reshape_alias.*|saturate_weight_to_fp16|transform_bias_rescale_qkv|unsafe_masked_index.*)$/,
