@@ -10,6 +10,7 @@ const TESTS = [
   'test/tensor/',
   'test/distributed/',
   'test/data/workers',
+  'test/strategies/ddp.test',
   'test/strategies/sharding/strategies',
 ];
 
@@ -37,8 +38,9 @@ function test(args: string[]): number | null {
     // Node is not instrumented. The runtime must be first in it, and must find C++'s `throw` as it starts.
     LD_PRELOAD: ['libasan.so', 'libstdc++.so'].map(compilerLibrary).join(' '),
     // Node and libtorch free little at exit. Tests ask for impossible sizes, and expect an error.
-    ASAN_OPTIONS: `${log}:detect_leaks=0:allocator_may_return_null=1:malloc_context_size=10`,
-    UBSAN_OPTIONS: `${log}:print_stacktrace=1`,
+    ASAN_OPTIONS: `${log}:detect_leaks=0:allocator_may_return_null=1:malloc_context_size=10:handle_abort=1`,
+    // Beside ASan, g++'s UBSan writes only to stderr. So it aborts, which ASan then reports.
+    UBSAN_OPTIONS: `${log}:print_stacktrace=1:halt_on_error=1:abort_on_error=1`,
   };
   const jest = ['--selectProjects', 'unit', '--no-watchman', '--runInBand'];
   return spawnSync('jest', [...jest, ...(args.length > 0 ? args : TESTS)], { stdio: 'inherit', env }).status;
@@ -50,7 +52,7 @@ mkdirSync(reports);
 const status = test(process.argv.slice(2));
 const findings = readdirSync(reports)
   .map((name) => readFileSync(path.join(reports, name), 'utf8'))
-  .filter((report) => /ERROR: |runtime error: /.test(report));
+  .filter((report) => report.includes('ERROR: '));
 for (const report of findings) console.error(report);
 console.log(`The sanitizers reported on ${findings.length} processes.`);
 process.exitCode = status === 0 && findings.length === 0 ? 0 : 1;

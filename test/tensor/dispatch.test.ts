@@ -3,6 +3,9 @@ import path from 'node:path';
 import fc from 'fast-check';
 import { torch } from 'fulmen';
 
+// Under AddressSanitizer, the allocator is libtorch's own.
+const outOfMemory = process.env.ASAN_OPTIONS ? /can't allocate memory/ : /Out of host memory/;
+
 const x = torch.tensor([
   [1, 5],
   [4, 2],
@@ -72,7 +75,7 @@ describe('a wrong call', () => {
     ['a dtype name', () => torch.ones([1], { dtype: 'flaot32' as never }), /Did you mean 'float32'/],
     ['a freed tensor', () => x.add(freed), /freed/],
     ['an index', () => x.get(2), /out of bounds/],
-    ['a size', () => torch.empty([2 ** 50]), /Out of host memory/],
+    ['a size', () => torch.empty([2 ** 50]), outOfMemory],
   ])('with %s throws an Error with the caller in its stack', (_what, call, message) => {
     expect(call).toThrow(Error);
     expect(call).toThrow(message);
