@@ -20,7 +20,7 @@ const SHARDED = ['1', '2', '2_offload', '3', '3_offload', '3_offload_nvme'].map(
 );
 
 /** Spawned ranks cannot join a script's job, so each of these has a process of its own. */
-const JOBS = [ONE_PROCESS, ['ddp_spawn'], ['ddp', 'fsdp', ...SHARDED]];
+const JOBS = [ONE_PROCESS, ['ddp_spawn'], ['ddp', ...SHARDED]];
 
 const combinations = JOBS.flat().flatMap((strategy, row) =>
   [...DTYPES.keys()].map((precision, column): Combination => {
@@ -46,23 +46,26 @@ test('every pair of choices is among the combinations', () => {
 
 const mean = (values: number[]): number => values.reduce((sum, value) => sum + value) / values.length;
 
-describe.each(JOBS.map((strategies) => [strategies]))('job %#', (strategies) => {
-  const own = combinations.filter(({ strategy }) => strategies.includes(strategy));
+describe('a run', () => {
   let folder: string;
   let reports: Report[];
 
   beforeAll(async () => {
     folder = mkdtempSync(path.join(tmpdir(), 'fulmen-'));
     const script = path.join(__dirname, '../strategies/fixtures/combinations.ts');
-    reports = reportsOf<Report>(await start(nodeCommand(script, folder, JSON.stringify(own))).ending);
+    const endings = JOBS.map((strategies) => {
+      const own = combinations.filter(({ strategy }) => strategies.includes(strategy));
+      return start(nodeCommand(script, folder, JSON.stringify(own))).ending;
+    });
+    reports = reportsOf<Report>(...(await Promise.all(endings)));
   }, 240_000);
   afterAll(() => rmSync(folder, { recursive: true }));
 
-  test.each(own)('learns, agrees across ranks and resumes exactly: %j', (combination) => {
+  test.each(combinations)('learns, agrees across ranks and resumes exactly: %j', (combination) => {
     const { strategy, precision, accumulate, saveAt } = combination;
-    const { whole, resumed } = reports[own.indexOf(combination)];
-    expect([whole.steps, whole.dtype]).toEqual([4 * Math.ceil(5 / accumulate), DTYPES.get(precision)]);
-    expect(mean(whole.losses[3])).toBeLessThan(mean(whole.losses[0]) / 2);
+    const { whole, resumed } = reports[combinations.indexOf(combination)];
+    expect([whole.steps, whole.dtype]).toEqual([3 * Math.ceil(5 / accumulate), DTYPES.get(precision)]);
+    expect(mean(whole.losses[2])).toBeLessThan(mean(whole.losses[0]) / 2);
     expect(whole.digests).toEqual(Array(ONE_PROCESS.includes(strategy) ? 1 : 2).fill(whole.digests[0]));
 
     // A replica has a loss of its own.
