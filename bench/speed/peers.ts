@@ -1,7 +1,8 @@
 // The programs that are compared, and how each is started.
 import { execFileSync } from 'node:child_process';
-import { existsSync, mkdirSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
+import { transformFileSync } from '@swc/core';
 import { packageRoot } from '#lib/runtime/index';
 import { requireLibtorch } from '#lib/runtime/libtorch';
 import { referencePython } from '../../scripts/support/python';
@@ -18,14 +19,19 @@ export interface Peer {
 
 const source = (file: string): string => path.join(import.meta.dirname, 'peers', file);
 
+function built(file: string): string {
+  const folder = path.join(packageRoot, 'build', 'bench');
+  mkdirSync(folder, { recursive: true });
+  return path.join(folder, file);
+}
+
 function buildLimit(): string {
-  const program = path.join(packageRoot, 'build', 'bench', 'limit');
+  const program = built('limit');
   if (existsSync(program) && statSync(program).mtimeMs > statSync(source('limit.cpp')).mtimeMs)
     return program;
   console.error('Compiling the C++ loop');
   const [include, lib] = ['include', 'lib'].map((name) => path.join(requireLibtorch().folder, name));
   const link = ['-L', lib, `-Wl,-rpath,${lib},--allow-shlib-undefined`, '-ltorch_cpu', '-lc10'];
-  mkdirSync(path.dirname(program), { recursive: true });
   execFileSync('g++', [
     '-std=c++20',
     '-O2',
@@ -39,13 +45,12 @@ function buildLimit(): string {
   return program;
 }
 
-const fulmen = (plan: Plan): string[] => [
-  process.execPath,
-  '--import',
-  import.meta.resolve('tsx'),
-  source('fulmen.ts'),
-  JSON.stringify(plan),
-];
+/** Compiled beforehand, as a service is deployed and as Python keeps its bytecode. */
+function fulmen(plan: Plan): string[] {
+  const { code } = transformFileSync(source('fulmen.ts'), { jsc: { target: 'es2022' } });
+  writeFileSync(built('fulmen.js'), code);
+  return [process.execPath, built('fulmen.js'), JSON.stringify(plan)];
+}
 
 const python = (loop: string) => async (plan: Plan) => [
   await referencePython(),

@@ -9,6 +9,7 @@ function quantile(values: readonly number[], share: number): number {
 }
 
 const stepTime = ({ stepSeconds }: Measurement): number => quantile(stepSeconds, 0.5);
+const milliseconds = (result: Measurement): string => `${Number((1000 * stepTime(result)).toPrecision(3))}`;
 const mebibytes = ({ peakBytes }: Measurement): string => (peakBytes / 2 ** 20).toFixed(0);
 
 function table(header: string[], rows: string[][]): string {
@@ -21,7 +22,7 @@ export function comparison(workload: string, results: Measurement[]): string {
     const spread = quantile(result.stepSeconds, 0.75) - quantile(result.stepSeconds, 0.25);
     return [
       result.peer,
-      (1000 * stepTime(result)).toPrecision(3),
+      milliseconds(result),
       `${((100 * spread) / stepTime(result)).toFixed(0)}%`,
       (stepTime(result) / stepTime(results[0])).toFixed(2),
       result.startSeconds.toFixed(2),
@@ -37,7 +38,7 @@ export function comparison(workload: string, results: Measurement[]): string {
 export function growth(names: string[], results: Measurement[]): string {
   const rows = results.map((result, i) => [
     i === 0 ? names[i] : `10 × ${names[i]}`,
-    (1000 * stepTime(result)).toPrecision(3),
+    milliseconds(result),
     (stepTime(result) / stepTime(results[0])).toFixed(2),
     mebibytes(result),
   ]);

@@ -9,7 +9,6 @@ import { availableParallelism, tmpdir } from 'node:os';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Duplex } from 'node:stream';
-import { packageRoot } from '#lib/runtime/index';
 import type { Peer } from './peers';
 import type { Plan, Workload } from './workloads';
 
@@ -39,8 +38,7 @@ class Runner {
     [program, ...args]: string[],
     threads: number,
   ) {
-    const TSX_TSCONFIG_PATH = path.join(packageRoot, 'tsconfig.build.json');
-    const env = { ...process.env, TSX_TSCONFIG_PATH, OMP_NUM_THREADS: `${threads}` };
+    const env = { ...process.env, OMP_NUM_THREADS: `${threads}` };
     this.#child = spawn(program, args, {
       cwd: this.#folder,
       env,
