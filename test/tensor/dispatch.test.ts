@@ -35,7 +35,7 @@ describe('an operator', () => {
       [5, 4],
       [1, 0],
     ]);
-    expect(result.values).toBe(values);
+    expect(Reflect.get(result, 'values')).toBe(values);
     expect(result.indices).toBe(indices);
   });
 
@@ -80,7 +80,7 @@ describe('a wrong call', () => {
     expect(call).toThrow(Error);
     expect(call).toThrow(message);
     expect(call).toThrow(
-      expect.objectContaining({ stack: expect.stringContaining('dispatch.test.ts') as string }),
+      expect.objectContaining({ stack: expect.stringContaining('dispatch.test.ts') as string }) as Error,
     );
   });
 
