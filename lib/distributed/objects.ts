@@ -39,7 +39,7 @@ export async function exchangeObjects(
     gatherRows(
       group,
       () => tensor([size], { dtype: 'int64' }),
-      (rows) => rows.tolist() as number[],
+      (rows) => rows.tolist<number[]>(),
     ),
 ): Promise<unknown[]> {
   const own = value === nothing ? new Uint8Array() : await serialize(value, { call });

@@ -83,7 +83,7 @@ export class Reducer {
   reduceAccumulated(): void {
     scope(() => {
       for (const parameter of this.#sparse)
-        parameter.grad ??= ops.aten.to_sparse.sparse_dim(zerosLike(parameter), 1) as Tensor;
+        parameter.grad ??= ops.aten.to_sparse.sparse_dim<Tensor>(zerosLike(parameter), 1);
       const root = this.#root();
       this.reduce(root, () => root.backward());
     });

@@ -83,7 +83,7 @@ export class BatchNormRelay {
   /** Sums `message` in place. With no askers, the mean of their topics is NaN. */
   #exchange(message: Tensor): { askers: number; mean: number } {
     this.group.allReduce(message).wait();
-    const [askers, sum] = message.narrow(0, 0, HEADER).tolist() as number[];
+    const [askers, sum] = message.narrow(0, 0, HEADER).tolist<number[]>();
     return { askers, mean: sum / askers };
   }
 }

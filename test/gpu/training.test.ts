@@ -60,7 +60,7 @@ oneGpu.each([
   '%s computes in %s, and keeps float32 weights near those of float32',
   async (precision, dtype) => {
     const [model, dtypes] = [classifier(), new Set<string>()];
-    model.net.registerForwardHook((_module, _inputs, output) => void dtypes.add((output as Tensor).dtype));
+    model.net.registerForwardHook((_module, _inputs, output) => void dtypes.add(output.dtype));
     const { weights } = await fit(model, { ...onGpu, precision });
     expect([...dtypes]).toEqual([dtype]);
     assertClose(weights, (await fit(classifier())).weights, { rtol: 0, atol: 0.03 });

@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { setTimeout } from 'node:timers/promises';
 import { pathToFileURL } from 'node:url';
-import { applyLora, DataLoader, defaultCollate, nn, Predictor, PredictorError } from 'fulmen';
+import { applyLora, DataLoader, defaultCollate, nn, Predictor, PredictorError, serialize } from 'fulmen';
 import { TensorDataset, torch, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { writeProgram, type ProgramCase } from '../support/programs';
@@ -393,4 +393,10 @@ test.each([
   [{ ckptPath: '/absent.ckpt' }, /^Predictor.create: .*no such file/],
 ])('create refuses %j', async (options, message) => {
   await expect(Predictor.create(new nn.Identity(), options as object)).rejects.toThrow(message);
+});
+
+test('a Predictor is refused by name where it would have to travel', async () => {
+  const predictor = await Predictor.create(new nn.Identity());
+  await expect(serialize({ predictor })).rejects.toThrow('value.predictor cannot travel: it is a Predictor');
+  await predictor.close();
 });

@@ -72,7 +72,7 @@ describe('a tensor hook', () => {
     y.registerHook(() => {
       throw thrown;
     });
-    expect(() => y.sum().backward()).toThrow(expect.objectContaining({ stack: thrown.stack }));
+    expect(() => y.sum().backward()).toThrow(expect.objectContaining({ stack: thrown.stack }) as Error);
     expect(torch.isGradEnabled()).toBe(true);
     expect(grad(x.mul(3), x)[0].item()).toBe(3);
   });

@@ -5,7 +5,7 @@ import { checkWhole } from '../../common/ranges';
 import { describe, isArray } from '../../common/values';
 import { isModule } from '../../nn/members';
 import type { Module } from '../../nn/module';
-import { refuseDuringImport, type PathLike } from '../../serialization';
+import { defineTravel, refuseDuringImport, type PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import { asInput, Batcher } from './batcher';
 import { closedError } from './errors';
@@ -142,3 +142,7 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
     await this.#host.end();
   }
 }
+
+defineTravel(Predictor, {
+  refusal: 'a Predictor, whose thread belongs to this process. Create one where it is used',
+});

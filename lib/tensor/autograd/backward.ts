@@ -46,7 +46,7 @@ declare module '../tensor' {
 }
 
 function listOf<T>(value: T | readonly T[] | null): readonly T[] {
-  return value === null ? [] : isArray(value) ? checkLength(value as readonly T[]) : [value];
+  return value === null ? [] : isArray(value) ? checkLength(value) : [value];
 }
 
 function handlesOf(call: string, tensors: Tensors | null): Handle[] {
