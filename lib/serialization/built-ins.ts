@@ -49,7 +49,10 @@ export function registerBuiltIns(namespace: string, members: object): void {
 }
 
 /** Sets the rules of `cls`. A subclass follows those of all its ancestors, and the nearest `blank`. */
-export function defineTravel<T extends object, State>(cls: Class<T>, rules: TravelRules<T, State>): void {
+export function defineTravel<T extends object, State>(
+  cls: { prototype: T },
+  rules: TravelRules<T, State>,
+): void {
   rulesByPrototype.set(cls.prototype, rules);
 }
 

@@ -10,7 +10,7 @@ import { adopt, Tensor } from './tensor';
 import { allocate, bytesOf, dtypeOfArray, widened, type TypedArray } from './typed-arrays';
 
 /** The most dimensions that a shape or an index can ask for. The addon holds operators to the same. */
-export const MAX_DIMENSIONS = 64;
+export const MAX_DIMENSIONS = 128;
 const MAX_ELEMENTS = 2 ** 27;
 
 /** Scalars, typed arrays or one-element tensors, nested in arrays of equal lengths. */

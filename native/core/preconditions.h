@@ -9,8 +9,8 @@
 
 namespace fulmen {
 
-// Most of libtorch's operators refuse more. The others take time or stack that grows without bound.
-constexpr size_t kMaxDimensions = 64;
+// Most of libtorch's operators refuse more than 64. The others take time or stack that grows without bound.
+constexpr size_t kMaxDimensions = 128;
 
 // A call's arguments, by their names in the schema. One that the overload lacks reads as None.
 class Arguments {

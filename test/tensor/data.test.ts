@@ -41,7 +41,7 @@ describe('torch.tensor', () => {
   test('refuses endless and enormous nesting at once', () => {
     const loop: unknown[] = [];
     loop.push(loop);
-    expect(() => torch.tensor(loop as never)).toThrow(/nested more than 64/);
+    expect(() => torch.tensor(loop as never)).toThrow(/nested more than 128/);
     expect(() => torch.tensor(Array<number[]>(1e5).fill(Array<number>(1e5).fill(0)))).toThrow(/typed array/);
   });
 });

@@ -75,12 +75,12 @@ test.each<[string, () => unknown, RegExp]>([
     () => torch.special.chebyshevPolynomialT(ones(1), lowest.add(1).neg()),
     /at most 1048576/,
   ],
-  ['a shape of countless dimensions', () => ones(many(1)), /at most 64 dimensions/],
-  ['a view with countless dimensions', () => ones(1).view(many(1)), /at most 64 dimensions/],
-  ['rolling countless dimensions', () => ones(1).roll(many(1), many(0)), /at most 64 dimensions/],
-  ['bytes in countless dimensions', () => torch.fromBytes(new Uint8Array(1), 'uint8', many(1)), /at most 64/],
-  ['countless new axes', () => ones(1).set(many(null), 1), /at most 64 indices/],
-  ['a grid of countless axes', () => torch.ops.aten.meshgrid.default(many(ones(1))), /at most 64/],
+  ['a shape of countless dimensions', () => ones(many(1)), /at most 128 dimensions/],
+  ['a view with countless dimensions', () => ones(1).view(many(1)), /at most 128 dimensions/],
+  ['rolling countless dimensions', () => ones(1).roll(many(1), many(0)), /at most 128 dimensions/],
+  ['bytes in countless dimensions', () => torch.fromBytes(new Uint8Array(1), 'uint8', many(1)), /at most 128/],
+  ['countless new axes', () => ones(1).set(many(null), 1), /at most 128 indices/],
+  ['a grid of countless axes', () => torch.ops.aten.meshgrid.default(many(ones(1))), /at most 128/],
   ['a derivative of unequal shapes', () => torch.ops.aten.gelu_backward(ones(0), ones(2, 1)), /unchecked/],
   ['bags with a matrix of offsets', () => bags(ones(2, 0)), /start of each bag/],
   ['indices with no bag', () => bags(ones(0)), /start of each bag/],
@@ -97,7 +97,7 @@ test('the checks let sound calls through', () => {
     F.ctcLoss(scores, torch.tensor([targets]), [5], [1]).item(),
   );
   expect(lstm(ones(4, 3))[0].shape).toEqual([1, 2, 1]);
-  expect(ones(many(1).slice(0, 64)).dim()).toBe(64);
+  expect(ones(many(1).slice(0, 128)).dim()).toBe(128);
   expect(ones(100).split(many(1).slice(0, 100))).toHaveLength(100);
   expect(torch.special.legendrePolynomialP(ones(1).mul(0.5), 2).item()).toBe(-0.125);
   expect(padded).toBe(plain);
