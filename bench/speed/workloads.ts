@@ -47,7 +47,7 @@ const usual = {
 } as const;
 
 const tiny: Workload = { ...usual, name: 'tiny', model: 'tiny', batchSize: 32, steps: 1000, depth: 2 };
-const mlp: Workload = { ...usual, name: 'mlp', model: 'mlp', batchSize: 32, steps: 120 };
+const mlp: Workload = { ...usual, name: 'mlp', model: 'mlp', batchSize: 32, steps: 180 };
 const cnn: Workload = { ...usual, name: 'cnn', model: 'cnn', batchSize: 64, steps: 20 };
 const gpt: Workload = {
   ...usual,

@@ -29,7 +29,7 @@ c10::IValue read_operand(Napi::Value value) {
 template <typename T>
 c10::IValue read_list(Napi::Value value) {
   c10::List<T> list;
-  for (const T& item : read<std::vector<T>>(value)) list.push_back(item);
+  for (const auto& item : read<std::vector<T>>(value)) list.push_back(item);
   return list;
 }
 
@@ -147,6 +147,7 @@ class Overload {
     };
     if (schema.returns().size() == 1) return result(0);
     std::vector<Napi::Value> results;
+    results.reserve(schema.returns().size());
     for (size_t i = 0; i < schema.returns().size(); ++i) results.push_back(result(i));
     return write(env, results);
   }

@@ -67,6 +67,7 @@ class Checkpoint {
  private:
   std::vector<int64_t> versions() const {
     std::vector<int64_t> result;
+    result.reserve(inputs_.size());
     for (const at::Tensor& input : inputs_) result.push_back(input.is_inference() ? 0 : input._version());
     return result;
   }

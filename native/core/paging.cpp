@@ -73,6 +73,7 @@ class Operands {
   // The handler learns of all operands at once, so that it does not evict one to make room for another.
   void fetch() const {
     std::vector<int64_t> storages;
+    storages.reserve(operands_.size());
     for (const auto& [tensor, written] : operands_) {
       storages.push_back(reinterpret_cast<intptr_t>(tensor.storage().unsafeGetStorageImpl()));
     }

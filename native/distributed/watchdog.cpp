@@ -125,6 +125,7 @@ class Watchdog {
     std::unique_lock lock(mutex_);
     for (auto next_beat = Clock::now(); !stop.stop_requested();) {
       std::vector<pollfd> sockets;
+      sockets.reserve(peers_.size() + 2);
       for (const Peer& peer : peers_) sockets.push_back({peer.socket.descriptor(), POLLIN, 0});
       sockets.push_back({listener_.descriptor(), POLLIN, 0});
       const auto remaining = std::chrono::ceil<Milliseconds>(next_beat - Clock::now()).count();

@@ -171,7 +171,7 @@ class HostCall {
     if (!value.isList()) return value;
     const c10::impl::GenericList list = value.toList().copy();
     for (size_t i = 0; i < list.size(); ++i) {
-      const c10::IValue item = list.get(i);
+      const c10::IValue& item = list.get(i);
       list.set(
           i, item.isTensor() ? lower(item.toTensor(), value.isOptionalTensorList()) : lower(parameter, item));
     }
