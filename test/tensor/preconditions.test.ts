@@ -78,7 +78,11 @@ test.each<[string, () => unknown, RegExp]>([
   ['a shape of countless dimensions', () => ones(many(1)), /at most 128 dimensions/],
   ['a view with countless dimensions', () => ones(1).view(many(1)), /at most 128 dimensions/],
   ['rolling countless dimensions', () => ones(1).roll(many(1), many(0)), /at most 128 dimensions/],
-  ['bytes in countless dimensions', () => torch.fromBytes(new Uint8Array(1), 'uint8', many(1)), /at most 128/],
+  [
+    'bytes in countless dimensions',
+    () => torch.fromBytes(new Uint8Array(1), 'uint8', many(1)),
+    /at most 128/,
+  ],
   ['countless new axes', () => ones(1).set(many(null), 1), /at most 128 indices/],
   ['a grid of countless axes', () => torch.ops.aten.meshgrid.default(many(ones(1))), /at most 128/],
   ['a derivative of unequal shapes', () => torch.ops.aten.gelu_backward(ones(0), ones(2, 1)), /unchecked/],
