@@ -20,7 +20,7 @@ export function checkFunction(call: string, name: string, value: unknown): void 
 }
 
 /** Returns `value` if it is one of `choices`, and throws with the nearest otherwise. */
-export function checkChoice<T extends string>(
+export function checkChoice<const T extends string>(
   call: string,
   name: string,
   value: unknown,
