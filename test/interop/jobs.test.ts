@@ -6,11 +6,12 @@ import { ModelCheckpoint, seedEverything, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { Net, samples, weightsOf } from '../strategies/fixtures/models';
 import { eventually } from '../support/eventually';
+import { processesOf } from '../support/processes';
 import { nodeCommand, start } from '../support/ranks';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
 import { Fragile, Late, type Fault } from '../trainer/job/fixtures';
-import { failureOf, processesOf } from '../trainer/job/support';
+import { failureOf } from '../trainer/job/support';
 
 const inScratch = useScratch();
 const trainerOf = (options: TrainerOptions = {}) => quietTrainer({ defaultRootDir: inScratch(), ...options });

@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { DDPSpawnStrategy, RankError } from 'fulmen';
-import { isRunning, nodeCommand, runRanks, start } from '../support/ranks';
+import { isRunning } from '../support/processes';
+import { nodeCommand, runRanks, start } from '../support/ranks';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
 import { Faulty, type Fault } from './fixtures/faulty';

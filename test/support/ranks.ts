@@ -1,7 +1,6 @@
 // Starts scripts as the ranks of a job, on loopback, and reads what they report.
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
 import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
@@ -62,13 +61,4 @@ export function reportsOf<T>(...endings: Ending[]): T[] {
     if (code !== 0) throw new Error(`A rank ended with code ${code}:\n${stderr}`);
     return stdout.split('\n').flatMap((line) => (line.startsWith('{') ? [JSON.parse(line) as T] : []));
   });
-}
-
-/** Whether the process `id` is running, as opposed to gone or a zombie that nobody has reaped. */
-export function isRunning(id: number): boolean {
-  try {
-    return !/^\d+ \(.*\) Z/.test(readFileSync(`/proc/${id}/stat`, 'utf8'));
-  } catch {
-    return false;
-  }
 }

@@ -5,11 +5,12 @@ import { JobError, seedEverything, Trainer, type JobEvent, type TrainerOptions }
 import { BoringModel } from 'fulmen/testing';
 import { History } from '#lib/trainer/job/history';
 import { Net, samples, weightsOf } from '../../strategies/fixtures/models';
+import { processesOf } from '../../support/processes';
 import { useScratch } from '../../support/scratch';
 import { callback, MemoryLogger, quietTrainer } from '../../support/training';
 import { useWarnings } from '../../support/warnings';
 import { Fragile, Late } from './fixtures';
-import { eventsOf, failureOf, processesOf } from './support';
+import { eventsOf, failureOf } from './support';
 
 const inScratch = useScratch();
 const warnings = useWarnings();

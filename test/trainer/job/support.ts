@@ -1,19 +1,5 @@
 // What the tests of jobs share.
-import { readdirSync, readFileSync } from 'node:fs';
 import type { JobError, JobEvent, TrainingJob } from 'fulmen';
-
-/** The living processes of the job whose main process is, or was, `pid`. */
-export function processesOf(pid: number): number[] {
-  const isMember = (id: string): boolean => {
-    try {
-      const [state, , group] = readFileSync(`/proc/${id}/stat`, 'utf8').split(') ')[1].split(' ');
-      return state !== 'Z' && Number(group) === pid;
-    } catch {
-      return false;
-    }
-  };
-  return readdirSync('/proc').filter(isMember).map(Number).filter(Boolean);
-}
 
 /** All that iterating over `source` gives. */
 export async function eventsOf(source: AsyncIterable<JobEvent>): Promise<JobEvent[]> {
