@@ -38,6 +38,8 @@ export interface Collectives {
   reduceBooleanDecision(decision: boolean, all?: boolean): boolean;
   /** Deletes a checkpoint, on rank 0. */
   removeCheckpoint(path: string): Awaitable<void>;
+  /** @internal Waits for what this rank is writing in the background. */
+  flushCheckpoints(): Awaitable<void>;
 }
 
 /** A throwaway training run: see {@link TrainerView.rehearse}. */

@@ -2,7 +2,7 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
 import type { Awaitable, Checkpoint } from '../core';
-import { forEachTensor, mapTensors, scope } from '../tensor';
+import { snapshot } from '../serialization/snapshot';
 import { CheckpointIO, TorchCheckpointIO } from './checkpoint-io';
 
 /** The copies that may be in memory at once: a ranked checkpoint and `last.ckpt`. */
@@ -45,11 +45,9 @@ export class AsyncCheckpointIO extends CheckpointIO {
     const queue = queueOf(this);
     if (queue.saves.length >= MAX_COPIES) await queue.saves.shift();
     if (queue.failure) await this.flush();
-    const copy = scope(() =>
-      mapTensors(checkpoint, (tensor) => tensor.detach().to('cpu', { copy: true }).keep()),
-    );
+    const { copy, tensors } = snapshot(checkpoint);
     enqueue(queue, () => this.checkpointIo.saveCheckpoint(copy, path));
-    queue.tail = queue.tail.then(() => forEachTensor(copy, (tensor) => tensor.dispose()));
+    queue.tail = queue.tail.then(() => tensors.forEach((tensor) => tensor.dispose()));
     queue.saves.push(queue.tail);
   }
 

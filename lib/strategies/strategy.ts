@@ -307,6 +307,11 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     if (this.isGlobalZero) return this.checkpointIo.removeCheckpoint(path);
   }
 
+  /** @internal */
+  flushCheckpoints(): Awaitable<void> {
+    return this.checkpointIo.flush?.();
+  }
+
   // Collectives. Logged values, metric objects, predictions and random state all cross ranks through these.
 
   barrier(_name?: string): Awaitable<void> {}

@@ -41,6 +41,8 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   private readonly settings: Settings;
   private ledger = EMPTY;
+  /** The files that this run has saved and not removed. One may not be on the disk yet. */
+  private readonly taken = new Set<string>();
   /** A save is due, and waits for the monitored metric to be fresh. */
   private isDeferred = false;
   private lastTriggerTime = 0;
@@ -146,6 +148,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       this.dirpath ?? resolveFolder(this.constructor.name, inFolder(trainer.logDir, 'checkpoints'));
     this.dirpath = await trainer.strategy.broadcast(folder);
     this.hasStarted = false;
+    this.taken.clear();
     if (stage === 'fit' && trainer.globalStep === 0) this.ledger = { ...this.ledger, savedStep: 0 };
   }
 
@@ -273,6 +276,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     let ifItFails = before;
     try {
       if (file) await trainer.saveCheckpoint(file, { weightsOnly });
+      if (saveLast === 'link') await strategy.flushCheckpoints();
       if (file) ifItFails = { ...this.ledger, lastModelPath: before.lastModelPath };
       if (last && last !== file && !(await this.linkLast(trainer))) {
         if (isGlobalZero) await unlinkIfLink(last);
@@ -282,9 +286,12 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       this.ledger = ifItFails;
       throw error;
     }
+    if (file) this.taken.add(file);
     for (const older of [replaced, before.lastModelPath]) {
       const isKept = older === file || older === last || (older === before.lastModelPath && !last);
-      if (!isKept && this.mayRemove(trainer, older)) await strategy.removeCheckpoint(older);
+      if (isKept || !this.mayRemove(trainer, older)) continue;
+      await strategy.removeCheckpoint(older);
+      this.taken.delete(older);
     }
   }
 
@@ -311,7 +318,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     let file = this.formatCheckpointName(metrics, template);
     if (!this.settings.enableVersionCounter) return file;
     for (let version = this.STARTING_VERSION; trainer.isGlobalZero && file !== replaceable; version++) {
-      if (!Object.hasOwn(this.bestKModels, file) && !(await exists(file))) break;
+      if (!Object.hasOwn(this.bestKModels, file) && !this.taken.has(file) && !(await exists(file))) break;
       file = this.formatCheckpointName(metrics, template, version);
     }
     return trainer.strategy.broadcast(file);

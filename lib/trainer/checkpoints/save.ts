@@ -44,7 +44,7 @@ export async function saveCheckpoint(
   await Promise.resolve();
   const checkpoint = await drive(assemble(context, weightsOnly));
   await context.strategy.saveCheckpoint(checkpoint, path);
-  if (isUrgent) await context.strategy.checkpointIo.flush?.();
+  if (isUrgent) await context.strategy.flushCheckpoints();
   await context.strategy.barrier('saveCheckpoint');
   context.observer?.saved(path, weightsOnly);
 }
