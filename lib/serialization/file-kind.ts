@@ -19,10 +19,9 @@ export async function expectFormat(input: InputFile, format: Format): Promise<vo
 }
 
 function formatOf(head: string): Format | undefined {
-  if (head.startsWith('PK\x03\x04')) return 'zip';
-  // A little-endian length that fits in four bytes, then JSON.
+  // A little-endian length that fits in four bytes, then JSON. One such length spells a zip's signature.
   if (head.startsWith('\0\0\0\0', 4) && /^\s*\{/.test(head.slice(8))) return 'safetensors';
-  return undefined;
+  return head.startsWith('PK\x03\x04') ? 'zip' : undefined;
 }
 
 function otherKind(head: string): string | undefined {

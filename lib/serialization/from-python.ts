@@ -8,6 +8,9 @@ import { isKind, type Pickled, type PickledCall } from './pickle/values';
 import { builders, dictClasses, dtypeNamed, type Loader } from './python-builders';
 import { isIndex, stringKeyed, tuples } from './python-types';
 
+/** The levels that a pickle spends on what the writer counts as one value: a set's list, a tensor in it, its shape. */
+const SPELLING_DEPTH = 3;
+
 /** What the conversion needs from the archive around the pickle. */
 export interface Archive {
   /** The length of the pickle, which bounds the work that it may ask for. */
@@ -36,7 +39,7 @@ class Converter implements Loader {
     if (typeof value !== 'object' || value === null) return value;
     if (value.kind === 'float') return value.value;
     if (this.converted.has(value)) return this.converted.get(value);
-    if (++this.depth > MAX_DEPTH)
+    if (++this.depth > MAX_DEPTH + SPELLING_DEPTH)
       throw new FileFormatError(`it is nested past the limit of ${MAX_DEPTH} levels.`);
     const result = this.compound(value);
     this.depth--;

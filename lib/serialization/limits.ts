@@ -1,10 +1,10 @@
 // What a file may ask of its reader. Each limit is far above real use; docs/files.md lists them.
+// The writers refuse what is past one, so that whatever is saved can be loaded.
+
+export { MAX_DIMENSIONS } from '../tensor';
 
 /** Containers inside containers, in anything that is saved, loaded or sent. */
 export const MAX_DEPTH = 256;
-
-/** Dimensions of one tensor, which is libtorch's own limit for most operators. */
-export const MAX_DIMENSIONS = 64;
 
 /** The pickle inside an archive, which holds all but the tensors' data. */
 export const MAX_PICKLE_BYTES = 256 * 2 ** 20;
@@ -15,7 +15,7 @@ export const MAX_PICKLE_INSTRUCTIONS = 16_000_000;
 /** One Python integer. */
 export const MAX_INTEGER_BYTES = 255;
 
-/** Records in one archive: one for each storage, and a few more. */
+/** Records in one archive: one for each storage, and a few more. A pickle runs out of instructions first. */
 export const MAX_RECORDS = 1_000_000;
 
 /** The JSON header of a safetensors file, as in the reference library. */

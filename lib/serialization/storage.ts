@@ -30,7 +30,17 @@ export function viewOf(tensor: Tensor): View {
 export function unwritable(tensor: Tensor): string | undefined {
   if (tensor.isDisposed) return 'a tensor that was freed. Call keep() on it before its step or scope ends';
   if (tensor.isSparse) return 'a sparse tensor. Call toDense() on it';
-  return tensor.device === 'meta' ? "a tensor on 'meta', which has no data" : undefined;
+  if (tensor.device === 'meta') return "a tensor on 'meta', which has no data";
+  if (tensor.ndim > MAX_DIMENSIONS)
+    return `a tensor of ${tensor.ndim} dimensions, past the limit of ${MAX_DIMENSIONS}. Reshape it`;
+  const { shape, stride, offset } = viewOf(tensor);
+  if ([...shape, ...stride, offset].every(isCount) && isCountable(shape)) return undefined;
+  return `a tensor of shape ${describe(shape)} and strides ${describe(stride)}, which counts past the limit of 2^53 elements`;
+}
+
+/** Whether the product of the sizes other than 0 is exact in JavaScript. */
+function isCountable(shape: readonly number[]): boolean {
+  return isCount(shape.reduce((product, size) => product * Math.max(size, 1), 1));
 }
 
 /** The storages of the tensors that are being written, each once. It holds them until `dispose`. */
@@ -118,8 +128,7 @@ export function tensorOver(bytes: Tensor, { dtype, shape, stride, offset }: View
   }
   const capacity = Math.floor(bytes.numel() / dtypeSize(dtype));
   const last = shape.reduce((sum, size, dim) => sum + (size - 1) * stride[dim], offset);
-  const count = shape.reduce((product, size) => product * Math.max(size, 1), 1);
-  if ((!shape.includes(0) && last >= capacity) || !Number.isSafeInteger(count)) {
+  if ((!shape.includes(0) && last >= capacity) || !isCountable(shape)) {
     throw corrupt(`a tensor of shape ${describe(shape)} does not fit its storage of ${capacity} elements`);
   }
   return scope(() =>

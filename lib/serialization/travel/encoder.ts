@@ -6,7 +6,7 @@
 import { types } from 'node:util';
 import { MisconfigurationError, messageOf } from '../../common/errors';
 import { describe, isArray, isPlainObject } from '../../common/values';
-import { Parameter, Tensor } from '../../tensor';
+import { contentsOf, Parameter, Tensor } from '../../tensor';
 import { countTensorHooks } from '../../tensor/autograd/hooks';
 import { formatPath } from '../fields';
 import { MAX_DEPTH } from '../limits';
@@ -21,6 +21,9 @@ import { definitionOf, hasSource, type Callable } from './sources';
 /** Gives what a constructor puts in the place of the current value. Asking obliges the receiver to run it. */
 type Twin = () => unknown;
 const noTwin: Twin = () => undefined;
+
+/** Node writes the length of a typed array in 32 bits, whatever it is. */
+const MAX_VIEW_BYTES = 2 ** 32 - 1;
 
 /** Encodes one graph. `call` and `root` open the message of a refusal. */
 export class Encoder {
@@ -52,6 +55,10 @@ export class Encoder {
       const what = `${describe(value)}, which belongs to this thread. Create it in setup(), where it is used`;
       return this.rebuilt(value, twin, what);
     }
+    if (ArrayBuffer.isView(value) && value.byteLength > MAX_VIEW_BYTES)
+      throw this.refusal(`${describe(value)} past the limit of ${MAX_VIEW_BYTES} bytes. Make it a tensor`);
+    if (types.isNativeError(value) && isTooDeep(value))
+      throw this.refusal(`an error whose cause is nested past the limit of ${MAX_DEPTH} levels`);
     const id = this.ids.size;
     this.ids.set(value, id);
     return leaf(value, id) ?? this.compound(value, id, twin);
@@ -197,6 +204,14 @@ function isLive(value: object): boolean {
   if (types.isGeneratorObject(value) || types.isExternal(value) || types.isSharedArrayBuffer(value))
     return true;
   return '_eventsCount' in value && !hasSource(value.constructor) && !builtInName(value.constructor);
+}
+
+/** V8 copies an error together with its cause, and can write deeper values than it can read. */
+function isTooDeep(value: unknown, depth = 0, seen = new Set<object>()): boolean {
+  if (typeof value !== 'object' || value === null || seen.has(value)) return false;
+  seen.add(value);
+  const inner = types.isNativeError(value) ? [value.cause] : [...contentsOf(value)];
+  return depth > MAX_DEPTH || inner.some((item) => isTooDeep(item, depth + 1, seen));
 }
 
 function leaf(value: object, id: number): CompoundNode | undefined {
