@@ -1,8 +1,8 @@
 // The affine layer of GPT-2 and its relatives.
-import { required, type Arguments } from '../common/arguments';
+import type { Arguments } from '../common/arguments';
 import { normal_, zeros_ } from '../nn/init';
-import { bindLayer, checkCount, emptyParameter, FACTORY } from '../nn/layers/common';
-import type { LinearOptions } from '../nn/layers/linear';
+import { emptyParameter } from '../nn/layers/common';
+import { bindLinear, type LinearOptions } from '../nn/layers/linear';
 import { Module } from '../nn/module';
 import { settings } from '../nn/printing';
 import { kernels, scope, type Parameter, type Tensor } from '../tensor';
@@ -19,10 +19,9 @@ export class TransposedLinear extends Module {
 
   constructor(...args: Arguments<LinearOptions, ['inFeatures', 'outFeatures', 'bias', 'device', 'dtype']>) {
     super();
-    const defaults = { inFeatures: required, outFeatures: required, bias: true, ...FACTORY };
-    const options = bindLayer<LinearOptions>(new.target, args, defaults);
-    this.inFeatures = checkCount(new.target, 'inFeatures', options.inFeatures);
-    this.outFeatures = checkCount(new.target, 'outFeatures', options.outFeatures);
+    const options = bindLinear(new.target, args);
+    this.inFeatures = options.inFeatures;
+    this.outFeatures = options.outFeatures;
     this.weight = normal_(emptyParameter([this.inFeatures, this.outFeatures], options), 0, 0.02);
     this.bias = options.bias ? zeros_(emptyParameter([this.outFeatures], options)) : null;
   }

@@ -35,6 +35,15 @@ export interface LinearOptions extends FactoryOptions {
   bias?: boolean;
 }
 
+/** Binds and checks the arguments of `new type(…)`, a layer that takes those of {@link Linear}. */
+export function bindLinear(type: { name: string }, args: readonly unknown[]): Required<LinearOptions> {
+  const defaults = { inFeatures: required, outFeatures: required, bias: true, ...FACTORY };
+  const options = bindLayer<LinearOptions>(type, args, defaults);
+  checkCount(type, 'inFeatures', options.inFeatures);
+  checkCount(type, 'outFeatures', options.outFeatures);
+  return options;
+}
+
 /** `y = x Wᵀ + b`, from `[…, inFeatures]` to `[…, outFeatures]`. Both start from U(±1/√inFeatures). */
 export class Linear extends Module {
   inFeatures: number;
@@ -45,10 +54,9 @@ export class Linear extends Module {
 
   constructor(...args: Arguments<LinearOptions, ['inFeatures', 'outFeatures', 'bias', 'device', 'dtype']>) {
     super();
-    const defaults = { inFeatures: required, outFeatures: required, bias: true, ...FACTORY };
-    const options = bindLayer<LinearOptions>(new.target, args, defaults);
-    this.inFeatures = checkCount(new.target, 'inFeatures', options.inFeatures);
-    this.outFeatures = checkCount(new.target, 'outFeatures', options.outFeatures);
+    const options = bindLinear(new.target, args);
+    this.inFeatures = options.inFeatures;
+    this.outFeatures = options.outFeatures;
     this.weight = emptyParameter([this.outFeatures, this.inFeatures], options);
     this.bias = options.bias ? emptyParameter([this.outFeatures], options) : null;
     this.resetParameters();
