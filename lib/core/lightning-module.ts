@@ -13,6 +13,7 @@ import { takeHparams, type HparamsArgument } from './hyperparameters';
 import type { Logger } from './logger';
 import { ModuleHooks } from './module-hooks';
 import type { Closure, GradientClipAlgorithm } from './optimizers';
+import { forwardWholeBatch } from './predict';
 import type { LogOptions, LogValue } from './step-output';
 import type { BackwardOptions, ModuleHost, TrainerView } from './trainer-view';
 import type { Awaitable } from './types';
@@ -236,7 +237,7 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
 
   /** Predicts on one batch. Default: `forward(batch)`. */
   predictStep(batch: unknown, _batchIdx: number, _dataloaderIdx: number): unknown {
-    return this.forward(batch);
+    return forwardWholeBatch(this, batch);
   }
 
   /** Runs the backward pass. Under a gradient scaler, `loss` is already scaled. */

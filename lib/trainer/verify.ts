@@ -1,11 +1,10 @@
 // Finds a module's ordinary mistakes before anything starts.
 import { MisconfigurationError } from '../common/errors';
-import { camelCase, snakeCase } from '../common/names';
 import { warn } from '../common/warn';
 import type { TrainerFn } from '../core';
 import type { Context } from './context';
 import { defines, type HookName } from './hooks';
-import { warnOfMisspeltHooks } from './oversights';
+import { misspeltHooks, warnOfMisspeltHooks } from './misspelt-hooks';
 
 const NEEDS: Record<TrainerFn, [hook: HookName, example: string][]> = {
   fit: [
@@ -19,18 +18,17 @@ const NEEDS: Record<TrainerFn, [hook: HookName, example: string][]> = {
 
 /** Throws unless the module has what `fn` needs, and its settings agree with the Trainer's. */
 export function verifyModule(
-  { module, datamodule, settings, feeds, callbacks }: Context,
+  { module, datamodule, settings, feeds, callbacks, strategy }: Context,
   fn: TrainerFn,
 ): void {
   const name = module.constructor.name;
   for (const [hook, example] of NEEDS[fn]) {
     if (defines(module, hook)) continue;
-    const python = snakeCase(hook);
-    const advice =
-      python in module ? `Rename ${python} to ${camelCase(python)}.` : `Define it, as in ${example}`;
+    const misspelt = misspeltHooks(module).find((each) => each.hook === hook);
+    const advice = misspelt ? `Rename ${misspelt.name} to ${hook}.` : `Define it, as in ${example}`;
     throw new MisconfigurationError(`Trainer.${fn}: ${name} has no ${hook}. ${advice}`);
   }
-  for (const owner of [module, datamodule ?? [], callbacks].flat()) warnOfMisspeltHooks(owner);
+  if (strategy.isGlobalZero) [module, datamodule ?? [], callbacks].flat().forEach(warnOfMisspeltHooks);
   feeds.verify(fn);
 
   const keys = callbacks.filter((callback) => defines(callback, 'stateDict')).map(({ stateKey }) => stateKey);

@@ -165,3 +165,36 @@ test.each<[object, string]>([
   await fitWith(hooks);
   expect(warnings).toEqual([expect.stringContaining(message)]);
 });
+
+describe('the default predictStep', () => {
+  const [x, y] = [torch.ones([2, 32]), torch.ones([2])];
+  const predict = (model: LightningModule, batch: unknown) => quietTrainer().predict(model, [batch]);
+  const withForward = (forward: (batch: Tensor[]) => unknown) =>
+    Object.assign(new LightningModule(), { forward });
+
+  test('says what forward was given, and what to define', async () => {
+    await expect(predict(new BoringModel(), [x, y])).rejects.toThrow(
+      /no predictStep.*whole batch, \[float32\[2, 32\], float32\[2\]\].*forward\(batch\[0\]\).*linear: received/,
+    );
+    await expect(predict(new BoringModel(), { id: 'a', x })).rejects.toThrow("this.forward(batch['x'])");
+    await expect(predict(new LightningModule(), x)).rejects.toThrow('neither predictStep nor forward');
+  });
+
+  test('gives forward the whole batch, and lets its other errors through', async () => {
+    expect(
+      await predict(
+        withForward((batch) => batch.length),
+        [x, y],
+      ),
+    ).toEqual([2]);
+    for (const [error, batch] of [
+      [new RangeError('mine'), [x, y]] as const,
+      [new TypeError('mine'), x] as const,
+    ]) {
+      const failing = withForward(() => {
+        throw error;
+      });
+      await expect(predict(failing, batch)).rejects.toBe(error);
+    }
+  });
+});
