@@ -45,8 +45,10 @@ class Runner {
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
     });
     this.#child.stderr!.on('data', (chunk) => (this.#stderr += String(chunk)));
-    this.#closed = once(this.#child, 'close');
+    this.#closed = once(this.#child, 'close').catch((error) => (this.#stderr += String(error)));
     this.#channel = this.#child.stdio[3] as Duplex;
+    // The channel of a peer that has died fails to be read or written. `hear` reports the death.
+    this.#channel.on('error', () => undefined);
     this.#lines = createInterface(this.#channel)[Symbol.asyncIterator]();
   }
 
@@ -55,7 +57,7 @@ class Runner {
   }
 
   async hear(): Promise<string> {
-    const { value } = await this.#lines.next();
+    const { value } = await this.#lines.next().catch(() => ({ value: undefined }));
     if (value !== undefined) return value;
     await this.#closed;
     throw new Error(`${this.name} ended early:\n${this.#stderr.slice(-2000)}`);
@@ -81,16 +83,30 @@ function planOf(workload: Workload, { tuned, compiled }: Peer, rounds: number): 
 
 /** Measures `rounds` rounds, after one to warm up. A compiling peer that cannot run here is left out, with a note. */
 export async function measure(runs: [Workload, Peer][], rounds: number): Promise<Measurement[]> {
+  const runners: Runner[] = [];
+  try {
+    return await takeTurns(runs, rounds, runners);
+  } finally {
+    await Promise.all(runners.map((runner) => runner.end()));
+  }
+}
+
+/** Adds each runner that it starts to `runners`, which are the caller's to end. */
+async function takeTurns(
+  runs: [Workload, Peer][],
+  rounds: number,
+  runners: Runner[],
+): Promise<Measurement[]> {
   const active: { runner: Runner; steps: number; result: Measurement }[] = [];
   for (const [workload, peer] of runs) {
     const command = await peer.command(planOf(workload, peer, rounds + 1));
     const threads = Math.max(1, Math.floor(availableParallelism() / workload.ranks));
     const launched = performance.now();
     const runner = new Runner(peer.name, command, threads);
+    runners.push(runner);
     try {
       await runner.hear();
     } catch (error) {
-      await runner.end();
       if (!peer.compiled) throw error;
       console.error(`torch.compile does not run here, so ${peer.name} is left out.`);
       continue;
@@ -107,6 +123,5 @@ export async function measure(runs: [Workload, Peer][], rounds: number): Promise
       Object.assign(result, { loss, peakBytes: runner.peakBytes });
     }
   }
-  await Promise.all(active.map(({ runner }) => runner.end()));
   return active.map(({ result }) => result);
 }
