@@ -93,6 +93,23 @@ test.each(['ddp', 'ddp_spawn'])(
   },
 );
 
+test('an optimizer and a scheduler from the command line reach spawned ranks', async () => {
+  const optimizer = '--optimizer Adam --optimizer.lr 0.01 --lr-scheduler StepLR --lr-scheduler.step_size 1';
+  const trained = async (strategy: string) => {
+    const trainer = `--trainer.strategy ${strategy} --trainer.devices 2 --trainer.maxEpochs 2`;
+    expect(fulmen(`fit ${SMALL} ${optimizer} ${trainer} --seed-everything 1 -o fit.json`)).toMatchObject({
+      status: 0,
+      stderr: '',
+    });
+    return torch.load<Checkpoint>(
+      (JSON.parse(textOf('fit.json')) as { checkpointPath: string }).checkpointPath,
+    );
+  };
+  const spawned = await trained('ddp_spawn');
+  expect(spawned.lr_schedulers).toMatchObject([{ step_size: 1, base_lrs: [0.01] }]);
+  assertClose(spawned.state_dict, (await trained('ddp')).state_dict, { rtol: 0, atol: 0 });
+});
+
 describe('the exit status', () => {
   const mishap = (what: string) =>
     `${SMALL} --trainer.callbacks+ Mishap --trainer.callbacks.what_happens ${what}`;

@@ -1,21 +1,18 @@
 // Turns the parts of a config into objects: the model, the data module, the optimizer and the Trainer.
 import { homedir } from 'node:os';
-import { messageOf } from '../../common/errors';
 import { suggest } from '../../common/names';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import { LightningDataModule, LightningModule, type Callback, type State } from '../../core';
-import type { lrScheduler, Optimizer } from '../../optim';
 import { Trainer, type TrainerOptions } from '../../trainer';
 import { oldOptionNames } from '../../trainer/old-options';
 import { optionNames } from '../../trainer/settings';
 import { isRecipe, recipeOf, type Section } from '../config/merge';
 import { ownName, TAKES_OBJECTS, type Config } from '../config/read';
 import { UsageError } from '../exit';
+import { asUsage, build, type Blueprint } from './blueprint';
 import { isBuiltIn, type Constructor, type UserModule } from './classes';
 import { warnOfMisspellings } from './misspellings';
-
-/** Makes an object. What its constructor takes ahead of the config's arguments is passed here. */
-type Maker<T = object> = (...leading: unknown[]) => T;
+import { withOptimizer } from './optimizer';
 
 /** A config whose classes have all been found. Nothing is built until it is asked for. */
 export interface Plan {
@@ -46,15 +43,6 @@ export async function planRun(module: UserModule, config: Config): Promise<Plan>
   };
 }
 
-/** What a built-in class refuses is a fault of the config. */
-function asUsage<T>(prefix: string, construct: () => T): T {
-  try {
-    return construct();
-  } catch (error) {
-    throw new UsageError(prefix + messageOf(error), { cause: error });
-  }
-}
-
 function classless(where: string): Error {
   return new UsageError(
     `${where} has arguments but no class. Name the class first, or give it a class_path.`,
@@ -81,7 +69,10 @@ function ownOptions(section: Section): Section {
 }
 
 async function planValue(module: UserModule, value: unknown, where: string): Promise<() => unknown> {
-  if (isRecipe(value)) return planObject(module, value, where);
+  if (isRecipe(value)) {
+    const blueprint = await planObject(module, value, where);
+    return () => build(blueprint());
+  }
   if (isPlainObject(value)) return planArguments(module, value, where);
   if (!isArray(value)) return () => value;
   const items = await planArguments(module, { ...value } as object as Section, where);
@@ -96,17 +87,12 @@ async function planArguments(module: UserModule, section: Section, where: string
   return () => Object.fromEntries(makers.map(([name, make]) => [name, make()]));
 }
 
-async function planObject(module: UserModule, section: Section, where: string): Promise<Maker> {
+async function planObject(module: UserModule, section: Section, where: string): Promise<() => Blueprint> {
   const { classPath, initArgs } = recipeOf(section);
   if (classPath === undefined) throw classless(where);
   const cls = await module.find(classPath, where);
   const args = await planArguments(module, isBuiltIn(cls) ? ownOptions(initArgs) : initArgs, where);
-  return (...leading) => {
-    const named = args();
-    return isBuiltIn(cls)
-      ? asUsage(`${where}: `, () => new cls(...leading, named))
-      : new cls(...leading, named);
-  };
+  return () => ({ cls, named: args(), where });
 }
 
 /** The model or the data module. Its class need not be named, and only the model must exist. */
@@ -143,20 +129,16 @@ async function planOptimizer(
       throw new UsageError('lrScheduler needs an optimizer too, as in --optimizer Adam.');
     return (model) => model;
   }
-  const makeOptimizer = await planObject(module, config.optimizer, 'optimizer');
+  const optimizer = await planObject(module, config.optimizer, 'optimizer');
   const { classPath, initArgs } = recipeOf(config.lrScheduler ?? {});
   const { monitor, ...schedulerArgs } = initArgs;
-  const makeScheduler =
+  const scheduler =
     config.lrScheduler &&
     (await planObject(module, { ...(classPath && { classPath }), initArgs: schedulerArgs }, 'lrScheduler'));
-  return (model) => {
-    model.configureOptimizers = () => {
-      const optimizer = makeOptimizer(model.parameters()) as Optimizer;
-      const scheduler = makeScheduler?.(optimizer) as lrScheduler.LRScheduler | undefined;
-      return scheduler
-        ? { optimizer, lrScheduler: { scheduler, monitor: monitor as string | undefined } }
-        : optimizer;
-    };
-    return model;
-  };
+  return (model) =>
+    withOptimizer(model, {
+      optimizer: optimizer(),
+      scheduler: scheduler?.(),
+      monitor: monitor as string | undefined,
+    });
 }
