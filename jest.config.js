@@ -12,11 +12,13 @@ const shared = {
   testEnvironment: 'node',
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   roots: ['<rootDir>/test'],
+  setupFiles: ['<rootDir>/test/support/setup.ts'],
 };
 
 export default {
   maxWorkers: '100%',
-  testTimeout: 120_000,
+  // This only ends a test that hangs. The longest must fit on a slow machine, beside another that fills its cores.
+  testTimeout: 600_000,
   projects: [
     {
       ...shared,

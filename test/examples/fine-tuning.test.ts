@@ -27,7 +27,7 @@ function runExample(name: string, input: string, options: string) {
     cwd: path.join(__dirname, '..', '..'),
     env: process.env,
     encoding: 'utf8',
-    timeout: 110_000,
+    timeout: 600_000,
   });
   if (status !== 0) throw new Error(stderr);
   const [before, after] = /held-out \w+: (\S+) before, (\S+) after/.exec(stdout)!.slice(1).map(Number);

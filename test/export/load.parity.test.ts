@@ -3,6 +3,7 @@ import { assertClose } from 'fulmen/testing';
 import { gradientsOf, writeProgram, type ProgramCase } from '../support/programs';
 import { reference } from '../support/reference';
 import { useScratch } from '../support/scratch';
+import { settledCount } from '../support/tensors';
 
 const programs = reference<Record<string, ProgramCase>>('exports');
 const scratch = useScratch();
@@ -58,7 +59,7 @@ describe('an exported program', () => {
     const call = jest.spyOn(nn.Linear.prototype, 'forward');
     const alive: number[] = [];
     torch.scope(() => {
-      const before = torch.liveTensors();
+      const before = settledCount();
       call.mockImplementation(function (this: nn.Linear, input) {
         alive.push(torch.liveTensors() - before);
         return torch.ops.aten.linear(input, this.weight, this.bias);

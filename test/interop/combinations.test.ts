@@ -58,7 +58,7 @@ describe('a run', () => {
       return start(nodeCommand(script, folder, JSON.stringify(own))).ending;
     });
     reports = reportsOf<Report>(...(await Promise.all(endings)));
-  }, 240_000);
+  });
   afterAll(() => rmSync(folder, { recursive: true }));
 
   test.each(combinations)('learns, agrees across ranks and resumes exactly: %j', (combination) => {

@@ -1,7 +1,7 @@
 // The tests of jobs that take many processes: every kind of strategy, and every way to end.
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { ModelCheckpoint, seedEverything, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { Net, samples, weightsOf } from '../strategies/fixtures/models';
@@ -75,9 +75,11 @@ test('a job that keeps failing is given up after maxRestarts', async () => {
 });
 
 test('a job that does not stop is killed, and not restarted', async () => {
-  const job = startFragile({ kind: 'hang', step: 1 }, { stopTimeoutMs: 100, maxRestarts: 1 });
-  await once(job, 'progress');
-  await sleep(500);
+  const job = startFragile(
+    { kind: 'hang', step: 1, once: inScratch('stuck') },
+    { stopTimeoutMs: 100, maxRestarts: 1 },
+  );
+  await eventually('the job is stuck', () => existsSync(inScratch('stuck')));
   await expect(job.stop()).rejects.toThrow('did not stop within 100 ms');
 });
 

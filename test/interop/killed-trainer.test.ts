@@ -22,4 +22,4 @@ test('after kill -9 at 50 random moments, the newest checkpoint always loads and
     step = (await torch.load<Checkpoint>(inScratch('checkpoints', 'latest.ckpt'))).global_step;
   }
   expect(step).toBeGreaterThan(20);
-}, 600_000);
+});

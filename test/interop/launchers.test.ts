@@ -4,8 +4,9 @@ import { assertClose } from 'fulmen/testing';
 import { clusterRun, type Plan, type Report } from '../strategies/fixtures/cluster-run';
 import { eventually } from '../support/eventually';
 import { Machine } from '../support/namespaces';
+import { freePort } from '../support/ports';
 import { python } from '../support/python';
-import { freePort, nodeCommand, reportsOf, start } from '../support/ranks';
+import { nodeCommand, reportsOf, start } from '../support/ranks';
 import { useScratch } from '../support/scratch';
 import { Slurm } from '../support/slurm';
 

@@ -1,11 +1,11 @@
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { MLFlowLogger } from 'fulmen';
+import { freePort } from '../support/ports';
 import { python } from '../support/python';
 import { useWarnings } from '../support/warnings';
 
@@ -20,14 +20,6 @@ const folder = mkdtempSync(path.join(tmpdir(), 'fulmen-'));
 const byKey = (pairs: Pairs): object => Object.fromEntries(pairs.map(({ key, value }) => [key, value]));
 let server: ChildProcess;
 let trackingUri: string;
-
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), 'close');
-  return port;
-}
 
 async function ask<T>(endpoint: string): Promise<T> {
   return (await (await fetch(`${trackingUri}/api/2.0/mlflow/${endpoint}`)).json()) as T;
@@ -60,7 +52,7 @@ beforeAll(async () => {
     if (server.exitCode !== null) throw new Error(`MLflow did not start:\n${log}`);
     await setTimeout(500);
   }
-}, 400_000);
+});
 
 afterAll(async () => {
   if (server.pid && server.exitCode === null) {

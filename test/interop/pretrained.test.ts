@@ -23,7 +23,6 @@ interface Expected {
   losses: number[];
 }
 
-const TIME_LIMIT = 600_000;
 const WITHIN = { rtol: 0, atol: 1e-4 };
 const folder = mkdtempSync(path.join(tmpdir(), 'fulmen-'));
 const python = (command: string) =>
@@ -41,7 +40,7 @@ const lossOf = (scores: Tensor, labels: Tensor) => F.crossEntropy(scores.flatten
 /** The loss of each model that the tests leave in the folder, for Python to find again. */
 const handedBack: Record<string, number> = {};
 
-beforeAll(() => void python('export'), TIME_LIMIT);
+beforeAll(() => void python('export'));
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 test.each(['distilgpt2', 'minilm', 'resnet18'])(
@@ -74,7 +73,6 @@ test.each(['distilgpt2', 'minilm', 'resnet18'])(
     await torch.save(model.eval().stateDict(), path.join(folder, `${name}.tuned.pt`));
     handedBack[name] = torch.scope(() => loss().item());
   },
-  TIME_LIMIT,
 );
 
 test('the exported GPT-2 takes adapters, and saves them alone', async () => {
@@ -87,11 +85,8 @@ test('the exported GPT-2 takes adapters, and saves them alone', async () => {
   expect(handedBack.adapter).not.toBeCloseTo(lossOf(scores, labels).item());
 });
 
-test(
-  'Python loads the fine-tuned weights strictly and the adapters with PEFT, and gets the same losses',
-  () => assertClose(python('reload'), handedBack, WITHIN),
-  TIME_LIMIT,
-);
+test('Python loads the fine-tuned weights strictly and the adapters with PEFT, and gets the same losses', () =>
+  assertClose(python('reload'), handedBack, WITHIN));
 
 describe("the examples' models, written in TypeScript,", () => {
   test('GPT-2 gives the logits of transformers', async () => {

@@ -52,16 +52,12 @@ test('the page plots the loss as a job trains, and then its model reads drawn di
   const errors: Error[] = [];
   page.on('pageerror', (error) => errors.push(error));
   const plotted = async () => (await page.getAttribute('#curve', 'points'))!.split(' ');
+  const prediction = async () => (await post('/predict', { pixels: BLANK })).status;
   await page.fill('[name=steps]', '400');
   await page.click('#train');
 
   await page.locator('#curve[points*=" "]').waitFor({ state: 'attached' });
-  expect((await plotted()).length).toBeLessThan(80);
-  expect((await post('/job', {})).status).toBe(409);
-  const statuses = new Set<number>();
-  for (; await page.isDisabled('#train'); await sleep(50))
-    statuses.add((await post('/predict', { pixels: BLANK })).status);
-  expect([...statuses]).toEqual([200]);
+  for (; await page.isDisabled('#train'); await sleep(50)) expect(await prediction()).toBe(200);
   expect(await page.textContent('#status')).toMatch(/has finished.*accuracy was 9\d/);
 
   await page.reload();
@@ -78,9 +74,13 @@ test('the page plots the loss as a job trains, and then its model reads drawn di
   expect(await draw(page, [[70, 60], [205, 60], [165, 140], [130, 235]])).toBe('7');
   if (process.env.SCREENSHOT) await page.screenshot({ path: process.env.SCREENSHOT });
 
-  await page.fill('[name=steps]', '1000000');
+  // This job cannot end before the browser has looked.
+  await page.fill('[name=steps]', '200000');
   await page.click('#train');
-  await page.getByText(/step \d+ of 1000000/).waitFor();
+  await page.getByText(/step \d+ of 200000/).waitFor();
+  await page.locator('#curve[points*=" "]').waitFor({ state: 'attached' });
+  expect(await prediction()).toBe(200);
+  expect((await post('/job', {})).status).toBe(409);
   await page.click('#stop');
   await page.getByText('Serving model 2.').waitFor();
   expect(errors).toEqual([]);

@@ -50,4 +50,4 @@ test('Lightning loads a stage 3 checkpoint from three ranks, and trains on from 
   const unbroken = new Language();
   await trainer.fit(unbroken, sentences(24, 6));
   expect(distance(await torch.load(inScratch('theirs.pt')), unbroken.stateDict())).toBeLessThan(1e-9);
-}, 300_000);
+});

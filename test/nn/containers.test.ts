@@ -1,4 +1,5 @@
 import { F, nn, torch, type Tensor } from 'fulmen';
+import { settledCount } from '../support/tensors';
 
 const kinds = (modules: Iterable<nn.Module>) => [...modules].map((module) => module.constructor.name);
 
@@ -84,7 +85,7 @@ describe('intermediates', () => {
   /** How many tensors `fn` leaves behind. */
   function leftBy(fn: () => unknown): number {
     return torch.scope(() => {
-      const before = torch.liveTensors();
+      const before = settledCount();
       fn();
       return torch.liveTensors() - before;
     });

@@ -7,8 +7,6 @@ import { packageRoot } from '#lib/runtime/index';
 import { nodeCommand, reportsOf, start } from '../support/ranks';
 import { checks } from './checks';
 
-const COMPILE_TIMEOUT = 600_000;
-
 let folder: string;
 let failures: Record<string, string | null>;
 
@@ -19,7 +17,7 @@ beforeAll(async () => {
   const addon = path.join(build, 'Release', 'stand_in.node');
   const command = nodeCommand(path.join(__dirname, 'on-stand-in.ts'), addon, folder);
   [failures] = reportsOf<typeof failures>(await start(command, { FULMEN_CUDA: 0 }).ending);
-}, COMPILE_TIMEOUT);
+});
 
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 

@@ -88,11 +88,11 @@ export function packageWith(files: Files = {}): string {
 
 /** Starts a program. `result` has all that it printed, and `printed(text)` resolves once that includes `text`. */
 export function start(program: string, args: string[], env: NodeJS.ProcessEnv = {}) {
-  const child = spawn(program, args, { env: { ...process.env, FULMEN_CUDA: '0', ...env } });
+  // Two pipes would not keep the order between output and errors.
+  const merging = ['-c', 'exec "$0" "$@" 2>&1', program, ...args];
+  const child = spawn('/bin/sh', merging, { env: { ...process.env, FULMEN_CUDA: '0', ...env } });
   let output = '';
-  for (const stream of [child.stdout, child.stderr]) {
-    stream.on('data', (chunk: Buffer) => child.emit('output', (output += chunk.toString())));
-  }
+  child.stdout.on('data', (chunk: Buffer) => child.emit('output', (output += chunk.toString())));
   const printed = (text: string) =>
     new Promise<void>((resolve, reject) => {
       child.on('output', () => output.includes(text) && resolve());

@@ -10,7 +10,8 @@ import { Net, samples } from './fixtures/models';
 
 /** The promise is that the others end within this time of a failure. */
 const LIMIT = 10_000;
-const TIMEOUT = 1500;
+/** It also holds for the steps before the fault, so it leaves a rank that has just started time for those. */
+const TIMEOUT = 3500;
 
 const inScratch = useScratch();
 type Plan = Omit<Fault, 'journal'>;
@@ -53,7 +54,7 @@ describe('the caller of ddp_spawn gets a rejection, and no process is left,', ()
     [
       'freezes',
       { kind: 'spin', rank: 1 },
-      /rank 1 kept the others waiting for more than the timeout of 1500 ms/,
+      /rank 1 kept the others waiting for more than the timeout of 3500 ms/,
     ],
     ['is suspended', { kind: 'stop', rank: 1 }, /rank 1 (kept the others waiting|has shown no sign of life)/],
   ])('when another rank %s', async (_, plan, message) => {

@@ -5,7 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 export async function eventually(
   what: string,
   isDone: () => boolean | Promise<boolean>,
-  patience = 90_000,
+  patience = 300_000,
 ): Promise<void> {
   const deadline = Date.now() + patience;
   for (let interval = 10; Date.now() < deadline; interval = Math.min(2 * interval, 200)) {

@@ -7,7 +7,7 @@ import { tmpdir, userInfo } from 'node:os';
 import path from 'node:path';
 import pg from 'pg';
 import { eventually } from './eventually';
-import { freePort } from './ranks';
+import { freePort } from './ports';
 
 const VERSIONS = '/usr/lib/postgresql';
 

@@ -1,9 +1,9 @@
 // Starts scripts as the ranks of a job, on loopback, and reads what they report.
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { createServer, type AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
+import { freePort } from './ports';
 
 /** How a process ended, and all that it and its children printed. */
 export interface Ending {
@@ -38,15 +38,6 @@ export function start(
     return { code: child.exitCode, ...output, endedAt: Date.now() };
   });
   return { child, ending };
-}
-
-/** A loopback port that was free a moment ago. */
-export async function freePort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }
 
 /** Runs each command as one rank, told its place by `RANK` and `WORLD_SIZE`. */

@@ -118,8 +118,10 @@ test('two Trainers that interleave each end as they would alone', async () => {
     await quietTrainer({ limitTrainBatches: 4, limitValBatches: 1 }).fit(model);
     return model.layer.weight.tolist();
   };
-  const together = await Promise.all([run(1), run(2)]);
-  expect(order.join('')).toMatch(/121|212/);
+  // A run also gives way whenever the clock says that it has held the thread for long.
+  const clock = jest.spyOn(performance, 'now').mockReturnValue(0);
+  const together = await Promise.all([run(1), run(2)]).finally(() => clock.mockRestore());
+  expect(order.join('')).toBe('12121212');
   expect(together).toEqual([await run(1), await run(2)]);
 });
 

@@ -30,7 +30,7 @@ beforeAll(async () => {
   reports[3] = await runCases(3, folder, ['float64', 'float32', 'memory', 'evaluation', 'save']);
   const groups = ['float64', 'float32', 'mixed', 'awkward', 'settings', 'resumption', 'evaluation', 'resume'];
   reports[2] = await runCases(2, folder, groups, reports[3][0].save);
-}, 600_000);
+});
 afterAll(() => rmSync(folder, { recursive: true, force: true }));
 
 /** Every rank found every distance within `limit`. */
