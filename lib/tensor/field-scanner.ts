@@ -55,8 +55,8 @@ export class FieldScanner {
     const mark = this.#marks.get(container);
     if (types.isMap(container) || types.isSet(container)) {
       const { size } = container;
+      if (mark || size > SMALL) this.#marks.set(container, { size });
       if (size <= SMALL) return contentsOf(container);
-      this.#marks.set(container, { size });
       if (size === mark?.size) return [];
       return [...container.values()].slice(mark && mark.size < size ? mark.size : 0);
     }

@@ -147,6 +147,15 @@ describe('the field scanner', () => {
     );
   });
 
+  test('follows a map that is emptied and grows to the same size again', () => {
+    const owner = { byId: new Map<number, Tensor>() };
+    const step = stepper(owner);
+    for (let epoch = 0; epoch < 2; epoch++) {
+      owner.byId.clear();
+      for (let id = 0; id < 257; id++) expect(step((t) => owner.byId.set(id, t))).toBe(true);
+    }
+  });
+
   test('reads only the end of a long array', () => {
     let reads = 0;
     const counted = () => ({
