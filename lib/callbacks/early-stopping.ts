@@ -3,7 +3,8 @@ import { bindArguments, required, type Arguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { checkRange } from '../common/ranges';
 import { warn } from '../common/warn';
-import { Callback, type Awaitable, type State, type TrainerView } from '../core';
+import { Callback, type Awaitable, type LightningModule, type State, type TrainerView } from '../core';
+import { isAnotherModel } from './model-change';
 import {
   checkMonitor,
   isBetter,
@@ -129,6 +130,14 @@ export class EarlyStopping extends Callback {
     this.patience = Number(state.patience);
     this.stoppingReason = Number(state.stopping_reason ?? EarlyStoppingReason.NOT_STOPPED);
     this.stoppingReasonMessage = (state.stopping_reason_message as string | null) ?? undefined;
+  }
+
+  override onFitStart(trainer: TrainerView, module: LightningModule): void {
+    if (!isAnotherModel(this, trainer, module)) return;
+    this.bestScore = worstScore(this.mode);
+    this.waitCount = this.stoppedEpoch = 0;
+    this.stoppingReason = EarlyStoppingReason.NOT_STOPPED;
+    this.stoppingReasonMessage = undefined;
   }
 
   /** A request to stop that was waiting for `minEpochs` or `minSteps` survives a resume. */

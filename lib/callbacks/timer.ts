@@ -1,7 +1,8 @@
 // Times the loops, and ends training when its time is up.
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { checkDuration, formatClock, type Duration } from '../common/duration';
-import { Callback, type RunningStage, type State, type TrainerView } from '../core';
+import { Callback, type LightningModule, type RunningStage, type State, type TrainerView } from '../core';
+import { isAnotherModel } from './model-change';
 
 /** Options of {@link Timer}. */
 export interface TimerOptions {
@@ -71,6 +72,10 @@ export class Timer extends Callback {
   override loadStateDict(state: State): void {
     this.offset = (state.time_elapsed as { train?: number } | undefined)?.train ?? 0;
     this.spans.train = undefined;
+  }
+
+  override onFitStart(trainer: TrainerView, module: LightningModule): void {
+    if (isAnotherModel(this, trainer, module)) this.offset = 0;
   }
 
   override onPretrainRoutineStart(trainer: TrainerView): void {

@@ -2,7 +2,7 @@
 import { load } from '../serialization';
 import type { Device } from '../tensor';
 import type { Checkpoint } from './checkpoint';
-import { takeHparams, type HparamsArgument } from './hyperparameters';
+import { checkOverrides, takeHparams, type HparamsArgument } from './hyperparameters';
 import type { TrainerView } from './trainer-view';
 import type { Awaitable, State, TrainerFn } from './types';
 
@@ -37,6 +37,7 @@ export class LightningDataModule<Hparams extends object = object> {
     path: string,
     overrides: Partial<T['hparams']> = {},
   ): Promise<T> {
+    checkOverrides(`${this.name}.loadFromCheckpoint`, overrides);
     const checkpoint = await load<Checkpoint>(path, { mapLocation: 'cpu' });
     const datamodule = new this({ ...checkpoint.datamodule_hyper_parameters, ...overrides } as never);
     const state = checkpoint[this.name] as State | undefined;

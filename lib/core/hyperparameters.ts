@@ -18,6 +18,14 @@ export function takeHparams<Hparams extends object>(owner: string, hparams: Hpar
   );
 }
 
+/** Returns what `loadFromCheckpoint` got after the path. Anything but an object would spread into stray names. */
+export function checkOverrides<T>(call: string, overrides: T): T {
+  if (isPlainObject(overrides)) return overrides;
+  throw new TypeError(
+    `${call}: expected an object of options and hyperparameters, received ${describe(overrides)}.`,
+  );
+}
+
 /** Splits `hparams` into the entries that are plain data and the names of the others. */
 export function savableHparams(hparams: object): { saved: State; dropped: string[] } {
   const entries = Object.entries(hparams).filter(([, value]) => value !== undefined);

@@ -9,7 +9,7 @@ import { load } from '../serialization';
 import { getDefaultDtype, scope, Tensor, type Device, type DType } from '../tensor';
 import { buildModel } from './build-model';
 import { checkCheckpoint, otherModelError } from './checkpoint';
-import { takeHparams, type HparamsArgument } from './hyperparameters';
+import { checkOverrides, takeHparams, type HparamsArgument } from './hyperparameters';
 import type { Logger } from './logger';
 import { ModuleHooks } from './module-hooks';
 import type { Closure, GradientClipAlgorithm } from './optimizers';
@@ -69,13 +69,16 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
     this.hparams = takeHparams(new.target.name, hparams);
   }
 
-  /** Builds the model from a checkpoint's hyperparameters and loads its weights. */
+  /** Builds the model from a checkpoint's hyperparameters and loads its weights. A lone device is `mapLocation`. */
   static async loadFromCheckpoint<T extends LightningModule>(
     this: new (hparams: never) => T,
     path: string,
-    { mapLocation, strict, ...overrides }: LoadFromCheckpointOptions & Partial<T['hparams']> = {},
+    options: Device | (LoadFromCheckpointOptions & Partial<T['hparams']>) | null = {},
   ): Promise<T> {
     const call = `${this.name}.loadFromCheckpoint`;
+    const named: LoadFromCheckpointOptions =
+      typeof options === 'string' ? { mapLocation: options } : (options ?? {});
+    const { mapLocation, strict, ...overrides } = checkOverrides(call, named);
     if ('map_location' in overrides) checkOptions(call, { map_location: 0 }, ['mapLocation', 'strict']);
     const checkpoint = checkCheckpoint(call, path, await load(path, { mapLocation: 'cpu' }));
     let module: T;

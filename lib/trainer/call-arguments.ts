@@ -1,7 +1,7 @@
 // Sorts out the arguments of `fit`, `start`, `validate`, `test` and `predict`: a model, its data, and options.
 import { checkOptions, checkSignal } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
-import { LightningDataModule, LightningModule, type TrainerFn } from '../core';
+import { LightningDataModule, LightningModule, type TrainerFn, type TrainerView } from '../core';
 import type { StartOptions } from './job/types';
 import type { Split } from './loops/feeds';
 import { isLoader } from './loops/loaders';
@@ -85,4 +85,20 @@ export function readCall(method: TrainerFn | 'start', model: unknown, rest: read
     options: named,
     args,
   };
+}
+
+/** {@link readCall} where the model may be left out. It is then the last one, at its best checkpoint if it has one. */
+export function readEvaluation(
+  method: Exclude<TrainerFn, 'fit'>,
+  trainer: TrainerView,
+  first: unknown,
+  rest: readonly unknown[],
+): Call {
+  const isOptions = isPlainObject(first) && rest.length === 0;
+  if (first != null && !isOptions) return readCall(method, first, rest);
+  const call = readCall(method, trainer.lightningModule, isOptions ? [first] : rest);
+  // With no monitor the best is only the newest, and the model's own weights are at least as new.
+  const isRanked = trainer.checkpointCallback?.bestModelScore !== undefined;
+  if (call.options.ckptPath !== undefined || !isRanked) return call;
+  return { ...call, options: { ...call.options, ckptPath: 'best' } };
 }

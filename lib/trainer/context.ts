@@ -15,7 +15,7 @@ import type { Optimizer } from '../optim';
 import type { Strategy } from '../strategies';
 import type { Call } from './call-arguments';
 import { Hooks } from './hooks';
-import { Logbook } from './logging/logbook';
+import { Logbook, type LogbookState } from './logging/logbook';
 import { BatchScopes } from './loops/batch-scopes';
 import { Feeds } from './loops/feeds';
 import { Optimization } from './loops/optimization';
@@ -46,9 +46,16 @@ export class Context {
   pausedAt: RankState | undefined;
   /** That of every rank as `fit` ended, for a checkpoint taken after spawned ranks have gone. */
   pausedRanks: RankState[] | undefined;
+  /** What had been logged when `fit` ended inside an epoch, for a second `fit` that goes on with it. */
+  unfinishedEpoch: LogbookState | undefined;
+  /** Whether the counters are those of a `fit` of this module, and whether any module has had one. */
+  hasFittedModule = false;
+  hasFitted = false;
 
   datamodule: LightningDataModule | undefined;
   callbacks: readonly Callback[] = [];
+  /** The Trainer's own callbacks, while a module's are mixed in with them. */
+  plainCallbacks: readonly Callback[] | undefined;
   loggers: readonly Logger[] = [];
   profiler: Profiler | undefined;
   observer: RunObserver | undefined;
@@ -89,7 +96,11 @@ export class Context {
     this.datamodule = datamodule ?? (isSameModel && fn !== 'fit' ? this.datamodule : undefined);
     this.signal = options.signal ?? undefined;
     this.shouldStop = this.receivedSignal = false;
-    if (fn === 'fit' && !(isSameModel && this.optimizers)) this.progress = new Progress();
+    this.hasFittedModule &&= isSameModel;
+    if (!this.hasFittedModule) this.unfinishedEpoch = undefined;
+    else if (this.progress.next !== 'epochStart')
+      this.unfinishedEpoch ??= this.pausedAt?.logbook ?? this.logbook.stateDict();
+    if (fn === 'fit' && !this.hasFittedModule) this.progress = new Progress();
     if (fn === 'fit' || !isSameModel) {
       this.optimizers = this.pausedAt = this.pausedRanks = undefined;
       this.schedulers = [];

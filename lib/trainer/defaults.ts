@@ -47,6 +47,15 @@ export function mergeCallbacks(callbacks: readonly Callback[], own: readonly Cal
   return [...kept, ...own].sort((a, b) => isCheckpoint(a) - isCheckpoint(b));
 }
 
+/** A module's `own` callbacks after `fit`: each checkpoint callback is the one in use, which knows the best file. */
+export function keepCheckpointCallbacks(
+  callbacks: readonly Callback[],
+  own: readonly Callback[],
+): Callback[] {
+  const known = callbacks.filter(({ role }) => role === 'checkpoint');
+  return own.map((callback) => known.find(({ stateKey }) => stateKey === callback.stateKey) ?? callback);
+}
+
 /** The user's loggers, or the default one. A fast development run has none. */
 export function chooseLoggers({ logger = true, fastDevRun, defaultRootDir }: Settings): Logger[] {
   if (fastDevRun || logger === false) return [];

@@ -31,7 +31,7 @@ function* report(
   fn: 'validate' | 'test',
 ): Task<Metrics[]> {
   // A Trainer that has not trained logs under the checkpoint's step. One that has keeps its own place.
-  if (loaded && !context.optimizers) restoreProgress(context, loaded, Infinity);
+  if (loaded && !context.hasFittedModule) restoreProgress(context, loaded, Infinity);
   yield* logHyperparams(context);
   const results = yield* loop.evaluate(context, fn === 'test' ? loop.TEST : loop.VALIDATION, fn);
   const rows = Object.entries(Object.assign({}, ...results) as Metrics);

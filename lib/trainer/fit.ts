@@ -24,13 +24,12 @@ export function* fit(context: Context, loaded: Loaded | undefined): Task<FitResu
   yield* feeds.load('train');
   const { optimizers, schedulers } = readOptimizers(module, yield* hooks.callModule('configureOptimizers'));
   yield* wait(strategy.setupOptimizers(optimizers));
-  Object.assign(context, { optimizers, schedulers });
+  Object.assign(context, { optimizers, schedulers, hasFitted: true, hasFittedModule: true });
   context.optimization.reset(optimizers);
   yield* hooks.call('onPretrainRoutineStart');
   yield* logHyperparams(context);
   if (loaded) {
-    restoreProgress(context, loaded, feeds.numTrainingBatches);
-    yield* restoreTraining(context, loaded);
+    yield* resume(context, loaded);
     feeds.seed = context.pausedAt?.data.seed ?? feeds.seed;
     yield* feeds.load('train');
   }
@@ -42,6 +41,9 @@ export function* fit(context: Context, loaded: Loaded | undefined): Task<FitResu
   try {
     if (!loaded) yield* sanityCheck(context);
     yield* feeds.load('val');
+    if (context.unfinishedEpoch && !loaded)
+      context.logbook.loadStateDict(context.unfinishedEpoch, context.progress.next !== 'epochSchedulers');
+    context.unfinishedEpoch = undefined;
     const loop = new FitLoop(context);
     state.stage = 'train';
     yield* loop.run();
@@ -66,6 +68,18 @@ export function* fit(context: Context, loaded: Loaded | undefined): Task<FitResu
     metrics: { ...trainer.callbackMetrics },
     checkpointPath: checkpointPath ?? (bestModelPath || lastModelPath || undefined),
   };
+}
+
+/** Loads the counters and the optimizers. A checkpoint that does not fit leaves no counters to the next `fit`. */
+function* resume(context: Context, loaded: Loaded): Task {
+  const { progress } = context;
+  try {
+    restoreProgress(context, loaded, context.feeds.numTrainingBatches);
+    yield* restoreTraining(context, loaded);
+  } catch (error) {
+    context.progress = progress;
+    throw error;
+  }
 }
 
 /** A few validation batches, so that a mistake there shows at once. It leaves no trace. */

@@ -6,7 +6,7 @@ import type { Context } from './context';
 
 /** The services that the Trainer of `context` gives its module. */
 export function hostOf(context: Context): ModuleHost {
-  const { trainer, logbook, optimization, strategy } = context;
+  const { trainer, logbook, optimization } = context;
   return {
     trainer,
     log: (name, value, options) => logbook.log(name, value, options),
@@ -21,11 +21,7 @@ export function hostOf(context: Context): ModuleHost {
     },
     clipGradients(optimizer, value, algorithm) {
       const own = trainer.optimizers[optimization.stepping.indexOf(optimizer)] ?? optimizer;
-      strategy.clipGradients(
-        own,
-        value,
-        checkChoice('clipGradients', 'algorithm', algorithm, ['norm', 'value']),
-      );
+      optimization.clip(own, value, checkChoice('clipGradients', 'algorithm', algorithm, ['norm', 'value']));
     },
   };
 }

@@ -5,10 +5,10 @@ import type { Callback } from '../core';
 import { buildModel } from '../core/build-model';
 import type { RunRequest } from '../strategies';
 import { emptyHostCache } from '../tensor';
-import { resolveCheckpointPath } from './checkpoints/paths';
+import { checkpointCandidates } from './checkpoints/paths';
 import { readCheckpoint, restoreModules, type Loaded } from './checkpoints/restore';
 import type { Context } from './context';
-import { mergeCallbacks } from './defaults';
+import { keepCheckpointCallbacks, mergeCallbacks } from './defaults';
 import type { Owner } from './hooks';
 import { requeuedFrom } from './requeue';
 import { warnOfHiddenParameters } from './oversights';
@@ -55,7 +55,7 @@ export class Run {
     const { context, request } = this;
     const { strategy, hooks, module, profiler, trainer } = context;
     const own = (yield* hooks.callModule('configureCallbacks')) as Callback | Callback[] | undefined;
-    context.attach(module, mergeCallbacks(context.callbacks, [own ?? []].flat()));
+    this.#attachCallbacks([own ?? []].flat());
     verifyModule(context, request.fn);
     strategy.precisionPlugin.connect(module, [], []);
     if (request.fn === 'fit') yield* hooks.call('onFitStart');
@@ -90,6 +90,17 @@ export class Run {
     yield* wait(strategy.barrier('setup'));
   }
 
+  /** Mixes in the module's `own` callbacks. A `fit` has none left from the module of an earlier run. */
+  #attachCallbacks(own: readonly Callback[]): void {
+    const { context } = this;
+    const { module, callbacks, plainCallbacks } = context;
+    if (own.length > 0) context.plainCallbacks ??= callbacks;
+    if (this.request.fn === 'fit')
+      return context.attach(module, mergeCallbacks(plainCallbacks ?? callbacks, own));
+    const added = context.hasFitted ? keepCheckpointCallbacks(callbacks, own) : own;
+    context.attach(module, mergeCallbacks(callbacks, added));
+  }
+
   /** A spawned rank has a new Trainer, where that of rank 0 may be going on from an earlier run. */
   *#followRankZero(): Task {
     const { strategy, progress, settings } = this.context;
@@ -114,19 +125,18 @@ export class Run {
     if (request.fn === 'fit') warnOfHiddenParameters(module);
     strategy.precisionPlugin.convertModule(module);
 
-    let path = strategy.isGlobalZero ? yield* wait(requeuedFrom(context, ckptPath)) : undefined;
-    if (ckptPath != null && strategy.isGlobalZero)
-      path ??= yield* wait(resolveCheckpointPath(trainer, ckptPath));
-    context.ckptPath = (yield* wait(strategy.broadcast(path ?? null))) ?? undefined;
+    const requeued = strategy.isGlobalZero ? yield* wait(requeuedFrom(context, ckptPath)) : undefined;
+    let paths = requeued === undefined ? [] : [requeued];
+    if (ckptPath != null && strategy.isGlobalZero && requeued === undefined)
+      paths = yield* wait(checkpointCandidates(trainer, ckptPath));
+    paths = yield* wait(strategy.broadcast(paths));
+    context.ckptPath = undefined;
     let loaded: Loaded | undefined;
-    if (context.ckptPath !== undefined) {
-      loaded = yield* readCheckpoint(
-        context,
-        `Trainer.${request.fn}`,
-        context.ckptPath,
-        request.fn === 'fit',
-      );
-      yield* restoreModules(context, loaded);
+    if (paths.length > 0) {
+      const resumes = request.fn === 'fit';
+      loaded = yield* readCheckpoint(context, `Trainer.${request.fn}`, paths, resumes);
+      context.ckptPath = loaded.path;
+      yield* restoreModules(context, loaded, !resumes && context.hasFitted);
     }
     context.logbook.clear();
     yield* wait(strategy.setup());

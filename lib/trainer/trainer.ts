@@ -11,7 +11,7 @@ import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
 import { refuseDuringImport } from '../serialization';
 import type { Tensor } from '../tensor';
-import { readCall, type Call } from './call-arguments';
+import { readCall, readEvaluation, type Call } from './call-arguments';
 import { hpcLoad, hpcSave } from './checkpoints/hpc';
 import { saveCheckpoint } from './checkpoints/save';
 import { choose } from './connector';
@@ -98,28 +98,28 @@ export class Trainer extends TrainerProperties implements TrainerView {
     return new TrainingJob(this.context, this.#translation.options, call);
   }
 
-  /** Runs `validationStep` over the data, and gives each loader's metrics. The model defaults to the last one. */
+  /** Runs `validationStep` over the data, and gives each loader's metrics. With no model, it takes the last one, at its best checkpoint. */
   async validate(
-    model?: LightningModule | null,
+    model?: LightningModule | WithData<EvaluateOptions> | null,
     ...args: EvaluationArguments<EvaluateOptions>
   ): Promise<Metrics[]> {
-    return this.#run(readCall('validate', model ?? this.lightningModule, args), validate);
+    return this.#run(readEvaluation('validate', this, model, args), validate);
   }
 
-  /** Runs `testStep` over the data, and gives each loader's metrics. The model defaults to the last one. */
+  /** Runs `testStep` over the data, and gives each loader's metrics. With no model, it takes the last one, at its best checkpoint. */
   async test(
-    model?: LightningModule | null,
+    model?: LightningModule | WithData<EvaluateOptions> | null,
     ...args: EvaluationArguments<EvaluateOptions>
   ): Promise<Metrics[]> {
-    return this.#run(readCall('test', model ?? this.lightningModule, args), test);
+    return this.#run(readEvaluation('test', this, model, args), test);
   }
 
   /** Gives `predictStep`'s output for each batch, on the CPU. With several loaders, it gives one list for each. */
   async predict<Output = Tensor>(
-    model?: LightningModule | null,
+    model?: LightningModule | WithData<PredictOptions> | null,
     ...args: EvaluationArguments<PredictOptions>
   ): Promise<Output[]> {
-    return (await this.#run(readCall('predict', model ?? this.lightningModule, args), predict)) as Output[];
+    return (await this.#run(readEvaluation('predict', this, model, args), predict)) as Output[];
   }
 
   saveCheckpoint(path: string, options: { weightsOnly?: boolean } | boolean = {}): Promise<void> {

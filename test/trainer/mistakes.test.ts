@@ -1,4 +1,14 @@
-import { DataLoader, F, LightningModule, nn, optim, torch, type Tensor, type TrainerOptions } from 'fulmen';
+import {
+  DataLoader,
+  F,
+  LightningDataModule,
+  LightningModule,
+  nn,
+  optim,
+  torch,
+  type Tensor,
+  type TrainerOptions,
+} from 'fulmen';
 import { BoringModel, RandomDataset } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
 import { callback, quietTrainer } from '../support/training';
@@ -197,4 +207,40 @@ describe('the default predictStep', () => {
       await expect(predict(failing, batch)).rejects.toBe(error);
     }
   });
+});
+
+test('a transfer hook that forgets to return the batch is named', async () => {
+  await expect(fitWith({ onAfterBatchTransfer() {} })).rejects.toThrow(
+    'BoringModel.onAfterBatchTransfer returned nothing. Return the batch',
+  );
+});
+
+test.each(['4', [4, 32], -1, NaN])('log refuses the batchSize %p', async (batchSize) => {
+  await expect(fitWith(logging('validationStep', 1, { batchSize }))).rejects.toThrow(
+    "log('x'): batchSize must be a number from 0 up",
+  );
+});
+
+test("null selects log's defaults, as None does", async () => {
+  const options = { onStep: null, onEpoch: null, batchSize: null };
+  expect((await fitWith(logging('validationStep', 3, options))).metrics).toEqual({ x: 3 });
+});
+
+test('a stream with no samples is reported as an empty loader is', async () => {
+  const empty = new DataLoader(() => []);
+  await expect(quietTrainer().test(new BoringModel(), empty)).rejects.toThrow('testDataloader is empty');
+  await fitWith({ valDataloader: () => empty });
+  expect(warnings).toEqual([expect.stringContaining('valDataloader is empty')]);
+});
+
+test('loadFromCheckpoint takes a device by position, and makes no hyperparameters of anything else', async () => {
+  const trainer = quietTrainer({ limitTrainBatches: 1, limitValBatches: 0 });
+  await trainer.fit(new BoringModel());
+  const file = inScratch('a.ckpt');
+  await trainer.saveCheckpoint(file);
+  expect((await BoringModel.loadFromCheckpoint(file, 'cpu')).hparams).toEqual({});
+  await expect(BoringModel.loadFromCheckpoint(file, [1])).rejects.toThrow('expected an object of options');
+  await expect(LightningDataModule.loadFromCheckpoint(file, 'cpu' as never)).rejects.toThrow(
+    'expected an object of options',
+  );
 });

@@ -166,3 +166,30 @@ test.each(['backward', 'optimizerStep', 'optimizerZeroGrad', 'lrSchedulerStep', 
     expect(await train({ [hook]: null })).toEqual(await train({}));
   },
 );
+
+test.each(['norm', 'value'] as const)(
+  'manual clipping by %s limits the true gradients under a scaler',
+  async (algorithm) => {
+    const run = async (precision: 16 | 32): Promise<Tensor> => {
+      const model = Object.assign(new Line(), { automaticOptimization: false });
+      model.trainingStep = () => {
+        const optimizer = model.optimizers();
+        optimizer.zeroGrad();
+        model.manualBackward(model.weight.square().sum());
+        model.clipGradients(optimizer, 1.5, algorithm);
+        optimizer.step();
+      };
+      await quietTrainer({ precision }).fit(model, [samples, samples]);
+      return model.weight;
+    };
+    assertClose(await run(16), await run(32));
+  },
+);
+
+test('trainingEpochEnd gets nothing for a batch that was skipped', async () => {
+  const model = new Line();
+  model.trainingStep = (_x, batchIdx) => (batchIdx === 1 ? null : { loss: model.weight.sum(), batchIdx });
+  const trainingEpochEnd = jest.fn();
+  await quietTrainer().fit(Object.assign(model, { trainingEpochEnd }), [samples, samples, samples]);
+  expect(trainingEpochEnd.mock.calls).toMatchObject([[[{ batchIdx: 0 }, { batchIdx: 2 }]]]);
+});

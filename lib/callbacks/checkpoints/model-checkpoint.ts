@@ -7,6 +7,7 @@ import { warn } from '../../common/warn';
 import { Callback, type Awaitable, type CheckpointCallback, type LightningModule } from '../../core';
 import type { Metrics, State, TrainerFn, TrainerView } from '../../core';
 import { writeAtomically } from '../../serialization/atomic-write';
+import { isAnotherModel } from '../model-change';
 import { isBetter, notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
 import { fillTemplate } from './filename';
 import { canSaveAfterError, exists, inFolder, isInside, relink, resolveFolder, unlinkIfLink } from './files';
@@ -141,6 +142,12 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       `${this.constructor.name}: dirpath was '${String(state.dirpath)}' and is now '${this.dirpath}', so the ` +
         'ranking starts afresh and the earlier files stay. Give a fixed dirpath to rank across runs.',
     );
+  }
+
+  override onFitStart(trainer: TrainerView, module: LightningModule): void {
+    if (!isAnotherModel(this, trainer, module)) return;
+    this.ledger = EMPTY;
+    this.isDeferred = this.hasValidated = false;
   }
 
   override async setup(trainer: TrainerView, _module: LightningModule, stage: TrainerFn): Promise<void> {

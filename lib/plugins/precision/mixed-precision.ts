@@ -64,8 +64,14 @@ export class NativeAMPPlugin extends PrecisionPlugin {
     // A window of skipped batches leaves no gradients, and so nothing for the scaler to judge.
     if (!optimizer.paramGroups.some(({ params }) => params.some(({ grad }) => grad))) return beforeUpdate();
     scaler.unscale_(optimizer);
-    beforeUpdate();
-    scaler.step(optimizer);
+    try {
+      beforeUpdate();
+      scaler.step(optimizer);
+    } catch (error) {
+      // Ends the iteration at the same scale, or no later step could unscale.
+      scaler.update(scaler.getScale());
+      throw error;
+    }
     scaler.update();
   }
 

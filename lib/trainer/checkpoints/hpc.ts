@@ -19,8 +19,9 @@ export function* hpcLoad(context: Context, folder: string): Task {
   const { last } = yield* wait(hpcCheckpoints(folder));
   if (!last)
     throw new MisconfigurationError(`${call}: '${folder}' holds no hpc_ckpt_<n>.ckpt. Call hpcSave first.`);
-  const loaded = yield* readCheckpoint(context, call, last, true);
+  const loaded = yield* readCheckpoint(context, call, [last], true);
   yield* restoreModules(context, loaded);
   restoreProgress(context, loaded, context.feeds.numTrainingBatches);
+  context.unfinishedEpoch = undefined;
   if (context.optimizers) yield* restoreTraining(context, loaded);
 }

@@ -9,6 +9,7 @@ import type { TrainerView } from '../../core';
 const HPC_NAME = /^hpc_ckpt_(\d+)\.ckpt$/;
 
 const namesIn = (folder: string): Promise<string[]> => readdir(folder).catch(() => []);
+const listOf = (file: string | undefined): string[] => (file ? [file] : []);
 
 function checkpointFolder(trainer: TrainerView): string {
   return trainer.checkpointCallback?.dirpath ?? path.join(trainer.logDir, 'checkpoints');
@@ -19,22 +20,19 @@ export function interruptedPath(trainer: TrainerView): string {
   return path.join(checkpointFolder(trainer), 'interrupted.ckpt');
 }
 
-/** The file that `ckptPath` stands for. For `fit`, a `'last'` that does not exist yet means a fresh start. */
-export async function resolveCheckpointPath(
-  trainer: TrainerView,
-  ckptPath: string,
-): Promise<string | undefined> {
+/** The file that `ckptPath` stands for; for `'last'`, all, the newest first. With none yet, `fit` starts afresh. */
+export async function checkpointCandidates(trainer: TrainerView, ckptPath: string): Promise<string[]> {
   const call = `Trainer.${trainer.state.fn}`;
   if (typeof ckptPath !== 'string' || ckptPath === '') {
     throw new TypeError(
       `${call}: ckptPath must be a path, 'last' or 'best', received ${describe(ckptPath)}.`,
     );
   }
-  let found: string | undefined = ckptPath;
-  if (ckptPath === 'best') found = trainer.checkpointCallback?.bestModelPath;
-  if (ckptPath === 'last') found = await lastCheckpoint(trainer);
-  if (ckptPath === 'hpc') found = (await hpcCheckpoints(trainer.defaultRootDir)).last;
-  if (found) return found;
+  let found = [ckptPath];
+  if (ckptPath === 'best') found = listOf(trainer.checkpointCallback?.bestModelPath);
+  if (ckptPath === 'last') found = await lastCheckpoints(trainer);
+  if (ckptPath === 'hpc') found = listOf((await hpcCheckpoints(trainer.defaultRootDir)).last);
+  if (found.length > 0) return found;
   const problem = `${call}: there is no '${ckptPath}' checkpoint`;
   if (ckptPath === 'best' || trainer.state.fn !== 'fit') {
     throw new MisconfigurationError(
@@ -42,33 +40,35 @@ export async function resolveCheckpointPath(
     );
   }
   warn(`${problem} in '${checkpointFolder(trainer)}' yet, so training starts from the beginning.`);
-  return undefined;
+  return [];
 }
 
-async function lastCheckpoint(trainer: TrainerView): Promise<string | undefined> {
+async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
   const own = checkpointFolder(trainer);
   const folders = [own, ...trainer.checkpointCallbacks.flatMap(({ dirpath }) => dirpath ?? [])];
   const found = await newestIn(folders);
   const { rootDir, logDir } = trainer.logger ?? {};
-  if (found || !rootDir || !logDir || path.resolve(own) !== path.resolve(logDir, 'checkpoints')) {
+  if (found.length > 0 || !rootDir || !logDir || path.resolve(own) !== path.resolve(logDir, 'checkpoints')) {
     // A CheckpointIO that writes no files leaves only the callback's word.
-    return found ?? (trainer.checkpointCallback?.lastModelPath || undefined);
+    return found.length > 0 ? found : listOf(trainer.checkpointCallback?.lastModelPath);
   }
   // A new process gets a new version folder, so what it continues lies in an earlier one.
   return newestIn((await namesIn(rootDir)).map((version) => path.join(rootDir, version, 'checkpoints')));
 }
 
-async function newestIn(folders: readonly string[]): Promise<string | undefined> {
-  let newest: { file: string; time: bigint } | undefined;
+async function newestIn(folders: readonly string[]): Promise<string[]> {
+  const files: { file: string; time: bigint }[] = [];
   for (const folder of new Set(folders)) {
     for (const name of await namesIn(folder)) {
       const file = path.join(folder, name);
       const stats = name.endsWith('.ckpt') && (await stat(file, { bigint: true }).catch(() => undefined));
-      if (stats && stats.isFile() && !(newest && newest.time > stats.mtimeNs))
-        newest = { file, time: stats.mtimeNs };
+      if (stats && stats.isFile()) files.push({ file, time: stats.mtimeNs });
     }
   }
-  return newest?.file;
+  return files
+    .reverse()
+    .sort((a, b) => Number(b.time - a.time))
+    .map(({ file }) => file);
 }
 
 /** The newest of the numbered checkpoints that a SLURM job saves before it is requeued, and the next name. */

@@ -16,15 +16,16 @@ export interface Loaded {
   checkpoint: Checkpoint;
 }
 
-/** Reads the checkpoint at `path`, and checks that it has what `resumes` needs before anything is changed. */
+/** Reads the first of `paths` that has what `resumes` needs, and checks it before anything is changed. */
 export function* readCheckpoint(
-  { strategy }: Context,
+  context: Context,
   call: string,
-  path: string,
+  [path, ...older]: readonly string[],
   resumes: boolean,
 ): Task<Loaded> {
-  const checkpoint = checkCheckpoint(call, path, yield* wait(strategy.loadCheckpoint(path)));
+  const checkpoint = checkCheckpoint(call, path, yield* wait(context.strategy.loadCheckpoint(path)));
   if (resumes && !checkpoint.optimizer_states) {
+    if (older.length > 0) return yield* readCheckpoint(context, call, older, resumes);
     throw new MisconfigurationError(
       `${call}: '${path}' holds only weights, so training cannot resume from it. ` +
         'Build the model with loadFromCheckpoint, and call fit without ckptPath.',
@@ -38,8 +39,12 @@ export function* readCheckpoint(
   return { call, path, checkpoint };
 }
 
-/** Loads the state of the module, the data module and the callbacks. */
-export function* restoreModules(context: Context, { call, path, checkpoint }: Loaded): Task {
+/** Loads the state of the module, the data module and the callbacks, but with `keepsScores` not of those that rank. */
+export function* restoreModules(
+  context: Context,
+  { call, path, checkpoint }: Loaded,
+  keepsScores = false,
+): Task {
   const { module, datamodule, strategy, hooks } = context;
   yield* hooks.callModule('onLoadCheckpoint', checkpoint);
   try {
@@ -51,6 +56,7 @@ export function* restoreModules(context: Context, { call, path, checkpoint }: Lo
   if (dataState) yield* hooks.callOn([datamodule], 'loadStateDict', [dataState]);
   yield* hooks.callOn(hooks.callbacks, 'onLoadCheckpoint', [checkpoint]);
   for (const callback of hooks.callbacks) {
+    if (keepsScores && (callback.role === 'checkpoint' || callback.role === 'monitor')) continue;
     const state = checkpoint.callbacks?.[callback.stateKey];
     if (state) yield* hooks.callOn([callback], 'loadStateDict', [state]);
   }

@@ -11,7 +11,7 @@ import type { HookName } from '../hooks';
 import { wait, type Task } from '../task';
 import { batchSizeOf } from '../../core/batch-size';
 import { computeMetrics, stepValueOf } from './metric-objects';
-import { logSettings } from './rules';
+import { checkBatchSize, logSettings } from './rules';
 import { loadEpoch, saveEpoch, type SavedEpoch } from './saved-epoch';
 import { epochValue, Series, stepValue, type SeriesState } from './series';
 
@@ -103,7 +103,7 @@ export class Logbook {
       series.add(onStep ? stepValueOf(name, value) : NaN, 1);
     } else if (typeof value === 'number' || (value instanceof Tensor && value.numel() === 1)) {
       const weighted = onEpoch && reduceFx === 'mean';
-      series.add(value, weighted ? (options.batchSize ?? this.#samples) : 1);
+      series.add(value, weighted ? checkBatchSize(name, options.batchSize ?? this.#samples) : 1);
     } else {
       throw new TypeError(
         `log('${name}'): expected a number, a tensor of one element or a metric, received ${describe(value)}. ` +
@@ -182,7 +182,6 @@ export class Logbook {
       Object.fromEntries(
         totals.filter(([, { state }]) => wanted(state)).map(([name, { value }]) => [name, value]),
       );
-    for (const series of this.#page.series.values()) if (series.settings.onEpoch) series.metric?.reset();
     this.#discard(this.#page);
     yield* this.#send(
       pick(({ settings }) => settings.logger),
@@ -191,6 +190,12 @@ export class Logbook {
     return Array.from({ length: loaders }, (_, index) =>
       pick(({ loader }) => loader === null || loader === index),
     );
+  }
+
+  /** Forgets an evaluation that did not reach its end, so that its batches do not count in the next. */
+  dropEvaluation(): void {
+    this.#discard(this.#evaluation);
+    this.setBatch();
   }
 
   /** Forgets everything. */
@@ -231,7 +236,10 @@ export class Logbook {
   }
 
   #discard(page: Page): void {
-    for (const series of page.series.values()) series.release();
+    for (const series of page.series.values()) {
+      series.release();
+      series.metric?.reset();
+    }
     page.series.clear();
     page.totals = undefined;
   }

@@ -1,6 +1,7 @@
 // Where `log` may be called, and what it records there by default.
 import { checkChoice, checkOptions } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
+import { describe } from '../../common/values';
 import type { LogOptions } from '../../core';
 import type { HookName } from '../hooks';
 
@@ -69,6 +70,12 @@ export type LogSettings = Required<
   Pick<LogOptions, 'progBar' | 'logger' | 'onStep' | 'onEpoch' | 'reduceFx' | 'syncDist'>
 >;
 
+/** Returns the option `batchSize` of `log(name)`, which may differ from call to call. */
+export function checkBatchSize(name: string, size: unknown): number {
+  if (typeof size === 'number' && size >= 0 && size < Infinity) return size;
+  throw new TypeError(`log('${name}'): batchSize must be a number from 0 up, received ${describe(size)}.`);
+}
+
 /** Checks the options of `log(name)` in `hook` and fills in that hook's defaults. */
 export function logSettings(name: string, hook: string, options: LogOptions): LogSettings {
   const call = `log('${name}')`;
@@ -79,7 +86,7 @@ export function logSettings(name: string, hook: string, options: LogOptions): Lo
       `${call} cannot be called in ${hook}. Log from a step, batch or epoch hook, or call logger.logMetrics directly.`,
     );
   }
-  const { onStep = rule === 'step', onEpoch = rule !== 'step' } = options;
+  const [onStep, onEpoch] = [options.onStep ?? rule === 'step', options.onEpoch ?? rule !== 'step'];
   if (rule === 'epochOnly' ? onStep || !onEpoch : !onStep && !onEpoch) {
     throw new MisconfigurationError(
       `${call}: onStep: ${onStep} with onEpoch: ${onEpoch} cannot be recorded in ${hook}. Leave both out.`,

@@ -21,8 +21,8 @@ export function saveEpoch(
   const metrics = [...metricsOf(module)].filter(([, metric]) => !passing.has(metric));
   const nameOf = (wanted?: Metric<unknown>): string | null =>
     metrics.find(([, metric]) => metric === wanted)?.[0] ?? null;
-  const running = [...training].filter(
-    ({ settings, metric }) => settings.onEpoch && (!metric || nameOf(metric)),
+  const running = [...training].filter(({ settings, metric }) =>
+    metric ? nameOf(metric) : settings.onEpoch,
   );
   return {
     series: running.map((series) => ({ state: { ...series.read() }, metric: nameOf(series.metric) })),

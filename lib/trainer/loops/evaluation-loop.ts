@@ -46,8 +46,13 @@ export const TEST: Kind = {
 };
 const PREDICTION: Kind = { ...hooksOf('Predict'), split: 'predict', step: 'predictStep' };
 
-/** Validates or tests, and gives each loader's metrics. */
-export function evaluate(context: Context, kind: Kind, stage: RunningStage): Task<Metrics[]> {
+/** Validates or tests, and gives each loader's metrics. `onFinal` hears of them before the loop's end hook. */
+export function evaluate(
+  context: Context,
+  kind: Kind,
+  stage: RunningStage,
+  onFinal?: () => void,
+): Task<Metrics[]> {
   const { hooks, logbook, module, progress } = context;
   return inEvaluation(context, kind, stage, function* () {
     const collects = kind.outputs !== undefined && defines(module, kind.outputs);
@@ -59,7 +64,9 @@ export function evaluate(context: Context, kind: Kind, stage: RunningStage): Tas
     }
     yield* hooks.call(kind.epochEnd);
     yield* logbook.settle();
-    return yield* logbook.closeEpoch(progress.loggerStep, outputs.length);
+    const results = yield* logbook.closeEpoch(progress.loggerStep, outputs.length);
+    onFinal?.();
+    return results;
   });
 }
 
@@ -113,6 +120,7 @@ function* inEvaluation<T>(
   } finally {
     if (restoresModes) for (const [child, training] of modes) child.training = training;
     state.stage = outer;
+    context.logbook.dropEvaluation();
   }
 }
 
@@ -136,8 +144,9 @@ function* runLoaders(context: Context, kind: Kind, collects: boolean): Task<unkn
 
   for (let loader = 0; loader < outputs.length; loader++) {
     const pass = feeds.open(kind.split, loader);
+    let batchIdx = 0;
     try {
-      for (let batchIdx = 0, loaded; (loaded = yield* pass.next()); batchIdx++) {
+      for (let loaded; (loaded = yield* pass.next()); batchIdx++) {
         context.batchIndices = loaded.indices ?? [];
         yield* scopes.run(runBatch(loaded, batchIdx, loader));
         if (state.stage !== 'sanity_check')
@@ -148,6 +157,7 @@ function* runLoaders(context: Context, kind: Kind, collects: boolean): Task<unkn
     } finally {
       yield* pass.close();
     }
+    if (batchIdx === 0) feeds.reportEmptyStream(kind.split, loader);
   }
   yield* wait(context.strategy.join());
   return outputs;

@@ -185,6 +185,13 @@ export class Feeds {
     return seen;
   }
 
+  /** An evaluation loader gave no batch. One with a length was reported as it was loaded, and a rank may have no share. */
+  reportEmptyStream(split: Split, loader: number): void {
+    const { strategy, state } = this.context;
+    if (strategy.worldSize > 1 || state.stage === 'sanity_check') return;
+    if (this.lengths(split)[loader] > 0) this.#reportEmpty(split);
+  }
+
   #exists(split: Split): boolean {
     const { module, datamodule } = this.context;
     return (

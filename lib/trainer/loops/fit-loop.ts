@@ -92,6 +92,9 @@ export class FitLoop {
     progress.isInBatch = false;
     progress.isLastBatch = true;
     stepSchedulers(context, 'epoch');
+    // The data ran out before its length said, or a resumed run's epoch is shorter than what was done of it.
+    if (!loaded && settings.valCheckInterval === undefined && this.#validation.isDue())
+      yield* this.#validate();
     return false;
   }
 
@@ -116,7 +119,7 @@ export class FitLoop {
 
     yield* hooks.call('onTrainBatchEnd', output, batch, batchIdx);
     logbook.setBatch();
-    if (defines(module, 'trainingEpochEnd')) {
+    if (defines(module, 'trainingEpochEnd') && Object.keys(output as object).length > 0) {
       forEachTensor(output, (tensor) => tensor.keep());
       this.#outputs.push(output);
     }
@@ -133,19 +136,22 @@ export class FitLoop {
         (progress.loggerStep + 1) % settings.logEveryNSteps === 0 || stopsEarly || settings.fastDevRun;
       if (logs && !progress.isAccumulating) yield* logbook.sendStep(progress.loggerStep, true);
 
-      progress.next = 'stepSchedulers';
-      if (this.#validation.isDue()) yield* this.#validate();
-      else if (stopsEarly && this.#validation.isEnabledThisEpoch()) yield* this.#validateUnseen();
+      // A run that goes on from inside a validation does it again, because callbacks are yet to see its metrics.
+      const moveOn = (): void => void (progress.next = 'stepSchedulers');
+      const isDue = this.#validation.isDue();
+      if (isDue) yield* this.#validate(moveOn);
+      moveOn();
+      if (!isDue && stopsEarly && this.#validation.isEnabledThisEpoch()) yield* this.#validateUnseen();
     }
     yield* stepPlateauSchedulers(context, 'step');
     if (!progress.isAccumulating) progress.loggerStep++;
     progress.next = 'batch';
   }
 
-  *#validate(): Task {
+  *#validate(onFinal?: () => void): Task {
     const { context } = this;
     if (!context.progress.isAccumulating) yield* context.hooks.callModule('onValidationModelZeroGrad');
-    yield* evaluate(context, VALIDATION, 'validate');
+    yield* evaluate(context, VALIDATION, 'validate', onFinal);
     this.#validation.restartClock();
     this.#agreeOnStop();
   }

@@ -2,7 +2,7 @@
 import { MisconfigurationError } from '../../common/errors';
 import { describe, isPlainObject } from '../../common/values';
 import { warnOnce } from '../../common/warn';
-import type { BackwardOptions, Closure, StepResult } from '../../core';
+import type { BackwardOptions, Closure, GradientClipAlgorithm, StepResult } from '../../core';
 import type { Optimizer } from '../../optim';
 import { mapTensors, Tensor } from '../../tensor';
 import type { Context } from '../context';
@@ -27,12 +27,17 @@ export class Optimization {
   stepping: readonly Optimizer[] = [];
   /** Each optimizer's accumulation window. */
   windows: Window[] = [];
+  /** Whether gradients are scaled, as a gradient scaler leaves them everywhere but inside an optimizer's step. */
+  #areScaled = false;
+  /** The clipping that waits for each optimizer's gradients to be unscaled. */
+  readonly #clips = new Map<Optimizer, () => void>();
 
   constructor(private readonly context: Context) {}
 
   /** Starts afresh with these optimizers. */
   reset(optimizers: readonly Optimizer[]): void {
     this.windows = optimizers.map(() => new Window());
+    this.#clips.clear();
     this.stepping = optimizers.map((optimizer) => {
       const step = (closure?: Closure): Tensor | null => this.step(optimizer, closure);
       return new Proxy(optimizer, {
@@ -129,9 +134,17 @@ export class Optimization {
   backward(loss: Tensor, sync: boolean, options?: BackwardOptions): void {
     const { hooks, module, strategy } = this.context;
     const scaled = strategy.precisionPlugin.preBackward(loss);
+    this.#areScaled = scaled !== loss;
     hooks.callSync('onBeforeBackward', scaled);
     hooks.as(module, 'backward', () => strategy.backward(scaled, sync, options));
     hooks.callSync('onAfterBackward');
+  }
+
+  /** Clips an optimizer's gradients. The limit is one on true gradients, so scaled ones are clipped in its step. */
+  clip(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void {
+    const clip = (): void => this.context.strategy.clipGradients(optimizer, value, algorithm);
+    if (this.#areScaled) this.#clips.set(optimizer, clip);
+    else clip();
   }
 
   /**
@@ -141,6 +154,9 @@ export class Optimization {
   step(optimizer: Optimizer, closure: Closure | undefined): Tensor | null {
     const { hooks, module, strategy, settings, progress } = this.context;
     const beforeUpdate = (): void => {
+      this.#areScaled = false;
+      this.#clips.get(optimizer)?.();
+      this.#clips.delete(optimizer);
       hooks.callSync('onBeforeOptimizerStep', optimizer);
       if (!module.automaticOptimization) return;
       const { gradientClipVal, gradientClipAlgorithm } = settings;
@@ -154,7 +170,9 @@ export class Optimization {
       beforeUpdate();
       return fresh;
     };
+    const wereScaled = this.#areScaled;
     strategy.optimizerStep(optimizer, beforeUpdate, closure && replay);
+    this.#areScaled = wereScaled;
     if (!module.automaticOptimization) progress.globalStep++;
     return loss;
   }

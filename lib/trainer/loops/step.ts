@@ -1,4 +1,5 @@
 // What all four loops do with a batch: bring it to the device, and run a step hook on it.
+import { MisconfigurationError } from '../../common/errors';
 import type { StepHook } from '../../strategies';
 import type { Context } from '../context';
 import { defines, synchronous, type HookName } from '../hooks';
@@ -30,6 +31,11 @@ function* transfer(context: Context, batch: unknown, dataloaderIdx: number): Tas
     if (defines(owner, name)) {
       const args = moves ? [batch, strategy.rootDevice, dataloaderIdx] : [batch, dataloaderIdx];
       batch = yield* hooks.callOn([owner], name, args);
+      if (batch === undefined) {
+        throw new MisconfigurationError(
+          `${owner.constructor.name}.${name} returned nothing. Return the batch, also when it was changed in place.`,
+        );
+      }
     } else if (moves) batch = strategy.batchToDevice(batch);
   }
   return batch;
