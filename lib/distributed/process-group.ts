@@ -234,8 +234,11 @@ export class ProcessGroup {
   ): Work {
     for (const tensor of [whole, part]) handleOf(call, tensor);
     if (whole.numel() === part.numel() * this.size() && whole.dtype === part.dtype) {
-      const flat = (tensor: Tensor): Handle => (tensor.dim() === 1 ? tensor : tensor.view([-1])).handle;
-      return new Work(scope(() => start(flat(whole), flat(part))));
+      const operation = scope(() => {
+        const flat = [whole, part].map((tensor) => (tensor.dim() === 1 ? tensor : tensor.view([-1])));
+        return start(flat[0].handle, flat[1].handle);
+      });
+      return new Work(operation);
     }
     throw new RangeError(
       `${call}: ${describe(whole)} must have the dtype of ${describe(part)}, and ${this.size()} times its elements.`,

@@ -3,14 +3,19 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { native } from './native';
 
-let collect: (() => void) | undefined;
+type Collector = (options?: { type: 'minor' }) => void;
 
-/** V8 gives `gc` to the contexts that are made while its flag is set, so the program's own gains no global. */
-function collector(): () => void {
-  if (globalThis.gc) return () => globalThis.gc?.();
+let collector = globalThis.gc as Collector | undefined;
+
+/**
+ * V8 gives `gc` to the contexts that are made while its flag is set, so the program's own gains no global.
+ * The flag is the whole process's: if another thread clears it in between, the next call tries again.
+ */
+function findCollector(): Collector | undefined {
+  if (collector) return collector;
   setFlagsFromString('--expose-gc');
   try {
-    return runInNewContext('gc') as () => void;
+    return (collector = runInNewContext('globalThis.gc') as Collector | undefined);
   } finally {
     setFlagsFromString('--no-expose-gc');
   }
@@ -18,7 +23,13 @@ function collector(): () => void {
 
 /** Frees every tensor of this thread that JavaScript can no longer reach. It pauses for a full collection. */
 export function collectGarbage(): void {
-  (collect ??= collector())();
+  findCollector()?.();
   // Counting sweeps the table, which otherwise waits for a turn of the event loop.
   native.liveTensors();
+}
+
+/** Frees the unreachable tensors among those made lately. Its pause does not grow with the old part of the heap. */
+export function collectYoung(): void {
+  findCollector()?.({ type: 'minor' });
+  native.sweepCollected();
 }

@@ -31,6 +31,10 @@ function bound(text: string | undefined): number | null {
   return Math.max(-Number.MAX_SAFE_INTEGER, Math.min(Number(text), Number.MAX_SAFE_INTEGER));
 }
 
+function isList(index: Index): index is IndexList | TypedArray {
+  return isArray(index) || dtypeOfArray(index) !== undefined;
+}
+
 /** A list of booleans is a mask, and any other list holds positions. */
 function selection(call: string, list: IndexList | TypedArray): Tensor {
   if (!isArray(list)) return tensor(list, dtypeOfArray(list)?.includes('int') ? { dtype: 'int64' } : {});
@@ -47,7 +51,6 @@ function lower(call: string, index: Index): NativeIndex {
   if (index === null || index === '...' || typeof index === 'boolean' || typeof index === 'bigint')
     return index;
   if (Number.isSafeInteger(index)) return index as number;
-  if (isArray(index) || dtypeOfArray(index)) return [selection(call, index as IndexList).handle];
   const parts = typeof index === 'string' && index.length < 200 ? slice.exec(index) : null;
   if (parts) return [bound(parts[1]), bound(parts[2]), bound(parts[3])];
   throw new TypeError(
@@ -61,10 +64,10 @@ function withIndices<T>(call: string, indices: readonly Index[], use: (lowered: 
     throw new RangeError(
       `${call}: there may be at most ${MAX_DIMENSIONS} indices, received ${indices.length}.`,
     );
-  const run = (): T =>
-    use(indices.length === 0 ? ['...'] : Array.from(indices, (index) => lower(call, index)));
-  const hasList = indices.some((index) => isArray(index) || ArrayBuffer.isView(index));
-  return hasList ? scope(run) : run();
+  const run = (items: readonly Index[]): T =>
+    use(items.length === 0 ? ['...'] : Array.from(items, (index) => lower(call, index)));
+  if (!indices.some(isList)) return run(indices);
+  return scope(() => run(indices.map((index) => (isList(index) ? selection(call, index) : index))));
 }
 
 defineMethods({

@@ -3,8 +3,14 @@ import { warn } from '../common/warn';
 import { loadAddon } from '../runtime';
 import { OutOfMemoryError, TorchError } from './errors';
 
-/** Names a tensor in the addon's table. Whoever receives one must give it to a `Tensor`, which frees it. */
+/**
+ * Names a tensor in the addon's table. Whoever receives one must give it to a `Tensor`, which frees it. Making
+ * another tensor may free those that cannot be reached, so read a handle only after the last one has been made.
+ */
 export type Handle = number;
+
+/** Whether the tensor had 1 MiB of storage or more when `handle` was issued. */
+export const isLarge = (handle: Handle): boolean => (handle & 1) === 1;
 
 /** A number is a float, a bigint an integer, and a pair a complex number. */
 export type NativeScalar = number | bigint | boolean | [real: number, imag: number];
@@ -51,6 +57,9 @@ interface CoreAddon {
   release(tensor: Handle): void;
   releaseAll(tensors: Handle[]): void;
   releaseWith(tensor: Handle, owner: object): void;
+  holdWeakly(tensor: Handle, owner: object): boolean;
+  ownerOf(tensor: Handle): object | undefined;
+  sweepCollected(): void;
   emptyHostCache(): void;
   liveTensors(): number;
 

@@ -1,8 +1,12 @@
 // Who frees a handle: the arena that was open when it was made, or else the garbage collector.
-import { native, type Handle } from './native';
+import { collectYoung } from './collection';
+import { isLarge, native, type Handle } from './native';
 
-/** The handles that one scope has made. An entry is stale once its `Owned` has moved on. */
-export type Arena = Owned[];
+/**
+ * What one scope has made. A large tensor is listed by its handle alone, so that it can be collected before the
+ * scope ends. An entry is stale once its `Owned` has moved on.
+ */
+export type Arena = (Owned | Handle)[];
 
 const FREED = 0;
 
@@ -39,8 +43,10 @@ export class Owned {
 
   #join(arena: Arena | null): void {
     this.#arena = arena;
-    if (arena) arena.push(this);
-    else native.releaseWith(this.id, this);
+    if (!arena) return native.releaseWith(this.id, this);
+    const isWeak = isLarge(this.id);
+    arena.push(isWeak ? this.id : this);
+    if (isWeak && native.holdWeakly(this.id, this)) collectYoung();
   }
 
   /** @internal The handle to pass to the addon. */
@@ -104,7 +110,10 @@ export class Owned {
   static freeAll(arena: Arena): void {
     if (pendingChore) beforeNextFree(undefined);
     const handles: Handle[] = [];
-    for (let owned; (owned = arena.pop());) if (owned.#arena === arena) handles.push(owned.surrender());
+    for (let entry; (entry = arena.pop());) {
+      const owned = typeof entry === 'number' ? (native.ownerOf(entry) as Owned | undefined) : entry;
+      if (owned && owned.#arena === arena) handles.push(owned.surrender());
+    }
     if (handles.length > 0) native.releaseAll(handles);
   }
 }

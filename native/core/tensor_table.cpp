@@ -8,15 +8,32 @@ namespace {
 
 constexpr int kIndexBits = 26;
 constexpr uint32_t kMaxSlots = 1U << kIndexBits;
-constexpr uint32_t kMaxGeneration = (1U << (53 - kIndexBits)) - 1;
+constexpr int kGenerationShift = 1 + kIndexBits;
+constexpr uint32_t kMaxGeneration = (1U << (53 - kGenerationShift)) - 1;
 
 // What a tensor costs beyond its elements: its TensorImpl, its storage record and its graph node.
 constexpr int64_t kOverheadBytes = 1024;
 // Sweeping is paid for by allocation: this many watches are checked for each kOverheadBytes.
 constexpr int64_t kSweepRate = 2;
 
+// Below this, a weak reference costs more time than the memory is worth.
+constexpr size_t kLargeBytes = 1 << 20;
+constexpr int64_t kBytesPerCollection = 64 << 20;
+// V8 promotes what survives two young collections, so an operator's result must be able to die between them.
+constexpr int64_t kTensorsPerCollection = 3;
+// An accelerator fills memory so much faster that it may collect only this much more rarely.
+constexpr int64_t kAcceleratorDiscount = 16;
+
 uint32_t index_of(Handle handle) {
-  return static_cast<uint32_t>(handle & (kMaxSlots - 1));
+  return static_cast<uint32_t>((handle >> 1) & (kMaxSlots - 1));
+}
+
+size_t sweep_budget(int64_t bytes) {
+  return static_cast<size_t>(kSweepRate * (bytes / kOverheadBytes));
+}
+
+bool is_large(const at::Tensor& tensor) {
+  return tensor.has_storage() && !tensor.is_meta() && tensor.storage().nbytes() >= kLargeBytes;
 }
 
 int64_t weigh(const at::Tensor& tensor) {
@@ -25,6 +42,15 @@ int64_t weigh(const at::Tensor& tensor) {
   const auto item = static_cast<int64_t>(tensor.itemsize());
   return kOverheadBytes +
          item * std::min(tensor.numel(), static_cast<int64_t>(tensor.storage().nbytes()) / item);
+}
+
+// What a new tensor counts towards the next collection: nothing, if another tensor or a graph holds its
+// memory.
+int64_t collectable_bytes(const at::Tensor& tensor) {
+  // Operators such as `linear` return a view of a result that nothing else holds.
+  const bool owns_base = tensor.is_view() && tensor._base().use_count() == 1;
+  if (!tensor.has_storage() || tensor.storage().use_count() > (owns_base ? 2U : 1U)) return 0;
+  return weigh(tensor) / (tensor.is_cpu() ? 1 : kAcceleratorDiscount);
 }
 
 }  // namespace
@@ -37,15 +63,16 @@ Handle TensorTable::add(at::Tensor tensor) {
   }
   const uint32_t index = vacant_.back();
   vacant_.pop_back();
+  const Handle large = is_large(tensor) ? 1 : 0;
   slots_[index].tensor = std::move(tensor);
   ++live_;
-  return (static_cast<Handle>(slots_[index].generation) << kIndexBits) | index;
+  return (static_cast<Handle>(slots_[index].generation) << kGenerationShift) | (Handle{index} << 1) | large;
 }
 
 const TensorTable::Slot* TensorTable::find(Handle handle) const {
   if (index_of(handle) >= slots_.size()) return nullptr;
   const Slot& slot = slots_[index_of(handle)];
-  return slot.generation == (handle >> kIndexBits) && slot.tensor.defined() ? &slot : nullptr;
+  return slot.generation == (handle >> kGenerationShift) && slot.tensor.defined() ? &slot : nullptr;
 }
 
 at::Tensor TensorTable::get(Handle handle) const {
@@ -61,12 +88,13 @@ void TensorTable::release(Handle handle) {
 void TensorTable::release_slot(uint32_t index) {
   Slot& slot = slots_[index];
   if (slot.watch != 0) {
-    const Watch watch = std::exchange(watches_[slot.watch - 1], watches_.back());
+    Watch watch = std::exchange(watches_[slot.watch - 1], watches_.back());
     slots_[watches_.back().slot].watch = slot.watch;
     watches_.pop_back();
     slot.watch = 0;
+    stop_waiting(watch);
     int64_t total = 0;
-    napi_adjust_external_memory(env_, -watch.bytes, &total);
+    napi_adjust_external_memory(env_, -watch.reported, &total);
     napi_delete_reference(env_, watch.owner);  // Also cancels the finalizer, if it has yet to run.
   }
   slot.tensor.reset();
@@ -75,26 +103,62 @@ void TensorTable::release_slot(uint32_t index) {
   if (slot.generation++ < kMaxGeneration) vacant_.push_back(index);
 }
 
-void TensorTable::release_with(Handle handle, Napi::Object owner) {
-  const Slot* slot = find(handle);
-  if (slot == nullptr || slot->watch != 0) return;
-  Watch watch{.owner = nullptr, .slot = index_of(handle), .bytes = weigh(slot->tensor)};
+TensorTable::Watch& TensorTable::watch(uint32_t index, Napi::Object owner) {
+  if (slots_[index].watch != 0) return watches_[slots_[index].watch - 1];
 
   // The finalizer frees the tensor in a program that goes idle. It needs a turn of the event loop, so a
-  // loop that never yields relies on the sweep below.
-  const auto finalize = [](napi_env, void* table, void* index) {
-    static_cast<TensorTable*>(table)->release_slot(static_cast<uint32_t>(reinterpret_cast<uintptr_t>(index)));
+  // loop that never yields relies on sweeps.
+  const auto finalize = [](napi_env, void* table, void* hint) {
+    static_cast<TensorTable*>(table)->release_slot(static_cast<uint32_t>(reinterpret_cast<uintptr_t>(hint)));
   };
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the hint carries a number, and is never dereferenced.
-  void* hint = reinterpret_cast<void*>(static_cast<uintptr_t>(watch.slot));
-  TORCH_CHECK(napi_add_finalizer(env_, owner, this, finalize, hint, &watch.owner) == napi_ok,
+  void* hint = reinterpret_cast<void*>(static_cast<uintptr_t>(index));
+  napi_ref reference = nullptr;
+  TORCH_CHECK(napi_add_finalizer(env_, owner, this, finalize, hint, &reference) == napi_ok,
               "Could not hand a tensor to the garbage collector.");
-  watches_.push_back(watch);
-  slots_[watch.slot].watch = static_cast<uint32_t>(watches_.size());
+  watches_.push_back({.owner = reference, .slot = index});
+  slots_[index].watch = static_cast<uint32_t>(watches_.size());
+  return watches_.back();
+}
 
+void TensorTable::release_with(Handle handle, Napi::Object owner) {
+  const Slot* slot = find(handle);
+  if (slot == nullptr) return;
+  Watch& watched = watch(index_of(handle), owner);
+  if (watched.reported != 0) return;
+  const int64_t bytes = watched.reported = weigh(slot->tensor);
+  stop_waiting(watched);
   int64_t total = 0;
-  napi_adjust_external_memory(env_, watch.bytes, &total);
-  sweep(static_cast<size_t>(kSweepRate * (watch.bytes / kOverheadBytes)));
+  napi_adjust_external_memory(env_, bytes, &total);
+  sweep(sweep_budget(bytes));
+}
+
+bool TensorTable::hold_weakly(Handle handle, Napi::Object owner) {
+  const Slot* slot = find(handle);
+  if (slot == nullptr || slot->watch != 0) return false;
+  const int64_t bytes = watch(index_of(handle), owner).waiting = collectable_bytes(slot->tensor);
+  waiting_ += bytes;
+  return waiting_ >= std::max(kBytesPerCollection, kTensorsPerCollection * bytes);
+}
+
+void TensorTable::stop_waiting(Watch& watch) {
+  waiting_ = std::max<int64_t>(waiting_ - std::exchange(watch.waiting, 0), 0);
+}
+
+Napi::Value TensorTable::owner_of(Handle handle) {
+  const Slot* slot = find(handle);
+  if (slot != nullptr && slot->watch != 0) {
+    napi_value owner = nullptr;
+    napi_get_reference_value(env_, watches_[slot->watch - 1].owner, &owner);
+    if (owner != nullptr) return {env_, owner};
+    release_slot(index_of(handle));
+  }
+  return Napi::Env(env_).Undefined();
+}
+
+void TensorTable::sweep_collected() {
+  sweep(sweep_budget(waiting_));
+  waiting_ = 0;
 }
 
 // Goes round the watches until it has passed `budget` live ones. Freeing is not counted against the

@@ -54,6 +54,12 @@ void export_lifetime(Exports& exports) {
   exports.function("releaseWith", [](Handle handle, Napi::Object owner) {
     Instance::of(owner.Env()).tensors.release_with(handle, owner);
   });
+  exports.function("holdWeakly", [](Handle handle, Napi::Object owner) {
+    return Instance::of(owner.Env()).tensors.hold_weakly(handle, owner);
+  });
+  exports.function("ownerOf",
+                   [](Handle handle, Napi::Env env) { return Instance::of(env).tensors.owner_of(handle); });
+  exports.function("sweepCollected", [](Napi::Env env) { Instance::of(env).tensors.sweep_collected(); });
   exports.function("liveTensors",
                    [](Napi::Env env) { return static_cast<int64_t>(Instance::of(env).tensors.size()); });
 }
