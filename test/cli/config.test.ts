@@ -179,3 +179,12 @@ describe('settings', () => {
     expect('polluted' in {}).toBe(false);
   });
 });
+
+test('null removes the optimizer and the scheduler of an earlier file, but an empty section removes nothing', () => {
+  const first = 'model: { lr: 2 }\noptimizer: Adam\nlr_scheduler: StepLR';
+  expect(configOf([first, 'model:\nlr_scheduler: null'], 'optimizer=null')).toEqual({
+    model: { lr: 2 },
+    optimizer: null,
+    lrScheduler: null,
+  });
+});

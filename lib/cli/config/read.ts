@@ -14,8 +14,8 @@ export interface Config {
   trainer?: Section;
   model?: Section;
   data?: Section;
-  optimizer?: Section;
-  lrScheduler?: Section;
+  optimizer?: Section | null;
+  lrScheduler?: Section | null;
   ckptPath?: string | null;
   /** For `validate` and `test`. */
   verbose?: boolean | null;
@@ -114,6 +114,7 @@ function sectionLayers(key: string, given: unknown, origin: Origin): Section[] {
   const file = isFile ? path.resolve(origin.folder, given) : undefined;
   const value = file ? parseYaml(`'${file}'`, readText(file), [key]) : given;
   const what = `${origin.name}: ${key}`;
+  if (value === null && (key === 'optimizer' || key === 'lrScheduler')) return [{ [key]: null }];
   if (key === 'trainer') {
     return entriesOf(value, what).map(([name, option]) => ({
       trainer: { [name]: TAKES_OBJECTS.test(name) ? withClasses(option) : option },

@@ -132,9 +132,9 @@ async function planOptimizer(
   const optimizer = await planObject(module, config.optimizer, 'optimizer');
   const { classPath, initArgs } = recipeOf(config.lrScheduler ?? {});
   const { monitor, ...schedulerArgs } = initArgs;
-  const scheduler =
-    config.lrScheduler &&
-    (await planObject(module, { ...(classPath && { classPath }), initArgs: schedulerArgs }, 'lrScheduler'));
+  const scheduler = config.lrScheduler
+    ? await planObject(module, { ...(classPath && { classPath }), initArgs: schedulerArgs }, 'lrScheduler')
+    : undefined;
   return (model) =>
     withOptimizer(model, {
       optimizer: optimizer(),
