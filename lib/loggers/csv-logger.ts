@@ -49,6 +49,7 @@ export class CSVLogger extends FolderLogger {
   logMetrics(metrics: Readonly<Record<string, MetricValue>>, step = this.rowCount): void {
     const call = 'CSVLogger.logMetrics';
     const row = new Map(metricEntries(call, metrics, this.prefix)).set('step', checkStep(call, step));
+    if (this.isSilent) return;
     const writer = (this.writer ??= this.open());
     this.rowCount++;
     if (writer.add(row) >= this.flushLogsEveryNSteps) void writer.flush();

@@ -7,6 +7,7 @@ import { MisconfigurationError, messageOf } from '../common/errors';
 import { describe } from '../common/values';
 import { Logger } from '../core';
 import { writeAtomically } from '../serialization';
+import { isRankZero } from './rank';
 import { plainHyperparams } from './values';
 
 /** The options of every logger that writes files. */
@@ -38,7 +39,7 @@ export abstract class FolderLogger extends Logger {
   hparams: Record<string, unknown> = {};
   protected readonly prefix: string;
   /** Whether `setup` has run here, which a Trainer does on rank 0 only. */
-  protected isStarted = false;
+  private isStarted = false;
   private readonly folder: string;
   private chosenVersion: string | number | undefined;
   /** Whether the version was given, or its folder was made by this logger. */
@@ -75,6 +76,11 @@ export abstract class FolderLogger extends Logger {
     return this.versionDir;
   }
 
+  /** Whether this is a rank other than 0, where nothing is written. */
+  protected get isSilent(): boolean {
+    return !this.isStarted && !isRankZero();
+  }
+
   private get versionDir(): string {
     return path.join(
       this.rootDir,
@@ -102,6 +108,7 @@ export abstract class FolderLogger extends Logger {
   protected async saveHyperparams(params: unknown): Promise<void> {
     const call = `${this.constructor.name}.logHyperparams`;
     this.hparams = { ...this.hparams, ...plainHyperparams(call, params) };
+    if (this.isSilent) return;
     this.setup();
     const yaml = createRequire(__filename)('yaml') as typeof Yaml;
     const text = yaml.stringify(this.hparams, { version: '1.1', customTags: (tags) => [EXPONENT, ...tags] });

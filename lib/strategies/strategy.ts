@@ -9,6 +9,7 @@ import type {
   Closure,
   Collectives,
   GradientClipAlgorithm,
+  LightningDataModule,
   LightningModule,
   ReduceFx,
   State,
@@ -60,6 +61,8 @@ export interface RunRequest {
   model: LightningModule;
   /** The data and the run's options, less its `AbortSignal`. */
   args: readonly unknown[];
+  /** The run's data module, which may be that of an earlier run and so not among `args`. */
+  datamodule?: LightningDataModule;
   /** The Trainer's options under today's names. `callbacks` are the user's, without the defaults. */
   trainerOptions: Readonly<Record<string, unknown>>;
 }

@@ -48,6 +48,8 @@ export class Context {
   pausedRanks: RankState[] | undefined;
   /** What had been logged when `fit` ended inside an epoch, for a second `fit` that goes on with it. */
   unfinishedEpoch: LogbookState | undefined;
+  /** The same of every rank, for those that are spawned anew. A failure leaves none. */
+  unfinishedRanks: LogbookState[] | undefined;
   /** Whether the counters are those of a `fit` of this module, and whether any module has had one. */
   hasFittedModule = false;
   hasFitted = false;
@@ -98,8 +100,10 @@ export class Context {
     this.shouldStop = this.receivedSignal = false;
     this.hasFittedModule &&= isSameModel;
     if (!this.hasFittedModule) this.unfinishedEpoch = undefined;
-    else if (this.progress.next !== 'epochStart')
-      this.unfinishedEpoch ??= this.pausedAt?.logbook ?? this.logbook.stateDict();
+    else if (this.progress.next !== 'epochStart' && !this.unfinishedEpoch) {
+      this.unfinishedEpoch = this.pausedAt?.logbook ?? this.logbook.stateDict();
+      this.unfinishedRanks = this.pausedRanks?.map(({ logbook }) => logbook);
+    }
     if (fn === 'fit' && !this.hasFittedModule) this.progress = new Progress();
     if (fn === 'fit' || !isSameModel) {
       this.optimizers = this.pausedAt = this.pausedRanks = undefined;

@@ -60,6 +60,7 @@ export class Run {
     strategy.precisionPlugin.connect(module, [], []);
     if (request.fn === 'fit') yield* hooks.call('onFitStart');
 
+    this.#cleanUps.push(() => wait(context.logbook.setEpochAside()));
     this.#cleanUps.push(() => wait(strategy.teardown()));
     yield* wait(strategy.setupEnvironment(request));
     context.random.useDevice(strategy.rootDevice);
@@ -103,17 +104,22 @@ export class Run {
 
   /** A spawned rank has a new Trainer, where that of rank 0 may be going on from an earlier run. */
   *#followRankZero(): Task {
-    const { strategy, progress, settings } = this.context;
+    const { context } = this;
+    const { strategy, progress, settings, hasFitted, hasFittedModule } = context;
     const { maxEpochs, maxSteps, accumulateGradBatches } = settings;
     const leader = yield* wait(
       strategy.broadcast({
         progress: { ...progress },
         settings: { maxEpochs, maxSteps, accumulateGradBatches },
         precision: strategy.precisionPlugin.stateDict(),
+        history: { hasFitted, hasFittedModule },
+        unfinished: context.unfinishedEpoch && context.unfinishedRanks,
       }),
     );
     Object.assign(progress, leader.progress);
     Object.assign(settings, leader.settings);
+    Object.assign(context, leader.history);
+    context.unfinishedEpoch ??= leader.unfinished?.[strategy.globalRank];
     strategy.precisionPlugin.loadStateDict(leader.precision);
   }
 

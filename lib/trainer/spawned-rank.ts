@@ -2,18 +2,29 @@
 import { writeSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { Trainer } from '..';
+import { attachDataModule } from '../core/data-module';
 import { deserialize } from '../serialization';
 import { isOrphan, REPORT_DESCRIPTOR } from '../strategies/processes/children';
 import { accountOfError } from '../strategies/processes/job';
 import type { Assignment } from '../strategies/processes/launchers';
 import { setDefaultDtype, setRngState } from '../tensor';
 
+/** Starts with the model and the data module that the caller's Trainer has. */
+class RankTrainer extends Trainer {
+  constructor({ model, datamodule, trainerOptions }: Assignment) {
+    super(trainerOptions);
+    this.context.attach(model, this.callbacks);
+    this.context.datamodule = datamodule;
+    if (datamodule) attachDataModule(datamodule, this);
+  }
+}
+
 async function main(): Promise<void> {
   // On the CPU first, or every rank would fill the caller's GPU.
   const assignment = await deserialize<Assignment>(await buffer(process.stdin), { mapLocation: 'cpu' });
-  const { fn, model, args, trainerOptions, defaultDtype, rngState } = assignment;
+  const { fn, model, args, defaultDtype, rngState } = assignment;
   setDefaultDtype(defaultDtype);
-  const trainer = new Trainer(trainerOptions);
+  const trainer = new RankTrainer(assignment);
   setRngState(rngState);
   await trainer[fn](model, ...(args as []));
 }

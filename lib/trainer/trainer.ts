@@ -196,7 +196,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
     this.strategy.connect(model, this);
     const run = new Run(
       context,
-      { fn, model, args, trainerOptions: { ...this.#translation.options } },
+      { fn, model, args, datamodule: context.datamodule, trainerOptions: { ...this.#translation.options } },
       options.ckptPath,
     );
     const task = run.around((loaded) => body(context, loaded, call));

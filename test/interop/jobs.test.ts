@@ -2,9 +2,10 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import path from 'node:path';
-import { ModelCheckpoint, seedEverything, type TrainerOptions } from 'fulmen';
+import { EarlyStopping, ModelCheckpoint, seedEverything, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { Net, samples, weightsOf } from '../strategies/fixtures/models';
+import { Splits, Tally } from '../strategies/fixtures/tally';
 import { eventually } from '../support/eventually';
 import { processesOf } from '../support/processes';
 import { nodeCommand, start } from '../support/ranks';
@@ -49,6 +50,17 @@ test('the result names the best checkpoint, or with no monitor one of the last s
     'checkpoints/epoch=0-step=2.ckpt',
     'checkpoints/final.ckpt',
   ]);
+});
+
+test("a job inherits no ranking, patience or folder from its Trainer's own fit", async () => {
+  const callbacks = [new ModelCheckpoint({ monitor: 'score' }), new EarlyStopping('score', { patience: 2 })];
+  const trainer = trainerOf({ callbacks, enableCheckpointing: true, maxEpochs: 5 });
+  await trainer.fit(new Tally({}), new Splits());
+  const job = trainer.start(Object.assign(new Tally({}), { score: 10 }), new Splits());
+  expect(await job.result).toMatchObject({
+    epochs: 3,
+    checkpointPath: path.join(job.folder, 'checkpoints/epoch=0-step=4.ckpt'),
+  });
 });
 
 test('a job that runs out of heap says so', async () => {

@@ -131,3 +131,16 @@ describe('the folder', () => {
     expect(read(logger)).toBe('loss,step\n1,0\n2,1\n');
   });
 });
+
+test('on another rank it writes only once it is set up there', async () => {
+  const environment = jest.replaceProperty(process, 'env', { ...process.env, LOCAL_RANK: '1' });
+  const logger = new CSVLogger(scratch());
+  await logger.logHyperparams({ lr: 1 });
+  logger.logMetrics({ loss: 1 }, 0);
+  const before = readdirSync(scratch());
+  logger.setup();
+  logger.logMetrics({ loss: 2 }, 1);
+  environment.restore();
+  await logger.finalize();
+  expect([before, read(logger)]).toEqual([[], 'loss,step\n2,1\n']);
+});

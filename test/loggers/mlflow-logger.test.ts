@@ -122,3 +122,13 @@ test('an address that is not a server is refused at once', () => {
   expect(() => new MLFlowLogger({ trackingUri: 'file:./mlruns' })).toThrow('Start one with `mlflow server`');
   expect(() => new MLFlowLogger({ trackingUri, timeoutMs: 0 })).toThrow('timeoutMs must be a positive');
 });
+
+test('another rank creates no run', async () => {
+  const environment = jest.replaceProperty(process, 'env', { ...process.env, LOCAL_RANK: '1' });
+  const logger = new MLFlowLogger({ trackingUri });
+  logger.logHyperparams({ lr: 1 });
+  logger.logMetrics({ loss: 1 }, 0);
+  environment.restore();
+  await logger.finalize();
+  expect(accepted).toEqual([]);
+});

@@ -37,9 +37,10 @@ test('metrics and hyperparameters go to one event file beside hparams.yaml, over
   expect(events(logger).toString('latin1')).toMatch(/brain.Event:2.*hp_metric.*optimizer\/lr.*gan-loss/s);
 });
 
-test('other ranks may call the writer, and write nothing', async () => {
+test('other ranks may call the logger and its writer, and write nothing', async () => {
   const environment = jest.replaceProperty(process, 'env', { ...process.env, RANK: '1' });
   const logger = new TensorBoardLogger(scratch());
+  await logger.logHyperparams({ lr: 1 });
   logger.experiment.addScalar('loss', 1);
   environment.restore();
   await logger.finalize();

@@ -18,6 +18,8 @@ import {
   type Tensor,
   type TrainerOptions,
 } from 'fulmen';
+import { samples } from '../strategies/fixtures/models';
+import { Tally } from '../strategies/fixtures/tally';
 import { useScratch } from '../support/scratch';
 import { callback, MemoryLogger, quietTrainer } from '../support/training';
 import { useWarnings } from '../support/warnings';
@@ -72,6 +74,14 @@ const saving = (options: TrainerOptions) =>
   quietTrainer({ enableCheckpointing: true, defaultRootDir: scratch(), numSanityValSteps: 0, ...options });
 
 describe('after a failure', () => {
+  test("a metric object's unfinished epoch counts in that Trainer's second fit, and in no other's", async () => {
+    const [model, trainer] = [Object.assign(new Tally({}), { failsAtStep: 2 }), quietTrainer()];
+    await expect(trainer.fit(model, samples(16, 4))).rejects.toThrow('boom');
+    model.failsAtStep = -1;
+    expect((await quietTrainer().fit(model, samples(16, 4))).metrics.metric).toBe(120);
+    expect((await trainer.fit(model, samples(16, 4))).metrics.metric).toBe(120);
+  });
+
   test.each<keyof Callback>([
     'onTrainBatchEnd',
     'onBeforeOptimizerStep',

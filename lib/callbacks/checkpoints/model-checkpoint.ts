@@ -42,6 +42,8 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   private readonly settings: Settings;
   private ledger = EMPTY;
+  /** The folder that a run chose, for want of a `dirpath`. */
+  private defaultFolder: string | undefined;
   /** The files that this run has saved and not removed. One may not be on the disk yet. */
   private readonly taken = new Set<string>();
   /** A save is due, and waits for the monitored metric to be fresh. */
@@ -125,6 +127,11 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     await writeAtomically(`${this.constructor.name}.toYaml`, filepath, lines.join('') || '{}\n');
   }
 
+  /** @internal Saves in `folder`, unless the user has named one. */
+  defaultTo(folder: string): void {
+    if (this.dirpath === undefined || this.dirpath === this.defaultFolder) this.dirpath = folder;
+  }
+
   override stateDict(): State {
     const { monitor = null, dirpath = null, isDeferred } = this;
     return { monitor, dirpath, ...writeLedger(this.ledger, this.mode), deferred: isDeferred };
@@ -153,6 +160,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   override async setup(trainer: TrainerView, _module: LightningModule, stage: TrainerFn): Promise<void> {
     const folder =
       this.dirpath ?? resolveFolder(this.constructor.name, inFolder(trainer.logDir, 'checkpoints'));
+    if (this.dirpath === undefined) this.defaultFolder = folder;
     this.dirpath = await trainer.strategy.broadcast(folder);
     this.hasStarted = false;
     this.taken.clear();

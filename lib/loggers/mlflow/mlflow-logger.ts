@@ -4,6 +4,7 @@ import { bindArguments, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import { Logger, type LoggerStatus } from '../../core';
+import { isRankZero } from '../rank';
 import { checkStep, flatten, metricEntries, plainHyperparams, type MetricValue } from '../values';
 import { checkTrackingUri, Client } from './client';
 import { Outbox } from './outbox';
@@ -124,18 +125,23 @@ export class MLFlowLogger extends Logger {
     const records = metricEntries(call, metrics, this.settings.prefix).map(([name, value]) => {
       return { key: this.keyFor(name), value: Number.isFinite(value) ? value : String(value), ...moment };
     });
-    this.open().addMetrics(records);
+    if (!this.isSilent) this.open().addMetrics(records);
   }
 
   logHyperparams(params: Readonly<Record<string, unknown>>): void {
     const records = flatten(plainHyperparams('MLFlowLogger.logHyperparams', params)).map(([name, value]) => {
       return { key: this.keyFor(name), value: String(value).slice(0, MAX_PARAM_LENGTH) };
     });
-    this.open().addParams(records);
+    if (!this.isSilent) this.open().addParams(records);
   }
 
   override async finalize(status: LoggerStatus = 'success'): Promise<void> {
     await this.outbox?.close(status === 'success' ? 'FINISHED' : 'FAILED');
+  }
+
+  /** Whether this is a rank other than 0, which must not create a run of its own. */
+  private get isSilent(): boolean {
+    return !this.outbox && !isRankZero();
   }
 
   private open(): Outbox {

@@ -47,7 +47,7 @@ export class TensorBoardLogger extends FolderLogger {
   /** The writer of this run's events. On ranks other than 0 it writes nothing, so every rank may call it. */
   get experiment(): SummaryWriter {
     if (this.writer) return this.writer;
-    if (!this.isStarted && !isRankZero()) return new SummaryWriter(null);
+    if (this.isSilent) return new SummaryWriter(null);
     this.setup();
     return (this.writer = new SummaryWriter(this.logDir));
   }
@@ -76,10 +76,4 @@ export class TensorBoardLogger extends FolderLogger {
   override finalize(_status?: string): Promise<void> {
     return this.save();
   }
-}
-
-/** Whether no launcher has told this process of a rank above 0. */
-function isRankZero(): boolean {
-  const variables = ['RANK', 'LOCAL_RANK', 'NODE_RANK', 'SLURM_PROCID', 'OMPI_COMM_WORLD_RANK'];
-  return !variables.some((name) => Number(process.env[name]) > 0);
 }

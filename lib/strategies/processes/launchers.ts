@@ -22,7 +22,7 @@ export interface Assignment extends RunRequest {
   rngState: Tensor;
 }
 
-/** Stands for a logger on the ranks where it is never called, so that the logger itself need not travel. */
+/** Stands for a user's logger on the ranks where the Trainer never calls it, so that the logger itself need not travel. */
 export class AbsentLogger extends Logger {
   constructor(
     readonly name: string,
@@ -72,7 +72,10 @@ export async function spawnCommand(
       strategy,
       callbacks: callbacks.filter(({ rankZeroOnly, role }) => !rankZeroOnly && role !== 'progressBar'),
       enableProgressBar: false,
-      logger: trainer.loggers.map(({ name }) => new AbsentLogger(name, 0)),
+      // A step may use a built-in logger's own members, which write nothing there.
+      logger: trainer.loggers.map((logger) =>
+        builtInName(logger.constructor) ? logger : new AbsentLogger(logger.name, 0),
+      ),
     },
     defaultDtype: getDefaultDtype(),
     rngState: getRngState(),

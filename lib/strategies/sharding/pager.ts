@@ -122,7 +122,7 @@ export class Pager {
     if (this.#isLost) {
       throw new MisconfigurationError(
         'This parameter was sharded by a run that failed, and its elements ended with the other ranks. ' +
-          'Build the model again, with loadFromCheckpoint or fit(…, { ckptPath }).',
+          'Make a new model: with loadFromCheckpoint, or with its constructor and then fit(…, { ckptPath }).',
       );
     }
     const slots = storages.flatMap((storage) => this.#paging.slots.get(storage) ?? []);

@@ -12,6 +12,7 @@ import {
   type RunOptions,
   type TrainerOptions,
 } from '../..';
+import { inheritCallbacks } from '../../callbacks/model-change';
 import { messageOf } from '../../common/errors';
 import { deserialize, save } from '../../serialization';
 import { setDefaultDtype, setNumThreads, setRngState } from '../../tensor';
@@ -44,7 +45,7 @@ class JobTrainer extends Trainer {
     });
     this.context.observer = this.#reporter = reporter;
     for (const callback of this.callbacks) {
-      if (callback instanceof ModelCheckpoint) callback.dirpath ??= checkpoints;
+      if (callback instanceof ModelCheckpoint) callback.defaultTo(checkpoints);
     }
   }
 
@@ -64,6 +65,7 @@ async function train(signal: AbortSignal): Promise<Report> {
   setDefaultDtype(order.defaultDtype);
   setNumThreads(order.numThreads);
   const trainer = new JobTrainer(order.trainerOptions);
+  if (order.hasRun) inheritCallbacks(trainer);
   setRngState(order.rngState);
   const ckptPath = resumeFrom ?? (args.at(-1) as RunOptions).ckptPath;
   const options = { ...(args.at(-1) as RunOptions), ckptPath, signal };

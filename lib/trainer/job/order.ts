@@ -13,13 +13,14 @@ const call = 'Trainer.start';
 
 /** The bytes of the {@link Order}. It rejects, naming what cannot travel. */
 export async function packOrder(
-  { settings, strategy }: Context,
+  { settings, strategy, state: { status } }: Context,
   options: CurrentOptions,
   { model, args }: Call,
 ): Promise<Uint8Array> {
   const { maxEpochs, maxSteps, accumulateGradBatches } = settings;
   const callbacks = new Set([options.callbacks ?? []].flat());
   const state = {
+    hasRun: status !== 'initializing',
     defaultDtype: getDefaultDtype(),
     rngState: getRngState().keep(),
     numThreads: getNumThreads(),

@@ -23,6 +23,8 @@ export interface Order {
   /** The arguments of `fit` after the model. The last is its options. */
   args: readonly unknown[];
   trainerOptions: TrainerOptions;
+  /** Whether the caller's Trainer has had a run, which its callbacks may remember. */
+  hasRun: boolean;
   defaultDtype: FloatDType;
   rngState: Tensor;
   numThreads: number;

@@ -42,6 +42,8 @@ export class Logbook {
   #published: Published = { callback: {}, logged: {}, progressBar: {} };
   #training = new Page();
   #evaluation = new Page();
+  /** The running values of the epoch that the last run ended in. */
+  #setAside: SavedEpoch | undefined;
   #batch: unknown;
   #batchSize: number | undefined;
   #loader: number | null = null;
@@ -198,20 +200,26 @@ export class Logbook {
     this.setBatch();
   }
 
+  /** A run ends. An unfinished epoch leaves the metric objects, or it would count in every copy and other Trainer. */
+  setEpochAside(): void {
+    if (![...this.#training.series.values()].some(({ metric }) => metric)) return;
+    this.#setAside = this.stateDict().epoch;
+    this.#discard(this.#training);
+  }
+
   /** Forgets everything. */
   clear(): void {
     this.#discard(this.#training);
     this.#discard(this.#evaluation);
+    this.#setAside = undefined;
     this.#published = { callback: {}, logged: {}, progressBar: {} };
   }
 
   /** A copy of the metrics and of the training epoch's running values. */
   stateDict(): LogbookState {
-    const epoch = saveEpoch(
-      this.context.module,
-      this.#training.series.values(),
-      this.#evaluation.series.values(),
-    );
+    const epoch =
+      this.#setAside ??
+      saveEpoch(this.context.module, this.#training.series.values(), this.#evaluation.series.values());
     return { published: copy(this.published), epoch };
   }
 
