@@ -4,15 +4,15 @@ import { describe } from '../common/values';
 import type { Module } from '../nn/module';
 import { loadSafetensors, saveSafetensors, writeAtomically, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
-import { noGrad, scope, type Tensor } from '../tensor';
-import { adapt, isAdaptable, LoraLinear, placesOf, type Adaptable } from './lora';
+import { Parameter, scope, type Tensor } from '../tensor';
+import { adapt, isAdaptable, LoraLinear, placesOf, tuned, type Adaptable } from './lora';
 import { openSource, readJson, type SourceOptions } from './source';
 import { TransposedLinear } from './transposed-linear';
 
 const CONFIG = 'adapter_config.json';
 const WEIGHTS = 'adapter_model.safetensors';
 const PREFIX = 'base_model.model.';
-const ADAPTER_KEY = /^(.+)\.lora_([AB])\.weight$/;
+const ADAPTER_KEY = /\.lora_[AB]\.weight$/;
 
 /** Settings of PEFT that change what an adapter computes, and that Fulmen does not have. */
 const VARIANTS = ['use_dora', 'use_rslora', 'rank_pattern', 'alpha_pattern', 'alora_invocation_tokens'];
@@ -23,7 +23,32 @@ interface AdapterConfig extends Record<string, unknown> {
   lora_dropout?: number;
 }
 
-/** Writes the adapters of `model` into `folder`, with any other module that is still trainable. */
+const isTuned = (parameter: Tensor): boolean => parameter.requiresGrad || tuned.has(parameter);
+
+function isWhollyTuned(module: Module): boolean {
+  const parameters = module.parameters();
+  const isAdapted = module.modules().some((inner) => inner instanceof LoraLinear);
+  return parameters.length > 0 && parameters.every(isTuned) && !isAdapted;
+}
+
+/** What of the state dict may differ from the base model's: adapters, tuned parameters, and their modules' buffers. */
+function tunedState(model: Module): [string, Tensor][] {
+  const modules = model.namedModules({ removeDuplicate: false });
+  const holders = new Set(
+    modules.flatMap(([, module]) => {
+      if (isWhollyTuned(module)) return module.modules();
+      return module.parameters(false).some(isTuned) ? [module] : [];
+    }),
+  );
+  const names = new Set(modules.filter(([, module]) => holders.has(module)).map(([name]) => name));
+  return Object.entries(model.stateDict({ keepVars: true })).filter(([key, tensor]) =>
+    tensor instanceof Parameter
+      ? isTuned(tensor) || ADAPTER_KEY.test(key)
+      : names.has(key.replace(/\.?[^.]*$/, '')),
+  );
+}
+
+/** Writes the adapters of `model` into `folder`, with `modulesToSave` and any other parameter that is trainable. */
 export async function saveLora(model: Module, folder: PathLike): Promise<void> {
   const call = 'saveLora';
   const target = checkPath(call, folder);
@@ -35,14 +60,8 @@ export async function saveLora(model: Module, folder: PathLike): Promise<void> {
   if (adapters.some(([, other]) => other.r !== r || other.loraAlpha !== loraAlpha)) {
     throw new Error(`${call}: the adapters differ in r or loraAlpha. Save the model's stateDict() instead.`);
   }
-  const trained = places.filter(([, module]) => module.parameters(false).some((each) => each.requiresGrad));
-  const halves = adapters.flatMap(([name, { loraA, loraB }]): [string, Module][] => [
-    [`${name}.lora_A`, loraA],
-    [`${name}.lora_B`, loraB],
-  ]);
-  const state = [...halves, ...trained].flatMap(([name, module]) =>
-    Object.entries(module.stateDict({ prefix: `${PREFIX}${name}.`, keepVars: true })),
-  );
+  const trained = places.filter(([, module]) => module.parameters(false).length > 0 && isWhollyTuned(module));
+  const state = tunedState(model).map(([key, tensor]) => [PREFIX + key, tensor] as const);
   const config = {
     peft_type: 'LORA',
     r,
@@ -59,39 +78,40 @@ export async function saveLora(model: Module, folder: PathLike): Promise<void> {
 }
 
 /** Checks all of `saved` against `model`, and only then adds the adapters that are missing and copies. */
-function restore(model: Module, saved: [key: string, Tensor][], config: AdapterConfig): void {
+function restore(model: Module, saved: ReadonlyMap<string, Tensor>, config: AdapterConfig): void {
   const { r, lora_alpha: loraAlpha, lora_dropout: loraDropout } = config;
-  const modules = new Map(placesOf('loadLora', model));
-  const before = model.stateDict({ keepVars: true });
-  const keys = new Set(saved.map(([key]) => key));
+  const before = new Map(Object.entries(model.stateDict({ keepVars: true })));
+  const shapes = new Map([...before].map(([key, tensor]) => [key, tensor.shape]));
   const bare: Adaptable[] = [];
-  const trainable: Module[] = [];
-  for (const [key, tensor] of saved) {
-    const [, name, half] = ADAPTER_KEY.exec(key) ?? [];
-    const module = modules.get(name ?? key.slice(0, key.lastIndexOf('.')));
-    const layer = module instanceof LoraLinear ? module.baseLayer : module;
-    let shape = Object.hasOwn(before, key) ? before[key].shape : undefined;
-    if (half && isAdaptable(layer) && keys.has(`${name}.lora_${half === 'A' ? 'B' : 'A'}.weight`)) {
-      if (module instanceof LoraLinear && module.loraAlpha !== loraAlpha) {
-        throw new Error(
-          `loadLora: '${name}' has loraAlpha ${module.loraAlpha}, and the saved adapter ${loraAlpha}.`,
-        );
-      }
-      shape ??= half === 'A' ? [r, layer.inFeatures] : [layer.outFeatures, r];
-      if (layer === module) bare.push(layer);
-    } else if (module) {
-      trainable.push(module);
-    }
-    if (String(shape) !== String(tensor.shape)) {
-      const room = shape ? `needs [${shape.join(', ')}]` : 'has no place for it';
+  for (const [name, module] of placesOf('loadLora', model)) {
+    const [down, up] = [`${name}.lora_A.weight`, `${name}.lora_B.weight`];
+    if (!saved.has(down) || !saved.has(up)) {
+      for (const half of [down, up]) shapes.delete(half);
+    } else if (module instanceof LoraLinear && module.loraAlpha !== loraAlpha) {
       throw new Error(
-        `loadLora: '${key}' has the shape [${tensor.shape.join(', ')}], and the model ${room}.`,
+        `loadLora: '${name}' has loraAlpha ${module.loraAlpha}, and the saved adapter ${loraAlpha}.`,
       );
+    } else if (isAdaptable(module)) {
+      bare.push(module);
+      shapes.set(down, [r, module.inFeatures]).set(up, [module.outFeatures, r]);
+      for (const [field, { shape }] of Object.entries(module.stateDict())) {
+        shapes.delete(`${name}.${field}`);
+        shapes.set(`${name}.base_layer.${field}`, shape);
+      }
     }
   }
-  if (bare.length > 0) adapt(model, bare, trainable, { r, loraAlpha, loraDropout });
-  const after = model.stateDict({ keepVars: true });
-  noGrad(() => saved.forEach(([key, tensor]) => after[key].copy_(tensor)));
+  for (const [key, tensor] of saved) {
+    const shape = shapes.get(key);
+    if (String(shape) === String(tensor.shape)) continue;
+    const room = shape ? `needs [${shape.join(', ')}]` : 'has no place for it';
+    throw new Error(`loadLora: '${key}' has the shape [${tensor.shape.join(', ')}], and the model ${room}.`);
+  }
+  const parameters = [...saved.keys()]
+    .map((key) => before.get(key) ?? before.get(key.replace('.base_layer.', '.')))
+    .filter((tensor) => tensor instanceof Parameter);
+  if (bare.length > 0) adapt(model, bare, parameters, { r, loraAlpha, loraDropout });
+  for (const parameter of parameters) tuned.add(parameter);
+  model.loadStateDict(saved, { strict: false });
 }
 
 /**
@@ -115,13 +135,7 @@ export async function loadLora<M extends Module>(
   const saved = Object.entries(await loadSafetensors(await files.fetch(WEIGHTS)));
   try {
     const unprefixed = (key: string): string => (key.startsWith(PREFIX) ? key.slice(PREFIX.length) : key);
-    scope(() =>
-      restore(
-        model,
-        saved.map(([key, tensor]) => [unprefixed(key), tensor]),
-        config,
-      ),
-    );
+    scope(() => restore(model, new Map(saved.map(([key, tensor]) => [unprefixed(key), tensor])), config));
   } finally {
     for (const [, tensor] of saved) tensor.dispose();
   }

@@ -121,11 +121,14 @@ function tiedParameters(model: Module): Set<Parameter> {
   return new Set(held.filter((parameter) => seen.has(parameter) || !seen.add(parameter)));
 }
 
+/** The parameters that were left trainable or loaded beside adapters, and so differ from the base model's. */
+export const tuned = new WeakSet<Tensor>();
+
 /** Puts an adapter around each of `layers`, and freezes all of `model` but adapters and `trainable`. */
 export function adapt(
   model: Module,
   layers: Iterable<Adaptable>,
-  trainable: readonly Module[],
+  trainable: readonly Parameter[],
   options: AdapterOptions,
 ): void {
   const adapters = new Map<Module, Module>(
@@ -138,7 +141,8 @@ export function adapt(
   const halves = model
     .modules()
     .flatMap((module) => (module instanceof LoraLinear ? [module.loraA, module.loraB] : []));
-  for (const module of [...halves, ...trainable]) module.requiresGrad_(true);
+  for (const half of halves) half.requiresGrad_(true);
+  for (const parameter of trainable) tuned.add(parameter.requiresGrad_());
 }
 
 /**
@@ -171,7 +175,8 @@ export function applyLora<M extends Module>(model: M, options: LoraOptions = {})
       `applyLora: ${model.constructor.name} has no Linear layer left to adapt. An exported program has none after run_decompositions().`,
     );
   }
-  adapt(model, layers, trainable, adapter);
+  const parameters = trainable.flatMap((module) => module.parameters());
+  adapt(model, layers, parameters, adapter);
   return model;
 }
 

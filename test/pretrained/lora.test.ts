@@ -97,3 +97,43 @@ test('a model travels with its adapters', async () => {
   nn.init.normal_(model.getParameter('0.lora_B.weight'));
   assertClose((await deserialize<typeof model>(await serialize(model))).forward(x), model.forward(x));
 });
+
+describe('saved adapters bring back all that was trained beside them', () => {
+  class Tagger extends nn.Module {
+    token = new nn.Parameter(torch.zeros([4]));
+    body = new Net();
+    top = new nn.Sequential(new nn.BatchNorm1d(3, { affine: false }), new nn.Linear(3, 2));
+
+    override forward(input: Tensor): Tensor {
+      return this.top.forward(this.body.forward(input.add(this.token)));
+    }
+  }
+  const base = () => (torch.manualSeed(0), new Tagger());
+
+  function tune(...unfrozen: string[]): Tagger {
+    const model = applyLora(base(), { modulesToSave: ['top'] });
+    for (const name of unfrozen) model.getParameter(name).requiresGrad_();
+    for (const [, parameter] of trainable(model)) nn.init.normal_(parameter, 0, 0.3);
+    model.forward(x);
+    return model;
+  }
+
+  test.each(['token', 'body.blocks.0.base_layer.bias', 'body.attention.in_proj_bias'])(
+    'the parameter %s, and statistics in a trained module',
+    async (name) => {
+      const model = tune(name);
+      await saveLora(model, scratch('adapter'));
+      const loaded = await loadLora(base(), scratch('adapter'));
+      assertClose(loaded.stateDict(), model.stateDict());
+      expect(trainable(loaded).map(([key]) => key)).toEqual(trainable(model).map(([key]) => key));
+    },
+  );
+
+  test('modulesToSave, after the model has been frozen, loaded and saved again', async () => {
+    const model = tune().requiresGrad_(false);
+    await saveLora(model, scratch('first'));
+    const adapted = applyLora(base(), { targetModules: ['out_proj'] });
+    await saveLora(await loadLora(adapted, scratch('first')), scratch('second'));
+    assertClose((await loadLora(base(), scratch('second'))).stateDict(), model.stateDict());
+  });
+});
