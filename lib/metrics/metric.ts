@@ -23,6 +23,18 @@ export type GatherStates = (own: MetricState) => MetricState[];
 
 const REDUCTIONS = ['sum', 'mean', 'min', 'max', 'cat'] as const;
 
+/** A list with more items than this is looked at only where it grew, unless its items have moved. */
+const SHORT_LIST = 256;
+
+/** The handles that metrics have taken for their state. */
+const owned = new WeakSet<Tensor>();
+
+function own(tensor: Tensor): Tensor {
+  const handle = tensor.detach().keep();
+  owned.add(handle);
+  return handle;
+}
+
 /**
  * A number that is built up batch by batch. A subclass declares its state with {@link addState}, changes it in
  * {@link update} and reads it in {@link compute}. Neither needs `keep()`, and neither is differentiable.
@@ -128,13 +140,13 @@ export abstract class Metric<Result = Tensor> {
     this.#change(() => {
       this.#followDevice();
       for (const [name, { distReduceFx }] of this.declared) {
-        const [own, added] = [this.#get(name), theirs.values[name]];
+        const [held, added] = [this.#get(name), theirs.values[name]];
         const copy = (tensor: Tensor): Tensor => onDevice(tensor, this.#device).clone();
-        if (isArray(own)) for (const item of added as Tensor[]) own.push(copy(item));
+        if (isArray(held)) for (const item of added as Tensor[]) held.push(copy(item));
         else if (this.updates === 0) Reflect.set(this, name, copy(added as Tensor));
         else {
           const updates = [this.updates, theirs.updates];
-          Reflect.set(this, name, reduce([own, added], distReduceFx, this.#device, updates));
+          Reflect.set(this, name, reduce([held, added], distReduceFx, this.#device, updates));
         }
       }
       this.updates += theirs.updates;
@@ -226,18 +238,21 @@ export abstract class Metric<Result = Tensor> {
   #change(change: () => void): void {
     const before = [...this.declared.keys()].map((name) => {
       const value = this.#get(name);
-      return { name, value, count: isArray(value) ? value.length : 0 };
+      const list = isArray(value) ? value : [];
+      return { name, value, count: list.length, last: list.at(-1) };
     });
-    const own = (tensor: Tensor): Tensor => tensor.detach().keep();
     inferenceMode(() =>
       scope(() => {
         try {
           change();
         } finally {
-          for (const { name, value, count } of before) {
+          for (const { name, value, count, last } of before) {
             const now = this.#get(name);
             if (now !== value) Reflect.set(this, name, mapTensors(now, own));
-            else if (isArray(now)) for (let i = count; i < now.length; i++) now[i] = own(now[i]);
+            else if (isArray(now)) {
+              const start = count > SHORT_LIST && now[count - 1] === last ? count : 0;
+              for (let i = start; i < now.length; i++) if (!owned.has(now[i])) now[i] = own(now[i]);
+            }
           }
           for (const { name, value } of before)
             if (this.#get(name) !== value) forEachTensor(value, (t) => t.dispose());

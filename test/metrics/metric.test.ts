@@ -128,3 +128,18 @@ test('a state that is a mean weighs every forward alike', () => {
   for (const value of [9, 0, 0]) metric.forward(torch.tensor(value));
   expect(metric.compute().item()).toBe(3);
 });
+
+test.each([2, 300])('a list state may be a window of %i items that slides', (size) => {
+  class Recent extends metrics.Metric {
+    values = this.addState('values', [], 'cat');
+    update(value: Tensor) {
+      if (this.values.push(value.mean()) > size) this.values.shift();
+    }
+    compute() {
+      return metrics.dimZeroCat(this.values).min();
+    }
+  }
+  const recent = new Recent();
+  for (let i = 0; i < size + 3; i++) torch.scope(() => recent.update(tensor([i])));
+  expect(recent.compute().item()).toBe(3);
+});
