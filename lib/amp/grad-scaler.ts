@@ -5,7 +5,7 @@ import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isPlainObject } from '../common/values';
 import type { Optimizer } from '../optim';
 import { defineTravel, registerBuiltIns } from '../serialization';
-import { full, kernels, mapTensors, noGrad, scope, Tensor, zerosLike } from '../tensor';
+import { full, kernels, mapTensors, noGrad, ops, scope, Tensor, zerosLike } from '../tensor';
 
 /** The options of {@link GradScaler}. */
 export interface GradScalerOptions {
@@ -246,7 +246,8 @@ export class GradScaler {
         );
       }
       const kind = `${grad.device} ${grad.dtype}`;
-      if (!kinds.get(kind)?.push(grad)) kinds.set(kind, [grad]);
+      const values = grad.isSparse ? ops.aten._values(grad) : grad;
+      if (!kinds.get(kind)?.push(values)) kinds.set(kind, [values]);
     }
     // A rank that skipped its batch has scaled nothing, and must still take part in the decision.
     const { scale } = this.#on(params[0]?.device ?? 'cpu');

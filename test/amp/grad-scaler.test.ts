@@ -1,4 +1,4 @@
-import { optim, torch, type DType } from 'fulmen';
+import { F, optim, torch, type DType } from 'fulmen';
 
 function afterBackward(options = {}, dtype: DType = 'float32') {
   const param = torch.ones([1], { dtype, requiresGrad: true });
@@ -52,4 +52,17 @@ test('the scale can be set, and bad settings are refused', () => {
 test('float16 parameters are refused', () => {
   const { scaler, optimizer } = afterBackward({}, 'float16');
   expect(() => scaler.step(optimizer)).toThrow(/Keep the parameters in float32/);
+});
+
+test('sparse gradients are unscaled, and checked for overflow', () => {
+  const table = torch.ones([3, 1], { requiresGrad: true });
+  const [scaler, optimizer] = [new torch.amp.GradScaler({ initScale: 8 }), new optim.SGD([table], 0.25)];
+  for (const factor of [1, Infinity]) {
+    optimizer.zeroGrad();
+    const rows = F.embedding(torch.tensor([1n, 1n, 2n]), table, { sparse: true });
+    scaler.scale(rows.sum().mul(factor)).backward();
+    scaler.step(optimizer);
+    scaler.update();
+  }
+  expect([table.tolist(), scaler.getScale()]).toEqual([[[1], [0.5], [0.75]], 4]);
 });
