@@ -9,7 +9,8 @@ import type { Module } from './module';
 function copyTensor(tensor: Tensor): Tensor {
   return scope(() => {
     const data = tensor.detach().clone();
-    return tensor instanceof Parameter ? new Parameter(data, tensor.requiresGrad) : data.keep();
+    if (tensor instanceof Parameter) return new Parameter(data, tensor.requiresGrad);
+    return data.requiresGrad_(tensor.isLeaf && tensor.requiresGrad).keep();
   });
 }
 

@@ -299,3 +299,10 @@ test('a buffer that is declared as a class field outlives the scope that replace
   }
   expect(Object.values(counter.stateDict()).map((buffer) => buffer.item())).toEqual([3, 6]);
 });
+
+test('deepCopy gives a plain leaf that requires a gradient one of its own, and drops any history', () => {
+  const leaf = torch.ones([1], { requiresGrad: true });
+  const copy = nn.deepCopy(Object.assign(new nn.Module(), { leaf, result: leaf.mul(2) }));
+  copy.leaf.mul(3).backward();
+  expect([copy.leaf.grad?.item(), leaf.grad, copy.result.requiresGrad]).toEqual([3, null, false]);
+});
