@@ -3,7 +3,7 @@
 import { inspect } from 'node:util';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
-import { Parameter, Tensor, type Device, type DType, type RemovableHandle } from '../tensor';
+import { Parameter, Tensor, zeroGradient, type Device, type DType, type RemovableHandle } from '../tensor';
 import type { Gradients } from './backward-hooks';
 import { castTo, convertModule, emptyOn, moveTo, type ModuleToArguments } from './conversion';
 import { addHook, type HookOptions } from './hooks';
@@ -217,7 +217,7 @@ export class Module {
     const { setToNone } = bindArguments('zeroGrad', args, { setToNone: true });
     for (const parameter of this.parameters()) {
       if (setToNone) parameter.grad = null;
-      else parameter.grad?.detach_().zero_();
+      else zeroGradient(parameter);
     }
   }
 

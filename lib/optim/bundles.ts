@@ -1,7 +1,7 @@
 // What the built-in optimizers share: their common options, and the gathering of a group's tensors into
 // the parallel lists that libtorch's foreach and fused kernels take.
 import { checkRange } from '../common/ranges';
-import { full, kernels, Tensor, viewAsReal, zerosLike } from '../tensor';
+import { full, kernels, markChanged, Tensor, viewAsReal, zerosLike } from '../tensor';
 import type { ParamGroup } from './param-groups';
 import type { OptimizerState, ParamState } from './state';
 
@@ -61,7 +61,7 @@ function counterOf(state: ParamState, device: Tensor['device']): Tensor {
   return (state.step = full([], step instanceof Tensor ? step.item() : step, { dtype: 'float32', device }));
 }
 
-/** Sorts the `params` that have a gradient into bundles. State under `keys` that is missing comes from `initial`. */
+/** Bundles the `params` that have a gradient, for a step. State under `keys` that is missing comes from `initial`. */
 export function bundlesOf(
   params: readonly Tensor[],
   state: OptimizerState,
@@ -93,6 +93,8 @@ export function bundlesOf(
     bundle.lists.forEach((list, i) => list.push(tensors[i + 2]));
     bundle.states.push(entry);
   }
+  // Unlike the others, the fused kernels do not tell autograd that they write.
+  for (const bundle of bundles.values()) if (bundle.fused) markChanged(bundle.params);
   return bundles.values();
 }
 

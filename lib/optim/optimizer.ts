@@ -2,7 +2,7 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { isPlainObject } from '../common/values';
 import { defineTravel } from '../serialization';
-import { enableGrad, noGrad, scope, type Tensor } from '../tensor';
+import { enableGrad, noGrad, scope, zeroGradient, type Tensor } from '../tensor';
 import {
   listParams,
   makeGroup,
@@ -78,7 +78,7 @@ export abstract class Optimizer<Options extends object = object> {
     for (const { params } of this.paramGroups) {
       for (const param of params) {
         if (drop) param.grad = null;
-        else scope(() => void param.grad?.detach_().zero_());
+        else zeroGradient(param);
       }
     }
   }

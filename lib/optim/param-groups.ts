@@ -50,6 +50,13 @@ function checkLabel(call: string, label: string, options: readonly string[]): vo
   }
 }
 
+/** A copy of `options` that shares no array, such as `betas`, with other groups and optimizers. */
+function ownArrays(options: object): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.entries(options).map(([key, value]) => [key, isArray(value) ? [...value] : value]),
+  );
+}
+
 /** Completes `input` with `defaults`, and checks that its tensors are leaves that no other group has. */
 export function makeGroup(
   call: string,
@@ -60,7 +67,7 @@ export function makeGroup(
   if (!isPlainObject(input) || input.params === undefined) {
     throw new TypeError(`${call}: expected a parameter group { params, … }, received ${describe(input)}.`);
   }
-  const group: Record<string, unknown> = { ...defaults };
+  const group: Record<string, unknown> = ownArrays(defaults);
   for (const [key, value] of Object.entries(input)) {
     checkLabel(call, key, Object.keys(defaults));
     if (value !== undefined) group[key] = value;

@@ -8,6 +8,7 @@ export { parseToArguments } from './conversion';
 export { dtypeOfScalar, MAX_DIMENSIONS } from './creation';
 export { deviceTypeOf, dtypes, dtypeSize, isComplexDType, isDevice, isFloatDType } from './dtype';
 export { FieldScanner } from './field-scanner';
+export { markChanged, zeroGradient } from './in-place';
 export { contentsOf, forEachTensor, mapTensors } from './nested';
 export { defaultGeneratorOf, withGeneratorOf } from './random';
 export { Scope } from './scope';

@@ -94,6 +94,7 @@ interface CoreAddon {
   gradFnName(tensor: Handle): string | null;
   data(tensor: Handle): Handle;
   setData(tensor: Handle, data: Handle): void;
+  markChanged(tensors: Handle[]): void;
   grad(tensor: Handle, known: Handle | null): Handle | null;
   setGrad(tensor: Handle, gradient: Handle | null): void;
   addGradHook(tensor: Handle, hook: (gradient: Handle) => Handle | null): Opaque<'hook'>;

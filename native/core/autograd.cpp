@@ -87,6 +87,9 @@ void export_gradients(Exports& exports) {
   });
   exports.function("data", [](Tensor tensor) { return tensor.variable_data(); });
   exports.function("setData", [](Tensor tensor, Tensor data) { tensor.set_data(data); });
+  exports.function("markChanged", [](const std::vector<at::Tensor>& tensors) {
+    for (const at::Tensor& tensor : tensors) tensor.unsafeGetTensorImpl()->bump_version();
+  });
 
   // Gives `known` back if that is still the gradient, so that the wrapper can keep its object for it.
   exports.function("grad", [](Tensor tensor, std::optional<Handle> known, Napi::Env env) {

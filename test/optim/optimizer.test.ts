@@ -1,4 +1,4 @@
-import { deserialize, F, optim, serialize, torch, type DType, type Tensor } from 'fulmen';
+import { deserialize, F, nn, optim, serialize, torch, type DType, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { construct } from '../support/options';
 
@@ -211,4 +211,30 @@ test('an optimizer, its schedulers and a scaler travel together with their state
   train(original);
   const copy = await deserialize<typeof original>(await serialize(original));
   expect(train(copy)).toEqual(train(original));
+});
+
+test.each(KINDS)('a graph that saved the weights refuses to run after a step of %s', (name, options) => {
+  const param = leaf(3);
+  const loss = param.mul(param).sum();
+  loss.backward({ retainGraph: true });
+  construct<optim.Optimizer>(optim, name, [param], options).step();
+  expect(() => loss.backward()).toThrow('modified by an inplace operation');
+});
+
+test('zeroGrad fills a gradient that is a view of a flat buffer, and cuts off one with a history', () => {
+  const layer = new nn.Linear(2, 1);
+  for (const owner of [layer, new optim.SGD(layer.parameters())]) {
+    const flat = torch.ones([3]);
+    layer.weight.grad = flat.get('1:').view(1, 2);
+    layer.bias!.grad = layer.bias!.mul(2);
+    owner.zeroGrad({ setToNone: false });
+    expect(flat.tolist()).toEqual([1, 0, 0]);
+    expect([layer.bias!.grad.item(), layer.bias!.grad.requiresGrad]).toEqual([0, false]);
+  }
+});
+
+test("a change to one group's betas reaches no other group or optimizer", () => {
+  const { paramGroups } = new optim.Adam([{ params: leaf(1) }, { params: leaf(1) }]);
+  Object.assign(paramGroups[0].betas, [0.5]);
+  expect([paramGroups[1].betas[0], new optim.Adam([leaf(1)]).paramGroups[0].betas[0]]).toEqual([0.9, 0.9]);
 });
