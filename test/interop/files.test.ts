@@ -149,3 +149,14 @@ torch.save(torch.load(ours, weights_only=True), theirs)`;
   },
   900_000,
 );
+
+test('PyTorch reads bigints as int, and lone surrogates go both ways', async () => {
+  await torch.save({ numbers: [0n, -7n, 2n ** 40n], text: 'a\ud83d🐎\udc00' }, file('odd.pt'));
+  const code = String.raw`
+import sys, torch
+value = torch.load(sys.argv[1], weights_only=True)
+assert value == {'numbers': [0, -7, 2**40], 'text': 'a\ud83d\U0001f40e\udc00'}, ascii(value)
+torch.save(value, sys.argv[1])`;
+  runPython('-c', code, file('odd.pt'));
+  expect(await torch.load(file('odd.pt'))).toEqual({ numbers: [0, -7, 2 ** 40], text: 'a\ud83d🐎\udc00' });
+});

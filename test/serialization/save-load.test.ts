@@ -120,6 +120,7 @@ describe('plain data', () => {
         fc.double(),
         fc.maxSafeInteger(),
         fc.bigInt(2n ** 53n, 2n ** 200n).chain((big) => fc.constantFrom(big, -big)),
+        fc.bigInt(-(2n ** 54n), 2n ** 54n),
         fc.string({ unit: 'binary' }),
         fc.uint8Array(),
         fc.array(tie('value'), { maxLength: 4 }),
@@ -201,4 +202,17 @@ describe('what cannot be saved is refused by its path, and no file is made', () 
   test('swapped arguments', async () => {
     await expect(torch.save('x.pt', {} as never)).rejects.toThrow('torch.save: expected the path of a file');
   });
+});
+
+test('a bigint stays a bigint and a number a number, at every width', async () => {
+  const edges = [0, 1, -1, 255, 256, 2 ** 31, -(2 ** 31) - 1, 2 ** 47, 2 ** 53 - 1, 1 - 2 ** 53];
+  const value = [edges, edges.map(BigInt), new Map([[1n, 2]])];
+  expect(await roundTrip(value)).toEqual(value);
+});
+
+test('any sequence of code units is kept', async () => {
+  const unit = fc.constantFrom('a', 'ž', '\ud7ff', '\ud800', '\udbff', '\udc00', '\udfff', '\ufffd', '🐎');
+  const texts = fc.sample(fc.string({ unit }), { numRuns: 300, seed: 1 });
+  const value = { texts, '\ud800': 1 };
+  expect(await roundTrip(value)).toEqual(value);
 });

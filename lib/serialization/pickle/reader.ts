@@ -4,7 +4,8 @@ import { setImmediate } from 'node:timers/promises';
 import { corrupt, FileFormatError } from '../input-file';
 import { MAX_INTEGER_BYTES, MAX_PICKLE_INSTRUCTIONS } from '../limits';
 import { Op } from './opcodes';
-import { isKind, pickledTuple, type Pickled } from './values';
+import { decodeText } from './text';
+import { BIGINT_BYTES, isKind, pickledTuple, type Pickled } from './values';
 
 const INSTRUCTIONS_PER_TURN = 100_000;
 
@@ -64,9 +65,9 @@ class Machine {
       case Op.LONG4: return this.integer(this.unsigned(4));
       case Op.BINFLOAT: return { kind: 'float', value: this.bytes.readDoubleBE(this.advance(8)) };
       case Op.SHORT_BINUNICODE:
-      case Op.SHORT_BINSTRING: return this.take(this.unsigned(1)).toString();
+      case Op.SHORT_BINSTRING: return decodeText(this.take(this.unsigned(1)));
       case Op.BINUNICODE:
-      case Op.BINSTRING: return this.take(this.unsigned(4)).toString();
+      case Op.BINSTRING: return decodeText(this.take(this.unsigned(4)));
       case Op.SHORT_BINBYTES: return { kind: 'bytes', value: this.take(this.unsigned(1)) };
       case Op.BINBYTES: return { kind: 'bytes', value: this.take(this.unsigned(4)) };
       case Op.BYTEARRAY8: return { kind: 'bytes', value: this.take(this.unsigned(4) + this.unsigned(4) * 2 ** 32) };
@@ -162,14 +163,14 @@ class Machine {
     return this.stack.splice(mark);
   }
 
-  /** A little-endian, two's-complement integer, as a number if that is exact. */
+  /** A little-endian, two's-complement integer, as a number if that is exact and it was not saved as a `bigint`. */
   private integer(length: number): number | bigint {
     const bytes = this.take(length);
     if (length > MAX_INTEGER_BYTES) {
       throw new FileFormatError(`it holds an integer of ${length} bytes; the limit is ${MAX_INTEGER_BYTES}.`);
     }
     const value = BigInt.asIntN(8 * length, BigInt(`0x0${Buffer.from(bytes).reverse().toString('hex')}`));
-    return Number.isSafeInteger(Number(value)) ? Number(value) : value;
+    return length < BIGINT_BYTES && Number.isSafeInteger(Number(value)) ? Number(value) : value;
   }
 
   private line(): string {

@@ -15,6 +15,12 @@ export type Pickled =
   | PickledCall
   | PickledPersistentId;
 
+/**
+ * The least bytes in which a `bigint` is written. No safe integer needs as many, and Python pads none, so the
+ * width tells the two apart while Python reads both as `int`.
+ */
+export const BIGINT_BYTES = 8;
+
 /** A `float`, kept apart from `int` because `2.0` and `2` are one number in JavaScript. */
 export interface PickledFloat {
   kind: 'float';

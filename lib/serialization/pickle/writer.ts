@@ -1,7 +1,8 @@
 // Writes a pickle of protocol 2, with only the instructions that `torch.load(weights_only=True)` accepts.
 import { MAX_PICKLE_BYTES, MAX_PICKLE_INSTRUCTIONS } from '../limits';
 import { Op } from './opcodes';
-import { pickledCall, pickledTuple, type Pickled } from './values';
+import { encodeText } from './text';
+import { BIGINT_BYTES, pickledCall, pickledTuple, type Pickled } from './values';
 
 type Compound = Extract<Pickled, object>;
 
@@ -30,7 +31,7 @@ class Writer {
   write(value: Pickled): void {
     if (value === null) return this.emit(Op.NONE);
     if (typeof value === 'boolean') return this.emit(value ? Op.NEWTRUE : Op.NEWFALSE);
-    if (typeof value === 'string') return this.counted(Op.BINUNICODE, 4, Buffer.from(value));
+    if (typeof value === 'string') return this.counted(Op.BINUNICODE, 4, encodeText(value));
     if (typeof value !== 'object') return this.integer(value);
     const key = value.kind === 'global' ? value.name : value;
     const index = this.memo.get(key);
@@ -88,10 +89,12 @@ class Writer {
   }
 
   private integer(value: number | bigint): void {
-    if (value >= 0 && value < 256) return this.emit(Op.BININT1, Number(value), 1);
-    if (value >= -(2 ** 31) && value < 2 ** 31) return this.emit(Op.BININT, Number(value) >>> 0, 4);
+    if (typeof value === 'number') {
+      if (value >= 0 && value < 256) return this.emit(Op.BININT1, value, 1);
+      if (value >= -(2 ** 31) && value < 2 ** 31) return this.emit(Op.BININT, value >>> 0, 4);
+    }
     const whole = BigInt(value);
-    let length = 5;
+    let length = typeof value === 'bigint' ? BIGINT_BYTES : 5;
     while (BigInt.asIntN(8 * length, whole) !== whole) length++;
     const digits = BigInt.asUintN(8 * length, whole).toString(16);
     this.counted(Op.LONG1, 1, Buffer.from(digits.padStart(2 * length, '0'), 'hex').reverse());
