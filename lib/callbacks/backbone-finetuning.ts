@@ -35,7 +35,22 @@ export class BackboneFinetuning extends BaseFinetuning {
   previousBackboneLr: number | undefined;
   private readonly options: Required<BackboneFinetuningOptions>;
 
-  constructor(...args: Arguments<BackboneFinetuningOptions, ['unfreezeBackboneAtEpoch', 'lambdaFunc']>) {
+  constructor(
+    ...args: Arguments<
+      BackboneFinetuningOptions,
+      [
+        'unfreezeBackboneAtEpoch',
+        'lambdaFunc',
+        'backboneInitialRatioLr',
+        'backboneInitialLr',
+        'shouldAlign',
+        'initialDenomLr',
+        'trainBn',
+        'verbose',
+        'rounding',
+      ]
+    >
+  ) {
     super();
     const call = `new ${new.target.name}`;
     this.options = bindArguments<BackboneFinetuningOptions>(call, args, {

@@ -80,7 +80,22 @@ export class EarlyStopping extends Callback {
   private readonly options: Required<EarlyStoppingOptions>;
 
   constructor(
-    ...args: Arguments<EarlyStoppingOptions, ['monitor', 'minDelta', 'patience', 'verbose', 'mode']>
+    ...args: Arguments<
+      EarlyStoppingOptions,
+      [
+        'monitor',
+        'minDelta',
+        'patience',
+        'verbose',
+        'mode',
+        'strict',
+        'checkFinite',
+        'stoppingThreshold',
+        'divergenceThreshold',
+        'checkOnTrainEpochEnd',
+        'logRankZeroOnly',
+      ]
+    >
   ) {
     super();
     const call = `new ${new.target.name}`;

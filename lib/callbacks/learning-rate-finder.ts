@@ -20,7 +20,12 @@ export class LearningRateFinder extends Callback {
   optimalLr: LRFinderResult | undefined;
   private readonly options: Required<LearningRateFinderOptions>;
 
-  constructor(...args: Arguments<LearningRateFinderOptions, ['minLr', 'maxLr', 'numTrainingSteps', 'mode']>) {
+  constructor(
+    ...args: Arguments<
+      LearningRateFinderOptions,
+      ['minLr', 'maxLr', 'numTrainingSteps', 'mode', 'earlyStopThreshold', 'updateAttr', 'attrName']
+    >
+  ) {
     super();
     const call = `new ${new.target.name}`;
     const options = bindArguments<LearningRateFinderOptions>(call, args, {

@@ -31,6 +31,20 @@ export function checkChoice<const T extends string>(
   throw new TypeError(`${call}: ${describe(value)} is not a valid ${name}. ${advice}`);
 }
 
+/**
+ * Throws if one of Python's parameters that does nothing here was given anything but its default, or `null`.
+ * They are kept so that the parameters after them have Python's positions.
+ */
+export function checkPlaceholders(call: string, given: object, defaults: object): void {
+  for (const [name, only] of Object.entries(defaults)) {
+    const value: unknown = Reflect.get(given, name);
+    if (value == null || value === only) continue;
+    throw new TypeError(
+      `${call}: '${name}' is not available, and received ${describe(value)}. Leave it out, or pass ${describe(only)}.`,
+    );
+  }
+}
+
 /** Returns the option `signal`, if one was given. */
 export function checkSignal(call: string, signal: unknown): AbortSignal | undefined {
   if (signal == null) return undefined;
@@ -42,12 +56,12 @@ type Named<Options> = object extends Options ? [options?: Options] : [options: O
 
 /**
  * Every way to pass the parameters `Options`: the first few of `Order` by position, the rest by name.
- * Keys of `Options` that `Order` leaves out can only be named.
+ * Keys of `Options` that `Order` leaves out can only be named, as can those of `More`.
  */
-export type Arguments<Options, Order extends readonly PropertyKey[]> =
-  | Named<Options>
+export type Arguments<Options, Order extends readonly PropertyKey[], More = unknown> =
+  | Named<Options & More>
   | (Order extends readonly [infer First extends keyof Options, ...infer Rest extends PropertyKey[]]
-      ? [Options[First], ...Arguments<Omit<Options, First>, Rest>]
+      ? [Options[First], ...Arguments<Omit<Options, First>, Rest, More>]
       : never);
 
 /** Stands in {@link bindArguments}' defaults for a parameter that has none. */
@@ -93,4 +107,14 @@ export function bindArguments<Options extends object>(
     if (bound[name] === required) throw new TypeError(`${call}: the argument '${name}' is missing.`);
   }
   return bound as Required<Options>;
+}
+
+/** The arguments that were given, by name. `order` lists the parameters; `null` counts as not given. */
+export function nameArguments<Options extends object>(
+  call: string,
+  args: readonly unknown[],
+  order: readonly (keyof Options)[],
+): Options {
+  const bound = bindArguments(call, args, Object.fromEntries(order.map((name) => [name, undefined])));
+  return Object.fromEntries(Object.entries<unknown>(bound).filter(([, value]) => value != null)) as Options;
 }

@@ -176,6 +176,20 @@ export interface CheckpointCallback extends Callback {
   readonly bestModelScore?: number;
 }
 
+/** An `EarlyStopping`, as hooks see it. */
+export interface EarlyStoppingCallback extends Callback {
+  /** The metric that it follows. */
+  readonly monitor: string;
+  /** How many checks without an improvement end training. */
+  patience: number;
+  /** The best value so far. */
+  bestScore: number;
+  /** Checks since then. */
+  waitCount: number;
+  /** The epoch in which it asked to stop, or 0. */
+  stoppedEpoch: number;
+}
+
 /** What the Trainer asks of a callback with the role `'progressBar'`. */
 export interface ProgressBarCallback extends Callback {
   /** Prints a line without tearing the bar. */

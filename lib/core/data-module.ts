@@ -1,8 +1,11 @@
 // The data of an experiment in one object: how to fetch it, split it and load it.
+import type { Arguments } from '../common/arguments';
 import { load } from '../serialization';
 import type { Device } from '../tensor';
 import type { Checkpoint } from './checkpoint';
-import { checkOverrides, takeHparams, type HparamsArgument } from './hyperparameters';
+import { saveHyperparameters, takeHparams } from './hyperparameters';
+import type { HparamsArgument, SaveHyperparametersArguments } from './hyperparameters';
+import { readLoadArguments, type LoadFromCheckpointOptions } from './load-arguments';
 import type { TrainerView } from './trainer-view';
 import type { Awaitable, State, TrainerFn } from './types';
 
@@ -31,14 +34,19 @@ export class LightningDataModule<Hparams extends object = object> {
     this.hparams = takeHparams(new.target.name, hparams);
   }
 
-  /** Rebuilds the data module that a checkpoint was trained with. `overrides` replace hyperparameters. */
+  /** Rebuilds the data module that a checkpoint was trained with. Named arguments replace hyperparameters. */
   static async loadFromCheckpoint<T extends LightningDataModule>(
     this: new (hparams: never) => T,
     path: string,
-    overrides: Partial<T['hparams']> = {},
+    ...args: Arguments<
+      Omit<LoadFromCheckpointOptions, 'strict'>,
+      ['mapLocation', 'hparamsFile', 'weightsOnly'],
+      Partial<T['hparams']>
+    >
   ): Promise<T> {
-    checkOverrides(`${this.name}.loadFromCheckpoint`, overrides);
-    const checkpoint = await load<Checkpoint>(path, { mapLocation: 'cpu' });
+    const order = ['mapLocation', 'hparamsFile', 'weightsOnly'] as const;
+    const { mapLocation, overrides } = readLoadArguments(`${this.name}.loadFromCheckpoint`, args, order);
+    const checkpoint = await load<Checkpoint>(path, { mapLocation: mapLocation ?? 'cpu' });
     const datamodule = new this({ ...checkpoint.datamodule_hyper_parameters, ...overrides } as never);
     const state = checkpoint[this.name] as State | undefined;
     if (state) await datamodule.loadStateDict?.(state);
@@ -48,6 +56,17 @@ export class LightningDataModule<Hparams extends object = object> {
   /** The Trainer that last used this data module. */
   get trainer(): TrainerView | undefined {
     return trainers.get(this);
+  }
+
+  /**
+   * Chooses the hyperparameters that checkpoints and loggers get, which by default is all of them, or adds to
+   * `hparams`. Call it in the constructor.
+   *
+   * @example
+   * this.saveHyperparameters({ ignore: ['backbone'] });
+   */
+  saveHyperparameters(...args: SaveHyperparametersArguments<Hparams>): void {
+    saveHyperparameters(this, args);
   }
 
   /** Downloads or writes data, in one process of each machine. Set no state here. */

@@ -7,16 +7,26 @@ import { Logger } from './logger';
 import { Profiler } from './profiler';
 
 export { Callback, LightningDataModule, LightningModule };
-export type { CallbackRole, CheckpointCallback, ProgressBarCallback } from './callback';
+export type {
+  CallbackRole,
+  CheckpointCallback,
+  EarlyStoppingCallback,
+  ProgressBarCallback,
+} from './callback';
 export type { Checkpoint } from './checkpoint';
 export type { EvaluationData, Loader, TrainingData } from './data-module';
-export type { LoadFromCheckpointOptions } from './lightning-module';
+export type { LoadFromCheckpointOptions } from './load-arguments';
+export type { LogArguments, LogDictArguments } from './log-arguments';
 export { Logger, type LoggerStatus } from './logger';
 export type * from './optimizers';
 export { Profiler, type ProfilerContext } from './profiler';
 export type * from './step-output';
 export type { BackwardOptions, Collectives, Rehearsal, TrainerState, TrainerView } from './trainer-view';
 export type * from './types';
-export type { HparamsArgument } from './hyperparameters';
+export type {
+  HparamsArgument,
+  SaveHyperparametersArguments,
+  SaveHyperparametersOptions,
+} from './hyperparameters';
 
 registerBuiltIns('core', { Callback, LightningDataModule, LightningModule, Logger, Profiler });

@@ -1,5 +1,5 @@
 // The base class of models: an `nn.Module` that also says how it is trained.
-import { checkOptions } from '../common/arguments';
+import { checkFunction, checkPlaceholders, nameArguments, type Arguments } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe, isPlainObject } from '../common/values';
 import { MetricCollection } from '../metrics';
@@ -9,21 +9,34 @@ import { load } from '../serialization';
 import { getDefaultDtype, scope, Tensor, type Device, type DType } from '../tensor';
 import { buildModel } from './build-model';
 import { checkCheckpoint, otherModelError } from './checkpoint';
-import { checkOverrides, takeHparams, type HparamsArgument } from './hyperparameters';
+import { saveHyperparameters, takeHparams } from './hyperparameters';
+import type { HparamsArgument, SaveHyperparametersArguments } from './hyperparameters';
+import { readLoadArguments, type LoadFromCheckpointOptions } from './load-arguments';
+import {
+  LOG_DICT_ORDER,
+  LOG_ORDER,
+  logOptions,
+  type LogArguments,
+  type LogDictArguments,
+} from './log-arguments';
 import type { Logger } from './logger';
 import { ModuleHooks } from './module-hooks';
 import type { Closure, GradientClipAlgorithm } from './optimizers';
 import { forwardWholeBatch } from './predict';
-import type { LogOptions, LogValue } from './step-output';
+import type { LogValue } from './step-output';
 import type { BackwardOptions, ModuleHost, TrainerView } from './trainer-view';
-import type { Awaitable } from './types';
+import type { Awaitable, Nullable } from './types';
 
-/** Options of `loadFromCheckpoint`. Any other key replaces the saved hyperparameter of that name. */
-export interface LoadFromCheckpointOptions {
-  /** The device to put the model on. Default: the CPU. */
-  mapLocation?: Device;
-  /** Refuse missing and unexpected weights. Default: the model's `strictLoading`. */
-  strict?: boolean;
+interface ClipOptions {
+  gradientClipVal?: number | null;
+  gradientClipAlgorithm?: GradientClipAlgorithm | null;
+}
+
+interface GatherOptions {
+  /** Only `null`: all ranks take part. */
+  group?: null;
+  /** Only `false`: no gradient flows through the result. */
+  syncGrads?: false;
 }
 
 // Kept outside the module's fields, which are searched for parameters and sent to other processes.
@@ -69,17 +82,19 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
     this.hparams = takeHparams(new.target.name, hparams);
   }
 
-  /** Builds the model from a checkpoint's hyperparameters and loads its weights. A lone device is `mapLocation`. */
+  /** Builds the model from a checkpoint's hyperparameters and loads its weights. */
   static async loadFromCheckpoint<T extends LightningModule>(
     this: new (hparams: never) => T,
     path: string,
-    options: Device | (LoadFromCheckpointOptions & Partial<T['hparams']>) | null = {},
+    ...args: Arguments<
+      LoadFromCheckpointOptions,
+      ['mapLocation', 'hparamsFile', 'strict', 'weightsOnly'],
+      Partial<T['hparams']>
+    >
   ): Promise<T> {
     const call = `${this.name}.loadFromCheckpoint`;
-    const named: LoadFromCheckpointOptions =
-      typeof options === 'string' ? { mapLocation: options } : (options ?? {});
-    const { mapLocation, strict, ...overrides } = checkOverrides(call, named);
-    if ('map_location' in overrides) checkOptions(call, { map_location: 0 }, ['mapLocation', 'strict']);
+    const order = ['mapLocation', 'hparamsFile', 'strict', 'weightsOnly'] as const;
+    const { mapLocation, strict, overrides } = readLoadArguments(call, args, order);
     const checkpoint = checkCheckpoint(call, path, await load(path, { mapLocation: 'cpu' }));
     let module: T;
     try {
@@ -149,22 +164,29 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
     return this.parameters().find((parameter) => parameter.isFloatingPoint())?.dtype ?? getDefaultDtype();
   }
 
-  /** Adds to `hparams`, for a class whose constructor does not pass them all to `super`. */
-  saveHyperparameters(hparams?: Partial<Hparams>): void {
-    Object.assign(this.hparams, takeHparams(this.constructor.name, hparams));
+  /**
+   * Chooses the hyperparameters that checkpoints and loggers get, which by default is all of them, or adds to
+   * `hparams`. Call it in the constructor.
+   *
+   * @example
+   * this.saveHyperparameters({ ignore: ['backbone'] });
+   */
+  saveHyperparameters(...args: SaveHyperparametersArguments<Hparams>): void {
+    saveHyperparameters(this, args);
   }
 
   /** Records a value for the loggers, the progress bar and callbacks. With no Trainer it does nothing. */
-  log(name: string, value: LogValue, options?: LogOptions): void {
-    hosts.get(this)?.log(name, value, options);
+  log(name: string, value: LogValue, ...args: LogArguments): void {
+    hosts.get(this)?.log(name, value, logOptions('log', args, LOG_ORDER));
   }
 
   /** Logs every entry of an object, or of a metric collection. */
-  logDict(values: Readonly<Record<string, LogValue>> | MetricCollection, options?: LogOptions): void {
+  logDict(values: Readonly<Record<string, LogValue>> | MetricCollection, ...args: LogDictArguments): void {
     if (!(values instanceof MetricCollection) && !isPlainObject(values)) {
       throw new TypeError(`logDict: expected an object of values by name, received ${describe(values)}.`);
     }
     const entries = values instanceof MetricCollection ? values.entries() : Object.entries(values);
+    const options = logOptions('logDict', args, LOG_DICT_ORDER);
     for (const [name, value] of entries) this.log(name, value, options);
   }
 
@@ -174,13 +196,24 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   }
 
   /** Stacks every rank's tensor along a new first dimension. */
-  allGather(tensor: Tensor): Tensor {
+  allGather(tensor: Tensor, ...args: Arguments<GatherOptions, ['group', 'syncGrads']>): Tensor {
+    const options = nameArguments<GatherOptions>('allGather', args, ['group', 'syncGrads']);
+    checkPlaceholders('allGather', options, { group: null, syncGrads: false });
     return this.trainer.strategy.allGather(tensor);
   }
 
-  /** The optimizer, or the array of them if there are several, for manual optimization. */
-  optimizers<T extends Optimizer | readonly Optimizer[] = Optimizer>(): T {
-    const all = hostOf(this, 'optimizers').steppingOptimizers();
+  /**
+   * The optimizer, or the array of them if there are several, for manual optimization. With
+   * `usePlOptimizer: false` they are the bare ones, whose steps the Trainer neither scales nor counts.
+   */
+  optimizers<T extends Optimizer | readonly Optimizer[] = Optimizer>(
+    ...args: Arguments<{ usePlOptimizer?: boolean }, ['usePlOptimizer']>
+  ): T {
+    const { usePlOptimizer = true } = nameArguments<{ usePlOptimizer?: boolean }>('optimizers', args, [
+      'usePlOptimizer',
+    ]);
+    const host = hostOf(this, 'optimizers');
+    const all = usePlOptimizer ? host.steppingOptimizers() : host.trainer.optimizers;
     return (all.length === 1 ? all[0] : all) as T;
   }
 
@@ -191,7 +224,13 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   }
 
   /** Under manual optimization, runs the backward pass with the precision's scaling and the strategy's sync. */
-  manualBackward(loss: Tensor, options?: BackwardOptions): void {
+  manualBackward(
+    loss: Tensor,
+    ...args: Arguments<Nullable<BackwardOptions>, ['gradient', 'retainGraph', 'createGraph', 'inputs']>
+  ): void {
+    const order = ['gradient', 'retainGraph', 'createGraph', 'inputs'] as const;
+    const options =
+      args.length === 0 ? undefined : nameArguments<BackwardOptions>('manualBackward', args, order);
     hostOf(this, 'manualBackward').manualBackward(loss, options);
   }
 
@@ -212,14 +251,26 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
     toggled.delete(this);
   }
 
+  /** Runs the synchronous `body` between `toggleOptimizer` and `untoggleOptimizer`, and gives its result. */
+  toggledOptimizer<T>(optimizer: Optimizer, body: () => T): T {
+    checkFunction('toggledOptimizer', 'body', body);
+    this.toggleOptimizer(optimizer);
+    try {
+      return body();
+    } finally {
+      this.untoggleOptimizer(optimizer);
+    }
+  }
+
   /** Clips the gradients of the optimizer's parameters, by their norm over all ranks unless told otherwise. */
   clipGradients(
     optimizer: Optimizer,
-    gradientClipVal?: number | { gradientClipVal?: number; gradientClipAlgorithm?: GradientClipAlgorithm },
-    gradientClipAlgorithm?: GradientClipAlgorithm,
+    ...args: Arguments<ClipOptions, ['gradientClipVal', 'gradientClipAlgorithm']>
   ): void {
-    const named =
-      typeof gradientClipVal === 'object' ? gradientClipVal : { gradientClipVal, gradientClipAlgorithm };
+    const named = nameArguments<ClipOptions>('clipGradients', args, [
+      'gradientClipVal',
+      'gradientClipAlgorithm',
+    ]);
     const host = hostOf(this, 'clipGradients');
     const value = named.gradientClipVal ?? host.trainer.gradientClipVal;
     const algorithm = named.gradientClipAlgorithm ?? host.trainer.gradientClipAlgorithm ?? 'norm';

@@ -13,11 +13,11 @@ export interface LogOptions {
   /** Show the value in the progress bar. Default: false. */
   progBar?: boolean;
   /** Send the value to the loggers. Default: true. */
-  logger?: boolean;
+  logger?: boolean | null;
   /** Record each step's value. Default: true in the hooks of a training batch. */
-  onStep?: boolean;
+  onStep?: boolean | null;
   /** Record the epoch's value. Default: true in all other hooks. */
-  onEpoch?: boolean;
+  onEpoch?: boolean | null;
   /** Default: `'mean'`, weighted by batch size. */
   reduceFx?: ReduceFx;
   /** Combine the value over all ranks. Default: false. */
@@ -25,9 +25,15 @@ export interface LogOptions {
   /** With several loaders, end the name in `/dataloader_idx_<n>`. Default: true. */
   addDataloaderIdx?: boolean;
   /** The value's weight in a mean. Default: the first size of the batch's first tensor. */
-  batchSize?: number;
+  batchSize?: number | null;
   /** The value is logged on rank 0 alone, and is never combined over ranks. Default: false. */
   rankZeroOnly?: boolean;
+  /** Only `false`: what is logged becomes a number. */
+  enableGraph?: false;
+  /** Only `null`: values are combined over all ranks. */
+  syncDistGroup?: null;
+  /** Never needed, because a metric object is found among the module's fields. */
+  metricAttribute?: string | null;
 }
 
 /** The long form of a step's result. Further keys are passed on to the batch-end and epoch-end hooks. */

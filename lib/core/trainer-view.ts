@@ -1,8 +1,10 @@
 // The Trainer as modules and callbacks see it. The class itself, which has more, lives in `trainer/`.
+import type { GradScaler } from '../amp';
+import type { Duration } from '../common/duration';
 import type { Optimizer } from '../optim';
 import type { Device, Tensor } from '../tensor';
-import type { Callback, CheckpointCallback } from './callback';
-import type { LightningDataModule } from './data-module';
+import type { Callback, CheckpointCallback, EarlyStoppingCallback, ProgressBarCallback } from './callback';
+import type { EvaluationData, LightningDataModule, TrainingData } from './data-module';
 import type { LightningModule } from './lightning-module';
 import type { Logger } from './logger';
 import type { GradientClipAlgorithm, LRSchedulerConfig } from './optimizers';
@@ -62,10 +64,14 @@ export interface TrainerView {
   readonly validating: boolean;
   /** Whether the test loop is running. */
   readonly testing: boolean;
+  /** Whether `validating` or `testing`. */
+  readonly evaluating: boolean;
   /** Whether the prediction loop is running. */
   readonly predicting: boolean;
   /** Whether a signal or an error ended the run. */
   readonly interrupted: boolean;
+  /** Whether SIGTERM has reached this process during the run. */
+  readonly receivedSigterm: boolean;
   /** Set it to end `fit` after this batch, once `minEpochs` and `minSteps` are met. One rank is enough. */
   shouldStop: boolean;
 
@@ -92,6 +98,24 @@ export interface TrainerView {
   readonly minSteps: number | undefined;
   /** The number of batches of a fast development run, or 0. */
   readonly fastDevRun: number;
+  /** A count of batches, a fraction below 1, or `Infinity` for all. */
+  readonly limitTrainBatches: number;
+  /** As `limitTrainBatches`, for each validation loader. */
+  readonly limitValBatches: number;
+  /** As `limitTrainBatches`, for each test loader. */
+  readonly limitTestBatches: number;
+  /** As `limitTrainBatches`, for each prediction loader. */
+  readonly limitPredictBatches: number;
+  /** How much of the data is used for overfitting, or 0. */
+  readonly overfitBatches: number;
+  /** Validation batches to run before training; `-1` for all. */
+  readonly numSanityValSteps: number;
+  /** The batches, fraction of an epoch or time between validations, or `undefined` for an epoch. */
+  readonly valCheckInterval: number | Duration | undefined;
+  /** Epochs after which the loaders are asked for again, or 0. */
+  readonly reloadDataloadersEveryNEpochs: number;
+  /** Whether all that is not training is turned off. */
+  readonly barebones: boolean;
   /** Steps between writes to the loggers. */
   readonly logEveryNSteps: number;
   /** Epochs between validations, or `null` if `valCheckInterval` counts batches across epochs. */
@@ -110,7 +134,17 @@ export interface TrainerView {
   readonly precision: string;
   /** What that precision does to a batch and around a forward pass, for a callback that runs the model itself. */
   readonly precisionPlugin: { convertInput(batch: unknown): unknown; forwardContext<T>(step: () => T): T };
+  /** The gradient scaler of `'16-mixed'`. */
+  readonly scaler: GradScaler | undefined;
 
+  /** The training data as it was given or as its hook returned it, from `configureOptimizers` on. */
+  readonly trainDataloader: TrainingData | undefined;
+  /** The validation data, once its loop has asked for it. */
+  readonly valDataloaders: EvaluationData | undefined;
+  /** The test data, once its loop has asked for it. */
+  readonly testDataloaders: EvaluationData | undefined;
+  /** The data to predict on, once its loop has asked for it. */
+  readonly predictDataloaders: EvaluationData | undefined;
   /** Batches in an epoch after limits; `Infinity` where a loader has no length. */
   readonly numTrainingBatches: number;
   /** As `numTrainingBatches`, for each loader. */
@@ -133,6 +167,8 @@ export interface TrainerView {
 
   /** The model of this run, or of the last. */
   readonly lightningModule: LightningModule;
+  /** The same, since no strategy wraps the model; `undefined` before the first run. */
+  readonly model: LightningModule | undefined;
   /** The run's data module, if it was given one. */
   readonly datamodule: LightningDataModule | undefined;
   /** What `configureOptimizers` returned, from `onPretrainRoutineStart` on. */
@@ -145,6 +181,12 @@ export interface TrainerView {
   readonly checkpointCallback: CheckpointCallback | undefined;
   /** The callbacks whose role is `'checkpoint'`. */
   readonly checkpointCallbacks: readonly CheckpointCallback[];
+  /** The first of `earlyStoppingCallbacks`. */
+  readonly earlyStoppingCallback: EarlyStoppingCallback | undefined;
+  /** The callbacks that are an `EarlyStopping`. */
+  readonly earlyStoppingCallbacks: readonly EarlyStoppingCallback[];
+  /** The callback that shows progress. */
+  readonly progressBarCallback: ProgressBarCallback | undefined;
   /** The first of `loggers`. */
   readonly logger: Logger | undefined;
   /** All loggers. Only rank 0 calls them. */
@@ -154,6 +196,14 @@ export interface TrainerView {
 
   /** Communication with the other ranks. */
   readonly strategy: Collectives;
+  /** The number of machines. */
+  readonly numNodes: number;
+  /** The number of devices on each machine. */
+  readonly numDevices: number;
+  /** Their indices. */
+  readonly deviceIds: readonly number[];
+  /** The options of a `DistributedSampler` for this rank, or `undefined` in a job of one process. */
+  readonly distributedSamplerKwargs: { numReplicas: number; rank: number } | undefined;
   /** This process's number in the whole job. */
   readonly globalRank: number;
   /** This process's number on its machine. */
@@ -173,7 +223,7 @@ export interface TrainerView {
   readonly ckptPath: string | undefined;
 
   /** Writes a checkpoint. Every rank must call it; rank 0 writes. */
-  saveCheckpoint(path: string, options?: { weightsOnly?: boolean }): Promise<void>;
+  saveCheckpoint(path: string, options?: { weightsOnly?: boolean | null } | boolean | null): Promise<void>;
   /**
    * Trains for a few steps with no validation, loggers or schedulers, then puts back the weights, optimizers,
    * counters and random state. Call it from `onPretrainRoutineStart` or an epoch's start.

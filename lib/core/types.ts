@@ -14,3 +14,6 @@ export type Metrics = Record<string, number>;
 
 /** Saved state: plain containers, numbers, strings and tensors. */
 export type State = Record<string, unknown>;
+
+/** `Options`, each of which may also be `null`, as Python's `None`, for its default. */
+export type Nullable<Options> = { [Name in keyof Options]: Options[Name] | null };

@@ -1,5 +1,5 @@
 // The DataLoader: a description of how a dataset is batched, and the two ways to iterate over it.
-import { bindArguments, type Arguments } from '../common/arguments';
+import { bindArguments, checkPlaceholders, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
 import { describe, isThenable } from '../common/values';
 import { Generator as RandomGenerator, initialSeed, type DType, type Tensor } from '../tensor';
@@ -26,7 +26,7 @@ export interface DataLoaderOptions<Sample = unknown, Batch = unknown> extends Co
   /** The samples in a batch. With `null`, samples are handed over one by one as they are. */
   batchSize?: number | null;
   /** Takes the samples in a new random order each epoch. */
-  shuffle?: boolean;
+  shuffle?: boolean | null;
   /** Chooses the indices, in place of `shuffle`. */
   sampler?: SamplerLike | null;
   /** Chooses each batch's indices, in place of `batchSize`, `shuffle`, `sampler` and `dropLast`. */
@@ -39,12 +39,18 @@ export interface DataLoaderOptions<Sample = unknown, Batch = unknown> extends Co
   pinMemory?: boolean;
   /** Leaves out a last batch that is short. */
   dropLast?: boolean;
+  /** Only 0: a worker is waited for as long as it takes. */
+  timeout?: 0;
+  /** Only `null`: a worker sets itself up in the dataset's constructor. */
+  workerInitFn?: null;
+  /** Only `null`: workers are threads. */
+  multiprocessingContext?: null;
   /** Fixes the order of every epoch, and the samples' random draws, whatever `torch.manualSeed` was given. */
   seed?: number | null;
   /** Stands for its initial seed; nothing is drawn from it. */
   generator?: RandomGenerator | null;
   /** The batches that are read ahead, by each worker or from an asynchronous dataset. */
-  prefetchFactor?: number;
+  prefetchFactor?: number | null;
   /** Keeps the workers, and their copies of the dataset, from one epoch to the next. */
   persistentWorkers?: boolean;
 }
@@ -58,11 +64,17 @@ type Order = [
   'collateFn',
   'pinMemory',
   'dropLast',
+  'timeout',
+  'workerInitFn',
+  'multiprocessingContext',
+  'generator',
 ];
 
 const CALL = 'DataLoader';
 const MAX_WORKERS = 256;
 const MAX_PREFETCH = 1024;
+const PREFETCH = 2;
+const PLACEHOLDERS = { timeout: 0, workerInitFn: null, multiprocessingContext: null } as const;
 
 const DEFAULTS: Required<DataLoaderOptions> = {
   batchSize: 1,
@@ -73,9 +85,10 @@ const DEFAULTS: Required<DataLoaderOptions> = {
   collateFn: null,
   pinMemory: false,
   dropLast: false,
-  seed: null,
+  ...PLACEHOLDERS,
   generator: null,
-  prefetchFactor: 2,
+  seed: null,
+  prefetchFactor: PREFETCH,
   persistentWorkers: false,
   dtypes: null,
   padding: null,
@@ -154,6 +167,8 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
     ...args: Arguments<DataLoaderOptions<Sample, Batch>, Order>
   ) {
     const options = bindArguments<DataLoaderOptions>(CALL, args, DEFAULTS);
+    checkPlaceholders(CALL, options, PLACEHOLDERS);
+    options.shuffle ??= false;
     const { batchSize, collateFn, seed } = options;
     if (collateFn !== null && typeof collateFn !== 'function') {
       throw new TypeError(
@@ -178,7 +193,13 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
     this.padding = options.padding;
     this.numWorkers = checkWhole(CALL, 'numWorkers', options.numWorkers, 0, MAX_WORKERS);
     this.pinMemory = options.pinMemory;
-    this.prefetchFactor = checkWhole(CALL, 'prefetchFactor', options.prefetchFactor, 0, MAX_PREFETCH);
+    this.prefetchFactor = checkWhole(
+      CALL,
+      'prefetchFactor',
+      options.prefetchFactor ?? PREFETCH,
+      0,
+      MAX_PREFETCH,
+    );
     this.persistentWorkers = options.persistentWorkers;
     const generator = options.generator ?? (this.batchSampler && generatorOf(this.batchSampler));
     this.ownSeed =

@@ -9,8 +9,8 @@ import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
 import { run, wait, type Eventually, type Task } from './eventually';
 import { fetcherOf, gathersWhole, IndexReader } from './index-reader';
-import type { Reader, StreamPosition } from './reader';
-import { countBatches, planBatches, type Share } from './sharding';
+import type { LanePosition, Reader, StreamPosition } from './reader';
+import { countBatches, cutSize, planBatches, type Share } from './sharding';
 import { openerOf, START, StreamReader } from './stream-reader';
 import { pinning } from './transfer';
 import { WorkerPool, WorkerStreamReader } from './workers';
@@ -29,6 +29,17 @@ export interface FeedState {
   batches: number;
   worldSize: number;
   stream: StreamPosition | null;
+  /** The size of those batches, unless a batch sampler of the user's made them. */
+  batchSize?: number;
+  /** The samples of the next batch that were taken under another batch size or number of ranks. */
+  partial?: number;
+  /** The batches in the whole epoch, where that was known. */
+  length?: number;
+}
+
+/** Where `samples` samples end, in batches of `size`. */
+function inBatches(samples: number, size: number): { batches: number; partial: number } {
+  return { batches: Math.floor(samples / size), partial: samples % size };
 }
 
 /**
@@ -50,6 +61,7 @@ export class DataFeed<Batch = unknown> {
   #restored = false;
   #epoch: Epoch<Batch> | undefined;
   #pool: WorkerPool | undefined;
+  #layout: Pick<FeedState, 'batchSize' | 'length'> | undefined;
 
   /** @internal */
   constructor(
@@ -115,6 +127,7 @@ export class DataFeed<Batch = unknown> {
       ...this.#state,
       epoch,
       batches: continues ? this.#state.batches : 0,
+      partial: continues ? this.#state.partial : undefined,
       stream,
     });
 
@@ -131,6 +144,7 @@ export class DataFeed<Batch = unknown> {
     return (this.#epoch = new Epoch<Batch>(reader, loader.prefetchFactor * Math.max(1, threads), {
       taken: (read) => {
         if (read.batch) state.batches++;
+        state.partial = undefined;
         state.stream = read.stream ?? null;
       },
       closed: () => (pool === this.#pool ? undefined : pool?.close()),
@@ -139,10 +153,15 @@ export class DataFeed<Batch = unknown> {
 
   /** The position after the last batch that was taken. */
   stateDict(): FeedState {
-    return { ...this.#state };
+    // A user's sampler may count its batches by making them, and this runs at every step.
+    this.#layout ??= { batchSize: this.#batchSize, length: this.length };
+    return { ...this.#state, ...this.#layout };
   }
 
-  /** Takes the seed and the position from `state`. It applies from the next {@link open}. */
+  /**
+   * Takes the seed and the position from `state`. It applies from the next {@link open}. Under another batch size
+   * the epoch goes on from the same sample, with a short batch if that lies inside one.
+   */
   loadStateDict(state: FeedState): void {
     const call = 'DataFeed.loadStateDict';
     if (!isPlainObject(state))
@@ -160,6 +179,15 @@ export class DataFeed<Batch = unknown> {
     }
     const taken = this.loader.batchSampler || stream ? Math.floor((batches * ranks) / worldSize) : 0;
     this.#state = { seed, epoch, batches: taken, worldSize, stream };
+    const [before, now] = [state.batchSize, this.#batchSize];
+    if (before !== undefined && now !== undefined && (this.loader.batchSampler || stream)) {
+      checkWhole(call, 'batchSize', before, 1);
+      const samples = (at: { batches: number; partial?: number }): number =>
+        at.batches * before + checkWhole(call, 'partial', at.partial ?? 0);
+      Object.assign(this.#state, inBatches(Math.floor((samples(state) * ranks) / worldSize), now));
+      const recut = (lane: LanePosition): LanePosition => ({ ...lane, ...inBatches(samples(lane), now) });
+      this.#state.stream = stream && { ...stream, lanes: stream.lanes.map(recut) };
+    }
     this.#restored = true;
   }
 
@@ -178,6 +206,11 @@ export class DataFeed<Batch = unknown> {
     }
   }
 
+  get #batchSize(): number | undefined {
+    const { batchSampler, batchSize } = this.loader;
+    return batchSampler ? cutSize(batchSampler, this.#share) : (batchSize ?? 1);
+  }
+
   /** The number of threads that open a stream. One that cannot be told its share is opened once. */
   get #lanes(): number {
     return openerOf(this.loader.dataset) ? Math.max(1, this.loader.numWorkers) : 1;
@@ -189,14 +222,15 @@ export class DataFeed<Batch = unknown> {
     // A dataset's own state can outlast an epoch. It must not include what was read ahead and never used.
     const [lane] = last?.lanes ?? [START];
     const outlasts = lane.owner === 'dataset' && this.#share.training && this.loader.numWorkers === 0;
-    const start = outlasts && (this.#restored || !lane.ended) ? { ...lane, batches: 0, ended: false } : START;
+    const start =
+      outlasts && (this.#restored || !lane.ended) ? { ...lane, batches: 0, partial: 0, ended: false } : START;
     return { lanes: Array.from({ length: this.#lanes }, () => start), turn: 0 };
   }
 
   #reader(pass: { seed: number; epoch: number }, orderEpoch: number, pool: WorkerPool | undefined): Reader {
     const { loader } = this;
     const { dataset, batchSampler } = loader;
-    const { batches, stream } = this.#state;
+    const { stream } = this.#state;
     const context = { ...pass, rank: this.#share.rank, worldSize: this.#share.worldSize };
     if (batchSampler) {
       const plan = planBatches(batchSampler, this.#share, { ...context, epoch: orderEpoch });
@@ -205,7 +239,7 @@ export class DataFeed<Batch = unknown> {
         plan,
         pool?.fetcher() ?? fetcherOf(dataset, loader),
         { ...pass, datasetLength },
-        batches,
+        this.#state,
       );
     }
     if (pool) return new WorkerStreamReader(pool, context, stream!);

@@ -90,18 +90,20 @@ export function fetcherOf(dataset: unknown, collation: Collation): Fetch {
   };
 }
 
-/** The batches of `plan`, after the first `skip`, which are not fetched. */
+/** The batches of `plan`, after the first `batches` and then `partial` samples, which are not fetched. */
 export class IndexReader implements Reader {
   readonly #draws: Draws;
+  #partial = 0;
 
   constructor(
     private readonly plan: Generator<PlannedBatch, void>,
     private readonly fetch: Fetch,
     private readonly epoch: { seed: number; epoch: number; datasetLength: number },
-    skip: number,
+    { batches, partial = 0 }: { batches: number; partial?: number },
   ) {
     this.#draws = new Draws(epoch.seed, epoch.epoch, Purpose.order);
-    for (let i = 0; i < skip && this.#plan(); i++);
+    for (let i = 0; i < batches && this.#plan(); i++);
+    this.#partial = partial;
   }
 
   read(): Eventually<Read> {
@@ -129,6 +131,10 @@ export class IndexReader implements Reader {
 
   #plan(): PlannedBatch | undefined {
     const step = this.#draws.during(() => this.plan.next());
-    return step.done ? undefined : step.value;
+    if (step.done) return undefined;
+    if (this.#partial === 0) return step.value;
+    const indices = step.value.indices.slice(this.#partial);
+    this.#partial = 0;
+    return indices.length > 0 ? { ...step.value, indices } : this.#plan();
   }
 }

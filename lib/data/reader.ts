@@ -26,6 +26,8 @@ export interface LoadedBatch<Batch = unknown> {
 /** Where a stream stands in one thread. */
 export interface LanePosition {
   batches: number;
+  /** The samples of the next batch that were taken under another batch size. */
+  partial?: number;
   ended: boolean;
   /** Whose `stateDict` gave `state`: the dataset's own, or that of what it opened. */
   owner: 'dataset' | 'stream' | null;

@@ -72,6 +72,11 @@ export function* planBatches(
   }
 }
 
+/** The size of the batches that {@link planBatches} cuts from one order of samples, if that is what it does. */
+export function cutSize(batches: Batches, share: Share): number | undefined {
+  return isPlain(batches) && (share.training || !isDivided(batches, share)) ? batches.batchSize : undefined;
+}
+
 /** How many batches {@link planBatches} gives, if the sampler has a length. */
 export function countBatches(batches: Batches, share: Share): number | undefined {
   const { rank, worldSize, training } = share;

@@ -63,7 +63,9 @@ export class StreamReader implements Reader {
     position: LanePosition,
   ) {
     this.#position = position;
-    this.#count = position.owner ? position.batches * (collation.batchSize ?? 1) : 0;
+    this.#count = position.owner
+      ? position.batches * (collation.batchSize ?? 1) + (position.partial ?? 0)
+      : 0;
   }
 
   read(): Eventually<Read> {
@@ -95,8 +97,9 @@ export class StreamReader implements Reader {
     const at = (position: LanePosition): Read['stream'] => ({ lanes: [position], turn: 0 });
     if (before.ended || this.#closed) return { batch: null, stream: at(before) };
 
+    const { partial = 0 } = before;
     const samples = yield* this.#iterator ? this.#pull(size) : this.#begin(size);
-    const ended = samples.length < size;
+    const ended = partial + samples.length < size;
     const saved = yield* wait(methodOf(this.#stateful, 'stateDict')?.() ?? null);
     const whole = samples.length > 0 && !(ended && dropLast);
     this.#position = {
@@ -109,24 +112,26 @@ export class StreamReader implements Reader {
 
     const { seed, epoch, rank, worldSize } = this.context;
     const number = before.batches * worldSize + rank;
-    const indices = samples.map((_, i) => before.batches * size + i);
+    const indices = samples.map((_, i) => before.batches * size + partial + i);
     const collate = (): unknown => join(samples, this.collation, { seed, epoch, number, indices });
     return { batch: { collate, size: samples.length, indices: null, number }, stream: at(this.#position) };
   }
 
   /** Opens the stream, goes to the position, and pulls the first batch. */
   *#begin(size: number): Task<unknown[]> {
-    const { batches, owner } = this.#position;
+    const { batches, partial = 0, owner } = this.#position;
+    const isAtStart = batches === 0 && partial === 0;
     yield* this.#open(owner !== null);
-    if (batches > 0 && !owner) {
+    if (!isAtStart && !owner) {
       warn(
-        `DataLoader: the stream has no stateDict() and loadStateDict(), so ${batches} batches are read again and ` +
+        `DataLoader: the stream has no stateDict() and loadStateDict(), so ${batches + Number(partial > 0)} batches are read again and ` +
           'dropped to resume. That is exact only if it gives the same samples each time.',
       );
       for (let i = 0; i < batches; i++) yield* this.#pull(size);
+      yield* this.#pull(partial);
     }
-    let samples = yield* this.#pull(size);
-    if (samples.length === 0 && batches === 0 && owner) {
+    let samples = yield* this.#pull(size - partial);
+    if (samples.length === 0 && isAtStart && owner) {
       // The state was that of the last epoch's very end.
       yield* this.#release();
       yield* this.#open(false);
@@ -136,8 +141,7 @@ export class StreamReader implements Reader {
     const stream = this.#stream;
     if (!stream || this.#closed) return samples;
     if (samples.length > 0) used.add(stream);
-    else if (batches === 0 && (used.has(stream) || types.isGeneratorObject(this.dataset)))
-      throw spent(stream);
+    else if (isAtStart && (used.has(stream) || types.isGeneratorObject(this.dataset))) throw spent(stream);
     return samples;
   }
 

@@ -1,5 +1,5 @@
 // Sorts out the arguments of `fit`, `start`, `validate`, `test` and `predict`: a model, its data, and options.
-import { checkOptions, checkSignal } from '../common/arguments';
+import { checkSignal, nameArguments } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
 import { LightningDataModule, LightningModule, type TrainerFn, type TrainerView } from '../core';
 import type { StartOptions } from './job/types';
@@ -18,12 +18,12 @@ const DATA: Record<TrainerFn, [split: Split, name: string][]> = {
   predict: [['predict', 'dataloaders']],
 };
 
-const OWN_OPTIONS: Record<TrainerFn | 'start', string[]> = {
-  fit: [],
-  start: ['maxRestarts', 'stopTimeoutMs'],
-  validate: ['verbose'],
-  test: ['verbose'],
-  predict: ['returnPredictions'],
+/** The parameters that follow the data, in Lightning's order. */
+const OPTIONS: Record<TrainerFn, string[]> = {
+  fit: ['datamodule', 'ckptPath', 'weightsOnly'],
+  validate: ['ckptPath', 'verbose', 'datamodule', 'weightsOnly'],
+  test: ['ckptPath', 'verbose', 'datamodule', 'weightsOnly'],
+  predict: ['datamodule', 'returnPredictions', 'ckptPath', 'weightsOnly'],
 };
 
 /** The arguments of one call. */
@@ -46,10 +46,9 @@ export function readCall(method: TrainerFn | 'start', model: unknown, rest: read
   }
   const names = [
     ...DATA[fn].map(([, name]) => name),
-    'datamodule',
-    'ckptPath',
+    ...OPTIONS[fn],
     'signal',
-    ...OWN_OPTIONS[method],
+    ...(method === 'start' ? ['maxRestarts', 'stopTimeoutMs'] : []),
   ];
   const positional = rest.slice(0, rest.findLastIndex((argument) => argument != null) + 1);
   const last = positional.at(-1);
@@ -57,10 +56,16 @@ export function readCall(method: TrainerFn | 'start', model: unknown, rest: read
     isPlainObject(last) &&
     !isLoader(last) &&
     (Object.keys(last).some((key) => names.includes(key)) || !Object.values(last).some(isLoader));
-  const named = isOptions ? (positional.pop() as Record<string, unknown>) : {};
-  checkOptions(call, named, names);
-  if (positional.length > DATA[fn].length) {
-    throw new TypeError(`${call}: expected an object of options, received ${describe(positional.at(-1))}.`);
+  const byName = isOptions ? (positional.pop() as Record<string, unknown>) : {};
+  const afterData = positional.splice(DATA[fn].length).map((argument) => argument ?? undefined);
+  const skipped = DATA[fn].map(() => undefined);
+  const named = nameArguments<Record<string, unknown>>(call, [...skipped, ...afterData, byName], names);
+  // By name, null asks for the model's own weights where the best checkpoint's are the default.
+  if (byName.ckptPath === null) named.ckptPath ??= null;
+  if (typeof (named.ckptPath ?? '') !== 'string') {
+    throw new TypeError(
+      `${call}: ckptPath must be a path, 'last' or 'best', received ${describe(named.ckptPath)}.`,
+    );
   }
 
   const { signal, maxRestarts, stopTimeoutMs, ...travelling } = named;

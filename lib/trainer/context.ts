@@ -42,6 +42,7 @@ export class Context {
   /** The run's `AbortSignal`, and whether SIGINT or SIGTERM has come. */
   signal: AbortSignal | undefined;
   receivedSignal = false;
+  receivedSigterm = false;
   /** This rank's state where training paused, or is about to resume. Hooks in between do not disturb it. */
   pausedAt: RankState | undefined;
   /** That of every rank as `fit` ended, for a checkpoint taken after spawned ranks have gone. */
@@ -97,7 +98,7 @@ export class Context {
     const isSameModel = model === this.#module;
     this.datamodule = datamodule ?? (isSameModel && fn !== 'fit' ? this.datamodule : undefined);
     this.signal = options.signal ?? undefined;
-    this.shouldStop = this.receivedSignal = false;
+    this.shouldStop = this.receivedSignal = this.receivedSigterm = false;
     this.hasFittedModule &&= isSameModel;
     if (!this.hasFittedModule) this.unfinishedEpoch = undefined;
     else if (this.progress.next !== 'epochStart' && !this.unfinishedEpoch) {

@@ -35,7 +35,10 @@ export function* fit(context: Context, loaded: Loaded | undefined): Task<FitResu
   }
   module.zeroGrad();
 
-  const stopListening = listenForSignals(() => (context.receivedSignal = true));
+  const stopListening = listenForSignals((signal) => {
+    context.receivedSignal = true;
+    context.receivedSigterm ||= signal === 'SIGTERM';
+  });
   const stopRequeuing = stopOnRequeueSignal(context);
   let checkpointPath: string | undefined;
   try {

@@ -9,6 +9,7 @@ export type { TrainerOptions } from './old-options';
 export type { EvaluateOptions, FitResult, Plugin, PredictOptions, RunOptions } from './options';
 export { seedEverything } from './random-stream';
 export { Trainer, type EvaluationArguments, type FitArguments } from './trainer';
+export { Tuner, type LrFindOptions } from './tuner';
 
 defineTravel(Trainer, {
   refusal:

@@ -4,6 +4,7 @@ import { MisconfigurationError } from '../common/errors';
 import { describe, isArray } from '../common/values';
 import { warn } from '../common/warn';
 import type { Callback } from '../core';
+import type { Nullable } from '../core/types';
 import { StrategyRegistry } from '../strategies';
 import type { CurrentOptions } from './options';
 
@@ -38,8 +39,8 @@ export interface OldOptions {
 }
 
 /** Everything that `new Trainer` takes. `accelerator` once named the strategy, and still may. */
-export interface TrainerOptions extends Omit<CurrentOptions, 'accelerator'>, OldOptions {
-  accelerator?: CurrentOptions['accelerator'] | OldStrategyName;
+export interface TrainerOptions extends Nullable<Omit<CurrentOptions, 'accelerator'>>, OldOptions {
+  accelerator?: CurrentOptions['accelerator'] | OldStrategyName | null;
 }
 
 /** Today's options, and the two old wishes that they cannot express. */

@@ -104,6 +104,8 @@ export interface CurrentOptions extends HardwareOptions {
 export interface RunOptions {
   /** A checkpoint to start from: its path, `'last'` for the newest, or `'best'` for the best monitored one. */
   ckptPath?: string | null;
+  /** Changes nothing: loading a checkpoint never runs code. */
+  weightsOnly?: boolean | null;
   /** Stops the run after the current step. `fit` then saves a checkpoint and resolves; the others reject. */
   signal?: AbortSignal;
 }
@@ -117,7 +119,7 @@ export interface EvaluateOptions extends RunOptions {
 /** Options of `predict`. */
 export interface PredictOptions extends RunOptions {
   /** With `false` nothing is kept, for a callback that writes each batch's output. Default: true. */
-  returnPredictions?: boolean;
+  returnPredictions?: boolean | null;
 }
 
 /** What `fit` resolves to. */

@@ -1,9 +1,18 @@
 // What can be read from a Trainer. `TrainerView` documents most of it.
 import type { Accelerator } from '../accelerators';
+import type { GradScaler } from '../amp';
+import { EarlyStopping } from '../callbacks';
+import type { Duration } from '../common/duration';
 import { MisconfigurationError } from '../common/errors';
 import type * as core from '../core';
 import type { Optimizer } from '../optim';
-import { LightningEnvironment, SLURMEnvironment, type PrecisionName, type PrecisionPlugin } from '../plugins';
+import {
+  LightningEnvironment,
+  MixedPrecision,
+  SLURMEnvironment,
+  type PrecisionName,
+  type PrecisionPlugin,
+} from '../plugins';
 import type { Strategy } from '../strategies';
 import type { Context } from './context';
 import type { CurrentOptions } from './options';
@@ -39,12 +48,20 @@ export abstract class TrainerProperties implements Omit<
     return this.state.stage === 'test';
   }
 
+  get evaluating(): boolean {
+    return this.validating || this.testing;
+  }
+
   get predicting(): boolean {
     return this.state.stage === 'predict';
   }
 
   get interrupted(): boolean {
     return this.state.status === 'interrupted';
+  }
+
+  get receivedSigterm(): boolean {
+    return this.context.receivedSigterm;
   }
 
   get shouldStop(): boolean {
@@ -103,8 +120,8 @@ export abstract class TrainerProperties implements Omit<
   }
 
   /** Raise it to let another `fit` of the same model go on. */
-  set maxEpochs(maxEpochs: number | undefined) {
-    this.#change({ maxEpochs });
+  set maxEpochs(maxEpochs: number | null | undefined) {
+    this.#change({ maxEpochs: maxEpochs ?? undefined });
   }
 
   get minEpochs(): number | undefined {
@@ -125,6 +142,42 @@ export abstract class TrainerProperties implements Omit<
 
   get fastDevRun(): number {
     return this.context.settings.fastDevRun;
+  }
+
+  get limitTrainBatches(): number {
+    return this.context.settings.limitTrainBatches;
+  }
+
+  get limitValBatches(): number {
+    return this.context.settings.limitValBatches;
+  }
+
+  get limitTestBatches(): number {
+    return this.context.settings.limitTestBatches;
+  }
+
+  get limitPredictBatches(): number {
+    return this.context.settings.limitPredictBatches;
+  }
+
+  get overfitBatches(): number {
+    return this.context.settings.overfitBatches;
+  }
+
+  get numSanityValSteps(): number {
+    return this.context.settings.numSanityValSteps;
+  }
+
+  get reloadDataloadersEveryNEpochs(): number {
+    return this.context.settings.reloadDataloadersEveryNEpochs;
+  }
+
+  get valCheckInterval(): number | Duration | undefined {
+    return this.context.settings.valCheckInterval;
+  }
+
+  get barebones(): boolean {
+    return this.context.settings.barebones ?? false;
   }
 
   get logEveryNSteps(): number {
@@ -164,6 +217,22 @@ export abstract class TrainerProperties implements Omit<
   }
 
   // Its data.
+
+  get trainDataloader(): core.TrainingData | undefined {
+    return this.context.feeds.source('train');
+  }
+
+  get valDataloaders(): core.EvaluationData | undefined {
+    return this.context.feeds.source('val');
+  }
+
+  get testDataloaders(): core.EvaluationData | undefined {
+    return this.context.feeds.source('test');
+  }
+
+  get predictDataloaders(): core.EvaluationData | undefined {
+    return this.context.feeds.source('predict');
+  }
 
   get enableValidation(): boolean {
     return this.context.feeds.validates;
@@ -205,6 +274,10 @@ export abstract class TrainerProperties implements Omit<
     return this.context.module;
   }
 
+  get model(): core.LightningModule | undefined {
+    return this.context.state.fn && this.context.module;
+  }
+
   get datamodule(): core.LightningDataModule | undefined {
     return this.context.datamodule;
   }
@@ -234,7 +307,14 @@ export abstract class TrainerProperties implements Omit<
     return all.find(({ bestModelPath }) => bestModelPath !== undefined) ?? all[0];
   }
 
-  /** The callback that shows progress. */
+  get earlyStoppingCallbacks(): readonly EarlyStopping[] {
+    return this.callbacks.filter((callback) => callback instanceof EarlyStopping);
+  }
+
+  get earlyStoppingCallback(): EarlyStopping | undefined {
+    return this.earlyStoppingCallbacks[0];
+  }
+
   get progressBarCallback(): core.ProgressBarCallback | undefined {
     return this.callbacks.find(({ role }) => role === 'progressBar');
   }
@@ -282,12 +362,23 @@ export abstract class TrainerProperties implements Omit<
     return this.precisionPlugin.precision;
   }
 
-  /** The number of devices on each machine. */
+  get scaler(): GradScaler | undefined {
+    const plugin = this.precisionPlugin;
+    return plugin instanceof MixedPrecision ? (plugin.scaler ?? undefined) : undefined;
+  }
+
+  get deviceIds(): readonly number[] {
+    return this.strategy.parallelDevices.map((device, index) => Number(device.split(':').at(1) ?? index));
+  }
+
+  get distributedSamplerKwargs(): { numReplicas: number; rank: number } | undefined {
+    return this.worldSize > 1 ? { numReplicas: this.worldSize, rank: this.globalRank } : undefined;
+  }
+
   get numDevices(): number {
     return this.strategy.parallelDevices.length;
   }
 
-  /** The number of machines. */
   get numNodes(): number {
     return this.strategy.numNodes;
   }

@@ -3,6 +3,7 @@ import { messageOf } from '../common/errors';
 import { warn } from '../common/warn';
 import type { Callback } from '../core';
 import { buildModel } from '../core/build-model';
+import { keptHparams, logsHparams } from '../core/hyperparameters';
 import type { RunRequest } from '../strategies';
 import { emptyHostCache } from '../tensor';
 import { checkpointCandidates } from './checkpoints/paths';
@@ -173,9 +174,11 @@ export class Run {
 
 /** Sends the hyperparameters of the module and the data module to the loggers. */
 export function* logHyperparams({ module, datamodule, loggers, settings, strategy }: Context): Task {
-  if (!settings.enableAutologHparams || !strategy.isGlobalZero) return;
+  const owners = [datamodule ?? [], module].flat().filter(logsHparams);
+  if (!settings.enableAutologHparams || !strategy.isGlobalZero || owners.length === 0) return;
+  const entries = owners.flatMap((owner) => Object.entries(keptHparams(owner)));
   for (const logger of loggers) {
-    yield* wait(logger.logHyperparams({ ...datamodule?.hparams, ...module.hparams }));
+    yield* wait(logger.logHyperparams(Object.fromEntries(entries)));
     yield* wait(logger.save?.());
   }
 }

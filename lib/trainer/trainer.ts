@@ -1,7 +1,7 @@
 // The Trainer: a table of contents. Options are read by `old-options`, `settings` and `connector`; `run` is the
 // life of a run, `loops/` its loops, `logging/` what they log, `checkpoints/` what they save, and `job/` a run in
 // other processes.
-import { checkOptions } from '../common/arguments';
+import { checkOptions, type Arguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import type { EvaluationData, LightningDataModule, LightningModule, Metrics } from '../core';
 import type { Rehearsal, TrainerView, TrainingData } from '../core';
@@ -39,22 +39,29 @@ import { withSwitches } from './switches';
 import { drive, type Task } from './task';
 
 type Data = EvaluationData | LightningDataModule | null | undefined;
-type WithData<Options> = Options & { dataloaders?: EvaluationData; datamodule?: LightningDataModule };
+type WithModule<Options> = Options & { datamodule?: LightningDataModule | null };
+type WithData<Options> = WithModule<Options> & { dataloaders?: EvaluationData | null };
 
 /** What follows the model in `validate`, `test` and `predict`: data, options, both or neither. */
-export type EvaluationArguments<Options> = [options?: WithData<Options>] | [data: Data, options?: Options];
+export type EvaluationArguments<
+  Options,
+  Order extends PropertyKey[] = ['ckptPath', 'verbose', 'datamodule', 'weightsOnly'],
+> = [options?: WithData<Options>] | [data: Data, ...Arguments<WithModule<Options>, Order>];
 
 /** What follows the model in `fit` and `start`. */
 export type FitArguments<Options = RunOptions> =
   | [
-      options?: Options & {
-        trainDataloaders?: TrainingData;
-        valDataloaders?: EvaluationData;
-        datamodule?: LightningDataModule;
+      options?: WithModule<Options> & {
+        trainDataloaders?: TrainingData | null;
+        valDataloaders?: EvaluationData | null;
       },
     ]
-  | [train: Data, options?: Options & { valDataloaders?: EvaluationData }]
-  | [train: Data, val: EvaluationData | null | undefined, options?: Options];
+  | [train: Data, options?: Options & { valDataloaders?: EvaluationData | null }]
+  | [
+      train: Data,
+      val: EvaluationData | null | undefined,
+      ...Arguments<WithModule<Options>, ['datamodule', 'ckptPath', 'weightsOnly']>,
+    ];
 
 /**
  * Runs a {@link LightningModule}'s loops on the hardware, and at the precision, that its options select.
@@ -117,12 +124,18 @@ export class Trainer extends TrainerProperties implements TrainerView {
   /** Gives `predictStep`'s output for each batch, on the CPU. With several loaders, it gives one list for each. */
   async predict<Output = Tensor>(
     model?: LightningModule | WithData<PredictOptions> | null,
-    ...args: EvaluationArguments<PredictOptions>
+    ...args: EvaluationArguments<
+      PredictOptions,
+      ['datamodule', 'returnPredictions', 'ckptPath', 'weightsOnly']
+    >
   ): Promise<Output[]> {
     return (await this.#run(readEvaluation('predict', this, model, args), predict)) as Output[];
   }
 
-  saveCheckpoint(path: string, options: { weightsOnly?: boolean } | boolean = {}): Promise<void> {
+  saveCheckpoint(
+    path: string,
+    options: { weightsOnly?: boolean | null } | boolean | null = {},
+  ): Promise<void> {
     return saveCheckpoint(this.context, path, options);
   }
 
@@ -165,6 +178,18 @@ export class Trainer extends TrainerProperties implements TrainerView {
     if (this.localRank !== 0) return;
     if (this.progressBarCallback?.print) this.progressBarCallback.print(...values);
     else console.log(...values);
+  }
+
+  /** @internal A new Trainer with the options that this one has now, apart from `changes`. */
+  withOptions(changes: TrainerOptions): Trainer {
+    const { maxEpochs, maxSteps, accumulateGradBatches } = this;
+    return new Trainer({
+      ...this.#translation.options,
+      maxEpochs,
+      maxSteps,
+      accumulateGradBatches,
+      ...changes,
+    });
   }
 
   #checkMayRun(call: string, model: LightningModule): void {

@@ -31,7 +31,7 @@ function classesOf(namespace: object, prefix = ''): [string, { prototype: object
 describe('every class that Fulmen exports', () => {
   /** Tensors and errors have their own forms, and the others belong to one process. */
   const unregistered =
-    /^((torch\.)?Tensor|(torch\.)?nn\.Parameter|.*Error|torch\.(cuda|autograd|distributed)\..*|SummaryWriter|Trainer|Predictor)$/;
+    /^((torch\.)?Tensor|(torch\.)?nn\.Parameter|.*Error|torch\.(cuda|autograd|distributed)\..*|SummaryWriter|Trainer|Tuner|Predictor)$/;
   const classes = classesOf(fulmen).filter(([name]) => !unregistered.test(name));
 
   test('is registered', () => {

@@ -240,7 +240,8 @@ test('loadFromCheckpoint takes a device by position, and makes no hyperparameter
   await trainer.saveCheckpoint(file);
   expect((await BoringModel.loadFromCheckpoint(file, 'cpu')).hparams).toEqual({});
   await expect(BoringModel.loadFromCheckpoint(file, [1])).rejects.toThrow('expected an object of options');
-  await expect(LightningDataModule.loadFromCheckpoint(file, 'cpu' as never)).rejects.toThrow(
+  expect((await LightningDataModule.loadFromCheckpoint(file, 'cpu')).hparams).toEqual({});
+  await expect(LightningDataModule.loadFromCheckpoint(file, [1])).rejects.toThrow(
     'expected an object of options',
   );
 });

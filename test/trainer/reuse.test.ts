@@ -271,7 +271,8 @@ describe('resuming', () => {
     const first = quietTrainer({ maxSteps: 4 });
     await first.fit(new Scripted(), data(1), data());
     await first.saveCheckpoint(scratch('a.ckpt'));
-    const result = await quietTrainer().fit(new Scripted(), data(3), data(), { ckptPath: scratch('a.ckpt') });
+    const shorter = quietTrainer({ limitTrainBatches: 2 });
+    const result = await shorter.fit(new Scripted(), data(1), data(), { ckptPath: scratch('a.ckpt') });
     expect(result).toMatchObject({ epochs: 1, steps: 4, metrics: { val_loss: 1 } });
     expect(warnings).toEqual([]);
   });

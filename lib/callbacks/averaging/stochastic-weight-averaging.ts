@@ -43,7 +43,7 @@ export class StochasticWeightAveraging extends Callback {
   constructor(
     ...args: Arguments<
       StochasticWeightAveragingOptions,
-      ['swaLrs', 'swaEpochStart', 'annealingEpochs', 'annealingStrategy']
+      ['swaLrs', 'swaEpochStart', 'annealingEpochs', 'annealingStrategy', 'avgFn', 'device']
     >
   ) {
     super();

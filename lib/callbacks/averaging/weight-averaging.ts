@@ -167,7 +167,12 @@ export interface EMAWeightAveragingOptions extends Pick<WeightAveragingOptions, 
 export class EMAWeightAveraging extends WeightAveraging {
   private readonly schedule: Required<EMAWeightAveragingOptions>;
 
-  constructor(...args: Arguments<EMAWeightAveragingOptions, ['device', 'useBuffers', 'decay']>) {
+  constructor(
+    ...args: Arguments<
+      EMAWeightAveragingOptions,
+      ['device', 'useBuffers', 'decay', 'updateEveryNSteps', 'updateStartingAtStep', 'updateStartingAtEpoch']
+    >
+  ) {
     const call = `new ${new.target.name}`;
     const options = bindArguments<EMAWeightAveragingOptions>(call, args, {
       device: null,

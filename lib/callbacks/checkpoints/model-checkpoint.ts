@@ -1,7 +1,7 @@
 // Decides when to save a checkpoint, under which name, and which older one to remove. Rank 0's metrics, clock
 // and files decide for all ranks. Nothing is removed until everything new is on the disk.
 import path from 'node:path';
-import type { Arguments } from '../../common/arguments';
+import { nameArguments, type Arguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { warn } from '../../common/warn';
 import { Callback, type Awaitable, type CheckpointCallback, type LightningModule } from '../../core';
@@ -13,6 +13,12 @@ import { fillTemplate } from './filename';
 import { canSaveAfterError, exists, inFolder, isInside, relink, resolveFolder, unlinkIfLink } from './files';
 import { EMPTY, ranked, readLedger, weakest, writeLedger, type Ledger } from './ledger';
 import { readOptions, timedelta, type ModelCheckpointOptions, type Settings } from './options';
+
+interface NameOptions {
+  filename?: string | null;
+  ver?: number | null;
+  prefix?: string | null;
+}
 
 /**
  * Saves checkpoints during `fit`, and keeps the newest or those with the best value of a metric.
@@ -53,7 +59,28 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   private hasValidated = false;
   private hasWarned = false;
 
-  constructor(...args: Arguments<ModelCheckpointOptions, ['dirpath', 'filename', 'monitor']>) {
+  constructor(
+    ...args: Arguments<
+      ModelCheckpointOptions,
+      [
+        'dirpath',
+        'filename',
+        'monitor',
+        'verbose',
+        'saveLast',
+        'saveTopK',
+        'saveOnException',
+        'saveWeightsOnly',
+        'mode',
+        'autoInsertMetricName',
+        'everyNTrainSteps',
+        'trainTimeInterval',
+        'everyNEpochs',
+        'saveOnTrainEpochEnd',
+        'enableVersionCounter',
+      ]
+    >
+  ) {
     super();
     const call = `new ${new.target.name}`;
     const { dirpath, monitor, mode } = (this.settings = readOptions(call, args));
@@ -108,18 +135,28 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     });
   }
 
-  /** The path that `filename`, by default the option of that name, gives for `metrics` and a version. */
-  formatCheckpointName(metrics: Metrics, filename = this.settings.filename, ver?: number): string {
-    const { CHECKPOINT_JOIN_CHAR: join, CHECKPOINT_EQUALS_CHAR: equals, settings } = this;
-    const template = filename || `{epoch}${join}{step}`;
+  /** The path that `filename`, by default the option of that name, gives for `metrics`, a version and a prefix. */
+  formatCheckpointName(
+    metrics: Metrics,
+    ...args: Arguments<NameOptions, ['filename', 'ver', 'prefix']>
+  ): string {
     const call = this.constructor.name;
+    const { filename, ver, prefix } = nameArguments<NameOptions>(`${call}.formatCheckpointName`, args, [
+      'filename',
+      'ver',
+      'prefix',
+    ]);
+    const { CHECKPOINT_JOIN_CHAR: join, CHECKPOINT_EQUALS_CHAR: equals, settings } = this;
+    const template = filename || settings.filename || `{epoch}${join}{step}`;
     const stem = fillTemplate(call, template, metrics, settings.autoInsertMetricName ? equals : undefined);
-    const name = `${stem}${ver === undefined ? '' : `${join}v${ver}`}${this.FILE_EXTENSION}`;
+    const parts = [prefix, stem, ver === undefined ? '' : `v${ver}`];
+    const name = parts.filter(Boolean).join(join) + this.FILE_EXTENSION;
     return this.dirpath ? inFolder(this.dirpath, name) : name;
   }
 
   /** Writes {@link bestKModels} as YAML. */
-  async toYaml(filepath = path.join(this.dirpath ?? '', 'best_k_models.yaml')): Promise<void> {
+  async toYaml(filepath?: string | null): Promise<void> {
+    filepath ??= path.join(this.dirpath ?? '', 'best_k_models.yaml');
     // JSON's strings and numbers are also YAML's, apart from the infinities.
     const lines = Object.entries(this.bestKModels).map(
       ([file, score]) => `${JSON.stringify(file)}: ${String(score).replace('Infinity', '.inf')}\n`,

@@ -1,7 +1,7 @@
 // Shows how far a run has come. A batch costs it a count and a look at the clock: the metrics, for which a
 // device must be waited for, are read only when a line is written.
 import { format } from 'node:util';
-import { bindArguments, type Arguments } from '../../common/arguments';
+import { bindArguments, checkPlaceholders, type Arguments } from '../../common/arguments';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { Callback, type LightningModule, type ProgressBarCallback, type TrainerView } from '../../core';
 import { Meter, type ProgressMetrics } from './meter';
@@ -17,6 +17,8 @@ export interface ProgressStream {
 export interface ProgressBarOptions {
   /** Write only when the count of batches is a multiple of this; 0 turns the bar off. Default: 1. */
   refreshRate?: number;
+  /** Only 0: the bar is the terminal's last line. */
+  processPosition?: 0;
   /** On a terminal, keep each epoch's last line. Default: false. */
   leave?: boolean;
   /** The least seconds between two updates within an epoch. Default: 0.1 on a terminal, 30 elsewhere. */
@@ -47,11 +49,19 @@ export class ProgressBar extends Callback implements ProgressBarCallback {
   #shown = '';
   #due = 0;
 
-  constructor(...args: Arguments<ProgressBarOptions, ['refreshRate']>) {
+  constructor(...args: Arguments<ProgressBarOptions, ['refreshRate', 'processPosition', 'leave']>) {
     super();
     const call = `new ${new.target.name}`;
-    const defaults = { refreshRate: 1, leave: false, interval: null, stream: null };
-    const { refreshRate, leave, interval, stream } = bindArguments<ProgressBarOptions>(call, args, defaults);
+    const defaults = {
+      refreshRate: 1,
+      processPosition: 0,
+      leave: false,
+      interval: null,
+      stream: null,
+    } as const;
+    const options = bindArguments<ProgressBarOptions>(call, args, defaults);
+    checkPlaceholders(call, options, { processPosition: 0 });
+    const { refreshRate, leave, interval, stream } = options;
     this.refreshRate = checkWhole(call, 'refreshRate', refreshRate);
     this.leave = leave;
     this.interval = interval === null ? null : checkRange(call, 'interval', interval);

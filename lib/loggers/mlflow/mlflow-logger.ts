@@ -1,6 +1,6 @@
 // Logs to an MLflow tracking server.
 import { randomUUID } from 'node:crypto';
-import { bindArguments, type Arguments } from '../../common/arguments';
+import { bindArguments, checkPlaceholders, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import { Logger, type LoggerStatus } from '../../core';
@@ -20,6 +20,10 @@ export interface MLFlowLoggerOptions {
   trackingUri?: string | null;
   /** Tags of the new run. */
   tags?: Readonly<Record<string, string | number | boolean>> | null;
+  /** Only `null`: runs go to a server, never to a folder. */
+  saveDir?: null;
+  /** Only `false`: checkpoints are not uploaded. */
+  logModel?: false;
   /** Goes before each metric's name, with a hyphen. */
   prefix?: string;
   /** Where a new experiment keeps its artifacts. */
@@ -56,21 +60,49 @@ export class MLFlowLogger extends Logger {
   private hasReportedRenaming = false;
   private outbox: Outbox | undefined;
 
-  constructor(...args: Arguments<MLFlowLoggerOptions, ['experimentName', 'runName', 'trackingUri']>) {
+  constructor(
+    ...args: Arguments<
+      MLFlowLoggerOptions,
+      [
+        'experimentName',
+        'runName',
+        'trackingUri',
+        'tags',
+        'saveDir',
+        'logModel',
+        'prefix',
+        'artifactLocation',
+        'runId',
+      ]
+    >
+  ) {
     super();
     const options = bindArguments<MLFlowLoggerOptions>('MLFlowLogger', args, {
       experimentName: 'lightning_logs',
       runName: null,
       trackingUri: null,
       tags: null,
+      saveDir: null,
+      logModel: false,
       prefix: '',
       artifactLocation: null,
       runId: null,
       timeoutMs: 10_000,
       maxQueuedMetrics: 100_000,
     });
-    const { experimentName, runName, trackingUri, tags, prefix, artifactLocation, runId, ...limits } =
-      options;
+    const {
+      experimentName,
+      runName,
+      trackingUri,
+      tags,
+      saveDir,
+      logModel,
+      prefix,
+      artifactLocation,
+      runId,
+      ...limits
+    } = options;
+    checkPlaceholders('MLFlowLogger', { saveDir, logModel }, { saveDir: null, logModel: false });
     for (const [name, value] of Object.entries(limits)) {
       if (Number.isInteger(value) && value >= 1 && value < 2 ** 31) continue;
       throw new RangeError(

@@ -1,6 +1,6 @@
 // Logs to TensorBoard's event files, in Lightning's layout.
 import path from 'node:path';
-import { bindArguments, required, type Arguments } from '../../common/arguments';
+import { bindArguments, checkPlaceholders, required, type Arguments } from '../../common/arguments';
 import { checkFolderName, FolderLogger, type FolderLoggerOptions } from '../folder-logger';
 import { metricEntries, type MetricValue } from '../values';
 import { SummaryWriter } from './summary-writer';
@@ -9,6 +9,8 @@ import { SummaryWriter } from './summary-writer';
 export interface TensorBoardLoggerOptions extends FolderLoggerOptions {
   /** Gives hyperparameters that come without metrics the placeholder `hp_metric`; `true` by default. */
   defaultHpMetric?: boolean;
+  /** Only `false`: a model has no graph to draw. */
+  logGraph?: false;
   /** A folder inside the version's for the logs. */
   subDir?: string | null;
 }
@@ -26,15 +28,22 @@ export class TensorBoardLogger extends FolderLogger {
   private readonly subDir: string;
   private writer: SummaryWriter | undefined;
 
-  constructor(...args: Arguments<TensorBoardLoggerOptions, ['saveDir', 'name', 'version']>) {
+  constructor(
+    ...args: Arguments<
+      TensorBoardLoggerOptions,
+      ['saveDir', 'name', 'version', 'logGraph', 'defaultHpMetric', 'prefix', 'subDir']
+    >
+  ) {
     const options = bindArguments<TensorBoardLoggerOptions>('TensorBoardLogger', args, {
       saveDir: required,
       name: 'lightning_logs',
       version: null,
+      logGraph: false,
       defaultHpMetric: true,
       prefix: '',
       subDir: null,
     });
+    checkPlaceholders('TensorBoardLogger', options, { logGraph: false });
     super('TensorBoardLogger', options);
     this.defaultHpMetric = options.defaultHpMetric;
     this.subDir = checkFolderName('TensorBoardLogger', 'subDir', options.subDir ?? '');

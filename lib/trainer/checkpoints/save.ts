@@ -1,10 +1,10 @@
 // Assembles and writes a checkpoint. Every rank takes part, and rank 0 writes.
-import { bindArguments } from '../../common/arguments';
+import { nameArguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { Checkpoint, State } from '../../core';
-import { savableHparams } from '../../core/hyperparameters';
+import { keptHparams, savableHparams } from '../../core/hyperparameters';
 import type { Context } from '../context';
 import type { Progress } from '../progress';
 import { drive, wait, type Task } from '../task';
@@ -33,10 +33,14 @@ const warned = new WeakSet<object>();
 export async function saveCheckpoint(
   context: Context,
   path: string,
-  options: { weightsOnly?: boolean } | boolean = {},
+  options: { weightsOnly?: boolean | null } | boolean | null = {},
   isUrgent = context.state.status !== 'running' || context.observer !== undefined,
 ): Promise<void> {
-  const { weightsOnly } = bindArguments('Trainer.saveCheckpoint', [options], { weightsOnly: false });
+  const { weightsOnly = false } = nameArguments<{ weightsOnly?: boolean }>(
+    'Trainer.saveCheckpoint',
+    [options],
+    ['weightsOnly'],
+  );
   if (typeof path !== 'string' || path === '') {
     throw new MisconfigurationError(`Trainer.saveCheckpoint: expected a path, received ${describe(path)}.`);
   }
@@ -62,7 +66,7 @@ export function* assemble(context: Context, weightsOnly: boolean): Task<Checkpoi
   if (!weightsOnly) yield* addTrainingState(context, checkpoint);
   for (const [prefix, owner] of [['', module] as const, ['datamodule_', datamodule] as const]) {
     if (!owner || Object.keys(owner.hparams).length === 0) continue;
-    const { saved, dropped } = savableHparams(owner.hparams);
+    const { saved, dropped } = savableHparams(keptHparams(owner));
     checkpoint[`${prefix}hparams_name`] = 'kwargs';
     checkpoint[`${prefix}hyper_parameters`] = saved;
     if (dropped.length > 0 && !warned.has(owner)) {

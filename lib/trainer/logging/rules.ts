@@ -1,8 +1,9 @@
 // Where `log` may be called, and what it records there by default.
-import { checkChoice, checkOptions } from '../../common/arguments';
+import { checkChoice, checkOptions, checkPlaceholders } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import type { LogOptions } from '../../core';
+import { LOG_ORDER } from '../../core/log-arguments';
 import type { HookName } from '../hooks';
 
 /** `step` and `epoch` name the default; under `epochOnly` there is no step to record. */
@@ -53,22 +54,12 @@ const RULES = new Map<string, Rule>(
   Object.entries(HOOKS).flatMap(([rule, hooks]) => hooks.map((hook) => [hook, rule as Rule] as const)),
 );
 
-const OPTION_NAMES: (keyof LogOptions)[] = [
-  'progBar',
-  'logger',
-  'onStep',
-  'onEpoch',
-  'reduceFx',
-  'syncDist',
-  'addDataloaderIdx',
-  'batchSize',
-  'rankZeroOnly',
-];
-
 /** The options that hold for every value logged under one name. */
-export type LogSettings = Required<
-  Pick<LogOptions, 'progBar' | 'logger' | 'onStep' | 'onEpoch' | 'reduceFx' | 'syncDist'>
->;
+export type LogSettings = {
+  [Name in 'progBar' | 'logger' | 'onStep' | 'onEpoch' | 'reduceFx' | 'syncDist']: NonNullable<
+    LogOptions[Name]
+  >;
+};
 
 /** Returns the option `batchSize` of `log(name)`, which may differ from call to call. */
 export function checkBatchSize(name: string, size: unknown): number {
@@ -79,7 +70,8 @@ export function checkBatchSize(name: string, size: unknown): number {
 /** Checks the options of `log(name)` in `hook` and fills in that hook's defaults. */
 export function logSettings(name: string, hook: string, options: LogOptions): LogSettings {
   const call = `log('${name}')`;
-  checkOptions(call, options, OPTION_NAMES);
+  checkOptions(call, options, LOG_ORDER);
+  checkPlaceholders(call, options, { enableGraph: false, syncDistGroup: null });
   const rule = RULES.get(hook);
   if (!rule) {
     throw new MisconfigurationError(

@@ -1,7 +1,7 @@
 // Finds each loop's loaders, in the call's arguments, the data module or the module, and applies the limits.
 import { MisconfigurationError } from '../../common/errors';
 import { warn } from '../../common/warn';
-import type { RunningStage, TrainerFn } from '../../core';
+import type { RunningStage, TrainerFn, TrainingData } from '../../core';
 import type { DataFeed, FeedState } from '../../data';
 import { shortSeed } from '../../data/randomness';
 import { initialSeed } from '../../tensor';
@@ -25,6 +25,8 @@ const NEEDS: Record<TrainerFn, Split> = { fit: 'train', validate: 'val', test: '
 
 /** One split's loaders, as this rank reads them. */
 interface SplitData extends Pick<Plan, 'feeds' | 'combine'> {
+  /** What the call or the hook gave. */
+  source: TrainingData;
   /** Each loader's batches in an epoch, after limits. */
   lengths: number[];
   /** Whether any rank has a batch. */
@@ -48,6 +50,8 @@ export class Feeds {
   #lapped = new Set<number>();
   /** The position before the batch that is being trained on. */
   #marked: DataPosition | undefined;
+  /** Where the loaders of the last `fit` stood, for one that goes on with its epoch. */
+  #earlier: FeedState[] = [];
   /** The seed of the loaders that have none of their own, the same on every rank. */
   seed: number | null = null;
 
@@ -56,6 +60,7 @@ export class Feeds {
   /** Takes the loaders that a call was given. */
   begin(fn: TrainerFn, given: Partial<Record<Split, unknown>>): void {
     this.#given = given;
+    if (fn === 'fit') this.#earlier = this.#feeds.train?.feeds.map((feed) => feed.stateDict()) ?? [];
     this.#feeds = fn === 'fit' ? {} : { ...this.#feeds, [NEEDS[fn]]: undefined };
     this.#seen.clear();
     this.seed = null;
@@ -71,6 +76,11 @@ export class Feeds {
 
   wasGiven(split: Split): boolean {
     return this.#given[split] != null;
+  }
+
+  /** A split's loaders as the user gave them, once they are loaded. */
+  source(split: Split): TrainingData | undefined {
+    return this.#feeds[split]?.source;
   }
 
   /** Whether there is any validation to run. */
@@ -126,13 +136,21 @@ export class Feeds {
       return Math.min(length, this.#limited(split, usable));
     });
     yield* this.close(split);
-    this.#feeds[split] = { feeds, lengths, hasBatches: ranks.flat().some(Boolean), combine, period };
+    this.#feeds[split] = {
+      source: data as TrainingData,
+      feeds,
+      lengths,
+      hasBatches: ranks.flat().some(Boolean),
+      combine,
+      period,
+    };
   }
 
   /** Starts a pass over the training data, or takes one up after the batches that are done. */
   openTraining(position: DataPosition | undefined): Pass {
     const { feeds, combine } = this.#feeds.train as SplitData;
-    const done = this.context.progress.batches;
+    const { progress } = this.context;
+    const done = progress.batches;
     const epoch = this.#epoch;
     feeds.forEach((feed, index) => {
       const saved = position?.feeds.at(index);
@@ -142,9 +160,32 @@ export class Feeds {
         feed.loadStateDict({ ...feed.stateDict(), epoch, batches: done % (feed.length ?? Infinity) });
     });
     this.#lapped = new Set(done > 0 ? position?.lapped : []);
+    if (!progress.isLastBatch) this.#recount(feeds, position);
 
-    const training = { done, lapped: this.#lapped };
+    const training = { done: progress.batches, lapped: this.#lapped };
     return new Pass(this.context, { feeds, combine, epoch, length: this.numTrainingBatches, training });
+  }
+
+  /** Counts what is done of the epoch in the batches that the loaders give now, or warns that it cannot. */
+  #recount(feeds: readonly DataFeed[], position: DataPosition | undefined): void {
+    const { progress, ckptPath } = this.context;
+    const saved = position?.feeds ?? (ckptPath === undefined ? this.#earlier : []);
+    const longest = Math.max(...feeds.map(({ length }) => length ?? Infinity));
+    const done = progress.batches;
+    feeds.forEach((feed, index) => {
+      const before = saved.at(index);
+      if (before?.epoch !== this.#epoch || (done === 0 && !before.partial)) return;
+      const { batchSize, length, worldSize } = feed.stateDict();
+      const isResized = before.batchSize !== batchSize;
+      if (position && before.batchSize && batchSize && (isResized || before.partial)) {
+        if (length === longest) progress.batches = feed.batches;
+      } else if (before.worldSize === worldSize && (before.length ?? length) !== length) {
+        warn(
+          `${this.#call}: a training loader had ${before.length} batches, and now has ${length ?? 'no length'}. ` +
+            `Epoch ${progress.epoch} goes on after batch ${done}, so some of its samples may be missed or repeated.`,
+        );
+      }
+    });
   }
 
   /** Starts a pass over one loader of another split. */
