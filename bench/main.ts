@@ -4,10 +4,10 @@ import { availableParallelism, cpus } from 'node:os';
 import { Command, Option } from 'commander';
 import { torch } from 'fulmen';
 import { peers, type Peer } from './speed/peers';
-import { chart, comparison, growth } from './speed/report';
-import { measure, type Measurement } from './speed/session';
+import { chart, comparison, growth, starts } from './speed/report';
+import { measure, measureStarts, type Measurement } from './speed/session';
 import { gpuWorkloads, growthWorkloads, memoryWorkloads, speedWorkloads } from './speed/workloads';
-import type { Workload } from './speed/workloads';
+import { startWorkload, type Workload } from './speed/workloads';
 
 const hasGpu = torch.cuda.isAvailable();
 const workloads = [...(hasGpu ? gpuWorkloads : []), ...speedWorkloads, ...memoryWorkloads];
@@ -15,7 +15,9 @@ const oneOf = (flags: string, description: string, names: string[]): Option =>
   new Option(flags, description).choices(names).default(names, 'all');
 
 const options = new Command('npm run bench --')
-  .addOption(oneOf('--workloads <names...>', 'what to run', [...workloads.map(({ name }) => name), 'growth']))
+  .addOption(
+    oneOf('--workloads <names...>', 'what to run', [...workloads.map(({ name }) => name), 'start', 'growth']),
+  )
   .addOption(
     oneOf(
       '--peers <names...>',
@@ -46,6 +48,10 @@ for (const workload of workloads.filter(({ name }) => options.workloads.includes
   console.log(`${comparison(workload.name, results)}\n`);
   if (!forMemory) speeds.set(workload.name, results);
 }
+
+const stock = peers.filter(({ name, tuned }) => options.peers.includes(name) && !tuned);
+if (options.workloads.includes('start') && stock.length > 0)
+  console.log(`${starts(await measureStarts(startWorkload, stock, options.rounds))}\n`);
 
 if (options.workloads.includes('growth')) {
   const runs = growthWorkloads.map((workload): [Workload, Peer] => [workload, peers[0]]);

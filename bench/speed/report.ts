@@ -16,22 +16,35 @@ function table(header: string[], rows: string[][]): string {
   return [header, header.map(() => '---'), ...rows].map((cells) => `| ${cells.join(' | ')} |`).join('\n');
 }
 
-/** One workload's peers, each against the first. The spread is the range of the middle half of the rounds. */
+/** The range of the middle half of `values`, as a share of their median. */
+function spread(values: readonly number[]): string {
+  return `${((100 * (quantile(values, 0.75) - quantile(values, 0.25))) / quantile(values, 0.5)).toFixed(0)}%`;
+}
+
+/** One workload's peers, each against the first. */
 export function comparison(workload: string, results: Measurement[]): string {
-  const rows = results.map((result) => {
-    const spread = quantile(result.stepSeconds, 0.75) - quantile(result.stepSeconds, 0.25);
-    return [
-      result.peer,
-      milliseconds(result),
-      `${((100 * spread) / stepTime(result)).toFixed(0)}%`,
-      (stepTime(result) / stepTime(results[0])).toFixed(2),
-      result.startSeconds.toFixed(2),
-      mebibytes(result),
-      result.loss.toFixed(4),
-    ];
-  });
+  const rows = results.map((result) => [
+    result.peer,
+    milliseconds(result),
+    spread(result.stepSeconds),
+    (stepTime(result) / stepTime(results[0])).toFixed(2),
+    mebibytes(result),
+    result.loss.toFixed(4),
+  ]);
   const relative = `Time ÷ ${results[0].peer}'s`;
-  return table([workload, 'ms a step', 'Spread', relative, 'Start, s', 'Peak, MiB', 'Last loss'], rows);
+  return table([workload, 'ms a step', 'Spread', relative, 'Peak, MiB', 'Last loss'], rows);
+}
+
+/** Each peer's times from the start of its process to the end of its first step, against the first peer's. */
+export function starts(seconds: Map<string, number[]>): string {
+  const medians = Array.from(seconds.values(), (times) => quantile(times, 0.5));
+  const rows = Array.from(seconds, ([peer, times], i) => [
+    peer,
+    medians[i].toFixed(2),
+    spread(times),
+    (medians[i] / medians[0]).toFixed(2),
+  ]);
+  return table(['start', 'Seconds', 'Spread', `Time ÷ ${rows[0][0]}'s`], rows);
 }
 
 /** How a step's time and the peak memory change when one thing is ten times as large. The first result is the base. */

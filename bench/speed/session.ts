@@ -91,6 +91,22 @@ export async function measure(runs: [Workload, Peer][], rounds: number): Promise
   }
 }
 
+/** Starts each peer `rounds` times, alone and in turns, after once to fill the page cache. Gives the seconds by peer. */
+export async function measureStarts(
+  workload: Workload,
+  peers: Peer[],
+  rounds: number,
+): Promise<Map<string, number[]>> {
+  const seconds = new Map(peers.map(({ name }): [string, number[]] => [name, []]));
+  for (let round = 0; round <= rounds; round++) {
+    for (const peer of peers) {
+      const [{ startSeconds }] = await measure([[workload, peer]], 0);
+      if (round > 0) seconds.get(peer.name)!.push(startSeconds);
+    }
+  }
+  return seconds;
+}
+
 /** Adds each runner that it starts to `runners`, which are the caller's to end. */
 async function takeTurns(
   runs: [Workload, Peer][],

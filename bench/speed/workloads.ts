@@ -78,6 +78,9 @@ export const memoryWorkloads: Workload[] = [
   { ...residual, name: 'activations-inference', inference: true },
 ];
 
+/** Timed to the end of its first step, with no more data than that needs. */
+export const startWorkload: Workload = { ...tiny, name: 'start', steps: 1 };
+
 const gpt2 = { ...gpt, batchSize: 8, steps: 5, depth: 12, width: 768, length: 1024, device: 'cuda' } as const;
 
 /** Added where there is a GPU. */
