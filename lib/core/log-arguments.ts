@@ -22,41 +22,10 @@ export const LOG_ORDER = [...SHARED, 'metricAttribute', 'rankZeroOnly'] as const
 export const LOG_DICT_ORDER = [...SHARED, 'rankZeroOnly'] as const;
 
 /** What follows the value in `log`. */
-export type LogArguments = Arguments<
-  LogOptions,
-  [
-    'progBar',
-    'logger',
-    'onStep',
-    'onEpoch',
-    'reduceFx',
-    'enableGraph',
-    'syncDist',
-    'syncDistGroup',
-    'addDataloaderIdx',
-    'batchSize',
-    'metricAttribute',
-    'rankZeroOnly',
-  ]
->;
+export type LogArguments = Arguments<LogOptions, typeof LOG_ORDER>;
 
 /** What follows the values in `logDict`. */
-export type LogDictArguments = Arguments<
-  LogOptions,
-  [
-    'progBar',
-    'logger',
-    'onStep',
-    'onEpoch',
-    'reduceFx',
-    'enableGraph',
-    'syncDist',
-    'syncDistGroup',
-    'addDataloaderIdx',
-    'batchSize',
-    'rankZeroOnly',
-  ]
->;
+export type LogDictArguments = Arguments<LogOptions, typeof LOG_DICT_ORDER>;
 
 /** The options that `args` give. A lone object is passed on as it is, and checked once for each name. */
 export function logOptions(
