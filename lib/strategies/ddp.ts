@@ -48,8 +48,8 @@ export class DDPStrategy<Options extends DDPOptions = DDPOptions> extends Distri
   override async setup(): Promise<void> {
     await super.setup();
     this.broadcastModule();
-    if (this.job && this.worldSize > 1 && this.trainer.state.fn === 'fit') {
-      this.relay = await BatchNormRelay.open(this.job.world, this.module, this.syncBatchnorm);
+    if (this.ranks && this.worldSize > 1 && this.trainer.state.fn === 'fit') {
+      this.relay = await BatchNormRelay.open(this.ranks.world, this.module, this.syncBatchnorm);
     }
   }
 

@@ -9,9 +9,9 @@ import { checkTimeout, DEFAULT_TIMEOUT, nothing, type Backend, type ProcessGroup
 import { tensorMembers } from '../nn/members';
 import { empty, scope, type Tensor } from '../tensor';
 import { ParallelStrategy } from './parallel';
-import type { Job } from './processes/job';
-import { joinJob } from './processes/join';
+import { launch } from './processes/launcher';
 import { scriptCommand, spawnCommand } from './processes/launchers';
+import type { RankGroup } from './processes/rank-group';
 import type { RunRequest, StepHook, StrategyOptions } from './strategy';
 
 /** Options of every strategy with several processes. */
@@ -27,7 +27,7 @@ function fingerprint(text: string): number {
   return createHash('sha256').update(text).digest().readUIntLE(0, 6);
 }
 
-/** Base class of the strategies whose processes communicate. With no job, each collective acts as in one process. */
+/** Base class of the strategies whose processes communicate. Outside a run, each collective acts as in one process. */
 export abstract class DistributedStrategy<
   Options extends DistributedOptions = DistributedOptions,
 > extends ParallelStrategy<Options> {
@@ -36,7 +36,7 @@ export abstract class DistributedStrategy<
   /** Whether further ranks are always rebuilt from the caller's objects, even where there is a script to run. */
   protected static spawns = false;
 
-  private joined: Job | undefined;
+  private joined: RankGroup | undefined;
 
   constructor(options?: NoInfer<Options>) {
     super(options);
@@ -45,14 +45,14 @@ export abstract class DistributedStrategy<
     checkChoice(call, 'processGroupBackend', this.options.processGroupBackend ?? 'gloo', ['gloo', 'nccl']);
   }
 
-  /** @internal The job, from `setupEnvironment` until it fails or a spawned run ends. */
-  protected get job(): Job | undefined {
+  /** @internal The group of ranks, from `setupEnvironment` until it fails or a spawned run ends. */
+  protected get ranks(): RankGroup | undefined {
     return this.joined?.hasFailed ? undefined : this.joined;
   }
 
   /** The group of all ranks that carries tensors. */
   get processGroup(): ProcessGroup {
-    if (this.job) return this.job.world.group;
+    if (this.ranks) return this.ranks.world.group;
     throw new MisconfigurationError(
       `${this.constructor.name}: there is no process group now. Use it during a run, from setup() on.`,
     );
@@ -62,7 +62,7 @@ export abstract class DistributedStrategy<
     await super.setupEnvironment(request);
     const { processGroupBackend, timeout = DEFAULT_TIMEOUT } = this.options;
     const { spawns } = this.constructor as typeof DistributedStrategy;
-    this.joined = await joinJob(this, {
+    this.joined = await launch(this, {
       call: `Trainer.${request.fn}`,
       backend: processGroupBackend ?? (this.rootDevice === 'cpu' ? 'gloo' : 'nccl'),
       timeout: Math.round(timeout),
@@ -102,19 +102,19 @@ export abstract class DistributedStrategy<
     } catch (error) {
       throw this.fail(error);
     } finally {
-      if (!joined?.isStanding) this.joined = undefined;
+      if (!joined?.outlivesRun) this.joined = undefined;
       await joined?.endRun();
     }
   }
 
   /** Blocks until every rank has reached `point`, and gives the `value` of each. */
   protected meet(point: string, value = 0): number[] {
-    return this.job?.meet(point, value) ?? [value];
+    return this.ranks?.meet(point, value) ?? [value];
   }
 
   /** Ranks evaluate on their own, so this is where one learns that it is computing in vain. */
   override step(hook: StepHook, args: readonly unknown[]): unknown {
-    this.job?.throwIfFailed();
+    this.ranks?.throwIfFailed();
     return super.step(hook, args);
   }
 
@@ -178,10 +178,10 @@ export abstract class DistributedStrategy<
     return decisions ? (all ? decisions.every(Boolean) : decisions.some(Boolean)) : decision;
   }
 
-  /** The job, if there are other ranks to talk to. */
-  private peers(call: string): Job | undefined {
+  /** The group, if there are other ranks to talk to. */
+  private peers(call: string): RankGroup | undefined {
     if (this.worldSize === 1) return undefined;
-    if (this.joined || this.trainer?.state.status !== 'running') return this.job;
+    if (this.joined || this.trainer?.state.status !== 'running') return this.ranks;
     throw new MisconfigurationError(
       `${call}: the ranks have not joined yet. Communicate from setup() or onPretrainRoutineStart on, not in onFitStart.`,
     );

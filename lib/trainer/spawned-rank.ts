@@ -5,7 +5,7 @@ import { Trainer } from '..';
 import { attachDataModule } from '../core/data-module';
 import { deserialize } from '../serialization';
 import { isOrphan, REPORT_DESCRIPTOR } from '../strategies/processes/children';
-import { accountOfError } from '../strategies/processes/job';
+import { accountOfError } from '../strategies/processes/rank-group';
 import type { Assignment } from '../strategies/processes/launchers';
 import { setDefaultDtype, setRngState } from '../tensor';
 

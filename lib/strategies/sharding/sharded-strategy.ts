@@ -100,8 +100,8 @@ export abstract class ShardedStrategy<
   override async setup(): Promise<void> {
     this.checkSameModule();
     this.engine.setup();
-    if (this.job && this.worldSize > 1 && this.trainer.state.fn === 'fit') {
-      this.relay = await BatchNormRelay.open(this.job.world, this.module, this.syncBatchnorm);
+    if (this.ranks && this.worldSize > 1 && this.trainer.state.fn === 'fit') {
+      this.relay = await BatchNormRelay.open(this.ranks.world, this.module, this.syncBatchnorm);
     }
   }
 
@@ -112,7 +112,7 @@ export abstract class ShardedStrategy<
   override fail(error: unknown): unknown {
     try {
       // A lone rank has every shard, so its model can outlive the failure.
-      if (this.worldSize === 1 && this.job) this.close(false);
+      if (this.worldSize === 1 && this.ranks) this.close(false);
     } catch (further) {
       warn(
         `${this.constructor.name}: after an error, the model could not be made whole: ${messageOf(further)}`,
@@ -125,7 +125,7 @@ export abstract class ShardedStrategy<
 
   override async teardown(): Promise<void> {
     try {
-      this.close(!this.job);
+      this.close(!this.ranks);
     } catch (error) {
       throw this.fail(error);
     } finally {

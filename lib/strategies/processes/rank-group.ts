@@ -1,4 +1,4 @@
-// The processes of a run once they have joined: how they agree on things, and how they end.
+// The processes of a job once they have joined: how they agree on things, and how they end.
 import { inspect } from 'node:util';
 import { messageOf, MisconfigurationError } from '../../common/errors';
 import {
@@ -29,28 +29,28 @@ export function accountOfError(error: unknown): string {
   return `threw an error:\n${inspect(error)}`;
 }
 
-/** What a {@link Job} consists of. */
-export interface JobParts {
+/** What a {@link RankGroup} consists of. */
+export interface RankGroupParts {
   world: World;
   /** A Gloo group of its own, so that meetings never wait for a GPU or get between two gradient buckets. */
   control: ProcessGroup;
   watchdog?: Watchdog;
   children?: Children;
-  /** Whether every rank runs the user's script. Such a job lasts as long as the processes, and others one run. */
-  isStanding: boolean;
+  /** Whether every rank runs the user's script. Such a group lasts as long as the processes, and any other for one run. */
+  outlivesRun: boolean;
 }
 
-/** A group of processes that all run the same Trainer call. */
-export class Job {
+/** The ranks of one job, and the collectives that they use to agree. */
+export class RankGroup {
   /** Whether some rank has failed. Nothing can be communicated any more. */
   hasFailed = false;
   /** Undoes what joining changed in this process. */
   onLeave: (() => void) | undefined;
-  readonly #parts: JobParts;
+  readonly #parts: RankGroupParts;
 
-  constructor(parts: JobParts) {
+  constructor(parts: RankGroupParts) {
     this.#parts = parts;
-    if (parts.isStanding) this.#endWithProcess();
+    if (parts.outlivesRun) this.#endWithProcess();
   }
 
   /** The group of all ranks that carries tensors, and the maker of further groups. */
@@ -58,9 +58,9 @@ export class Job {
     return this.#parts.world;
   }
 
-  /** See {@link JobParts}. */
-  get isStanding(): boolean {
-    return this.#parts.isStanding;
+  /** See {@link RankGroupParts}. */
+  get outlivesRun(): boolean {
+    return this.#parts.outlivesRun;
   }
 
   /**
@@ -110,11 +110,11 @@ export class Job {
     const blamed = error instanceof RankError ? error : this.#blame(error);
     watchdog?.report(blamed ?? { rank: world.group.rank(), account: accountOfError(error) });
     world.abort();
-    if (this.isStanding) process.exitCode ||= 1;
+    if (this.outlivesRun) process.exitCode ||= 1;
     return blamed ?? error;
   }
 
-  /** Ends a run. Unless the job stands and is sound, that ends the job, and no child is left afterwards. */
+  /** Ends a run. A group that failed or was spawned for this run closes, and leaves no child behind. */
   async endRun(): Promise<void> {
     const { world, watchdog, children } = this.#parts;
     try {
@@ -122,7 +122,7 @@ export class Job {
     } catch (error) {
       throw this.fail(error);
     } finally {
-      if (this.hasFailed || !this.isStanding) {
+      if (this.hasFailed || !this.outlivesRun) {
         watchdog?.close();
         this.onLeave?.();
         if (!this.hasFailed) await world.close();

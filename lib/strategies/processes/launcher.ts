@@ -1,12 +1,12 @@
-// From one process to a job: open the store, start the other ranks if nobody else has, and wait for them all.
+// From one process to a group of ranks: open the store, start the other ranks if nobody else has, and wait for them.
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import * as dist from '../../distributed';
+import type { ClusterEnvironment } from '../../plugins';
 import { TorchError } from '../../tensor';
-import type { ParallelStrategy } from '../parallel';
 import { Children, isOrphan, wasLaunched, type Command } from './children';
 import { coresInUse, shareCores } from './cores';
-import { Job } from './job';
+import { RankGroup } from './rank-group';
 
 /** Starting takes longer than a collective, however short the timeout. In milliseconds. */
 const MIN_JOIN_TIMEOUT = 120_000;
@@ -17,8 +17,20 @@ const ROUND = 'FULMEN_ROUND';
 /** Set for a spawned rank, which leaves its job when the run ends. */
 const SPAWNED = 'FULMEN_SPAWNED';
 
-/** What a strategy asks of its job. */
-export interface JoinOptions {
+/** Where this process stands among the ranks. */
+export interface Topology {
+  readonly worldSize: number;
+  readonly globalRank: number;
+  readonly localRank: number;
+  readonly nodeRank: number;
+  readonly numNodes: number;
+  /** The number of processes on each machine. */
+  readonly numProcesses: number;
+  readonly clusterEnvironment: ClusterEnvironment;
+}
+
+/** How the ranks start and communicate. */
+export interface LaunchOptions {
   /** The call that opens error messages. */
   call: string;
   backend: dist.Backend;
@@ -27,47 +39,47 @@ export interface JoinOptions {
   command(): Promise<Command>;
 }
 
-/** The job of a process whose script runs on every rank. */
-let standing: Job | undefined;
+/** The group of a process whose script runs on every rank. Each of the script's runs uses it. */
+let scriptGroup: RankGroup | undefined;
 
 /** The stores that other machines use. They stay open, or a quick machine could join the last job again. */
 const meetingPlaces = new Map<string, { stores: dist.Store[]; rounds: number }>();
 
-/** Resolves once all of the strategy's ranks are connected. */
-export async function joinJob(strategy: ParallelStrategy, options: JoinOptions): Promise<Job> {
-  const { worldSize, globalRank } = strategy;
-  if (worldSize === 1) return jobOfOne(options);
+/** Starts this machine's other ranks if they are not running yet, and resolves once all ranks are connected. */
+export async function launch(topology: Topology, options: LaunchOptions): Promise<RankGroup> {
+  const { worldSize, globalRank } = topology;
+  if (worldSize === 1) return groupOfOne(options);
   if (globalRank >= worldSize) {
     throw new MisconfigurationError(
       `${options.call}: this process is rank ${globalRank}, but the job has ${worldSize}. Set devices and numNodes to what was started.`,
     );
   }
-  if (standing) return resume(standing, worldSize, options.call);
-  const job = await new Rendezvous(strategy, options).complete();
-  if (job.isStanding) standing = job;
-  return job;
+  if (scriptGroup) return resume(scriptGroup, worldSize, options.call);
+  const group = await new Rendezvous(topology, options).complete();
+  if (group.outlivesRun) scriptGroup = group;
+  return group;
 }
 
-function resume(job: Job, worldSize: number, call: string): Job {
-  const size = job.world.group.size();
-  if (!job.hasFailed && size === worldSize) return job;
-  const problem = job.hasFailed ? 'ended with an earlier failure' : `has ${size} ranks, not ${worldSize}`;
+function resume(group: RankGroup, worldSize: number, call: string): RankGroup {
+  const size = group.world.group.size();
+  if (!group.hasFailed && size === worldSize) return group;
+  const problem = group.hasFailed ? 'ended with an earlier failure' : `has ${size} ranks, not ${worldSize}`;
   throw new MisconfigurationError(
     `${call}: this script's job ${problem}. Start the script anew, or use only 'ddp_spawn', whose runs are independent.`,
   );
 }
 
-async function jobOfOne({ backend, timeout }: JoinOptions): Promise<Job> {
+async function groupOfOne({ backend, timeout }: LaunchOptions): Promise<RankGroup> {
   const store = new dist.HashStore();
   const world = await dist.World.connect(
     { backend, store, size: 1, globalRank: 0, timeout, address: dist.LOOPBACK },
     [store],
   );
   dist.offerWorld(world);
-  return new Job({
+  return new RankGroup({
     world,
     control: backend === 'gloo' ? world.group : await world.subgroup({ backend: 'gloo' }),
-    isStanding: false,
+    outlivesRun: false,
   });
 }
 
@@ -77,23 +89,23 @@ class Rendezvous {
   readonly #joinTimeout: number;
   readonly #launches: boolean;
   readonly #isOnOneMachine: boolean;
-  /** The stores that close with the job. */
+  /** The stores that close with the group. */
   readonly #owned: dist.Store[] = [];
   #children: Children | undefined;
   #watchdog: dist.Watchdog | undefined;
   #world: dist.World | undefined;
 
   constructor(
-    private readonly strategy: ParallelStrategy,
-    private readonly options: JoinOptions,
+    private readonly topology: Topology,
+    private readonly options: LaunchOptions,
   ) {
-    const { clusterEnvironment: cluster, numNodes } = strategy;
+    const { clusterEnvironment: cluster, numNodes } = topology;
     this.#joinTimeout = Math.max(options.timeout, MIN_JOIN_TIMEOUT);
     this.#launches = !cluster.createsProcessesExternally && !wasLaunched();
     this.#isOnOneMachine = cluster.isOnOneMachine || (numNodes === 1 && (this.#launches || wasLaunched()));
   }
 
-  async complete(): Promise<Job> {
+  async complete(): Promise<RankGroup> {
     const watch = setInterval(() => {
       const failure = this.#knownFailure();
       if (failure) this.#abandon.abort(failure);
@@ -105,7 +117,7 @@ class Rendezvous {
       if (error instanceof dist.RankError) this.#watchdog?.report(error);
       else
         this.#watchdog?.report({
-          rank: this.strategy.globalRank,
+          rank: this.topology.globalRank,
           account: `could not join: ${String(error)}`,
         });
       this.#watchdog?.close();
@@ -119,18 +131,18 @@ class Rendezvous {
   }
 
   #knownFailure(): dist.RankError | undefined {
-    const { globalRank, localRank } = this.strategy;
+    const { globalRank, localRank } = this.topology;
     if (isOrphan()) return new dist.RankError(globalRank - localRank, 'ended before all ranks had joined.');
     return this.#children?.firstExit ?? this.#watchdog?.failure();
   }
 
-  async #connect(): Promise<Job> {
-    const { globalRank, worldSize, numProcesses, nodeRank, clusterEnvironment } = this.strategy;
+  async #connect(): Promise<RankGroup> {
+    const { globalRank, worldSize, numProcesses, nodeRank, clusterEnvironment } = this.topology;
     const { backend, timeout } = this.options;
     const { signal } = this.#abandon;
     const command = this.#launches && numProcesses > 1 ? await this.options.command() : undefined;
     const isCaller = command?.input !== undefined;
-    const isStanding = !isCaller && process.env[SPAWNED] === undefined;
+    const outlivesRun = !isCaller && process.env[SPAWNED] === undefined;
 
     const { mainAddress } = clusterEnvironment;
     const address = this.#isOnOneMachine ? dist.LOOPBACK : await dist.addressToward(mainAddress);
@@ -162,15 +174,15 @@ class Rendezvous {
     ));
     const control = await world.subgroup({ backend: 'gloo' }, signal);
     const cores = await dist.exchangeObjects(this.options.call, control, coresInUse());
-    const job = new Job({ world, control, watchdog, children, isStanding });
-    job.onLeave = shareCores(cores.filter((other) => other === cores[globalRank]).length);
+    const group = new RankGroup({ world, control, watchdog, children, outlivesRun });
+    group.onLeave = shareCores(cores.filter((other) => other === cores[globalRank]).length);
     dist.offerWorld(world);
-    return job;
+    return group;
   }
 
   /** Gives keys that no other job has used. */
   async #openStore(host: string): Promise<{ store: dist.Store; port: number; round: number }> {
-    const { globalRank: rank, worldSize, clusterEnvironment } = this.strategy;
+    const { globalRank: rank, worldSize, clusterEnvironment } = this.topology;
     let port = clusterEnvironment.mainPort;
     const own = dist.currentWorld()?.group;
     let place = meetingPlaces.get(`${host}:${port}`);
@@ -199,7 +211,7 @@ class Rendezvous {
 
   /** Gloo would wait for the others too, but could neither be interrupted nor say who is missing. */
   async #checkIn(store: dist.Store): Promise<void> {
-    const { globalRank, worldSize } = this.strategy;
+    const { globalRank, worldSize } = this.topology;
     store.set(`joined/${globalRank}`, '');
     store.add('joined', 1);
     if (await dist.until(() => store.add('joined', 0) >= worldSize, this.#joinTimeout, this.#abandon.signal))
