@@ -3,6 +3,7 @@ export * from './api';
 
 export { addressToward, isLoopback, LOOPBACK } from './network';
 export { exchangeObjects, nothing } from './objects';
+export { OptionalGather } from './optional-gather';
 export { checkTimeout, DEFAULT_TIMEOUT, until } from './waiting';
 export { RankError, Watchdog } from './watchdog';
 export { agentServesStore, currentWorld, offerWorld, openStores, World } from './world';

@@ -55,6 +55,8 @@ function codeOf(call: string, op: unknown): number {
  * on contiguous tensors of matching sizes. Here a rank is a place within the group.
  */
 export class ProcessGroup {
+  /** @internal Hears of each operation that this rank starts in the group. */
+  onStart: ((isPointToPoint: boolean) => void) | undefined;
   readonly #settings: GroupSettings;
   readonly #native: Opaque<'group'> | null;
   readonly #rank: number;
@@ -111,16 +113,17 @@ export class ProcessGroup {
 
   /** Ends once every member has started it. */
   barrier(): Work {
-    return new Work(native.barrier(this.native));
+    return this.#started(native.barrier(this.native));
   }
 
   /** Overwrites `tensor` with that of `root`. */
   broadcast(tensor: Tensor, root: number): Work {
-    return new Work(native.broadcast(this.native, handleOf('broadcast', tensor), root));
+    return this.#started(native.broadcast(this.native, handleOf('broadcast', tensor), root));
   }
 
   /** Overwrites tensors of any layout with those of `root`, in few messages and unseen by autograd. Blocks. */
   broadcastCoalesced(tensors: readonly Tensor[], root = 0): void {
+    this.onStart?.(false);
     native.broadcastCoalesced(
       this.native,
       tensors.map((tensor) => handleOf('broadcastCoalesced', tensor)),
@@ -130,18 +133,22 @@ export class ProcessGroup {
 
   /** Overwrites `tensor` with the reduction of every member's. */
   allReduce(tensor: Tensor, op: ReduceOp = 'sum'): Work {
-    return new Work(native.allReduce(this.native, handleOf('allReduce', tensor), codeOf('allReduce', op)));
+    return this.#started(
+      native.allReduce(this.native, handleOf('allReduce', tensor), codeOf('allReduce', op)),
+    );
   }
 
   /** As `allReduce`, but only `root` gets the result. The others' tensors are left undefined. */
   reduce(tensor: Tensor, root: number, op: ReduceOp = 'sum'): Work {
-    return new Work(native.reduce(this.native, handleOf('reduce', tensor), root, codeOf('reduce', op)));
+    return this.#started(native.reduce(this.native, handleOf('reduce', tensor), root, codeOf('reduce', op)));
   }
 
   /** Fills `outputs` with every member's `input`. */
   allGather(outputs: readonly Tensor[], input: Tensor): Work {
     const call = 'allGather';
-    return new Work(native.allGather(this.native, this.onePerRank(call, outputs), handleOf(call, input)));
+    return this.#started(
+      native.allGather(this.native, this.onePerRank(call, outputs), handleOf(call, input)),
+    );
   }
 
   /** Fills `output` with every member's `input`, end to end. */
@@ -162,19 +169,19 @@ export class ProcessGroup {
   /** Fills the `outputs` of `root` with every member's `input`. The others pass `null`. */
   gather(outputs: readonly Tensor[] | null, input: Tensor, root: number): Work {
     const handles = root === this.#rank ? this.onePerRank('gather', outputs) : [];
-    return new Work(native.gather(this.native, handles, handleOf('gather', input), root));
+    return this.#started(native.gather(this.native, handles, handleOf('gather', input), root));
   }
 
   /** Fills each member's `output` with one of the `inputs` of `root`. The others pass `null`. */
   scatter(output: Tensor, inputs: readonly Tensor[] | null, root: number): Work {
     const handles = root === this.#rank ? this.onePerRank('scatter', inputs) : [];
-    return new Work(native.scatter(this.native, handleOf('scatter', output), handles, root));
+    return this.#started(native.scatter(this.native, handleOf('scatter', output), handles, root));
   }
 
   /** Sends `inputs[i]` to member `i`, and fills `outputs[i]` with what that member sends. */
   allToAll(outputs: readonly Tensor[], inputs: readonly Tensor[]): Work {
     const [into, from] = [outputs, inputs].map((list) => this.onePerRank('allToAll', list));
-    return new Work(native.allToAll(this.native, into, from));
+    return this.#started(native.allToAll(this.native, into, from));
   }
 
   /** `allToAll` on the rows of one tensor, divided evenly or by the given counts. */
@@ -192,17 +199,17 @@ export class ProcessGroup {
         `${call}: expected one dtype and lists with no negative size, received ${describe([output, input, outputSizes, inputSizes])}.`,
       );
     }
-    return new Work(native.allToAllSingle(this.native, into, from, outputSizes, inputSizes));
+    return this.#started(native.allToAllSingle(this.native, into, from, outputSizes, inputSizes));
   }
 
   /** Sends `tensor` to one member. */
   send(tensor: Tensor, peer: number, tag = 0): Work {
-    return new Work(native.send(this.native, handleOf('send', tensor), peer, tag));
+    return this.#started(native.send(this.native, handleOf('send', tensor), peer, tag), true);
   }
 
   /** Fills `tensor` with what `peer` sends under `tag`, or with `null`, what any member sends. */
   recv(tensor: Tensor, peer: number | null, tag = 0): Work {
-    return new Work(native.receive(this.native, handleOf('recv', tensor), peer, tag));
+    return this.#started(native.receive(this.native, handleOf('recv', tensor), peer, tag), true);
   }
 
   /** Disconnects, once the collectives in flight have ended. */
@@ -225,6 +232,11 @@ export class ProcessGroup {
     );
   }
 
+  #started(operation: Opaque<'operation'>, isPointToPoint = false): Work {
+    this.onStart?.(isPointToPoint);
+    return new Work(operation);
+  }
+
   /** Gloo divides the first dimension among the ranks without asking whether there is one, so it gets flat views. */
   #wholeAndPart(
     call: string,
@@ -238,7 +250,7 @@ export class ProcessGroup {
         const flat = [whole, part].map((tensor) => (tensor.dim() === 1 ? tensor : tensor.view([-1])));
         return start(flat[0].handle, flat[1].handle);
       });
-      return new Work(operation);
+      return this.#started(operation);
     }
     throw new RangeError(
       `${call}: ${describe(whole)} must have the dtype of ${describe(part)}, and ${this.size()} times its elements.`,

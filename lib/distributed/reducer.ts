@@ -39,6 +39,7 @@ class NoGradient extends autograd.Function {
 /** libtorch's Reducer. A backward pass that does not go through it only accumulates, on its own rank. */
 export class Reducer {
   readonly #native: Opaque<'reducer'>;
+  readonly #group: ProcessGroup;
   readonly #sparse: readonly Tensor[];
   readonly #hooks: RemovableHandle[];
 
@@ -53,6 +54,7 @@ export class Reducer {
       sparse,
     }: ReducerOptions = {},
   ) {
+    this.#group = group;
     this.#sparse = parameters.filter((parameter) => sparse?.has(parameter));
     this.#native = native.newReducer(
       group.native,
@@ -71,6 +73,7 @@ export class Reducer {
    * Gives the parameters that it failed to reach. If there are any, the other members are still waiting.
    */
   reduce(loss: Tensor, backward: () => void): Tensor[] {
+    this.#group.onStart?.(false);
     native.prepareReducer(this.#native, [loss.handle]);
     backward();
     return Array.from(

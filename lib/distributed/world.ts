@@ -16,12 +16,16 @@ export class World {
   readonly #subgroups: ProcessGroup[] = [];
   readonly #stores: Store[];
   #groupsMade = 0;
+  #watcher: ((involvesAll: boolean) => void) | undefined;
+  /** Whether its groups and stores can still be used. */
+  isOpen = true;
 
   private constructor(
     readonly group: ProcessGroup,
     stores: Store[],
   ) {
     this.#stores = stores;
+    this.#report(group);
   }
 
   /** Connects `size` ranks through `store`. `owned` are closed with the world. */
@@ -46,14 +50,27 @@ export class World {
   /** Makes a group. Every rank calls it, in the same order. */
   async subgroup(changes: Partial<GroupSettings> = {}, signal?: AbortSignal): Promise<ProcessGroup> {
     const { settings } = this.group;
+    this.#watcher?.(true);
     const store = new PrefixStore(`${++this.#groupsMade}/`, settings.store);
     try {
       const group = await ProcessGroup.connect({ ...settings, ...changes, store }, signal);
       this.#subgroups.push(group);
+      this.#report(group);
       return group;
     } finally {
       store.close();
     }
+  }
+
+  /** Tells `watcher`, in place of any earlier one, of each operation that this rank starts in any of the groups. */
+  watch(watcher: (involvesAll: boolean) => void): void {
+    this.#watcher = watcher;
+  }
+
+  /** Has `store` closed with the world. */
+  own(store: Store): Store {
+    this.#stores.unshift(store);
+    return store;
   }
 
   /** Disconnects every group. */
@@ -66,7 +83,14 @@ export class World {
     for (const group of this.#leave()) group.abort();
   }
 
+  #report(group: ProcessGroup): void {
+    group.onStart = (isPointToPoint) =>
+      this.#watcher?.(!isPointToPoint && group.size() === this.group.size());
+  }
+
   #leave(): ProcessGroup[] {
+    this.isOpen = false;
+    this.#watcher = undefined;
     if (current === this) current = undefined;
     for (const store of this.#stores) store.close();
     return [this.group, ...this.#subgroups];

@@ -5,7 +5,14 @@ import { checkChoice } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
 import type { Awaitable, ReduceFx } from '../core';
-import { checkTimeout, DEFAULT_TIMEOUT, nothing, type Backend, type ProcessGroup } from '../distributed';
+import {
+  checkTimeout,
+  DEFAULT_TIMEOUT,
+  nothing,
+  type Backend,
+  type OptionalGather,
+  type ProcessGroup,
+} from '../distributed';
 import { tensorMembers } from '../nn/members';
 import { empty, scope, type Tensor } from '../tensor';
 import { ParallelStrategy } from './parallel';
@@ -48,6 +55,11 @@ export abstract class DistributedStrategy<
   /** @internal The group of ranks, from `setupEnvironment` until it fails or a spawned run ends. */
   protected get ranks(): RankGroup | undefined {
     return this.joined?.hasFailed ? undefined : this.joined;
+  }
+
+  /** @internal */
+  override get optionalGather(): OptionalGather | undefined {
+    return this.ranks?.optionalGather;
   }
 
   /** The group of all ranks that carries tensors. */

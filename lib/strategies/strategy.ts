@@ -17,6 +17,7 @@ import type {
   TrainerView,
 } from '../core';
 import { moveBatch } from '../data/transfer';
+import type { OptionalGather } from '../distributed';
 import { clipGradNorm_, clipGradValue_ } from '../nn/utils';
 import type { Optimizer } from '../optim';
 import { LightningEnvironment, PrecisionPlugin, TorchCheckpointIO } from '../plugins';
@@ -316,6 +317,11 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   }
 
   // Collectives. Logged values, metric objects, predictions and random state all cross ranks through these.
+
+  /** @internal The all-gather that ranks may leave out, while there are ranks to talk to. */
+  get optionalGather(): OptionalGather | undefined {
+    return undefined;
+  }
 
   barrier(_name?: string): Awaitable<void> {}
 

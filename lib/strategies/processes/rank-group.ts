@@ -3,6 +3,7 @@ import { inspect } from 'node:util';
 import { messageOf, MisconfigurationError } from '../../common/errors';
 import {
   exchangeObjects,
+  OptionalGather,
   RankError,
   type ProcessGroup,
   type Watchdog,
@@ -21,7 +22,8 @@ const BLAME_PATIENCE = 2000;
 /** How long the children have to end by themselves, after a failure and after a success. */
 const EXIT_PATIENCE = { failed: 3000, finished: 30_000 };
 
-const LOST_CONNECTION = /gloo\/transport|nccl|connection (closed|reset)|broken pipe|timed out waiting/i;
+const LOST_CONNECTION =
+  /gloo\/transport|nccl|connection (was likely )?(closed|reset)|broken pipe|timed out waiting/i;
 const TIMED_OUT = /timed out|timeout/i;
 
 /** What happened to a rank that threw `error`, as the rest of a sentence that starts with the rank. */
@@ -46,10 +48,13 @@ export class RankGroup {
   hasFailed = false;
   /** Undoes what joining changed in this process. */
   onLeave: (() => void) | undefined;
+  /** For calls that some ranks may leave out, such as a metric's `compute`. */
+  readonly optionalGather: OptionalGather;
   readonly #parts: RankGroupParts;
 
   constructor(parts: RankGroupParts) {
     this.#parts = parts;
+    this.optionalGather = new OptionalGather(parts.world, () => this.throwIfFailed());
     if (parts.outlivesRun) this.#endWithProcess();
   }
 
