@@ -2,6 +2,7 @@
 import { checkOptions } from '../common/arguments';
 import { describe } from '../common/values';
 import { Callback } from '../core';
+import { hooksOf } from '../core/hook-table';
 
 /** Any of a callback's hooks, by name. */
 export type LambdaCallbackHooks = Pick<
@@ -9,22 +10,8 @@ export type LambdaCallbackHooks = Pick<
   Extract<keyof Callback, `on${string}` | 'setup' | 'teardown'>
 >;
 
-const LOOP_POINTS = ['Start', 'EpochStart', 'BatchStart', 'BatchEnd', 'EpochEnd', 'End'] as const;
-
-const HOOKS: readonly (keyof LambdaCallbackHooks)[] = [
-  ...(['setup', 'teardown', 'onException', 'onSaveCheckpoint', 'onLoadCheckpoint'] as const),
-  ...([
-    'onFitStart',
-    'onPretrainRoutineStart',
-    'onFitEnd',
-    'onSanityCheckStart',
-    'onSanityCheckEnd',
-  ] as const),
-  ...(['onBeforeZeroGrad', 'onBeforeBackward', 'onAfterBackward', 'onBeforeOptimizerStep'] as const),
-  ...(['Train', 'Validation', 'Test', 'Predict'] as const).flatMap((loop) =>
-    LOOP_POINTS.map((point) => `on${loop}${point}` as const),
-  ),
-];
+/** State is left to subclasses: a function of this kind would have nowhere to keep it. */
+const HOOKS = hooksOf('callback').filter((name) => name !== 'stateDict' && name !== 'loadStateDict');
 
 /**
  * Calls the functions that it is given. They cannot travel to other processes: set `rankZeroOnly` there.

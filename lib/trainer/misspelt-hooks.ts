@@ -2,38 +2,15 @@
 import { camelCase, snakeCase } from '../common/names';
 import { warnOnce } from '../common/warn';
 import { Callback, LightningDataModule, LightningModule } from '../core';
+import { hooksOf, type HookName } from '../core/hook-table';
 import { userClasses } from '../serialization/travel/construction';
-import type { HookName, Owner } from './hooks';
-
-const LOOP_HOOKS = (['Train', 'Validation', 'Test', 'Predict'] as const).flatMap((loop) =>
-  (['Start', 'EpochStart', 'BatchStart', 'BatchEnd', 'EpochEnd', 'End'] as const).map(
-    (point) => `on${loop}${point}` as const,
-  ),
-);
-
-const RUN_HOOKS: readonly HookName[] = [
-  ...LOOP_HOOKS, 'setup', 'teardown', 'onFitStart', 'onPretrainRoutineStart', 'onFitEnd', 'onSaveCheckpoint',
-  'onLoadCheckpoint', 'onBeforeZeroGrad', 'onBeforeBackward', 'onAfterBackward', 'onBeforeOptimizerStep',
-]; // prettier-ignore
-
-const DATA_HOOKS: readonly HookName[] = [
-  'prepareData', 'trainDataloader', 'valDataloader', 'testDataloader', 'predictDataloader',
-  'onBeforeBatchTransfer', 'transferBatchToDevice', 'onAfterBatchTransfer',
-]; // prettier-ignore
+import type { Owner } from './hooks';
 
 const HOOKS = new Map<object, readonly HookName[]>([
-  [LightningModule.prototype, [
-    ...RUN_HOOKS, ...DATA_HOOKS, 'trainingStep', 'validationStep', 'testStep', 'predictStep', 'trainingStepEnd',
-    'validationStepEnd', 'testStepEnd', 'trainingEpochEnd', 'validationEpochEnd', 'testEpochEnd',
-    'configureOptimizers', 'configureModel', 'configureCallbacks', 'configureGradientClipping', 'backward',
-    'optimizerStep', 'optimizerZeroGrad', 'lrSchedulerStep', 'tbpttSplitBatch', 'onValidationModelZeroGrad',
-    'onValidationModelEval', 'onValidationModelTrain', 'onTestModelEval', 'onTestModelTrain', 'onPredictModelEval',
-  ]],
-  [LightningDataModule.prototype, [...DATA_HOOKS, 'setup', 'teardown', 'onException', 'stateDict', 'loadStateDict']],
-  [Callback.prototype, [
-    ...RUN_HOOKS, 'onSanityCheckStart', 'onSanityCheckEnd', 'onException', 'stateDict', 'loadStateDict',
-  ]],
-]); // prettier-ignore
+  [LightningModule.prototype, hooksOf('module')],
+  [LightningDataModule.prototype, hooksOf('data')],
+  [Callback.prototype, hooksOf('callback')],
+]);
 
 const SETTINGS = ['automatic_optimization', 'truncated_bptt_steps', 'example_input_array', 'strict_loading'];
 

@@ -3,56 +3,8 @@ import { checkChoice, checkOptions, checkPlaceholders } from '../../common/argum
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import type { LogOptions } from '../../core';
+import { HOOKS, type HookName } from '../../core/hook-table';
 import { LOG_ORDER } from '../../core/log-arguments';
-import type { HookName } from '../hooks';
-
-/** `step` and `epoch` name the default; under `epochOnly` there is no step to record. */
-type Rule = 'step' | 'epoch' | 'epochOnly';
-
-const HOOKS: Record<Rule, HookName[]> = {
-  step: [
-    'onTrainBatchStart',
-    'trainingStep',
-    'trainingStepEnd',
-    'onBeforeZeroGrad',
-    'optimizerZeroGrad',
-    'onBeforeBackward',
-    'backward',
-    'onAfterBackward',
-    'onBeforeOptimizerStep',
-    'configureGradientClipping',
-    'optimizerStep',
-    'onTrainBatchEnd',
-  ],
-  epoch: [
-    'onValidationBatchStart',
-    'validationStep',
-    'validationStepEnd',
-    'onValidationBatchEnd',
-    'onTestBatchStart',
-    'testStep',
-    'testStepEnd',
-    'onTestBatchEnd',
-  ],
-  epochOnly: [
-    'onTrainStart',
-    'onTrainEpochStart',
-    'trainingEpochEnd',
-    'onTrainEpochEnd',
-    'onValidationStart',
-    'onValidationEpochStart',
-    'validationEpochEnd',
-    'onValidationEpochEnd',
-    'onTestStart',
-    'onTestEpochStart',
-    'testEpochEnd',
-    'onTestEpochEnd',
-  ],
-};
-
-const RULES = new Map<string, Rule>(
-  Object.entries(HOOKS).flatMap(([rule, hooks]) => hooks.map((hook) => [hook, rule as Rule] as const)),
-);
 
 /** The options that hold for every value logged under one name. */
 export type LogSettings = {
@@ -72,7 +24,7 @@ export function logSettings(name: string, hook: string, options: LogOptions): Lo
   const call = `log('${name}')`;
   checkOptions(call, options, LOG_ORDER);
   checkPlaceholders(call, options, { enableGraph: false, syncDistGroup: null });
-  const rule = RULES.get(hook);
+  const rule = HOOKS[hook as HookName]?.log;
   if (!rule) {
     throw new MisconfigurationError(
       `${call} cannot be called in ${hook}. Log from a step, batch or epoch hook, or call logger.logMetrics directly.`,
