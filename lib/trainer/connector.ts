@@ -8,7 +8,7 @@ import * as plugins from '../plugins';
 import { precisionNames } from '../plugins/precision/precision-plugin';
 import { Strategy, StrategyRegistry, type StrategySetup } from '../strategies';
 import type { Device } from '../tensor';
-import type { HardwareOptions } from './options';
+import type { HardwareOptions } from './options/options';
 
 const MAX_DEVICES = 4096;
 

@@ -2,15 +2,18 @@
 // switched off on the instance counts as such, and one that nobody defines costs a property read.
 import { MisconfigurationError } from '../common/errors';
 import { isThenable } from '../common/values';
-import { Callback, LightningModule, type LightningDataModule } from '../core';
-import type { Context } from './context';
+import {
+  Callback,
+  LightningModule,
+  type LightningDataModule,
+  type Profiler,
+  type TrainerView,
+} from '../core';
+import type { HookName, SyncHookName } from '../core/hook-table';
 import { wait, type Step, type Task } from './task';
 
 /** Something that has hooks. */
 export type Owner = Callback | LightningModule | LightningDataModule;
-
-/** The name of a hook. */
-export type HookName = Extract<keyof Callback | keyof LightningModule | keyof LightningDataModule, string>;
 
 type Hook = (...args: unknown[]) => unknown;
 type HookTable = Partial<Record<HookName, Hook>>;
@@ -24,7 +27,7 @@ export function defines(owner: Owner | undefined, name: HookName): boolean {
 }
 
 /** Returns `result`, unless it is a promise, which the synchronous hook `name` must not return. */
-export function synchronous<T>(owner: Owner, name: HookName, result: T): T {
+export function synchronous<T>(owner: Owner, name: SyncHookName, result: T): T {
   if (!isThenable(result)) return result;
   result.then(undefined, () => undefined);
   throw new MisconfigurationError(
@@ -33,7 +36,7 @@ export function synchronous<T>(owner: Owner, name: HookName, result: T): T {
   );
 }
 
-/** One Trainer's dispatcher. */
+/** One run's dispatcher. It knows the module, the data module and the callbacks. */
 export class Hooks {
   /** The hook that is running or being waited for. It decides the defaults of `log`. */
   current: HookName | undefined;
@@ -41,8 +44,41 @@ export class Hooks {
   callbacks: readonly Callback[] = [];
   /** Those, and then the module. */
   owners: readonly Owner[] = [];
+  readonly #module: LightningModule | undefined;
 
-  constructor(private readonly context: Context) {}
+  constructor(
+    private readonly trainer: TrainerView,
+    private readonly profiler: Profiler | undefined,
+    module: LightningModule | undefined,
+    readonly datamodule: LightningDataModule | undefined,
+  ) {
+    this.#module = module;
+  }
+
+  /** The run's module. A Trainer that has not run has none. */
+  get module(): LightningModule {
+    if (this.#module) return this.#module;
+    throw new MisconfigurationError(
+      'Trainer: there is no model yet. Pass one to fit, validate, test or predict first.',
+    );
+  }
+
+  /** Makes `callbacks` the ones whose hooks are called, as far as they run on this rank. */
+  attach(callbacks: readonly Callback[]): void {
+    this.callbacks = callbacks.filter(({ rankZeroOnly }) => !rankZeroOnly || this.trainer.isGlobalZero);
+    this.owners = [...this.callbacks, this.#module ?? []].flat();
+  }
+
+  /** Whether the module has replaced the default of a hook that has one. */
+  overrides(name: keyof LightningModule): boolean {
+    const inherited: unknown = LightningModule.prototype[name];
+    return (this.module[name] ?? inherited) !== inherited;
+  }
+
+  /** The data module if it defines the hook, or else the module. */
+  dataOwner(name: HookName): Owner {
+    return this.datamodule && defines(this.datamodule, name) ? this.datamodule : this.module;
+  }
 
   /** Calls a hook on every callback and then on the module, whose result it gives. */
   call(name: HookName, ...args: unknown[]): Step<unknown> {
@@ -51,7 +87,7 @@ export class Hooks {
 
   /** Calls a hook that only the module has. */
   callModule(name: HookName, ...args: unknown[]): Step<unknown> {
-    return this.callOn([this.context.module], name, args);
+    return this.callOn([this.module], name, args);
   }
 
   /** Calls a hook on each of `owners` from `first` on, waiting for each, and gives the last one's result. */
@@ -65,19 +101,19 @@ export class Hooks {
   }
 
   /** Calls a synchronous hook on every callback and then on the module. */
-  callSync(name: HookName, ...args: unknown[]): void {
+  callSync(name: SyncHookName, ...args: unknown[]): void {
     for (const owner of this.owners) synchronous(owner, name, this.#invoke(owner, name, args));
   }
 
   /** Calls a synchronous hook that only the module has. */
-  callModuleSync(name: HookName, ...args: unknown[]): unknown {
-    const { module } = this.context;
+  callModuleSync(name: SyncHookName, ...args: unknown[]): unknown {
+    const { module } = this;
     return synchronous(module, name, this.#invoke(module, name, args));
   }
 
   /** Runs `fn`, which calls the hook `name` of `owner`. */
   as<T>(owner: Owner, name: HookName, fn: () => T): T {
-    const { profiler } = this.context;
+    const { profiler } = this;
     const outer = this.current;
     this.current = name;
     try {
@@ -88,9 +124,9 @@ export class Hooks {
   }
 
   #invoke(owner: Owner, name: HookName, args: readonly unknown[]): unknown {
-    const hook = (owner as HookTable)[name] ?? (owner === this.context.module && DEFAULTS[name]);
+    const hook = (owner as HookTable)[name] ?? (owner === this.#module && DEFAULTS[name]);
     if (typeof hook !== 'function') return undefined;
-    const { trainer, module } = this.context;
+    const { trainer, module } = this;
     const withTrainer = owner instanceof Callback && name !== 'stateDict' && name !== 'loadStateDict';
     return this.as(owner, name, () =>
       withTrainer ? hook.call(owner, trainer, module, ...args) : hook.call(owner, ...args),

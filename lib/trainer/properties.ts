@@ -14,9 +14,19 @@ import {
   type PrecisionPlugin,
 } from '../plugins';
 import type { Strategy } from '../strategies';
-import type { Context } from './context';
-import type { CurrentOptions } from './options';
-import { checkValues, limit } from './settings';
+import type { CurrentOptions } from './options/options';
+import { checkValues, limit, type Settings } from './options/settings';
+import type { RunParts } from './run/parts';
+import type { FitHistory } from './state/history';
+import type { TrainerSetup } from './state/setup';
+
+/** What a Trainer holds, by how long it lasts. */
+export interface Lifetimes {
+  readonly setup: TrainerSetup;
+  readonly history: FitHistory;
+  /** The run that is under way, or else the last. */
+  run: RunParts;
+}
 
 /** The properties of {@link Trainer}. */
 export abstract class TrainerProperties implements Omit<
@@ -24,12 +34,12 @@ export abstract class TrainerProperties implements Omit<
   'saveCheckpoint' | 'rehearse' | 'print'
 > {
   /** @internal */
-  protected abstract readonly context: Context;
+  protected abstract readonly context: Lifetimes;
 
   // What it is doing.
 
   get state(): Readonly<core.TrainerState> {
-    return this.context.state;
+    return this.context.setup.state;
   }
 
   get training(): boolean {
@@ -61,62 +71,62 @@ export abstract class TrainerProperties implements Omit<
   }
 
   get receivedSigterm(): boolean {
-    return this.context.receivedSigterm;
+    return this.#run.runState.receivedSigterm;
   }
 
   get shouldStop(): boolean {
-    return this.context.shouldStop;
+    return this.#run.runState.shouldStop;
   }
 
   set shouldStop(value: boolean) {
-    this.context.shouldStop = value;
+    this.#run.runState.shouldStop = value;
   }
 
   get currentEpoch(): number {
-    return this.context.progress.currentEpoch;
+    return this.#run.history.progress.currentEpoch;
   }
 
   get globalStep(): number {
-    return this.context.progress.globalStep;
+    return this.#run.history.progress.globalStep;
   }
 
   get loggerStep(): number {
-    return this.context.progress.loggerStep;
+    return this.#run.history.progress.loggerStep;
   }
 
   get isLastBatch(): boolean {
-    return this.context.progress.isLastBatch;
+    return this.#run.history.progress.isLastBatch;
   }
 
   get isAccumulating(): boolean {
-    return this.context.progress.isAccumulating;
+    return this.#run.history.progress.isAccumulating;
   }
 
   get batchIndices(): readonly number[] {
-    return this.context.batchIndices;
+    return this.#run.runState.batchIndices;
   }
 
   /** The state that truncated BPTT carries from split to split. */
   get hiddens(): unknown {
-    return this.context.optimization.hiddens;
+    return this.#run.history.optimizers?.hiddens ?? null;
   }
 
   get callbackMetrics(): core.Metrics {
-    return this.context.logbook.published.callback;
+    return this.#run.logbook.published.callback;
   }
 
   get loggedMetrics(): core.Metrics {
-    return this.context.logbook.published.logged;
+    return this.#run.logbook.published.logged;
   }
 
   get progressBarMetrics(): core.Metrics {
-    return this.context.logbook.published.progressBar;
+    return this.#run.logbook.published.progressBar;
   }
 
   // Its settings.
 
   get maxEpochs(): number | undefined {
-    return this.context.settings.maxEpochs;
+    return this.#settings.maxEpochs;
   }
 
   /** Raise it to let another `fit` of the same model go on. */
@@ -125,11 +135,11 @@ export abstract class TrainerProperties implements Omit<
   }
 
   get minEpochs(): number | undefined {
-    return this.context.settings.minEpochs;
+    return this.#settings.minEpochs;
   }
 
   get maxSteps(): number {
-    return this.context.settings.maxSteps;
+    return this.#settings.maxSteps;
   }
 
   set maxSteps(maxSteps: number) {
@@ -137,71 +147,71 @@ export abstract class TrainerProperties implements Omit<
   }
 
   get minSteps(): number | undefined {
-    return this.context.settings.minSteps;
+    return this.#settings.minSteps;
   }
 
   get fastDevRun(): number {
-    return this.context.settings.fastDevRun;
+    return this.#settings.fastDevRun;
   }
 
   get limitTrainBatches(): number {
-    return this.context.settings.limitTrainBatches;
+    return this.#settings.limitTrainBatches;
   }
 
   get limitValBatches(): number {
-    return this.context.settings.limitValBatches;
+    return this.#settings.limitValBatches;
   }
 
   get limitTestBatches(): number {
-    return this.context.settings.limitTestBatches;
+    return this.#settings.limitTestBatches;
   }
 
   get limitPredictBatches(): number {
-    return this.context.settings.limitPredictBatches;
+    return this.#settings.limitPredictBatches;
   }
 
   get overfitBatches(): number {
-    return this.context.settings.overfitBatches;
+    return this.#settings.overfitBatches;
   }
 
   get numSanityValSteps(): number {
-    return this.context.settings.numSanityValSteps;
+    return this.#settings.numSanityValSteps;
   }
 
   get reloadDataloadersEveryNEpochs(): number {
-    return this.context.settings.reloadDataloadersEveryNEpochs;
+    return this.#settings.reloadDataloadersEveryNEpochs;
   }
 
   get valCheckInterval(): number | Duration | undefined {
-    return this.context.settings.valCheckInterval;
+    return this.#settings.valCheckInterval;
   }
 
   get barebones(): boolean {
-    return this.context.settings.barebones ?? false;
+    return this.#settings.barebones ?? false;
   }
 
   get logEveryNSteps(): number {
-    return this.context.settings.logEveryNSteps;
+    return this.#settings.logEveryNSteps;
   }
 
   get checkValEveryNEpoch(): number | null {
-    return this.context.settings.checkValEveryNEpoch;
+    return this.#settings.checkValEveryNEpoch;
   }
 
   get gradientClipVal(): number | undefined {
-    return this.context.settings.gradientClipVal;
+    return this.#settings.gradientClipVal;
   }
 
   get gradientClipAlgorithm(): core.GradientClipAlgorithm | undefined {
-    return this.context.settings.gradientClipAlgorithm;
+    return this.#settings.gradientClipAlgorithm;
   }
 
   get defaultRootDir(): string {
-    return this.context.settings.defaultRootDir;
+    return this.#settings.defaultRootDir;
   }
 
   get accumulateGradBatches(): number {
-    return this.context.settings.accumulateGradBatches;
+    return this.#settings.accumulateGradBatches;
   }
 
   set accumulateGradBatches(accumulateGradBatches: number) {
@@ -209,57 +219,57 @@ export abstract class TrainerProperties implements Omit<
   }
 
   get logDir(): string {
-    return this.context.logDir ?? this.logger?.logDir ?? this.defaultRootDir;
+    return this.#run.runState.logDir ?? this.logger?.logDir ?? this.defaultRootDir;
   }
 
   get ckptPath(): string | undefined {
-    return this.context.ckptPath;
+    return this.#run.runState.ckptPath;
   }
 
   // Its data.
 
   get trainDataloader(): core.TrainingData | undefined {
-    return this.context.feeds.source('train');
+    return this.#run.feeds.source('train');
   }
 
   get valDataloaders(): core.EvaluationData | undefined {
-    return this.context.feeds.source('val');
+    return this.#run.feeds.source('val');
   }
 
   get testDataloaders(): core.EvaluationData | undefined {
-    return this.context.feeds.source('test');
+    return this.#run.feeds.source('test');
   }
 
   get predictDataloaders(): core.EvaluationData | undefined {
-    return this.context.feeds.source('predict');
+    return this.#run.feeds.source('predict');
   }
 
   get enableValidation(): boolean {
-    return this.context.feeds.validates;
+    return this.#run.feeds.validates;
   }
 
   get validatesOncePerEpoch(): boolean {
-    return this.checkValEveryNEpoch === 1 && this.context.settings.valCheckInterval === undefined;
+    return this.checkValEveryNEpoch === 1 && this.#settings.valCheckInterval === undefined;
   }
 
   get numTrainingBatches(): number {
-    return this.context.feeds.numTrainingBatches;
+    return this.#run.feeds.numTrainingBatches;
   }
 
   get numSanityValBatches(): readonly number[] {
-    return this.context.feeds.lengths('val', 'sanity_check');
+    return this.#run.feeds.lengths('val', 'sanity_check');
   }
 
   get numValBatches(): readonly number[] {
-    return this.context.feeds.lengths('val');
+    return this.#run.feeds.lengths('val');
   }
 
   get numTestBatches(): readonly number[] {
-    return this.context.feeds.lengths('test');
+    return this.#run.feeds.lengths('test');
   }
 
   get numPredictBatches(): readonly number[] {
-    return this.context.feeds.lengths('predict');
+    return this.#run.feeds.lengths('predict');
   }
 
   get estimatedSteppingBatches(): number {
@@ -271,31 +281,31 @@ export abstract class TrainerProperties implements Omit<
   // Its parts.
 
   get lightningModule(): core.LightningModule {
-    return this.context.module;
+    return this.#run.hooks.module;
   }
 
   get model(): core.LightningModule | undefined {
-    return this.context.state.fn && this.context.module;
+    return this.state.fn && this.lightningModule;
   }
 
   get datamodule(): core.LightningDataModule | undefined {
-    return this.context.datamodule;
+    return this.#run.hooks.datamodule;
   }
 
   get optimizers(): readonly Optimizer[] {
-    const { optimizers, state } = this.context;
-    if (optimizers || state.status !== 'running' || state.fn !== 'fit') return optimizers ?? [];
+    const optimizers = this.#run.history.optimizers?.optimizers;
+    if (optimizers || this.state.status !== 'running' || this.state.fn !== 'fit') return optimizers ?? [];
     throw new MisconfigurationError(
       'Trainer.optimizers: there are none yet. Read them from onPretrainRoutineStart on.',
     );
   }
 
   get lrSchedulerConfigs(): core.LRSchedulerConfig[] {
-    return this.context.schedulers;
+    return this.#run.history.optimizers?.schedulers ?? [];
   }
 
   get callbacks(): readonly core.Callback[] {
-    return this.context.callbacks;
+    return this.#run.history.callbacks;
   }
 
   get checkpointCallbacks(): readonly core.CheckpointCallback[] {
@@ -320,7 +330,7 @@ export abstract class TrainerProperties implements Omit<
   }
 
   get loggers(): readonly core.Logger[] {
-    return this.context.loggers;
+    return this.#run.setup.loggers;
   }
 
   get logger(): core.Logger | undefined {
@@ -328,14 +338,14 @@ export abstract class TrainerProperties implements Omit<
   }
 
   get profiler(): core.Profiler | undefined {
-    return this.context.profiler;
+    return this.context.setup.profiler;
   }
 
   // What it runs on.
 
   /** The strategy that the options selected. */
   get strategy(): Strategy {
-    return this.context.strategy;
+    return this.context.setup.strategy;
   }
 
   /** The older name of `strategy`. */
@@ -413,8 +423,17 @@ export abstract class TrainerProperties implements Omit<
     this.strategy.clusterEnvironment = value ? new SLURMEnvironment() : new LightningEnvironment();
   }
 
+  /** During a rehearsal, hooks see its counters, settings and callbacks. */
+  get #run(): RunParts {
+    return this.context.run.rehearsal ?? this.context.run;
+  }
+
+  get #settings(): Settings {
+    return this.#run.setup.settings;
+  }
+
   #change(options: CurrentOptions): void {
     checkValues('Trainer', options);
-    Object.assign(this.context.settings, options);
+    Object.assign(this.#settings, options);
   }
 }

@@ -4,9 +4,9 @@ import { messageOf } from '../common/errors';
 import { warn } from '../common/warn';
 import type { Awaitable } from '../core';
 import { SLURMEnvironment } from '../plugins';
-import { hpcSave } from './checkpoints/hpc';
+import type { Strategy } from '../strategies';
 import { hpcCheckpoints } from './checkpoints/paths';
-import type { Context } from './context';
+import type { RunState } from './state/run-state';
 import { wait, type Task } from './task';
 
 /** For each signal that is listened for, whether it has come and is yet to be acted on. */
@@ -25,17 +25,17 @@ function listen(signal: NodeJS.Signals): void {
 
 if (SLURMEnvironment.detect()) listen('SIGUSR1');
 
-function requeuer({ strategy: { clusterEnvironment } }: Context): SLURMEnvironment | undefined {
+function requeuer({ clusterEnvironment }: Strategy): SLURMEnvironment | undefined {
   return clusterEnvironment instanceof SLURMEnvironment && clusterEnvironment.autoRequeue
     ? clusterEnvironment
     : undefined;
 }
 
 /** Stops `fit` on the requeue signal, even one that came earlier, until the returned function is called. */
-export function stopOnRequeueSignal(context: Context): () => void {
-  const signal = requeuer(context)?.requeueSignal;
+export function stopOnRequeueSignal(strategy: Strategy, runState: RunState): () => void {
+  const signal = requeuer(strategy)?.requeueSignal;
   if (!signal) return () => undefined;
-  const check = (): void => void (context.receivedSignal ||= received.get(signal) === true);
+  const check = (): void => void (runState.receivedSignal ||= received.get(signal) === true);
   listen(signal);
   check();
   runs.add(check);
@@ -43,13 +43,15 @@ export function stopOnRequeueSignal(context: Context): () => void {
 }
 
 /** After `fit` was stopped: if any rank had the signal, saves and requeues. Gives the checkpoint's path. */
-export function* requeueIfAsked(context: Context): Task<string | undefined> {
-  const { strategy, settings } = context;
-  const slurm = requeuer(context);
+export function* requeueIfAsked(
+  strategy: Strategy,
+  hpcSave: () => Promise<string>,
+): Task<string | undefined> {
+  const slurm = requeuer(strategy);
   if (!slurm || !strategy.reduceBooleanDecision(received.get(slurm.requeueSignal) === true, false))
     return undefined;
   received.set(slurm.requeueSignal, false);
-  const path = yield* wait(hpcSave(context, settings.defaultRootDir));
+  const path = yield* wait(hpcSave());
   try {
     if (strategy.isGlobalZero) yield* wait(slurm.requeue());
   } catch (error) {
@@ -61,8 +63,12 @@ export function* requeueIfAsked(context: Context): Task<string | undefined> {
 }
 
 /** The checkpoint that a requeued `fit` goes on from. It overrules `ckptPath` only in a job that was restarted. */
-export function requeuedFrom(context: Context, ckptPath: unknown): Awaitable<string | undefined> {
-  const slurm = context.state.fn === 'fit' ? requeuer(context) : undefined;
+export function requeuedFrom(
+  strategy: Strategy,
+  folder: string,
+  ckptPath: unknown,
+): Awaitable<string | undefined> {
+  const slurm = requeuer(strategy);
   if (!slurm || (ckptPath != null && !slurm.wasRestarted)) return undefined;
-  return hpcCheckpoints(context.settings.defaultRootDir).then(({ last }) => last);
+  return hpcCheckpoints(folder).then(({ last }) => last);
 }

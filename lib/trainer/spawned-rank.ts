@@ -13,8 +13,7 @@ import { setDefaultDtype, setRngState } from '../tensor';
 class RankTrainer extends Trainer {
   constructor({ model, datamodule, trainerOptions }: Assignment) {
     super(trainerOptions);
-    this.context.attach(model, this.callbacks);
-    this.context.datamodule = datamodule;
+    this.context.history.begin('fit', model, datamodule);
     if (datamodule) attachDataModule(datamodule, this);
   }
 }

@@ -1,42 +1,33 @@
-// The Trainer: a table of contents. Options are read by `old-options`, `settings` and `connector`; `run` is the
-// life of a run, `loops/` its loops, `logging/` what they log, `checkpoints/` what they save, and `job/` a run in
-// other processes.
+// The Trainer: a table of contents. `options/` and `connector` read its options, and `state/` is what it remembers.
+// `run/` is the life of a run, which builds the loops of `loops/`, the training step of `optimization/`, `logging/`
+// and `checkpoints/`. `job/` is a run in other processes.
 import { checkOptions, type Arguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import type { EvaluationData, LightningDataModule, LightningModule, Metrics } from '../core';
 import type { Rehearsal, TrainerView, TrainingData } from '../core';
-import { attachDataModule } from '../core/data-module';
-import { attachModule, trainerOf } from '../core/lightning-module';
+import { trainerOf } from '../core/lightning-module';
 import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
 import { refuseDuringImport } from '../serialization';
 import type { Tensor } from '../tensor';
-import { readCall, readEvaluation, type Call } from './call-arguments';
-import { hpcLoad, hpcSave } from './checkpoints/hpc';
-import { saveCheckpoint } from './checkpoints/save';
 import { choose } from './connector';
-import { Context } from './context';
-import { chooseCallbacks, chooseLoggers, chooseProfiler } from './defaults';
-import { predict, test, validate } from './evaluate';
-import { fit, rehearse } from './fit';
 import { isInJob, TrainingJob } from './job/training-job';
 import type { StartOptions } from './job/types';
-import {
-  optimizerClosure,
-  runTrainingBatch,
-  type ClosureResult,
-  type TrainingBatchResult,
-} from './loops/by-hand';
+import type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
 import { thisMachine, warnOfIdleGpus } from './machine';
-import { hostOf } from './module-host';
-import { oldOptionNames, translateOldOptions, type TrainerOptions, type Translation } from './old-options';
-import type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options';
-import { TrainerProperties } from './properties';
-import { Run } from './run';
-import type { Loaded } from './checkpoints/restore';
-import { optionNames, resolveSettings } from './settings';
-import { withSwitches } from './switches';
-import { drive, type Task } from './task';
+import { readCall, readEvaluation, type Call } from './options/call-arguments';
+import { chooseCallbacks, chooseLoggers, chooseProfiler } from './options/defaults';
+import { oldOptionNames, translateOldOptions, type TrainerOptions } from './options/old-options';
+import type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options/options';
+import { optionNames, resolveSettings } from './options/settings';
+import { TrainerProperties, type Lifetimes } from './properties';
+import { RandomStream } from './random-stream';
+import { EvaluationRun, PredictionRun } from './run/evaluate';
+import { FitRun } from './run/fit';
+import { RunParts } from './run/parts';
+import type { Run } from './run/run';
+import { FitHistory } from './state/history';
+import type { TrainerSetup } from './state/setup';
 
 type Data = EvaluationData | LightningDataModule | null | undefined;
 type WithModule<Options> = Options & { datamodule?: LightningDataModule | null };
@@ -72,27 +63,37 @@ export type FitArguments<Options = RunOptions> =
  */
 export class Trainer extends TrainerProperties implements TrainerView {
   /** @internal */
-  protected readonly context: Context;
-  readonly #translation: Translation;
+  protected readonly context: Lifetimes;
+  /** Why the old options cannot run on the device that was chosen, if they cannot. */
+  readonly #missingGpu: string | undefined;
 
   constructor(options: TrainerOptions = {}) {
     super();
     checkOptions('new Trainer', options, [...optionNames, ...oldOptionNames]);
-    this.#translation = translateOldOptions(options);
-    const settings = resolveSettings(this.#translation.options);
-    const { strategy, setup, settledForCpu } = choose(settings, thisMachine());
+    const { options: current, summaryDepth, needsGpu } = translateOldOptions(options);
+    const settings = resolveSettings(current);
+    const { strategy, setup: hardware, settledForCpu } = choose(settings, thisMachine());
     if (settledForCpu) warnOfIdleGpus();
-    strategy.configure(setup);
-    this.context = Object.assign(new Context(this, settings, strategy), {
-      callbacks: chooseCallbacks(settings, this.#translation.summaryDepth),
+    strategy.configure(hardware);
+    this.#missingGpu = hardware.accelerator.name === 'cuda' ? undefined : needsGpu;
+    const setup: TrainerSetup = {
+      trainer: this,
+      state: { status: 'initializing', fn: undefined, stage: undefined },
+      options: current,
+      settings,
+      strategy,
+      callbacks: chooseCallbacks(settings, summaryDepth),
       loggers: chooseLoggers(settings),
       profiler: chooseProfiler(settings),
-    });
+      random: new RandomStream(),
+    };
+    const history = new FitHistory(setup.callbacks);
+    this.context = { setup, history, run: new RunParts(setup, history) };
   }
 
   /** Trains `model` on loaders, on a data module, or on what its own hooks give. */
   async fit(model: LightningModule, ...args: FitArguments): Promise<FitResult> {
-    return this.#run(readCall('fit', model, args), fit);
+    return this.#run(FitRun, readCall('fit', model, args));
   }
 
   /**
@@ -102,7 +103,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
   start(model: LightningModule, ...args: FitArguments<StartOptions>): TrainingJob {
     const call = readCall('start', model, args);
     this.#checkMayRun('Trainer.start', model);
-    return new TrainingJob(this.context, this.#translation.options, call);
+    return new TrainingJob(this.context.setup, call);
   }
 
   /** Runs `validationStep` over the data, and gives each loader's metrics. With no model, it takes the last one, at its best checkpoint. */
@@ -110,7 +111,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
     model?: LightningModule | WithData<EvaluateOptions> | null,
     ...args: EvaluationArguments<EvaluateOptions>
   ): Promise<Metrics[]> {
-    return this.#run(readEvaluation('validate', this, model, args), validate);
+    return this.#run(EvaluationRun, readEvaluation('validate', this, model, args));
   }
 
   /** Runs `testStep` over the data, and gives each loader's metrics. With no model, it takes the last one, at its best checkpoint. */
@@ -118,7 +119,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
     model?: LightningModule | WithData<EvaluateOptions> | null,
     ...args: EvaluationArguments<EvaluateOptions>
   ): Promise<Metrics[]> {
-    return this.#run(readEvaluation('test', this, model, args), test);
+    return this.#run(EvaluationRun, readEvaluation('test', this, model, args));
   }
 
   /** Gives `predictStep`'s output for each batch, on the CPU. With several loaders, it gives one list for each. */
@@ -129,33 +130,36 @@ export class Trainer extends TrainerProperties implements TrainerView {
       ['datamodule', 'returnPredictions', 'ckptPath', 'weightsOnly']
     >
   ): Promise<Output[]> {
-    return (await this.#run(readEvaluation('predict', this, model, args), predict)) as Output[];
+    return (await this.#run(PredictionRun, readEvaluation('predict', this, model, args))) as Output[];
   }
 
   saveCheckpoint(
     path: string,
     options: { weightsOnly?: boolean | null } | boolean | null = {},
   ): Promise<void> {
-    return saveCheckpoint(this.context, path, options);
+    return this.context.run.writer.save(path, options);
   }
 
   /** Saves the next numbered checkpoint in `folder`, as a SLURM job does before it is requeued. Gives its path. */
   hpcSave(folder: string = this.defaultRootDir): Promise<string> {
-    return hpcSave(this.context, folder);
+    return this.context.run.writer.hpcSave(folder);
   }
 
   /** Restores the model, the optimizers and the counters from the last checkpoint that `hpcSave` wrote. */
   hpcLoad(folder: string = this.defaultRootDir): Promise<void> {
-    return drive(hpcLoad(this.context, folder));
+    return this.context.run.reader.hpcLoad(folder, this.numTrainingBatches);
   }
 
-  rehearse(rehearsal: Rehearsal): Promise<void> {
-    return drive(rehearse(this.context, rehearsal), this.context.random);
+  async rehearse(rehearsal: Rehearsal): Promise<void> {
+    const { run } = this.context;
+    if (run instanceof FitRun && run.mayRehearse) return run.rehearse(rehearsal);
+    throw new MisconfigurationError('Trainer.rehearse: call it during fit, from onPretrainRoutineStart on.');
   }
 
   /** Trains on one batch: its hooks, the closure and the optimizer step. It also works after `fit`. */
   runTrainingBatch(batch: unknown, batchIdx: number): TrainingBatchResult {
-    return runTrainingBatch(this.context, batch, batchIdx);
+    const closes = (batchIdx + 1) % this.accumulateGradBatches === 0;
+    return this.context.run.byHand('runTrainingBatch').runTrainingBatch(batch, batchIdx, closes);
   }
 
   /** Runs the step, the step-end hook and the backward pass on one batch. It also works after `fit`. */
@@ -166,7 +170,8 @@ export class Trainer extends TrainerProperties implements TrainerView {
     optimizer: Optimizer,
     hiddens?: unknown,
   ): ClosureResult {
-    return optimizerClosure(this.context, { batch, batchIdx, optIdx, hiddens, closes: true }, optimizer);
+    const args = { batch, batchIdx, optIdx, hiddens, closes: true };
+    return this.context.run.byHand('optimizerClosure').optimizerClosure(args, optimizer);
   }
 
   /** The first host of a SLURM node list. */
@@ -184,7 +189,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
   withOptions(changes: TrainerOptions): Trainer {
     const { maxEpochs, maxSteps, accumulateGradBatches } = this;
     return new Trainer({
-      ...this.#translation.options,
+      ...this.context.setup.options,
       maxEpochs,
       maxSteps,
       accumulateGradBatches,
@@ -194,8 +199,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
 
   #checkMayRun(call: string, model: LightningModule): void {
     refuseDuringImport(call);
-    const { needsGpu } = this.#translation;
-    if (needsGpu && this.accelerator.name !== 'cuda') throw new MisconfigurationError(`${call}: ${needsGpu}`);
+    if (this.#missingGpu) throw new MisconfigurationError(`${call}: ${this.#missingGpu}`);
     if (this.state.status === 'running' || trainerOf(model)?.state.status === 'running') {
       throw new MisconfigurationError(
         `${call}: this Trainer or model is still in a run. Await that run first.`,
@@ -209,22 +213,13 @@ export class Trainer extends TrainerProperties implements TrainerView {
   }
 
   #run<T>(
+    Kind: new (setup: TrainerSetup, history: FitHistory, call: Call) => Run<T>,
     call: Call,
-    body: (context: Context, loaded: Loaded | undefined, call: Call) => Task<T>,
   ): Promise<T> {
-    const { context } = this;
-    const { fn, model, datamodule, args, options } = call;
-    this.#checkMayRun(`Trainer.${fn}`, model);
-    context.begin(call);
-    attachModule(model, hostOf(context));
-    if (datamodule) attachDataModule(datamodule, this);
-    this.strategy.connect(model, this);
-    const run = new Run(
-      context,
-      { fn, model, args, datamodule: context.datamodule, trainerOptions: { ...this.#translation.options } },
-      options.ckptPath,
-    );
-    const task = run.around((loaded) => body(context, loaded, call));
-    return drive(withSwitches(context.settings, task), context.random);
+    const { setup, history, run: previous } = this.context;
+    this.#checkMayRun(`Trainer.${call.fn}`, call.model);
+    history.begin(call.fn, call.model, call.datamodule);
+    const run = (this.context.run = new Kind(setup, history, call));
+    return run.execute(previous.feeds);
   }
 }

@@ -13,7 +13,7 @@ import { dtypes, getDefaultDtype, getNumThreads, isDevice } from '../../tensor';
 import type { Device, DType, FloatDType } from '../../tensor';
 import { indexOf } from '../../tensor/cuda/addon';
 import { choosePrecision } from '../../trainer/connector';
-import type { HardwareOptions } from '../../trainer/options';
+import type { HardwareOptions } from '../../trainer/options/options';
 
 /** Options of {@link Predictor.create}. */
 export interface PredictorOptions<Input = unknown> {

@@ -1,7 +1,7 @@
 // Translates between our counters and the `loops` of Lightning's checkpoints, from which it resumes.
 import { isPlainObject } from '../../common/values';
 import type { Checkpoint, State } from '../../core';
-import { Progress } from '../progress';
+import { Progress } from '../state/progress';
 
 const steps = (count: number): State => ({ ready: count, completed: count });
 const starts = (count: number): State => ({ ...steps(count), started: count });

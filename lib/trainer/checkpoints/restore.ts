@@ -2,11 +2,15 @@
 import { MisconfigurationError } from '../../common/errors';
 import type { Checkpoint, State } from '../../core';
 import { checkCheckpoint, otherModelError } from '../../core/checkpoint';
-import type { Context } from '../context';
-import { Progress } from '../progress';
-import { wait, type Task } from '../task';
+import type { Strategy } from '../../strategies';
+import type { Hooks } from '../hooks';
+import type { OptimizerSet } from '../optimization/configure';
+import type { FitHistory } from '../state/history';
+import { Progress } from '../state/progress';
+import type { RankState, ResumePoint } from '../state/resume-point';
+import { drive, wait, type Task } from '../task';
 import { readLoops } from './lightning-loops';
-import type { RankState } from './rank-state';
+import { hpcCheckpoints } from './paths';
 import { FORMAT, type OwnState } from './save';
 
 /** A checkpoint, with the call and the path that errors about it name. */
@@ -16,82 +20,107 @@ export interface Loaded {
   checkpoint: Checkpoint;
 }
 
-/** Reads the first of `paths` that has what `resumes` needs, and checks it before anything is changed. */
-export function* readCheckpoint(
-  context: Context,
-  call: string,
-  [path, ...older]: readonly string[],
-  resumes: boolean,
-): Task<Loaded> {
-  const checkpoint = checkCheckpoint(call, path, yield* wait(context.strategy.loadCheckpoint(path)));
-  if (resumes && !checkpoint.optimizer_states) {
-    if (older.length > 0) return yield* readCheckpoint(context, call, older, resumes);
-    throw new MisconfigurationError(
-      `${call}: '${path}' holds only weights, so training cannot resume from it. ` +
-        'Build the model with loadFromCheckpoint, and call fit without ckptPath.',
-    );
-  }
-  if (resumes && Number(checkpoint.fulmen?.format) > FORMAT) {
-    throw new MisconfigurationError(
-      `${call}: '${path}' was written by a later version of Fulmen. Upgrade to resume it.`,
-    );
-  }
-  return { call, path, checkpoint };
-}
+/** Reads checkpoints into one run. */
+export class CheckpointReader {
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly strategy: Strategy,
+    private readonly history: FitHistory,
+  ) {}
 
-/** Loads the state of the module, the data module and the callbacks, but with `keepsScores` not of those that rank. */
-export function* restoreModules(
-  context: Context,
-  { call, path, checkpoint }: Loaded,
-  keepsScores = false,
-): Task {
-  const { module, datamodule, strategy, hooks } = context;
-  yield* hooks.callModule('onLoadCheckpoint', checkpoint);
-  try {
-    yield* wait(strategy.loadModelState(checkpoint.state_dict, module.strictLoading));
-  } catch (error) {
-    throw otherModelError(call, path, module.constructor.name, error);
+  /** Reads the first of `paths` that has what `resumes` needs, and checks it before anything is changed. */
+  *read(call: string, [path, ...older]: readonly string[], resumes: boolean): Task<Loaded> {
+    const checkpoint = checkCheckpoint(call, path, yield* wait(this.strategy.loadCheckpoint(path)));
+    if (resumes && !checkpoint.optimizer_states) {
+      if (older.length > 0) return yield* this.read(call, older, resumes);
+      throw new MisconfigurationError(
+        `${call}: '${path}' holds only weights, so training cannot resume from it. ` +
+          'Build the model with loadFromCheckpoint, and call fit without ckptPath.',
+      );
+    }
+    if (resumes && Number(checkpoint.fulmen?.format) > FORMAT) {
+      throw new MisconfigurationError(
+        `${call}: '${path}' was written by a later version of Fulmen. Upgrade to resume it.`,
+      );
+    }
+    return { call, path, checkpoint };
   }
-  const dataState = datamodule && checkpoint[datamodule.constructor.name];
-  if (dataState) yield* hooks.callOn([datamodule], 'loadStateDict', [dataState]);
-  yield* hooks.callOn(hooks.callbacks, 'onLoadCheckpoint', [checkpoint]);
-  for (const callback of hooks.callbacks) {
-    if (keepsScores && (callback.role === 'checkpoint' || callback.role === 'monitor')) continue;
-    const state = checkpoint.callbacks?.[callback.stateKey];
-    if (state) yield* hooks.callOn([callback], 'loadStateDict', [state]);
+
+  /** Loads the state of the module, the data module and the callbacks, but with `keepsScores` not of those that rank. */
+  *restoreModules({ call, path, checkpoint }: Loaded, keepsScores = false): Task {
+    const { hooks, strategy } = this;
+    const { module, datamodule } = hooks;
+    yield* hooks.callModule('onLoadCheckpoint', checkpoint);
+    try {
+      yield* wait(strategy.loadModelState(checkpoint.state_dict, module.strictLoading));
+    } catch (error) {
+      throw otherModelError(call, path, module.constructor.name, error);
+    }
+    const dataState = datamodule && checkpoint[datamodule.constructor.name];
+    if (dataState) yield* hooks.callOn([datamodule], 'loadStateDict', [dataState]);
+    yield* hooks.callOn(hooks.callbacks, 'onLoadCheckpoint', [checkpoint]);
+    for (const callback of hooks.callbacks) {
+      if (keepsScores && (callback.role === 'checkpoint' || callback.role === 'monitor')) continue;
+      const state = checkpoint.callbacks?.[callback.stateKey];
+      if (state) yield* hooks.callOn([callback], 'loadStateDict', [state]);
+    }
   }
-}
 
-/** Loads the counters. An epoch has `length` batches. */
-export function restoreProgress(context: Context, { checkpoint }: Loaded, length: number): void {
-  const own = checkpoint.fulmen as OwnState | undefined;
-  context.progress = own ? Object.assign(new Progress(), own.progress) : readLoops(checkpoint, length);
-}
-
-/** Loads the optimizers, the schedulers and the precision plugin, and sets aside this rank's own state. */
-export function* restoreTraining(context: Context, { call, path, checkpoint }: Loaded): Task {
-  const { strategy, schedulers, optimizers = [] } = context;
-  const { optimizer_states: optimizerStates = [], lr_schedulers: schedulerStates = [] } = checkpoint;
-  if (optimizerStates.length !== optimizers.length) {
-    throw new MisconfigurationError(
-      `${call}: '${path}' holds ${optimizerStates.length} optimizers, but configureOptimizers returned ` +
-        `${optimizers.length}. To take only its weights, use loadFromCheckpoint and no ckptPath.`,
-    );
+  /** Loads the optimizers, the schedulers and the precision plugin. */
+  *restoreOptimizers({ call, path, checkpoint }: Loaded, { optimizers, schedulers }: OptimizerSet): Task {
+    const { strategy } = this;
+    const { optimizer_states: optimizerStates = [], lr_schedulers: schedulerStates = [] } = checkpoint;
+    if (optimizerStates.length !== optimizers.length) {
+      throw new MisconfigurationError(
+        `${call}: '${path}' holds ${optimizerStates.length} optimizers, but configureOptimizers returned ` +
+          `${optimizers.length}. To take only its weights, use loadFromCheckpoint and no ckptPath.`,
+      );
+    }
+    for (const [i, optimizer] of optimizers.entries())
+      yield* wait(strategy.loadOptimizerState(optimizer, optimizerStates[i]));
+    schedulerStates.forEach((state, i) => schedulers.at(i)?.scheduler.loadStateDict(state));
+    const precisionState = checkpoint[strategy.precisionPlugin.stateKey];
+    if (precisionState) strategy.precisionPlugin.loadStateDict(precisionState as State);
   }
-  for (const [i, optimizer] of optimizers.entries())
-    yield* wait(strategy.loadOptimizerState(optimizer, optimizerStates[i]));
-  schedulerStates.forEach((state, i) => schedulers.at(i)?.scheduler.loadStateDict(state));
-  const precisionState = checkpoint[strategy.precisionPlugin.stateKey];
-  if (precisionState) strategy.precisionPlugin.loadStateDict(precisionState as State);
 
-  const ranks = (checkpoint.fulmen as OwnState | undefined)?.ranks;
-  context.pausedAt = ranks && ownRankState(context, ranks);
+  /** Where the checkpoint's run stood, for this number of ranks. An epoch has `length` batches. */
+  resumePoint({ checkpoint }: Loaded, length: number): ResumePoint {
+    const own = checkpoint.fulmen as OwnState | undefined;
+    if (!own) return { progress: readLoops(checkpoint, length), ranks: [] };
+    const point = { progress: new Progress(own.progress), ranks: own.ranks };
+    return own.ranks.length === this.strategy.worldSize ? point : resized(point, this.strategy.worldSize);
+  }
+
+  /** Restores the last checkpoint that `hpcSave` wrote in `folder` into the present module and optimizers. */
+  hpcLoad(folder: string, length: number): Promise<void> {
+    return drive(this.#hpcLoad(folder, length));
+  }
+
+  *#hpcLoad(folder: string, length: number): Task {
+    const call = 'Trainer.hpcLoad';
+    const { history } = this;
+    const { last } = yield* wait(hpcCheckpoints(folder));
+    if (!last)
+      throw new MisconfigurationError(`${call}: '${folder}' holds no hpc_ckpt_<n>.ckpt. Call hpcSave first.`);
+    const loaded = yield* this.read(call, [last], true);
+    yield* this.restoreModules(loaded);
+    const { progress, ranks } = this.resumePoint(loaded, length);
+    Object.assign(history.progress, progress);
+    history.ranks = ranks;
+    if (history.optimizers) yield* this.restoreOptimizers(loaded, history.optimizers);
+  }
 }
 
 /** With another number of processes the epoch goes on from the same sample, but an open window is lost. */
-function ownRankState({ strategy, progress }: Context, ranks: RankState[]): RankState {
-  const state = ranks[strategy.globalRank % ranks.length];
-  if (ranks.length === strategy.worldSize) return state;
-  progress.batches = Math.floor((progress.batches * ranks.length) / strategy.worldSize);
-  return { ...state, windows: [], logbook: { ...state.logbook, epoch: { series: [], metrics: {} } } };
+function resized(
+  { progress, ranks }: { progress: Progress; ranks: RankState[] },
+  worldSize: number,
+): ResumePoint {
+  progress.batches = Math.floor((progress.batches * ranks.length) / worldSize);
+  const shared = ranks.map(({ random, data, logbook }) => ({
+    random,
+    data,
+    logbook: { ...logbook, epoch: { series: [], metrics: {} } },
+  }));
+  return { progress, ranks: Array.from({ length: worldSize }, (_, rank) => shared[rank % shared.length]) };
 }

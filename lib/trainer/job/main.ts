@@ -43,7 +43,7 @@ class JobTrainer extends Trainer {
         ? new CSVLogger(path.dirname(folder), { name: '', version: path.basename(folder) })
         : options.logger,
     });
-    this.context.observer = this.#reporter = reporter;
+    this.context.setup.observer = this.#reporter = reporter;
     for (const callback of this.callbacks) {
       if (callback instanceof ModelCheckpoint) callback.defaultTo(checkpoints);
     }

@@ -4,17 +4,18 @@ import { messageOf } from '../../common/errors';
 import type { Callback } from '../../core';
 import { serialize } from '../../serialization';
 import { getDefaultDtype, getNumThreads, getRngState } from '../../tensor';
-import type { Call } from '../call-arguments';
-import type { Context } from '../context';
-import type { CurrentOptions } from '../options';
+import type { Call } from '../options/call-arguments';
+import type { TrainerSetup } from '../state/setup';
 import type { Order } from './protocol';
 
 const call = 'Trainer.start';
 
+/** What a job takes from the Trainer that starts it. */
+export type JobSetup = Pick<TrainerSetup, 'options' | 'settings' | 'strategy' | 'state'>;
+
 /** The bytes of the {@link Order}. It rejects, naming what cannot travel. */
 export async function packOrder(
-  { settings, strategy, state: { status } }: Context,
-  options: CurrentOptions,
+  { options, settings, strategy, state: { status } }: JobSetup,
   { model, args }: Call,
 ): Promise<Uint8Array> {
   const { maxEpochs, maxSteps, accumulateGradBatches } = settings;

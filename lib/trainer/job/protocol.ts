@@ -2,7 +2,7 @@
 // both ways over Node's IPC channel. Weights come back in a file, so that neither side holds a second copy in transit.
 import type { LightningModule } from '../../core';
 import type { FloatDType, Tensor } from '../../tensor';
-import type { TrainerOptions } from '../old-options';
+import type { TrainerOptions } from '../options/old-options';
 import type { JobEvent, JobResult } from './types';
 
 /** The descriptor of a pipe that carries nothing, and closes when the service has gone. */

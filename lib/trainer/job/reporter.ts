@@ -1,6 +1,6 @@
 // Turns what happens in a job's main process into the job's events.
 import { Callback, type Metrics, type TrainerView } from '../../core';
-import type { RunObserver } from '../context';
+import type { RunObserver } from '../state/setup';
 import type { JobEvent } from './types';
 
 const PROGRESS_MILLISECONDS = 100;

@@ -13,12 +13,10 @@ import type { PrecisionPlugin } from '../../plugins';
 import { load } from '../../serialization';
 import type { StateDict } from '../../nn';
 import { forEachTensor } from '../../tensor';
-import type { Call } from '../call-arguments';
-import type { Context } from '../context';
-import type { CurrentOptions } from '../options';
+import type { Call } from '../options/call-arguments';
 import { Attempt } from './attempt';
 import { History } from './history';
-import { packOrder } from './order';
+import { packOrder, type JobSetup } from './order';
 import { WEIGHTS_FILE } from './protocol';
 import { JobError, type JobEvent, type JobEvents, type JobResult } from './types';
 
@@ -50,15 +48,15 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
   #isWatched = false;
 
   /** @internal */
-  constructor(context: Context, options: CurrentOptions, call: Call) {
+  constructor(setup: JobSetup, call: Call) {
     super();
     const { maxRestarts = 0, stopTimeoutMs = 60_000 } = call.options;
     this.#maxRestarts = checkWhole('Trainer.start', 'maxRestarts', maxRestarts);
     if (stopTimeoutMs !== Infinity)
       checkRange('Trainer.start', 'stopTimeoutMs', stopTimeoutMs, 0, MAX_TIMEOUT);
     this.#stopTimeout = stopTimeoutMs;
-    this.folder = path.join(context.settings.defaultRootDir, 'lightning_logs', folderName());
-    this.#result = this.#run(context, options, call);
+    this.folder = path.join(setup.settings.defaultRootDir, 'lightning_logs', folderName());
+    this.#result = this.#run(setup, call);
     // An unhandled rejection would end the service, so a failure that nobody has asked about is only a warning.
     this.#result.catch((error) => setImmediate(() => this.#isWatched || warn(messageOf(error))));
   }
@@ -91,15 +89,15 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
     this.#attempt?.stop(this.#stopTimeout);
   };
 
-  async #run(context: Context, options: CurrentOptions, call: Call): Promise<JobResult> {
+  async #run(setup: JobSetup, call: Call): Promise<JobResult> {
     const { model } = call;
     const { signal } = call.options;
     inJobs.add(model);
     this.#isStopping = signal?.aborted ?? false;
     signal?.addEventListener('abort', this.#requestStop);
     try {
-      const result = await this.#train(() => packOrder(context, options, call));
-      await this.#takeWeights(model, context.strategy.precisionPlugin, result);
+      const result = await this.#train(() => packOrder(setup, call));
+      await this.#takeWeights(model, setup.strategy.precisionPlugin, result);
       return result;
     } finally {
       inJobs.delete(model);

@@ -1,6 +1,6 @@
 // What `Trainer.start` takes and gives: its options, and a job's events, result and error.
 import type { Metrics } from '../../core';
-import type { FitResult, RunOptions } from '../options';
+import type { FitResult, RunOptions } from '../options/options';
 
 /** Options of `Trainer.start`. `signal` does what `job.stop()` does. */
 export interface StartOptions extends RunOptions {

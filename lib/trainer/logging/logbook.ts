@@ -3,13 +3,16 @@
 import { MisconfigurationError } from '../../common/errors';
 import { describe, isPlainObject } from '../../common/values';
 import { warnOnce } from '../../common/warn';
-import type { LogOptions, LogValue, Metrics } from '../../core';
+import type { Logger, LogOptions, LogValue, Metrics, TrainerState } from '../../core';
 import { Metric } from '../../metrics';
+import type { Strategy } from '../../strategies';
 import { Tensor } from '../../tensor';
-import type { Context } from '../context';
-import type { HookName } from '../hooks';
+import type { Hooks } from '../hooks';
+import type { Progress } from '../state/progress';
+import type { RunObserver } from '../state/setup';
 import { wait, type Task } from '../task';
 import { batchSizeOf } from '../../core/batch-size';
+import type { HookName } from '../../core/hook-table';
 import { computeMetrics, stepValueOf } from './metric-objects';
 import { checkBatchSize, logSettings } from './rules';
 import { loadEpoch, saveEpoch, type SavedEpoch } from './saved-epoch';
@@ -37,26 +40,33 @@ export interface LogbookState {
 
 const NO_OPTIONS: LogOptions = {};
 
-/** One Trainer's logged values. */
+interface LogbookParts {
+  hooks: Hooks;
+  state: Readonly<TrainerState>;
+  progress: Readonly<Progress>;
+  strategy: Strategy;
+  loggers: readonly Logger[];
+  observer: RunObserver | undefined;
+}
+
+/** One run's logged values. */
 export class Logbook {
   #published: Published = { callback: {}, logged: {}, progressBar: {} };
   #training = new Page();
   #evaluation = new Page();
-  /** The running values of the epoch that the last run ended in. */
-  #setAside: SavedEpoch | undefined;
   #batch: unknown;
   #batchSize: number | undefined;
   #loader: number | null = null;
 
-  constructor(private readonly context: Context) {}
+  constructor(private readonly parts: LogbookParts) {}
 
   get #page(): Page {
-    return this.context.state.stage === 'train' ? this.#training : this.#evaluation;
+    return this.parts.state.stage === 'train' ? this.#training : this.#evaluation;
   }
 
   /** How many samples a value that is logged now stands for. */
   get #samples(): number {
-    return (this.#batchSize ??= batchSizeOf(this.#batch)) * this.context.strategy.batchShare;
+    return (this.#batchSize ??= batchSizeOf(this.#batch)) * this.parts.strategy.batchShare;
   }
 
   /** The three objects of metrics, up to date. */
@@ -86,7 +96,7 @@ export class Logbook {
     value: LogValue,
     options = NO_OPTIONS,
     origin = '',
-    hook = this.context.hooks.current,
+    hook = this.parts.hooks.current,
   ): void {
     // A step that is called by hand, outside any run, has nowhere to log to.
     if (hook === undefined) return;
@@ -146,7 +156,7 @@ export class Logbook {
   /** Sends the latest step values to the loggers. With `sync`, every rank must be here. */
   *sendStep(step: number, sync: boolean): Task {
     const synced =
-      sync && this.context.strategy.worldSize > 1 ? yield* this.#gather(({ unsent }) => unsent) : [];
+      sync && this.parts.strategy.worldSize > 1 ? yield* this.#gather(({ unsent }) => unsent) : [];
     const row = this.takeStepRow();
     void this.published;
     for (const states of synced) {
@@ -171,7 +181,7 @@ export class Logbook {
       this.#publishEpoch(page, states[0], epochValue(states));
     }
     const metrics = pending.filter(({ metric }) => metric);
-    for (const [state, value] of yield* computeMetrics(metrics, this.context.strategy))
+    for (const [state, value] of yield* computeMetrics(metrics, this.parts.strategy))
       this.#publishEpoch(page, state, value);
     for (const series of pending) series.unsettled = false;
   }
@@ -200,10 +210,9 @@ export class Logbook {
     this.setBatch();
   }
 
-  /** A run ends. An unfinished epoch leaves the metric objects, or it would count in every copy and other Trainer. */
-  setEpochAside(): void {
-    if (![...this.#training.series.values()].some(({ metric }) => metric)) return;
-    this.#setAside = this.stateDict().epoch;
+  /** The run ends. It resets the metric objects of an unfinished epoch, whose batches must not count in another run. */
+  close(): void {
+    void this.published;
     this.#discard(this.#training);
   }
 
@@ -211,15 +220,16 @@ export class Logbook {
   clear(): void {
     this.#discard(this.#training);
     this.#discard(this.#evaluation);
-    this.#setAside = undefined;
     this.#published = { callback: {}, logged: {}, progressBar: {} };
   }
 
   /** A copy of the metrics and of the training epoch's running values. */
   stateDict(): LogbookState {
-    const epoch =
-      this.#setAside ??
-      saveEpoch(this.context.module, this.#training.series.values(), this.#evaluation.series.values());
+    const epoch = saveEpoch(
+      this.parts.hooks.module,
+      this.#training.series.values(),
+      this.#evaluation.series.values(),
+    );
     return { published: copy(this.published), epoch };
   }
 
@@ -227,7 +237,7 @@ export class Logbook {
   loadStateDict({ published, epoch }: LogbookState, epochGoesOn = true): void {
     this.clear();
     this.#published = copy(published);
-    for (const series of loadEpoch(this.context.module, epoch)) {
+    for (const series of loadEpoch(this.parts.hooks.module, epoch)) {
       if (epochGoesOn) this.#training.series.set(series.read().key, series);
       else series.metric?.reset();
     }
@@ -256,9 +266,7 @@ export class Logbook {
   *#gather(wanted: (series: Series) => boolean): Task<SeriesState[][]> {
     const own = [...this.#page.series.values()].filter((s) => s.settings.syncDist && !s.metric && wanted(s));
     const byKey = new Map<string, SeriesState[]>();
-    for (const state of (yield* wait(
-      this.context.strategy.allGatherObject(own.map((s) => s.read())),
-    )).flat()) {
+    for (const state of (yield* wait(this.parts.strategy.allGatherObject(own.map((s) => s.read())))).flat()) {
       byKey.set(state.key, [...(byKey.get(state.key) ?? []), state]);
     }
     return [...byKey.values()];
@@ -285,12 +293,12 @@ export class Logbook {
   }
 
   *#send(row: Metrics, step: number): Task {
-    const { loggers, strategy, state, progress } = this.context;
+    const { loggers, strategy, state, progress } = this.parts;
     if (!strategy.isGlobalZero || state.stage === 'sanity_check' || Object.keys(row).length === 0) return;
     // A value logged under the name 'step' replaces the step itself.
     const { step: ownStep, ...values } = row;
     if (ownStep === undefined) values.epoch ??= progress.currentEpoch;
-    this.context.observer?.logged(values, ownStep ?? step);
+    this.parts.observer?.logged(values, ownStep ?? step);
     for (const logger of loggers) {
       yield* wait(logger.logMetrics({ ...values }, ownStep ?? step));
       yield* wait(logger.save?.());

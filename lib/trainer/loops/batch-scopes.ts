@@ -1,11 +1,10 @@
 // Gives each batch a scope, from which the tensors that user code has stored in its fields escape.
-import { Logger } from '../../core';
+import { Logger, type TrainerView } from '../../core';
 import { DataLoader } from '../../data';
 import { Metric } from '../../metrics';
 import { Module } from '../../nn/module';
 import { Optimizer } from '../../optim';
 import { FieldScanner, Scope } from '../../tensor';
-import type { Context } from '../context';
 import { within, type Task } from '../task';
 
 const keepsItsOwn = (value: object): boolean =>
@@ -14,24 +13,27 @@ const keepsItsOwn = (value: object): boolean =>
   value instanceof DataLoader ||
   value instanceof Logger;
 
-/** One Trainer's scopes. */
+/** One run's scopes. */
 export class BatchScopes {
   readonly #scanner = new FieldScanner({
     follow: (value) => value instanceof Module,
-    ignore: (value) => value === this.context.trainer || keepsItsOwn(value),
+    ignore: (value) => value === this.trainer || keepsItsOwn(value),
   });
 
-  constructor(private readonly context: Context) {}
+  /** `holders` gives the objects in whose fields user code may store tensors. */
+  constructor(
+    private readonly trainer: TrainerView,
+    private readonly holders: () => object[],
+  ) {}
 
   /** Runs `task`, and then frees the tensors that it made and neither returned nor stored. */
   *run<T>(task: Task<T>): Task<T> {
-    const { hooks, datamodule, optimization } = this.context;
     const scope = new Scope();
     let result: T | undefined;
     try {
       return (result = yield* within((stretch) => scope.run(stretch), task));
     } finally {
-      scope.keepReachable(this.#scanner, [...hooks.owners, [datamodule, optimization.hiddens]]);
+      scope.keepReachable(this.#scanner, this.holders());
       scope.close(result);
     }
   }

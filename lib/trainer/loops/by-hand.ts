@@ -1,12 +1,16 @@
 // Single training batches that the user drives: `runTrainingBatch` and `optimizerClosure`.
 import { MisconfigurationError } from '../../common/errors';
-import type { Metrics, StepResult } from '../../core';
+import type { Metrics, StepResult, TrainerState } from '../../core';
 import type { Optimizer } from '../../optim';
 import type { Tensor } from '../../tensor';
-import type { Context } from '../context';
-import { runNow, wait, type Task } from '../task';
-import type { Turn } from './optimization';
-import { prepareBatch } from './step';
+import type { Hooks } from '../hooks';
+import type { Logbook } from '../logging/logbook';
+import type { Optimization } from '../optimization/optimization';
+import type { StepArgs } from '../optimization/step-result';
+import { runNow, wait, type Step, type Task } from '../task';
+import type { BatchScopes } from './batch-scopes';
+import type { StepRunner } from './step';
+import type { TrainingBatch } from './training-batch';
 
 /** What `runTrainingBatch` returns. */
 export interface TrainingBatchResult {
@@ -25,60 +29,58 @@ export interface ClosureResult {
   hiddens: unknown;
 }
 
-/** Trains on one batch, between its hooks. */
-export function runTrainingBatch(context: Context, given: unknown, batchIdx: number): TrainingBatchResult {
-  const { hooks, logbook, optimization, settings } = context;
-  return asTraining(context, 'runTrainingBatch', given, function* (batch) {
-    logbook.takeStepRow();
-    if ((yield* hooks.call('onTrainBatchStart', batch, batchIdx)) === -1) {
-      return { signal: -1, batchLogMetrics: {}, trainingStepOutputForEpochEnd: {} };
+interface ByHandParts {
+  hooks: Hooks;
+  logbook: Logbook;
+  steps: StepRunner;
+  scopes: BatchScopes;
+  state: TrainerState;
+  optimization: Optimization;
+  trainingBatch: TrainingBatch;
+}
+
+/** Runs one batch at once, during `fit` or after it. */
+export class ByHand {
+  constructor(private readonly parts: ByHandParts) {}
+
+  /** Trains on one batch, between its hooks. `closes` says whether the optimizers step. */
+  runTrainingBatch(given: unknown, batchIdx: number, closes: boolean): TrainingBatchResult {
+    const { logbook, trainingBatch } = this.parts;
+    return this.#asTraining<TrainingBatchResult>('runTrainingBatch', given, function* (batch) {
+      logbook.takeStepRow();
+      const output = yield* trainingBatch.run(batch, batchIdx, closes);
+      if (!output) return { signal: -1, batchLogMetrics: {}, trainingStepOutputForEpochEnd: {} };
+      const last = [output].flat(2).at(-1) as StepResult;
+      return { signal: 0, batchLogMetrics: logbook.takeStepRow(), trainingStepOutputForEpochEnd: last };
+    });
+  }
+
+  /** Runs one step and its backward pass. */
+  optimizerClosure(args: StepArgs, optimizer: Optimizer): ClosureResult {
+    return this.#asTraining('optimizerClosure', args.batch, (batch) => {
+      const { loss, hiddens = null } = this.parts.optimization.closure({ ...args, batch }, optimizer);
+      return wait({ loss: loss as Tensor, hiddens });
+    });
+  }
+
+  #asTraining<T>(method: string, given: unknown, body: (batch: unknown) => Step<T>): T {
+    const { hooks, logbook, steps, scopes, state } = this.parts;
+    function* run(): Task<T> {
+      const batch = yield* steps.prepare(given, 0);
+      logbook.setBatch(batch);
+      return yield* body(batch);
     }
-    const output = optimization.runBatch(
-      batch,
-      batchIdx,
-      (batchIdx + 1) % settings.accumulateGradBatches === 0,
-    );
-    yield* hooks.call('onTrainBatchEnd', output, batch, batchIdx);
-    const last = [output].flat(2).at(-1) as StepResult;
-    return { signal: 0, batchLogMetrics: logbook.takeStepRow(), trainingStepOutputForEpochEnd: last };
-  });
-}
-
-/** Runs one step and its backward pass. */
-export function optimizerClosure(context: Context, turn: Turn, optimizer: Optimizer): ClosureResult {
-  return asTraining(context, 'optimizerClosure', turn.batch, function* (batch) {
-    const { loss, hiddens = null } = yield* wait(context.optimization.closure({ ...turn, batch }, optimizer));
-    return { loss: loss as Tensor, hiddens };
-  });
-}
-
-function asTraining<T>(
-  context: Context,
-  method: string,
-  given: unknown,
-  body: (batch: unknown) => Task<T>,
-): T {
-  const { state, logbook, scopes, hooks } = context;
-  if (!context.optimizers) {
-    throw new MisconfigurationError(
-      `Trainer.${method}: there are no optimizers yet. Call it during or after fit.`,
-    );
-  }
-  function* run(): Task<T> {
-    const batch = yield* prepareBatch(context, given, 0);
-    logbook.setBatch(batch);
-    return yield* body(batch);
-  }
-  const refusal = (): Error =>
-    new MisconfigurationError(
-      `Trainer.${method} is synchronous, but ${hooks.current} returned a promise. Remove 'async' there.`,
-    );
-  const { stage } = state;
-  state.stage = 'train';
-  try {
-    return runNow(scopes.run(run()), refusal);
-  } finally {
-    state.stage = stage;
-    logbook.setBatch();
+    const refusal = (): Error =>
+      new MisconfigurationError(
+        `Trainer.${method} is synchronous, but ${hooks.current} returned a promise. Remove 'async' there.`,
+      );
+    const { stage } = state;
+    state.stage = 'train';
+    try {
+      return runNow(scopes.run(run()), refusal);
+    } finally {
+      state.stage = stage;
+      logbook.setBatch();
+    }
   }
 }

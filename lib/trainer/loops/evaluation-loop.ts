@@ -1,12 +1,16 @@
 // Validation, testing and prediction: one pass over each loader, in evaluation mode and without gradients.
-import type { Metrics, RunningStage } from '../../core';
+import type { Metrics, RunningStage, TrainerState } from '../../core';
+import type { HookName } from '../../core/hook-table';
+import type { Strategy } from '../../strategies';
 import { forEachTensor, inferenceMode, mapTensors, noGrad } from '../../tensor';
-import type { Context } from '../context';
-import { defines, type HookName } from '../hooks';
-import { idle, wait, within, type Task } from '../task';
-import type { Split } from './feeds';
+import { defines, type Hooks } from '../hooks';
+import type { Logbook } from '../logging/logbook';
+import type { RunState } from '../state/run-state';
+import { idle, Pacer, wait, within, type Task } from '../task';
+import type { BatchScopes } from './batch-scopes';
+import type { Feeds, Split } from './feeds';
 import type { Fetched } from './pass';
-import { prepareBatch, runStep } from './step';
+import type { StepRunner } from './step';
 
 type Point = 'modelEval' | 'start' | 'epochStart' | 'batchStart' | 'batchEnd' | 'epochEnd' | 'end';
 
@@ -46,17 +50,39 @@ export const TEST: Kind = {
 };
 const PREDICTION: Kind = { ...hooksOf('Predict'), split: 'predict', step: 'predictStep' };
 
-/** Validates or tests, and gives each loader's metrics. `onFinal` hears of them before the loop's end hook. */
-export function evaluate(
-  context: Context,
-  kind: Kind,
-  stage: RunningStage,
-  onFinal?: () => void,
-): Task<Metrics[]> {
-  const { hooks, logbook, module, progress } = context;
-  return inEvaluation(context, kind, stage, function* () {
-    const collects = kind.outputs !== undefined && defines(module, kind.outputs);
-    const outputs = yield* runLoaders(context, kind, collects);
+interface EvaluationParts {
+  hooks: Hooks;
+  feeds: Feeds;
+  logbook: Logbook;
+  steps: StepRunner;
+  scopes: BatchScopes;
+  strategy: Strategy;
+  state: TrainerState;
+  runState: RunState;
+  /** Whether to run in inference mode. Tensors made there could not be used in training. */
+  inferenceMode: boolean;
+}
+
+/** One run's loop over validation, test or prediction data. */
+export class EvaluationLoop {
+  readonly #pacer = new Pacer();
+
+  constructor(private readonly parts: EvaluationParts) {}
+
+  /** Validates or tests, logs under `step`, and gives each loader's metrics. `onFinal` runs before the end hook. */
+  evaluate(kind: Kind, stage: RunningStage, step: number, onFinal?: () => void): Task<Metrics[]> {
+    return this.#inEvaluation(kind, stage, this.#measure(kind, step, onFinal));
+  }
+
+  /** Predicts, and gives each loader's outputs, on the CPU: those of all ranks, in the order of the data. */
+  predict(collects: boolean): Task<unknown[][]> {
+    return this.#inEvaluation(PREDICTION, 'predict', this.#predict(collects));
+  }
+
+  *#measure(kind: Kind, step: number, onFinal?: () => void): Task<Metrics[]> {
+    const { hooks, logbook } = this.parts;
+    const collects = kind.outputs !== undefined && defines(hooks.module, kind.outputs);
+    const outputs = yield* this.#runLoaders(kind, collects);
     yield* logbook.settle();
     if (kind.outputs && collects) {
       const result = yield* hooks.callModule(kind.outputs, outputs.length === 1 ? outputs[0] : outputs);
@@ -64,20 +90,87 @@ export function evaluate(
     }
     yield* hooks.call(kind.epochEnd);
     yield* logbook.settle();
-    const results = yield* logbook.closeEpoch(progress.loggerStep, outputs.length);
+    const results = yield* logbook.closeEpoch(step, outputs.length);
     onFinal?.();
     return results;
-  });
-}
+  }
 
-/** Predicts, and gives each loader's outputs, on the CPU: those of all ranks, in the order of the data. */
-export function predict(context: Context, collects: boolean): Task<unknown[][]> {
-  return inEvaluation(context, PREDICTION, 'predict', function* () {
-    const own = yield* runLoaders(context, PREDICTION, collects);
-    yield* context.hooks.call(PREDICTION.epochEnd);
-    const ranks = yield* wait(context.strategy.allGatherObject(own));
+  *#predict(collects: boolean): Task<unknown[][]> {
+    const { hooks, strategy } = this.parts;
+    const own = yield* this.#runLoaders(PREDICTION, collects);
+    yield* hooks.call(PREDICTION.epochEnd);
+    const ranks = yield* wait(strategy.allGatherObject(own));
     return own.map((_, loader) => interleave(ranks.map((outputs) => outputs[loader])));
-  });
+  }
+
+  /** Runs `body` between the loop's start and end hooks, and puts every submodule's mode back. */
+  *#inEvaluation<T>(kind: Kind, stage: RunningStage, body: Task<T[]>): Task<T[]> {
+    const { hooks, feeds, logbook, state } = this.parts;
+    const outer = state.stage;
+    const modes = hooks.module.modules().map((child) => [child, child.training] as const);
+    let restoresModes = true;
+
+    function* run(): Task<T[]> {
+      yield* hooks.callModule(kind.modelEval);
+      yield* hooks.call(kind.start);
+      yield* hooks.call(kind.epochStart);
+      const results = yield* body;
+      yield* hooks.call(kind.end);
+      restoresModes = !(kind.modelTrain && defines(hooks.module, kind.modelTrain));
+      if (kind.modelTrain) yield* hooks.callModule(kind.modelTrain);
+      return results;
+    }
+
+    state.stage = stage;
+    try {
+      yield* feeds.load(kind.split);
+      if (!feeds.hasBatches(kind.split)) return [];
+      return yield* within(this.parts.inferenceMode && state.fn !== 'fit' ? inferenceMode : noGrad, run());
+    } finally {
+      if (restoresModes) for (const [child, training] of modes) child.training = training;
+      state.stage = outer;
+      logbook.dropEvaluation();
+    }
+  }
+
+  /** Runs the step on every batch. Gives one list for each loader, which holds the outputs if `collects`. */
+  *#runLoaders(kind: Kind, collects: boolean): Task<unknown[][]> {
+    const { hooks, feeds, logbook, steps, scopes, strategy, state, runState } = this.parts;
+    const outputs = feeds.lengths(kind.split).map((): unknown[] => []);
+
+    function* runBatch(loaded: Fetched, batchIdx: number, loader: number): Task {
+      const batch = yield* steps.prepare(loaded.collate(), loader);
+      logbook.setBatch(batch, outputs.length > 1 ? loader : null);
+      yield* hooks.call(kind.batchStart, batch, batchIdx, loader);
+      const output = steps.run(kind.step, [batch, batchIdx, loader]);
+      yield* hooks.call(kind.batchEnd, output, batch, batchIdx, loader);
+      logbook.setBatch();
+      if (!collects || (output == null && kind !== PREDICTION)) return;
+      const kept = kind === PREDICTION ? mapTensors(output, (tensor) => tensor.to('cpu')) : output;
+      forEachTensor(kept, (tensor) => tensor.keep());
+      outputs[loader].push(kept);
+    }
+
+    for (let loader = 0; loader < outputs.length; loader++) {
+      const pass = feeds.open(kind.split, loader);
+      let batchIdx = 0;
+      try {
+        for (let loaded; (loaded = yield* pass.next()); batchIdx++) {
+          runState.batchIndices = loaded.indices ?? [];
+          yield* scopes.run(runBatch(loaded, batchIdx, loader));
+          if (state.stage !== 'sanity_check')
+            yield* logbook.sendStep(feeds.countBatch(kind.split, loader), false);
+          if (this.#pacer.isDue()) yield idle;
+          if (state.fn !== 'fit') runState.signal?.throwIfAborted();
+        }
+      } finally {
+        yield* pass.close();
+      }
+      if (batchIdx === 0) feeds.reportEmptyStream(kind.split, loader);
+    }
+    yield* wait(strategy.join());
+    return outputs;
+  }
 }
 
 /** Ranks take a loader's batches in turn. */
@@ -86,79 +179,4 @@ function interleave(shares: unknown[][]): unknown[] {
   return Array.from({ length: rounds }, (_, round) =>
     shares.flatMap((share) => share.slice(round, round + 1)),
   ).flat();
-}
-
-/** Runs `body` between the loop's start and end hooks, and puts every submodule's mode back. */
-function* inEvaluation<T>(
-  context: Context,
-  kind: Kind,
-  stage: RunningStage,
-  body: () => Task<T[]>,
-): Task<T[]> {
-  const { hooks, module, state, settings } = context;
-  const outer = state.stage;
-  const modes = module.modules().map((child) => [child, child.training] as const);
-  let restoresModes = true;
-
-  function* run(): Task<T[]> {
-    yield* hooks.callModule(kind.modelEval);
-    yield* hooks.call(kind.start);
-    yield* hooks.call(kind.epochStart);
-    const results = yield* body();
-    yield* hooks.call(kind.end);
-    restoresModes = !(kind.modelTrain && defines(module, kind.modelTrain));
-    if (kind.modelTrain) yield* hooks.callModule(kind.modelTrain);
-    return results;
-  }
-
-  state.stage = stage;
-  try {
-    yield* context.feeds.load(kind.split);
-    if (!context.feeds.hasBatches(kind.split)) return [];
-    // Tensors made in inference mode could not be used in the training that follows.
-    return yield* within(settings.inferenceMode && state.fn !== 'fit' ? inferenceMode : noGrad, run());
-  } finally {
-    if (restoresModes) for (const [child, training] of modes) child.training = training;
-    state.stage = outer;
-    context.logbook.dropEvaluation();
-  }
-}
-
-/** Runs the step on every batch. Gives one list for each loader, which holds the outputs if `collects`. */
-function* runLoaders(context: Context, kind: Kind, collects: boolean): Task<unknown[][]> {
-  const { hooks, feeds, logbook, scopes, state, pacer } = context;
-  const outputs = feeds.lengths(kind.split).map((): unknown[] => []);
-
-  function* runBatch(loaded: Fetched, batchIdx: number, loader: number): Task {
-    const batch = yield* prepareBatch(context, loaded.collate(), loader);
-    logbook.setBatch(batch, outputs.length > 1 ? loader : null);
-    yield* hooks.call(kind.batchStart, batch, batchIdx, loader);
-    const output = runStep(context, kind.step, [batch, batchIdx, loader]);
-    yield* hooks.call(kind.batchEnd, output, batch, batchIdx, loader);
-    logbook.setBatch();
-    if (!collects || (output == null && kind !== PREDICTION)) return;
-    const kept = kind === PREDICTION ? mapTensors(output, (tensor) => tensor.to('cpu')) : output;
-    forEachTensor(kept, (tensor) => tensor.keep());
-    outputs[loader].push(kept);
-  }
-
-  for (let loader = 0; loader < outputs.length; loader++) {
-    const pass = feeds.open(kind.split, loader);
-    let batchIdx = 0;
-    try {
-      for (let loaded; (loaded = yield* pass.next()); batchIdx++) {
-        context.batchIndices = loaded.indices ?? [];
-        yield* scopes.run(runBatch(loaded, batchIdx, loader));
-        if (state.stage !== 'sanity_check')
-          yield* logbook.sendStep(feeds.countBatch(kind.split, loader), false);
-        if (pacer.isDue()) yield idle;
-        if (state.fn !== 'fit') context.signal?.throwIfAborted();
-      }
-    } finally {
-      yield* pass.close();
-    }
-    if (batchIdx === 0) feeds.reportEmptyStream(kind.split, loader);
-  }
-  yield* wait(context.strategy.join());
-  return outputs;
 }

@@ -1,12 +1,15 @@
 // Finds each loop's loaders, in the call's arguments, the data module or the module, and applies the limits.
 import { MisconfigurationError } from '../../common/errors';
 import { warn } from '../../common/warn';
-import type { RunningStage, TrainerFn, TrainingData } from '../../core';
+import type { Profiler, RunningStage, TrainerFn, TrainerState, TrainingData } from '../../core';
 import type { DataFeed, FeedState } from '../../data';
 import { shortSeed } from '../../data/randomness';
+import type { Strategy } from '../../strategies';
 import { initialSeed } from '../../tensor';
-import type { Context } from '../context';
-import { defines } from '../hooks';
+import { defines, type Hooks } from '../hooks';
+import type { Settings } from '../options/settings';
+import type { Progress } from '../state/progress';
+import type { RunState } from '../state/run-state';
 import { wait, type Task } from '../task';
 import { only, readLoaders } from './loaders';
 import { emptyLoader, Pass, type Plan } from './pass';
@@ -42,7 +45,17 @@ export interface DataPosition {
   lapped: number[];
 }
 
-/** One Trainer's data. */
+interface FeedsParts {
+  hooks: Hooks;
+  settings: Readonly<Settings>;
+  state: Readonly<TrainerState>;
+  runState: Readonly<RunState>;
+  progress: Progress;
+  strategy: Strategy;
+  profiler: Profiler | undefined;
+}
+
+/** One run's data. */
 export class Feeds {
   #given: Partial<Record<Split, unknown>> = {};
   #feeds: Partial<Record<Split, SplitData>> = {};
@@ -55,15 +68,13 @@ export class Feeds {
   /** The seed of the loaders that have none of their own, the same on every rank. */
   seed: number | null = null;
 
-  constructor(private readonly context: Context) {}
+  constructor(private readonly parts: FeedsParts) {}
 
-  /** Takes the loaders that a call was given. */
-  begin(fn: TrainerFn, given: Partial<Record<Split, unknown>>): void {
+  /** Takes the loaders that a call was given. An evaluation leaves the other splits of the `previous` run in place. */
+  begin(fn: TrainerFn, given: Partial<Record<Split, unknown>>, previous: Feeds): void {
     this.#given = given;
-    if (fn === 'fit') this.#earlier = this.#feeds.train?.feeds.map((feed) => feed.stateDict()) ?? [];
-    this.#feeds = fn === 'fit' ? {} : { ...this.#feeds, [NEEDS[fn]]: undefined };
-    this.#seen.clear();
-    this.seed = null;
+    if (fn === 'fit') this.#earlier = previous.#feeds.train?.feeds.map((feed) => feed.stateDict()) ?? [];
+    else this.#feeds = { ...previous.#feeds, [NEEDS[fn]]: undefined };
   }
 
   /** Throws if `fn` has no data. */
@@ -85,8 +96,8 @@ export class Feeds {
 
   /** Whether there is any validation to run. */
   get validates(): boolean {
-    const { module, settings } = this.context;
-    return settings.limitValBatches > 0 && this.#exists('val') && defines(module, 'validationStep');
+    const { hooks, settings } = this.parts;
+    return settings.limitValBatches > 0 && this.#exists('val') && defines(hooks.module, 'validationStep');
   }
 
   /** The batches in a training epoch: those of the longest loader. */
@@ -97,7 +108,7 @@ export class Feeds {
   /** Each loader's batches in an epoch on this rank. */
   lengths(split: Split, stage?: RunningStage): number[] {
     const lengths = this.#feeds[split]?.lengths ?? [];
-    const steps = this.context.settings.numSanityValSteps;
+    const steps = this.parts.settings.numSanityValSteps;
     return stage === 'sanity_check' && steps >= 0
       ? lengths.map((length) => Math.min(length, steps))
       : lengths;
@@ -110,14 +121,13 @@ export class Feeds {
 
   /** Asks for a split's loaders, unless they are here and not due to be reloaded. */
   *load(split: Split): Task {
-    const { settings, progress, hooks, module, datamodule, strategy } = this.context;
+    const { settings, progress, hooks, strategy } = this.parts;
     const { hook, limit } = SPLITS[split];
     const period = Math.floor(progress.epoch / (settings.reloadDataloadersEveryNEpochs || Infinity));
     if (this.#feeds[split]?.period === period) return;
     if (settings[limit] === 0 || (split === 'val' && !this.validates)) return;
 
-    const owner = datamodule && defines(datamodule, hook) ? datamodule : module;
-    const data = this.#given[split] ?? (yield* hooks.callOn([owner], hook));
+    const data = this.#given[split] ?? (yield* hooks.callOn([hooks.dataOwner(hook)], hook));
     const { loaders, combine } = readLoaders(this.#call, hook, data);
     this.seed ??= yield* wait(strategy.broadcast(shortSeed(initialSeed())));
     const { globalRank: rank, worldSize } = strategy;
@@ -149,7 +159,7 @@ export class Feeds {
   /** Starts a pass over the training data, or takes one up after the batches that are done. */
   openTraining(position: DataPosition | undefined): Pass {
     const { feeds, combine } = this.#feeds.train as SplitData;
-    const { progress } = this.context;
+    const { progress } = this.parts;
     const done = progress.batches;
     const epoch = this.#epoch;
     feeds.forEach((feed, index) => {
@@ -163,13 +173,13 @@ export class Feeds {
     if (!progress.isLastBatch) this.#recount(feeds, position);
 
     const training = { done: progress.batches, lapped: this.#lapped };
-    return new Pass(this.context, { feeds, combine, epoch, length: this.numTrainingBatches, training });
+    return new Pass(this.parts, { feeds, combine, epoch, length: this.numTrainingBatches, training });
   }
 
   /** Counts what is done of the epoch in the batches that the loaders give now, or warns that it cannot. */
   #recount(feeds: readonly DataFeed[], position: DataPosition | undefined): void {
-    const { progress, ckptPath } = this.context;
-    const saved = position?.feeds ?? (ckptPath === undefined ? this.#earlier : []);
+    const { progress, runState } = this.parts;
+    const saved = position?.feeds ?? (runState.ckptPath === undefined ? this.#earlier : []);
     const longest = Math.max(...feeds.map(({ length }) => length ?? Infinity));
     const done = progress.batches;
     feeds.forEach((feed, index) => {
@@ -191,13 +201,13 @@ export class Feeds {
   /** Starts a pass over one loader of another split. */
   open(split: Split, loader: number): Pass {
     const { feeds } = this.#feeds[split] as SplitData;
-    const length = this.lengths(split, this.context.state.stage)[loader];
-    return new Pass(this.context, { feeds: [feeds[loader]], combine: only, epoch: this.#epoch, length });
+    const length = this.lengths(split, this.parts.state.stage)[loader];
+    return new Pass(this.parts, { feeds: [feeds[loader]], combine: only, epoch: this.#epoch, length });
   }
 
   /** Where the training data stands. */
   position(): DataPosition {
-    if (this.context.progress.isInBatch && this.#marked) return this.#marked;
+    if (this.parts.progress.isInBatch && this.#marked) return this.#marked;
     const feeds = this.#feeds.train?.feeds ?? [];
     return { seed: this.seed, feeds: feeds.map((feed) => feed.stateDict()), lapped: [...this.#lapped] };
   }
@@ -216,7 +226,7 @@ export class Feeds {
 
   /** Overfitting reads the same batches in every epoch. */
   get #epoch(): number {
-    return this.context.settings.overfitBatches ? 0 : this.context.progress.epoch;
+    return this.parts.settings.overfitBatches ? 0 : this.parts.progress.epoch;
   }
 
   /** Counts a batch of an evaluation loader, and gives how many came before it in this run. */
@@ -228,21 +238,19 @@ export class Feeds {
 
   /** An evaluation loader gave no batch. One with a length was reported as it was loaded, and a rank may have no share. */
   reportEmptyStream(split: Split, loader: number): void {
-    const { strategy, state } = this.context;
+    const { strategy, state } = this.parts;
     if (strategy.worldSize > 1 || state.stage === 'sanity_check') return;
     if (this.lengths(split)[loader] > 0) this.#reportEmpty(split);
   }
 
   #exists(split: Split): boolean {
-    const { module, datamodule } = this.context;
-    return (
-      this.wasGiven(split) || defines(datamodule, SPLITS[split].hook) || defines(module, SPLITS[split].hook)
-    );
+    const { hook } = SPLITS[split];
+    return this.wasGiven(split) || defines(this.parts.hooks.dataOwner(hook), hook);
   }
 
   #limited(split: Split, length: number): number {
     const name = SPLITS[split].limit;
-    const limit = this.context.settings[name];
+    const limit = this.parts.settings[name];
     if (limit >= 1 || length === 0) return Math.min(limit, length);
     const count = Math.floor(length * limit);
     if (count > 0 && count < Infinity) return count;
@@ -253,11 +261,11 @@ export class Feeds {
 
   #reportEmpty(split: Split): void {
     const problem = emptyLoader(this.#call, SPLITS[split].hook);
-    if (split === 'val' && this.context.state.fn === 'fit') warn(problem);
+    if (split === 'val' && this.parts.state.fn === 'fit') warn(problem);
     else throw new MisconfigurationError(problem);
   }
 
   get #call(): string {
-    return `Trainer.${this.context.state.fn}`;
+    return `Trainer.${this.parts.state.fn}`;
   }
 }

@@ -1,7 +1,8 @@
 // One pass over a loader, or for training over several at once, of which the shorter ones start again.
 import { MisconfigurationError } from '../../common/errors';
+import type { Profiler } from '../../core';
 import type { DataFeed, Epoch, LoadedBatch } from '../../data';
-import type { Context } from '../context';
+import type { Strategy } from '../../strategies';
 import { wait, type Task } from '../task';
 
 /** What a pass goes over. */
@@ -38,7 +39,7 @@ export class Pass {
   #count: number;
 
   constructor(
-    private readonly context: Context,
+    private readonly parts: { strategy: Strategy; profiler: Profiler | undefined },
     private readonly plan: Plan,
   ) {
     this.#count = plan.training?.done ?? 0;
@@ -47,7 +48,7 @@ export class Pass {
 
   /** The next batch, or `undefined` after the last. In training, all ranks get the same answer. */
   *next(): Task<Fetched | undefined> {
-    const { profiler, strategy } = this.context;
+    const { profiler, strategy } = this.parts;
     const { feeds, combine, length, training } = this.plan;
     if (this.#count >= length) return undefined;
     const action = training ? 'trainDataloaderNext' : 'evaluationDataloaderNext';

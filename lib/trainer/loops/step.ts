@@ -1,55 +1,54 @@
 // What all four loops do with a batch: bring it to the device, and run a step hook on it.
-import { MisconfigurationError } from '../../common/errors';
-import type { StepHook } from '../../strategies';
-import type { Context } from '../context';
-import { defines, synchronous, type HookName } from '../hooks';
-import { wait, type Step, type Task } from '../task';
+import { TRANSFER_HOOKS, transferBatch } from '../../core/batch-transfer';
+import type { HookName, SyncHookName } from '../../core/hook-table';
+import type { StepHook, Strategy } from '../../strategies';
+import { defines, synchronous, type Hooks, type Owner } from '../hooks';
+import type { Logbook } from '../logging/logbook';
+import { wait, type Step } from '../task';
 
-const TRANSFER_HOOKS = ['onBeforeBatchTransfer', 'transferBatchToDevice', 'onAfterBatchTransfer'] as const;
-
-const STEP_END: Partial<Record<StepHook, HookName>> = {
+const STEP_END: Partial<Record<StepHook, SyncHookName>> = {
   trainingStep: 'trainingStepEnd',
   validationStep: 'validationStepEnd',
   testStep: 'testStepEnd',
 };
 
-/** Converts a batch to the precision's dtype and moves it to the device. */
-export function prepareBatch(context: Context, loaded: unknown, dataloaderIdx: number): Step<unknown> {
-  const { strategy, module, datamodule } = context;
-  const batch = strategy.precisionPlugin.convertInput(loaded);
-  for (const name of TRANSFER_HOOKS) {
-    if (defines(module, name) || defines(datamodule, name)) return transfer(context, batch, dataloaderIdx);
-  }
-  return wait(strategy.batchToDevice(batch));
-}
+/** Runs the step hooks of one run. */
+export class StepRunner {
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly strategy: Strategy,
+    private readonly logbook: Logbook,
+  ) {}
 
-function* transfer(context: Context, batch: unknown, dataloaderIdx: number): Task<unknown> {
-  const { strategy, module, datamodule, hooks } = context;
-  for (const name of TRANSFER_HOOKS) {
-    const owner = datamodule && defines(datamodule, name) ? datamodule : module;
-    const moves = name === 'transferBatchToDevice';
-    if (defines(owner, name)) {
-      const args = moves ? [batch, strategy.rootDevice, dataloaderIdx] : [batch, dataloaderIdx];
-      batch = yield* hooks.callOn([owner], name, args);
-      if (batch === undefined) {
-        throw new MisconfigurationError(
-          `${owner.constructor.name}.${name} returned nothing. Return the batch, also when it was changed in place.`,
-        );
-      }
-    } else if (moves) batch = strategy.batchToDevice(batch);
+  /** Converts a batch to the precision's dtype and moves it to the device. */
+  prepare(loaded: unknown, dataloaderIdx: number): Step<unknown> {
+    const { hooks, strategy } = this;
+    const batch = strategy.precisionPlugin.convertInput(loaded);
+    if (!TRANSFER_HOOKS.some(this.#ownerOf)) return wait(strategy.batchToDevice(batch));
+    return transferBatch(batch, dataloaderIdx, {
+      device: strategy.rootDevice,
+      move: (batch) => strategy.batchToDevice(batch),
+      ownerOf: this.#ownerOf,
+      call: (owner, hook, args) => hooks.callOn([owner], hook, args),
+    });
   }
-  return batch;
-}
 
-/** Runs a step hook and its step-end hook, and logs what the result asks for. */
-export function runStep(context: Context, hook: StepHook, args: readonly unknown[]): unknown {
-  const { hooks, module, strategy, logbook } = context;
-  const stepEnd = STEP_END[hook];
-  let output = hooks.as(module, hook, () => strategy.step(hook, args));
-  synchronous(module, hook, output);
-  if (!stepEnd) return output;
-  if (defines(module, stepEnd)) output = hooks.callModuleSync(stepEnd, output) ?? output;
-  output = strategy.reduceStepOutput(output);
-  logbook.logReturned(hook, output);
-  return output;
+  /** Runs a step hook and its step-end hook, and logs what the result asks for. */
+  run(hook: StepHook, args: readonly unknown[]): unknown {
+    const { hooks, strategy, logbook } = this;
+    const { module } = hooks;
+    const stepEnd = STEP_END[hook];
+    let output = hooks.as(module, hook, () => strategy.step(hook, args));
+    synchronous(module, hook, output);
+    if (!stepEnd) return output;
+    if (defines(module, stepEnd)) output = hooks.callModuleSync(stepEnd, output) ?? output;
+    output = strategy.reduceStepOutput(output);
+    logbook.logReturned(hook, output);
+    return output;
+  }
+
+  readonly #ownerOf = (hook: HookName): Owner | undefined => {
+    const owner = this.hooks.dataOwner(hook);
+    return defines(owner, hook) ? owner : undefined;
+  };
 }

@@ -1,14 +1,24 @@
 // When `fit` validates: `checkValEveryNEpoch` and `valCheckInterval`.
 import { milliseconds } from '../../common/duration';
 import { MisconfigurationError } from '../../common/errors';
-import type { Context } from '../context';
+import type { Collectives } from '../../core';
+import type { Settings } from '../options/settings';
+import type { Progress } from '../state/progress';
+import type { Feeds } from './feeds';
+
+interface ScheduleParts {
+  feeds: Feeds;
+  settings: Readonly<Settings>;
+  progress: Readonly<Progress>;
+  strategy: Collectives;
+}
 
 /** Decides after each training batch, the same on every rank. */
 export class ValidationSchedule {
   #lastAt = performance.now();
 
-  constructor(private readonly context: Context) {
-    const { feeds, settings } = context;
+  constructor(private readonly parts: ScheduleParts) {
+    const { feeds, settings } = parts;
     const { valCheckInterval: interval, checkValEveryNEpoch } = settings;
     const length = feeds.numTrainingBatches;
     if (typeof interval !== 'number' || !feeds.validates || length === 0) return;
@@ -26,12 +36,12 @@ export class ValidationSchedule {
   }
 
   isEnabledThisEpoch(): boolean {
-    const { feeds, settings, progress } = this.context;
+    const { feeds, settings, progress } = this.parts;
     return feeds.validates && (progress.epoch + 1) % (settings.checkValEveryNEpoch ?? 1) === 0;
   }
 
   isDue(): boolean {
-    const { feeds, settings, progress, strategy } = this.context;
+    const { feeds, settings, progress, strategy } = this.parts;
     const interval = settings.valCheckInterval;
     if (interval === undefined) return progress.isLastBatch && this.isEnabledThisEpoch();
     if (!this.isEnabledThisEpoch()) return false;

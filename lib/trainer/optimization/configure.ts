@@ -1,26 +1,36 @@
 // Reads the many shapes that `configureOptimizers` may return.
-import { checkChoice, checkOptions } from '../common/arguments';
-import { MisconfigurationError } from '../common/errors';
-import { describe, isArray, isPlainObject } from '../common/values';
-import { warn } from '../common/warn';
-import type { LightningModule, LRSchedulerConfig } from '../core';
-import { Optimizer } from '../optim';
-import { ReduceLROnPlateau } from '../optim/lr-scheduler';
+import { checkChoice, checkOptions } from '../../common/arguments';
+import { MisconfigurationError } from '../../common/errors';
+import { describe, isArray, isPlainObject } from '../../common/values';
+import { warn } from '../../common/warn';
+import type { LightningModule, LRSchedulerConfig } from '../../core';
+import { Optimizer } from '../../optim';
+import { ReduceLROnPlateau } from '../../optim/lr-scheduler';
+import { AccumulationWindow } from './accumulation';
 
 const SCHEDULER_KEYS = ['scheduler', 'interval', 'frequency', 'reduceOnPlateau', 'monitor', 'strict', 'name'];
 
-/** A module's optimizers, and its schedulers with every setting filled in. */
-export interface Configured {
-  optimizers: Optimizer[];
-  schedulers: LRSchedulerConfig[];
+/** A module's optimizers and schedulers, and what carries over from one of their steps to the next. */
+export class OptimizerSet {
+  /** Each optimizer's accumulation window. */
+  readonly windows: readonly AccumulationWindow[];
+  /** What the last split of truncated BPTT returned as `hiddens`, detached. */
+  hiddens: unknown = null;
+
+  constructor(
+    readonly optimizers: readonly Optimizer[],
+    readonly schedulers: LRSchedulerConfig[],
+  ) {
+    this.windows = optimizers.map(() => new AccumulationWindow());
+  }
 }
 
 /** Checks what `module.configureOptimizers()` gave. */
-export function readOptimizers(module: LightningModule, returned: unknown): Configured {
+export function readOptimizers(module: LightningModule, returned: unknown): OptimizerSet {
   const call = `${module.constructor.name}.configureOptimizers`;
   if (returned === null) {
     warn(`${call} returned null, so this fit has no optimizer and changes no weight.`);
-    return { optimizers: [], schedulers: [] };
+    return new OptimizerSet([], []);
   }
   const isPair = isArray(returned) && returned.length <= 2 && isArray(returned[0]);
   const [items, separate = []] = isPair ? (returned as unknown[][]) : [[returned].flat()];
@@ -62,7 +72,7 @@ export function readOptimizers(module: LightningModule, returned: unknown): Conf
       );
     }
   }
-  return { optimizers, schedulers };
+  return new OptimizerSet(optimizers, schedulers);
 }
 
 function readScheduler(call: string, spec: unknown, monitor: unknown): LRSchedulerConfig {

@@ -1,9 +1,9 @@
 // Checks the Trainer's options and fills in their defaults. Hardware is the connector's business.
 import path from 'node:path';
-import { A_DURATION, milliseconds, type Duration } from '../common/duration';
-import { MisconfigurationError } from '../common/errors';
-import { describe } from '../common/values';
-import { Callback, Logger, Profiler } from '../core';
+import { A_DURATION, milliseconds, type Duration } from '../../common/duration';
+import { MisconfigurationError } from '../../common/errors';
+import { describe } from '../../common/values';
+import { Callback, Logger, Profiler } from '../../core';
 import type { CurrentOptions, HardwareOptions } from './options';
 
 type Rule = readonly [expected: string, accepts: (value: unknown) => boolean];

@@ -4,7 +4,7 @@
 import type { Strategy } from '../../strategies';
 
 /** One optimizer's window. Its fields are plain data, and are saved in a checkpoint taken inside it. */
-export class Window {
+export class AccumulationWindow {
   /** Batches so far. */
   batches = 0;
   /** This rank's weight so far. */

@@ -27,6 +27,10 @@ export class Progress {
   /** Whether `fit` ended inside this epoch and ran its end hooks. Resuming goes back into it. */
   cutShort = false;
 
+  constructor(saved: Partial<Progress> = {}) {
+    Object.assign(this, saved);
+  }
+
   /** The epoch as Lightning counts it, where one that was cut short is over. */
   get currentEpoch(): number {
     return this.epoch + Number(this.cutShort);
@@ -35,6 +39,14 @@ export class Progress {
   /** The fields. A batch that has been read and not yet trained on does not count. */
   stateDict(): Partial<Progress> {
     return { ...this, isLastBatch: this.isLastBatch && !this.isInBatch, isInBatch: false };
+  }
+
+  /** Counts the batch that has just been trained on. */
+  finishBatch(): void {
+    this.isInBatch = false;
+    this.batches++;
+    this.totalBatches++;
+    this.next = 'validation';
   }
 
   /** Moves on to the start of the next epoch. */

@@ -1,10 +1,10 @@
 // Sorts out the arguments of `fit`, `start`, `validate`, `test` and `predict`: a model, its data, and options.
-import { checkSignal, nameArguments } from '../common/arguments';
-import { describe, isPlainObject } from '../common/values';
-import { LightningDataModule, LightningModule, type TrainerFn, type TrainerView } from '../core';
-import type { StartOptions } from './job/types';
-import type { Split } from './loops/feeds';
-import { isLoader } from './loops/loaders';
+import { checkSignal, nameArguments } from '../../common/arguments';
+import { describe, isPlainObject } from '../../common/values';
+import { LightningDataModule, LightningModule, type TrainerFn, type TrainerView } from '../../core';
+import type { StartOptions } from '../job/types';
+import type { Split } from '../loops/feeds';
+import { isLoader } from '../loops/loaders';
 import type { EvaluateOptions, PredictOptions } from './options';
 
 /** For each method, the data that it takes by position, and the names under which it takes the same. */

@@ -1,11 +1,11 @@
 // The option names of earlier Lightning versions, translated to today's. No other file knows them.
-import { checkChoice } from '../common/arguments';
-import { MisconfigurationError } from '../common/errors';
-import { describe, isArray } from '../common/values';
-import { warn } from '../common/warn';
-import type { Callback } from '../core';
-import type { Nullable } from '../core/types';
-import { StrategyRegistry } from '../strategies';
+import { checkChoice } from '../../common/arguments';
+import { MisconfigurationError } from '../../common/errors';
+import { describe, isArray } from '../../common/values';
+import { warn } from '../../common/warn';
+import type { Callback } from '../../core';
+import type { Nullable } from '../../core/types';
+import { StrategyRegistry } from '../../strategies';
 import type { CurrentOptions } from './options';
 
 type OldStrategyName = 'dp' | 'ddp' | 'ddp2' | 'ddp_spawn' | 'ddp_cpu';

@@ -1,10 +1,12 @@
 // Finds a module's ordinary mistakes before anything starts.
-import { MisconfigurationError } from '../common/errors';
-import { warn } from '../common/warn';
-import type { TrainerFn } from '../core';
-import type { Context } from './context';
-import { defines, type HookName } from './hooks';
-import { misspeltHooks, warnOfMisspeltHooks } from './misspelt-hooks';
+import { MisconfigurationError } from '../../common/errors';
+import { warn } from '../../common/warn';
+import type { TrainerFn } from '../../core';
+import type { HookName } from '../../core/hook-table';
+import { defines, type Hooks } from '../hooks';
+import type { Feeds } from '../loops/feeds';
+import { misspeltHooks, warnOfMisspeltHooks } from '../misspelt-hooks';
+import type { Settings } from '../options/settings';
 
 const NEEDS: Record<TrainerFn, [hook: HookName, example: string][]> = {
   fit: [
@@ -18,8 +20,11 @@ const NEEDS: Record<TrainerFn, [hook: HookName, example: string][]> = {
 
 /** Throws unless the module has what `fn` needs, and its settings agree with the Trainer's. */
 export function verifyModule(
-  { module, datamodule, settings, feeds, callbacks, strategy }: Context,
   fn: TrainerFn,
+  { module, datamodule, callbacks }: Hooks,
+  feeds: Feeds,
+  settings: Settings,
+  isGlobalZero: boolean,
 ): void {
   const name = module.constructor.name;
   for (const [hook, example] of NEEDS[fn]) {
@@ -28,7 +33,7 @@ export function verifyModule(
     const advice = misspelt ? `Rename ${misspelt.name} to ${hook}.` : `Define it, as in ${example}`;
     throw new MisconfigurationError(`Trainer.${fn}: ${name} has no ${hook}. ${advice}`);
   }
-  if (strategy.isGlobalZero) [module, datamodule ?? [], callbacks].flat().forEach(warnOfMisspeltHooks);
+  if (isGlobalZero) [module, datamodule ?? [], callbacks].flat().forEach(warnOfMisspeltHooks);
   feeds.verify(fn);
 
   const keys = callbacks.filter((callback) => defines(callback, 'stateDict')).map(({ stateKey }) => stateKey);

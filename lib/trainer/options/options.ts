@@ -1,9 +1,9 @@
 // The Trainer's options under today's names, and the arguments and results of its four methods.
-import type { Accelerator } from '../accelerators';
-import type { Duration } from '../common/duration';
-import type { Callback, GradientClipAlgorithm, Logger, Metrics, Profiler } from '../core';
-import type { CheckpointIO, ClusterEnvironment, PrecisionName, PrecisionPlugin } from '../plugins';
-import type { Strategy } from '../strategies';
+import type { Accelerator } from '../../accelerators';
+import type { Duration } from '../../common/duration';
+import type { Callback, GradientClipAlgorithm, Logger, Metrics, Profiler } from '../../core';
+import type { CheckpointIO, ClusterEnvironment, PrecisionName, PrecisionPlugin } from '../../plugins';
+import type { Strategy } from '../../strategies';
 
 /** What the `plugins` option takes. */
 export type Plugin = PrecisionPlugin | ClusterEnvironment | CheckpointIO | Strategy;

@@ -1,10 +1,10 @@
 // The callbacks, logger and profiler that a Trainer has without being given them.
-import { ModelCheckpoint, ModelSummary, ProgressBar, Timer } from '../callbacks';
-import { TimeLimit } from '../callbacks/timer';
-import { MisconfigurationError } from '../common/errors';
-import { Callback, type CallbackRole, type Logger, type Profiler } from '../core';
-import { CSVLogger } from '../loggers';
-import { ChromeTraceProfiler, SimpleProfiler } from '../profilers';
+import { ModelCheckpoint, ModelSummary, ProgressBar, Timer } from '../../callbacks';
+import { TimeLimit } from '../../callbacks/timer';
+import { MisconfigurationError } from '../../common/errors';
+import { Callback, type CallbackRole, type Logger, type Profiler } from '../../core';
+import { CSVLogger } from '../../loggers';
+import { ChromeTraceProfiler, SimpleProfiler } from '../../profilers';
 import type { Settings } from './settings';
 
 /** The option that turns each kind of default callback off. */

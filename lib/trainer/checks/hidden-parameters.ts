@@ -1,9 +1,9 @@
 // Warns of what JavaScript lets pass and a run would ignore: a layer that is in no module's care.
 import { types } from 'node:util';
-import { isPlainObject } from '../common/values';
-import { warn } from '../common/warn';
-import { Module } from '../nn/module';
-import { Parameter } from '../tensor';
+import { isPlainObject } from '../../common/values';
+import { warn } from '../../common/warn';
+import { Module } from '../../nn/module';
+import { Parameter } from '../../tensor';
 
 /** A container is searched this far, because a longer one is data. */
 const MAX_ITEMS = 256;

@@ -1,0 +1,153 @@
+// What `fit` does around its loop: optimizers, resuming, the sanity check, rehearsals and stopping on a signal.
+import type { Checkpoint, Rehearsal } from '../../core';
+import { attachModule } from '../../core/lightning-module';
+import { mapTensors } from '../../tensor';
+import { interruptedPath } from '../checkpoints/paths';
+import { VALIDATION } from '../loops/evaluation-loop';
+import { OptimizerSet, readOptimizers } from '../optimization/configure';
+import type { FitResult } from '../options/options';
+import { requeueIfAsked, stopOnRequeueSignal } from '../requeue';
+import { FitHistory } from '../state/history';
+import type { ResumePoint } from '../state/resume-point';
+import type { RunState } from '../state/run-state';
+import { drive, wait, type Task } from '../task';
+import { RunParts } from './parts';
+import { Run } from './run';
+import { listenForSignals } from './signals';
+
+/** One call of `fit`. */
+export class FitRun extends Run<FitResult> {
+  protected *body(): Task<FitResult> {
+    const { trainer, strategy } = this.setup;
+    const { runState } = this;
+    const point = yield* this.#prepare();
+    const stopListening = listenForSignals((signal) => {
+      runState.receivedSignal = true;
+      runState.receivedSigterm ||= signal === 'SIGTERM';
+    });
+    const stopRequeuing = stopOnRequeueSignal(strategy, runState);
+    let checkpointPath: string | undefined;
+    try {
+      if (runState.ckptPath === undefined) yield* this.#sanityCheck();
+      checkpointPath = yield* this.#train(point);
+    } finally {
+      stopRequeuing();
+      stopListening();
+    }
+
+    yield* this.hooks.call('onFitEnd');
+    const { bestModelPath, lastModelPath } = trainer.checkpointCallback ?? {};
+    return {
+      status: trainer.interrupted ? 'stopped' : 'finished',
+      epochs: trainer.currentEpoch,
+      steps: trainer.globalStep,
+      metrics: { ...trainer.callbackMetrics },
+      checkpointPath: checkpointPath ?? (bestModelPath || lastModelPath || undefined),
+    };
+  }
+
+  /** Makes the model and the optimizers ready, and gives the place to start from. No checkpoint outlives it. */
+  *#prepare(): Task<ResumePoint> {
+    const { hooks, feeds, reader, history } = this;
+    const loaded = yield* this.prepareModel();
+    // Loaded first, so that configureOptimizers can read estimatedSteppingBatches.
+    yield* feeds.load('train');
+    const optimizers = readOptimizers(hooks.module, yield* hooks.callModule('configureOptimizers'));
+    yield* wait(this.setup.strategy.setupOptimizers(optimizers.optimizers));
+    Object.assign(history, { optimizers, hasFitted: true, hasFittedModule: true });
+    yield* hooks.call('onPretrainRoutineStart');
+    yield* this.logHyperparams();
+    if (loaded) yield* reader.restoreOptimizers(loaded, optimizers);
+    hooks.module.zeroGrad();
+    return loaded ? reader.resumePoint(loaded, feeds.numTrainingBatches) : history.continuation();
+  }
+
+  /** A few validation batches, so that a mistake there shows at once. It leaves no trace. */
+  *#sanityCheck(): Task {
+    const { hooks, recorder } = this;
+    const { settings, state } = this.setup;
+    if (!this.feeds.validates || settings.numSanityValSteps === 0 || this.runState.shouldStop) return;
+    recorder.pause();
+    state.stage = 'sanity_check';
+    yield* hooks.call('onSanityCheckStart');
+    yield* this.evaluation.evaluate(VALIDATION, 'sanity_check', 0);
+    yield* hooks.call('onSanityCheckEnd');
+    this.logbook.clear();
+    recorder.unpause();
+  }
+
+  /** Trains from `point`, and leaves where it ended in the history. Gives the checkpoint that a signal has caused. */
+  *#train(point: ResumePoint): Task<string | undefined> {
+    const { history, recorder } = this;
+    const { state, strategy } = this.setup;
+    yield* recorder.resume(point);
+    this.cleanUps.push((failed) => {
+      const own = (rank: number) => (rank === strategy.globalRank ? recorder.capture() : null);
+      if (failed && history.ranks.length === 0)
+        history.ranks = Array.from({ length: strategy.worldSize }, (_, rank) => own(rank));
+      return wait(undefined);
+    });
+    yield* this.feeds.load('val');
+    const loop = this.fitLoop();
+    state.stage = 'train';
+    const isInterrupted = yield* loop.run();
+    history.ranks = yield* wait(strategy.allGatherObject(recorder.capture()));
+    return isInterrupted ? yield* this.#saveInterrupted() : undefined;
+  }
+
+  *#saveInterrupted(): Task<string | undefined> {
+    const { trainer, state, settings, strategy } = this.setup;
+    state.status = 'interrupted';
+    const path = settings.enableCheckpointing ? interruptedPath(trainer) : undefined;
+    if (path) yield* wait(this.writer.save(path));
+    return (yield* requeueIfAsked(strategy, () => this.writer.hpcSave(settings.defaultRootDir))) ?? path;
+  }
+
+  /** Whether {@link rehearse} may be called now. */
+  get mayRehearse(): boolean {
+    return this.history.optimizers !== undefined && this.setup.state.status === 'running';
+  }
+
+  /** Trains for a few steps from the start of the data, with parts of its own, and puts the weights back. */
+  rehearse(rehearsal: Rehearsal): Promise<void> {
+    return drive(this.#rehearse(rehearsal), this.setup.random);
+  }
+
+  *#rehearse({ maxSteps, callbacks }: Rehearsal): Task {
+    const { setup, feeds, logbook } = this;
+    const { state, strategy, random } = setup;
+    const { module, datamodule } = this.hooks;
+    const optimizers = new OptimizerSet(this.history.optimizers!.optimizers, []);
+    const history = Object.assign(new FitHistory(callbacks), { module, datamodule, optimizers });
+    const limits = { maxSteps, maxEpochs: -1, minSteps: 0, minEpochs: 0, limitValBatches: 0 };
+    const settings = { ...setup.settings, ...limits };
+    // It inherits from the run's own state, so that a signal ends it too but its `shouldStop` stays its own.
+    const runState = Object.assign(Object.create(this.runState) as RunState, { shouldStop: false });
+    const trial = new RunParts({ ...setup, settings, loggers: [] }, history, runState);
+
+    trial.hooks.attach([]);
+    const checkpoint: Checkpoint = mapTensors(yield* trial.writer.assemble(false), (tensor) =>
+      tensor.clone(),
+    );
+    const before = { stage: state.stage, random: random.state(), logbook: logbook.stateDict() };
+    trial.hooks.attach(callbacks);
+    trial.feeds.begin('fit', { train: feeds.source('train') }, feeds);
+    trial.feeds.seed = feeds.seed;
+    attachModule(module, (this.rehearsal = trial).moduleHost());
+    state.stage = 'train';
+    try {
+      yield* trial.feeds.load('train');
+      yield* trial.fitLoop().run();
+    } finally {
+      this.rehearsal = undefined;
+      attachModule(module, this.moduleHost());
+      state.stage = before.stage;
+      yield* trial.feeds.close();
+      yield* wait(strategy.loadModelState(checkpoint.state_dict, true));
+      yield* trial.reader.restoreOptimizers({ call: 'Trainer.rehearse', path: '', checkpoint }, optimizers);
+      module.zeroGrad();
+      random.load(before.random);
+      logbook.loadStateDict(before.logbook);
+    }
+  }
+}

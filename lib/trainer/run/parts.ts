@@ -1,0 +1,147 @@
+// Builds the parts of one run, and hands each the others that it uses.
+import { checkChoice } from '../../common/arguments';
+import { MisconfigurationError } from '../../common/errors';
+import { unwrapOptimizer } from '../../core/optimizer-proxy';
+import type { ModuleHost } from '../../core/trainer-view';
+import { Recorder } from '../checkpoints/recorder';
+import { CheckpointReader } from '../checkpoints/restore';
+import { CheckpointWriter } from '../checkpoints/save';
+import { Hooks } from '../hooks';
+import { Logbook } from '../logging/logbook';
+import { BatchScopes } from '../loops/batch-scopes';
+import { ByHand } from '../loops/by-hand';
+import { EvaluationLoop } from '../loops/evaluation-loop';
+import { Feeds } from '../loops/feeds';
+import { FitLoop } from '../loops/fit-loop';
+import { StepRunner } from '../loops/step';
+import { Stopping } from '../loops/stopping';
+import { TrainingBatch } from '../loops/training-batch';
+import { ValidationSchedule } from '../loops/validation-schedule';
+import { Optimization } from '../optimization/optimization';
+import { Schedulers } from '../optimization/schedulers';
+import { Updater } from '../optimization/updater';
+import type { FitHistory } from '../state/history';
+import { RunState } from '../state/run-state';
+import type { TrainerSetup } from '../state/setup';
+
+/** The parts of a run or a rehearsal. They stay until the next run, so that its results can be read and saved. */
+export class RunParts {
+  readonly hooks: Hooks;
+  readonly logbook: Logbook;
+  readonly feeds: Feeds;
+  readonly recorder: Recorder;
+  readonly reader: CheckpointReader;
+  readonly writer: CheckpointWriter;
+  /** The rehearsal that is running inside this run, if one is. */
+  rehearsal: RunParts | undefined;
+  protected readonly evaluation: EvaluationLoop;
+  readonly #steps: StepRunner;
+  readonly #scopes: BatchScopes;
+  readonly #updater: Updater;
+  #optimization: Optimization | undefined;
+
+  constructor(
+    readonly setup: TrainerSetup,
+    readonly history: FitHistory,
+    readonly runState = new RunState(),
+  ) {
+    const { trainer, state, settings, strategy, loggers, profiler, random, observer } = setup;
+    const { module, datamodule, progress } = history;
+    const hooks = (this.hooks = new Hooks(trainer, profiler, module, datamodule));
+    const logbook = (this.logbook = new Logbook({ hooks, state, progress, strategy, loggers, observer }));
+    const feeds = (this.feeds = new Feeds({
+      hooks,
+      settings,
+      state,
+      runState,
+      progress,
+      strategy,
+      profiler,
+    }));
+    const recorder = (this.recorder = new Recorder({ history, random, feeds, logbook, strategy }));
+    this.reader = new CheckpointReader(hooks, strategy, history);
+    this.writer = new CheckpointWriter({ hooks, strategy, history, recorder, state, observer });
+    this.#steps = new StepRunner(hooks, strategy, logbook);
+    this.#updater = new Updater(hooks, strategy, settings);
+    this.#scopes = new BatchScopes(trainer, () => [
+      ...hooks.owners,
+      [datamodule, history.optimizers?.hiddens],
+    ]);
+    this.evaluation = new EvaluationLoop({
+      ...this.#batchParts(),
+      feeds,
+      strategy,
+      state,
+      runState,
+      inferenceMode: settings.inferenceMode,
+    });
+  }
+
+  /** The training loop, once there are optimizers and data. */
+  fitLoop(): FitLoop {
+    const { hooks, logbook, feeds, recorder, evaluation } = this;
+    const { settings, strategy, profiler } = this.setup;
+    const { progress } = this.history;
+    const optimization = this.#optimizationFor('Trainer.fit');
+    return new FitLoop({
+      ...this.#batchParts(),
+      settings,
+      progress,
+      feeds,
+      recorder,
+      evaluation,
+      profiler,
+      trainingBatch: new TrainingBatch({ hooks, logbook, optimization, strategy, profiler }),
+      schedulers: new Schedulers(optimization.set.schedulers, { hooks, progress, logbook, strategy }),
+      validation: new ValidationSchedule({ feeds, settings, progress, strategy }),
+      stopping: new Stopping(this.runState, progress, settings, strategy),
+    });
+  }
+
+  /** What runs a single batch for the Trainer's `method`. */
+  byHand(method: string): ByHand {
+    const { hooks, logbook } = this;
+    const { state, strategy, profiler } = this.setup;
+    const optimization = this.#optimizationFor(`Trainer.${method}`);
+    const trainingBatch = new TrainingBatch({ hooks, logbook, optimization, strategy, profiler });
+    return new ByHand({ ...this.#batchParts(), state, optimization, trainingBatch });
+  }
+
+  /** What stands behind the module's `log`, `optimizers`, `manualBackward` and `clipGradients`. */
+  moduleHost(): ModuleHost {
+    const { trainer } = this.setup;
+    return {
+      trainer,
+      log: (name, value, options) => this.logbook.log(name, value, options),
+      steppingOptimizers: () =>
+        trainer.optimizers.length > 0 ? this.#optimizationFor('optimizers').proxies : [],
+      manualBackward: (loss, options) => {
+        if (this.hooks.module.automaticOptimization) {
+          throw new MisconfigurationError(
+            'manualBackward: set automaticOptimization = false in the module to use it.',
+          );
+        }
+        this.#updater.backward(loss, true, options);
+      },
+      clipGradients: (optimizer, value, algorithm) => {
+        checkChoice('clipGradients', 'algorithm', algorithm, ['norm', 'value']);
+        this.#updater.clip(unwrapOptimizer(optimizer), value, algorithm);
+      },
+    };
+  }
+
+  /** What every loop needs to run a batch. */
+  #batchParts(): { hooks: Hooks; logbook: Logbook; steps: StepRunner; scopes: BatchScopes } {
+    return { hooks: this.hooks, logbook: this.logbook, steps: this.#steps, scopes: this.#scopes };
+  }
+
+  #optimizationFor(call: string): Optimization {
+    if (this.#optimization) return this.#optimization;
+    const { optimizers, progress } = this.history;
+    if (!optimizers)
+      throw new MisconfigurationError(`${call}: there are no optimizers yet. Call it during or after fit.`);
+    const { strategy, settings } = this.setup;
+    const parts = { hooks: this.hooks, steps: this.#steps, strategy, settings, progress };
+    return (this.#optimization = new Optimization(parts, optimizers, this.#updater));
+  }
+}

@@ -1,0 +1,57 @@
+// What one run of a Trainer leaves to the next.
+import type { Callback, LightningDataModule, LightningModule, TrainerFn } from '../../core';
+import type { OptimizerSet } from '../optimization/configure';
+import { Progress } from './progress';
+import type { RankState, ResumePoint } from './resume-point';
+
+/** What rank 0 tells the other ranks, whose Trainers may be new. */
+export type SharedHistory = Pick<FitHistory, 'hasFitted' | 'hasFittedModule'> & { point: ResumePoint };
+
+/** The latest model, and how far it has been trained. */
+export class FitHistory {
+  module: LightningModule | undefined;
+  datamodule: LightningDataModule | undefined;
+  progress = new Progress();
+  /** `undefined` until `configureOptimizers` has run. */
+  optimizers: OptimizerSet | undefined;
+  /** Each rank's state where the last `fit` stopped. It is empty while one trains. */
+  ranks: (RankState | null)[] = [];
+  /** Whether any module has had a `fit`, and whether the counters are those of this one's. */
+  hasFitted = false;
+  hasFittedModule = false;
+
+  /** `callbacks` are those in use, among which the module's own are mixed. */
+  constructor(public callbacks: readonly Callback[]) {}
+
+  /** Takes up a call. A second `fit` of the same model keeps the counters, and one of another starts from 0. */
+  begin(fn: TrainerFn, module: LightningModule, datamodule: LightningDataModule | undefined): void {
+    const isSameModel = module === this.module;
+    this.module = module;
+    this.datamodule = datamodule ?? (isSameModel && fn !== 'fit' ? this.datamodule : undefined);
+    this.hasFittedModule &&= isSameModel;
+    if (!this.hasFittedModule) this.ranks = [];
+    if (fn === 'fit' || !isSameModel) this.optimizers = undefined;
+    if (fn === 'fit') this.progress = new Progress(this.hasFittedModule ? this.progress.stateDict() : {});
+  }
+
+  /** Where a second `fit` goes on. It completes the epoch's logged values, but has its own data and randomness. */
+  continuation(): ResumePoint {
+    const ranks = this.progress.next === 'epochStart' ? [] : this.ranks;
+    return {
+      progress: this.progress.stateDict(),
+      ranks: ranks.map((rank) => rank && { logbook: rank.logbook }),
+    };
+  }
+
+  /** What {@link follow} takes. */
+  share(): SharedHistory {
+    return { hasFitted: this.hasFitted, hasFittedModule: this.hasFittedModule, point: this.continuation() };
+  }
+
+  /** Takes over rank 0's history. Where rank 0 has lost a rank's state, that rank may still have it. */
+  follow({ point, ...flags }: SharedHistory): void {
+    Object.assign(this, flags);
+    Object.assign(this.progress, point.progress);
+    this.ranks = point.ranks.map((rank, index) => rank ?? this.ranks.at(index) ?? null);
+  }
+}
