@@ -3,6 +3,7 @@
 import { bindArguments, required } from '../common/arguments';
 import {
   emptyLike,
+  gradientOf,
   isComplexDType,
   isFloatDType,
   noGrad,
@@ -26,6 +27,10 @@ export type ModuleToArguments =
 /** Gives a tensor's replacement, or the tensor itself if it needs none. */
 type Converter = (tensor: Tensor) => Tensor;
 
+/** The converters that hold on to nothing, so that their results can be freed once they are in place. */
+const builtIn = new WeakSet<Converter>();
+const asBuiltIn = (convert: Converter): Converter => (builtIn.add(convert), convert);
+
 const isInexact = (dtype: DType): boolean => isFloatDType(dtype) || isComplexDType(dtype);
 
 /** The conversion that `Module.to(...args)` asks for. */
@@ -34,31 +39,34 @@ export function moveTo(args: ModuleToArguments): Converter {
   if (options.dtype && !isInexact(options.dtype)) {
     throw new TypeError(`Module.to: the dtype must be floating or complex, received '${options.dtype}'.`);
   }
-  return (tensor) => {
+  return asBuiltIn((tensor) => {
     const device = options.device ?? tensor.device;
     const dtype = options.dtype && isInexact(tensor.dtype) ? options.dtype : tensor.dtype;
     const memoryFormat = [4, 5].includes(tensor.dim()) ? options.memoryFormat : undefined;
     if (device === tensor.device && dtype === tensor.dtype && !memoryFormat) return tensor;
     return tensor.to({ device, dtype, nonBlocking: options.nonBlocking, memoryFormat });
-  };
+  });
 }
 
 /** Casts real floating tensors, and leaves integer and complex ones. */
 export function castTo(dtype: DType): Converter {
-  return (tensor) => (tensor.isFloatingPoint() && tensor.dtype !== dtype ? tensor.to(dtype) : tensor);
+  return asBuiltIn((tensor) =>
+    tensor.isFloatingPoint() && tensor.dtype !== dtype ? tensor.to(dtype) : tensor,
+  );
 }
 
 /** Gives uninitialised tensors on a device. */
 export function emptyOn(options: { device: Device }): Converter {
   const { device } = bindArguments<{ device: Device }>('toEmpty', [options], { device: required });
-  return (tensor) => emptyLike(tensor, { device });
+  return asBuiltIn((tensor) => emptyLike(tensor, { device }));
 }
 
 /** Converts `parameter` in place. Only a move on or off the meta device has to return a new one. */
 function convertParameter(parameter: Tensor, convert: Converter): Tensor {
   const data = convert(parameter);
   if (data === parameter) return parameter;
-  const grad = parameter.grad && convert(parameter.grad);
+  const old = gradientOf(parameter);
+  const grad = old && convert(old);
   const inPlace = (data.device === 'meta') === (parameter.device === 'meta');
   if (inPlace) parameter.data = data;
   const converted = inPlace ? parameter : new Parameter(data, parameter.requiresGrad);
@@ -72,7 +80,7 @@ export function convertModule(module: Module, convert: Converter): void {
   for (const tensor of new Set(tensorMembers(module).map(({ value }) => value))) {
     const step = (): Tensor =>
       tensor instanceof Parameter ? convertParameter(tensor, convert) : convert(tensor);
-    const converted = noGrad(() => scope(step));
+    const converted = noGrad(builtIn.has(convert) ? () => scope(step) : step);
     if (converted !== tensor) replacements.set(tensor, converted);
   }
   replaceTensors(module, replacements);

@@ -48,16 +48,28 @@ export function chain(modules: readonly Module[], input: unknown, ...rest: unkno
         value = module.forward(value, ...rest);
         continue;
       }
-      owner.run(() => {
-        try {
-          value = module.forward(value, ...rest);
-        } finally {
-          previous?.close(value);
-        }
-      });
+      value = runOwned(owner, previous, module, value, rest);
     }
     return (output = value);
   } finally {
     owner?.close(output);
   }
+}
+
+/** A function of its own, because a closure in `chain` would grow old and keep its last `value` alive. */
+function runOwned(
+  owner: Scope,
+  previous: Scope | undefined,
+  module: Module,
+  input: unknown,
+  rest: unknown[],
+): unknown {
+  return owner.run(() => {
+    let output: unknown;
+    try {
+      return (output = module.forward(input, ...rest));
+    } finally {
+      previous?.close(output);
+    }
+  });
 }

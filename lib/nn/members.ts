@@ -2,7 +2,7 @@
 // through the module's own fields whenever they are asked for, which is what lets class fields work.
 import { isArray } from '../common/values';
 import { Parameter, Tensor } from '../tensor';
-import { beforeNextFree } from '../tensor/ownership';
+import { beforeFreeing } from '../tensor/memory';
 import type { Module } from './module';
 
 /** The method that lists a module's fields in order. Having it is what makes a value a module. */
@@ -131,12 +131,10 @@ export function defineBuffer(module: Module, field: string, initial: Tensor | nu
 
 /** `mask = this.registerBuffer('mask', …)` as a class field replaces that property with a plain one. This undoes it. */
 export function outlastClassField(module: Module, field: string): void {
-  const held = new WeakRef(module);
-  beforeNextFree(() => {
-    const owner = held.deref();
-    const value: unknown = owner && Object.getOwnPropertyDescriptor(owner, field)?.value;
-    if (owner && (value === null || value instanceof Tensor) && !Object.isSealed(owner))
-      defineBuffer(owner, field, value);
+  beforeFreeing.push(() => {
+    const value: unknown = Object.getOwnPropertyDescriptor(module, field)?.value;
+    if ((value === null || value instanceof Tensor) && !Object.isSealed(module))
+      defineBuffer(module, field, value);
   });
 }
 

@@ -2,7 +2,7 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { checkRange } from '../common/ranges';
 import { kernels, type Tensor } from '../tensor';
-import { bundlesOf, checkCommon, countStep, descentOf, type CommonOptions } from './bundles';
+import { checkCommon, countStep, descentOf, forEachBundle, type CommonOptions } from './bundles';
 import { Optimizer } from './optimizer';
 import type { OptimizerParams, ParamGroup } from './param-groups';
 
@@ -53,7 +53,7 @@ export class Adadelta extends Optimizer<AdadeltaOptions> {
       kernels._foreachSqrt_(result);
       return result;
     };
-    for (const bundle of bundlesOf(group.params, this.state, ['square_avg', 'acc_delta'])) {
+    forEachBundle(group.params, this.state, { keys: ['square_avg', 'acc_delta'] }, (bundle) => {
       const [gradSquares, deltaSquares] = bundle.lists;
       const grads = descentOf(bundle.params, bundle.grads, group.maximize, group.weightDecay);
       countStep(bundle);
@@ -63,6 +63,6 @@ export class Adadelta extends Optimizer<AdadeltaOptions> {
       kernels._foreachMul_(deltas, grads);
       accumulate(deltaSquares, deltas);
       kernels._foreachAdd_(bundle.params, deltas, { alpha: -group.lr });
-    }
+    });
   }
 }

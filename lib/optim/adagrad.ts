@@ -1,7 +1,7 @@
 // Adagrad (Duchi, Hazan and Singer, 2011).
 import { bindArguments, type Arguments } from '../common/arguments';
 import { kernels, viewAsReal, zerosLike, type Tensor } from '../tensor';
-import { bundlesOf, checkCommon, countStep, descentOf, wantsFused, type FusedOptions } from './bundles';
+import { checkCommon, countStep, descentOf, forEachBundle, wantsFused, type FusedOptions } from './bundles';
 import { Optimizer } from './optimizer';
 import type { OptimizerParams, ParamGroup } from './param-groups';
 
@@ -48,7 +48,7 @@ export class Adagrad extends Optimizer<AdagradOptions> {
       (sum.isComplex() ? viewAsReal(sum) : sum).fill_(group.initialAccumulatorValue);
       return sum;
     };
-    for (const bundle of bundlesOf(group.params, this.state, ['sum'], wantsFused(group), initial)) {
+    forEachBundle(group.params, this.state, { keys: ['sum'], initial, fuse: wantsFused(group) }, (bundle) => {
       const { params } = bundle;
       const [sums] = bundle.lists;
       const steps = countStep(bundle);
@@ -60,7 +60,7 @@ export class Adagrad extends Optimizer<AdagradOptions> {
           eps,
           maximize,
         });
-        continue;
+        return;
       }
       const grads = descentOf(params, bundle.grads, maximize, weightDecay);
       const stepSizes = steps.map((step) => -lr / (1 + (step.item() - 1) * lrDecay));
@@ -68,6 +68,6 @@ export class Adagrad extends Optimizer<AdagradOptions> {
       const roots = kernels._foreachSqrt(sums);
       kernels._foreachAdd_(roots, eps);
       kernels._foreachAddcdiv_(params, grads, roots, stepSizes);
-    }
+    });
   }
 }

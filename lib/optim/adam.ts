@@ -3,10 +3,10 @@ import { bindArguments, type Arguments } from '../common/arguments';
 import { describe, isArray } from '../common/values';
 import { kernels } from '../tensor';
 import {
-  bundlesOf,
   checkCommon,
   countStep,
   descentOf,
+  forEachBundle,
   wantsFused,
   type Bundle,
   type FusedOptions,
@@ -98,9 +98,9 @@ export class Adam extends Optimizer<AdamOptions> {
 
   protected override update(group: ParamGroup<AdamOptions>): void {
     const keys = group.amsgrad ? AMSGRAD_MOMENTS : MOMENTS;
-    for (const bundle of bundlesOf(group.params, this.state, keys, wantsFused(group))) {
+    forEachBundle(group.params, this.state, { keys, fuse: wantsFused(group) }, (bundle) => {
       (bundle.fused ? fusedStep : foreachStep)(bundle, group);
-    }
+    });
   }
 }
 

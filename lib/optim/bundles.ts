@@ -1,7 +1,7 @@
 // What the built-in optimizers share: their common options, and the gathering of a group's tensors into
 // the parallel lists that libtorch's foreach and fused kernels take.
 import { checkRange } from '../common/ranges';
-import { full, kernels, markChanged, Tensor, viewAsReal, zerosLike } from '../tensor';
+import { full, gradientOf, kernels, markChanged, scope, Tensor, viewAsReal, zerosLike } from '../tensor';
 import type { ParamGroup } from './param-groups';
 import type { OptimizerState, ParamState } from './state';
 
@@ -61,18 +61,42 @@ function counterOf(state: ParamState, device: Tensor['device']): Tensor {
   return (state.step = full([], step instanceof Tensor ? step.item() : step, { dtype: 'float32', device }));
 }
 
-/** Bundles the `params` that have a gradient, for a step. State under `keys` that is missing comes from `initial`. */
-export function bundlesOf(
+/** What an optimizer needs in its bundles. */
+interface Needs {
+  /** The keys of its state. */
+  keys: readonly string[];
+  /** Makes the state that a parameter lacks. By default that is zeros. */
+  initial?: (param: Tensor) => Tensor;
+  /** Whether it wants the fused kernel. */
+  fuse?: boolean;
+}
+
+/** Calls `step` for each bundle of the `params` that have a gradient, in a scope that frees its temporaries. */
+export function forEachBundle(
   params: readonly Tensor[],
   state: OptimizerState,
-  keys: readonly string[],
-  fuse = false,
-  initial: (param: Tensor) => Tensor = zerosLike,
+  needs: Needs,
+  step: (bundle: Bundle) => void,
+): void {
+  scope(() => {
+    for (const bundle of bundlesOf(params, state, needs)) {
+      // Unlike the others, the fused kernels do not tell autograd that they write.
+      if (bundle.fused) markChanged(bundle.params);
+      step(bundle);
+    }
+  });
+}
+
+function bundlesOf(
+  params: readonly Tensor[],
+  state: OptimizerState,
+  { keys, initial = zerosLike, fuse = false }: Needs,
 ): Iterable<Bundle> {
   const bundles = new Map<string, Bundle>();
   for (const param of params) {
-    const { grad, dtype } = param;
+    const grad = gradientOf(param);
     if (!grad) continue;
+    const { dtype } = param;
     const entry = state.get(param);
     let tensors = [
       param,
@@ -93,8 +117,6 @@ export function bundlesOf(
     bundle.lists.forEach((list, i) => list.push(tensors[i + 2]));
     bundle.states.push(entry);
   }
-  // Unlike the others, the fused kernels do not tell autograd that they write.
-  for (const bundle of bundles.values()) if (bundle.fused) markChanged(bundle.params);
   return bundles.values();
 }
 

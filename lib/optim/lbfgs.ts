@@ -3,7 +3,17 @@
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe } from '../common/values';
-import { cat, enableGrad, noGrad, scope, Tensor, viewAsReal, zerosLike } from '../tensor';
+import {
+  cat,
+  enableGrad,
+  gradientOf,
+  noGrad,
+  scope,
+  Tensor,
+  unscoped,
+  viewAsReal,
+  zerosLike,
+} from '../tensor';
 import { strongWolfe } from './line-search';
 import { Optimizer } from './optimizer';
 import type { OptimizerParams, ParamGroup } from './param-groups';
@@ -66,8 +76,8 @@ function remember(memory: Memory, grad: Tensor, historySize: number): void {
   const curvature = dot(change, move);
   if (!(curvature > 1e-10)) return;
   while (memory.ro.length >= historySize) {
-    memory.old_dirs.shift()?.dispose();
-    memory.old_stps.shift()?.dispose();
+    memory.old_dirs.shift();
+    memory.old_stps.shift();
     memory.ro.shift();
   }
   memory.old_dirs.push(change.keep());
@@ -115,7 +125,8 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
       );
     }
     const loss = enableGrad(closure);
-    noGrad(() => scope(() => this.minimize(this.pointAt(loss), () => this.pointAt(enableGrad(closure)))));
+    const evaluate = (): Point => this.pointAt(unscoped(() => enableGrad(closure)));
+    noGrad(() => scope(() => this.minimize(this.pointAt(loss), evaluate)));
     return loss;
   }
 
@@ -146,8 +157,6 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
       remember(memory, point.grad, historySize);
       const direction = directionOf(memory, point.grad);
       let t = ++memory.n_iter === 1 ? Math.min(1, 1 / point.grad.abs().sum().item()) * lr : lr;
-      memory.d?.dispose();
-      memory.prev_flat_grad?.dispose();
       Object.assign(memory, { d: direction, t, prev_flat_grad: point.grad, prev_loss: point.loss });
       const slope = dot(point.grad, direction);
       if (slope > -toleranceChange) return null;
@@ -207,7 +216,9 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
       throw new TypeError(`LBFGS.step: the closure must return the loss, and returned ${describe(loss)}.`);
     }
     const [{ params, maximize }] = this.paramGroups;
-    const grad = cat(params.map((param) => realView(param.grad?.toDense() ?? zerosLike(param)).reshape(-1)));
+    const grad = cat(
+      params.map((param) => realView(gradientOf(param)?.toDense() ?? zerosLike(param)).reshape(-1)),
+    );
     return maximize ? { loss: -numberOf(loss), grad: grad.neg_() } : { loss: numberOf(loss), grad };
   }
 }

@@ -67,7 +67,7 @@ export abstract class Optimizer<Options extends object = object> {
   step<Loss = undefined>(closure?: () => Loss): Loss {
     const loss = closure ? enableGrad(closure) : undefined;
     noGrad(() => {
-      for (const group of this.paramGroups) scope(() => this.update(group));
+      for (const group of this.paramGroups) this.update(group);
     });
     return loss as Loss;
   }
@@ -101,7 +101,7 @@ export abstract class Optimizer<Options extends object = object> {
     });
   }
 
-  /** Moves the parameters of `group`. It runs without gradients, in a scope that frees its temporaries. */
+  /** Moves the parameters of `group`. It runs without gradients. */
   protected update(_group: ParamGroup<Options>): void {
     throw new TypeError(
       `${this.constructor.name}: an optimizer must implement update(group) or step(closure).`,

@@ -1,7 +1,7 @@
 // RMSprop (Tieleman and Hinton, 2012), with the centred form of Graves (2013).
 import { bindArguments, type Arguments } from '../common/arguments';
 import { kernels } from '../tensor';
-import { bundlesOf, checkCommon, countStep, descentOf, type CommonOptions } from './bundles';
+import { checkCommon, countStep, descentOf, forEachBundle, type CommonOptions } from './bundles';
 import { Optimizer } from './optimizer';
 import type { OptimizerParams, ParamGroup } from './param-groups';
 
@@ -53,7 +53,7 @@ export class RMSprop extends Optimizer<RMSpropOptions> {
       ...(momentum > 0 ? ['momentum_buffer'] : []),
       ...(centered ? ['grad_avg'] : []),
     ];
-    for (const bundle of bundlesOf(group.params, this.state, keys)) {
+    forEachBundle(group.params, this.state, { keys }, (bundle) => {
       const { params, lists } = bundle;
       const grads = descentOf(params, bundle.grads, group.maximize, group.weightDecay);
       countStep(bundle);
@@ -77,6 +77,6 @@ export class RMSprop extends Optimizer<RMSpropOptions> {
       } else {
         kernels._foreachAddcdiv_(params, grads, roots, -lr);
       }
-    }
+    });
   }
 }

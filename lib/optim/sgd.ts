@@ -1,7 +1,7 @@
 // Stochastic gradient descent.
 import { bindArguments, type Arguments } from '../common/arguments';
-import { kernels, type Tensor } from '../tensor';
-import { bundlesOf, checkCommon, descentOf, wantsFused, type FusedOptions } from './bundles';
+import { gradientOf, kernels, scope, type Tensor } from '../tensor';
+import { checkCommon, descentOf, forEachBundle, wantsFused, type FusedOptions } from './bundles';
 import { Optimizer } from './optimizer';
 import type { OptimizerParams, ParamGroup } from './param-groups';
 
@@ -13,6 +13,20 @@ export interface SGDOptions extends FusedOptions {
   dampening?: number;
   /** Looks ahead along the velocity. It needs momentum, and no dampening. */
   nesterov?: boolean;
+}
+
+/** The step without momentum, which needs no state and so no bundles. */
+function descend({ params, maximize, weightDecay, lr }: ParamGroup<SGDOptions>): void {
+  const moved: Tensor[] = [];
+  const grads: Tensor[] = [];
+  for (const param of params) {
+    const grad = gradientOf(param);
+    if (!grad) continue;
+    moved.push(param);
+    grads.push(grad);
+  }
+  if (moved.length > 0)
+    kernels._foreachAdd_(moved, descentOf(moved, grads, maximize, weightDecay), { alpha: -lr });
 }
 
 /** Gradient descent: `v = momentum·v + (1 − dampening)·g`, then `p −= lr·v`. The first `v` is `g`. */
@@ -52,37 +66,24 @@ export class SGD extends Optimizer<SGDOptions> {
       const atRest = group.params.filter((param) => !moving(param));
       this.accelerate(group, group.params.filter(moving), false);
       this.accelerate(group, atRest, true);
-      return;
-    }
-    const params: Tensor[] = [];
-    const grads: Tensor[] = [];
-    for (const param of group.params) {
-      const { grad } = param;
-      if (!grad) continue;
-      params.push(param);
-      grads.push(grad);
-    }
-    if (params.length === 0) return;
-    kernels._foreachAdd_(params, descentOf(params, grads, group.maximize, group.weightDecay), {
-      alpha: -group.lr,
-    });
+    } else scope(() => descend(group));
   }
 
   private accelerate(group: ParamGroup<SGDOptions>, members: Tensor[], isFirstStep: boolean): void {
     const { lr, momentum, dampening, weightDecay, nesterov, maximize } = group;
-    for (const bundle of bundlesOf(members, this.state, ['momentum_buffer'], wantsFused(group))) {
+    forEachBundle(members, this.state, { keys: ['momentum_buffer'], fuse: wantsFused(group) }, (bundle) => {
       const { params, grads } = bundle;
       const [velocities] = bundle.lists;
       if (bundle.fused) {
         const options = { weightDecay, momentum, lr, dampening, nesterov, maximize, isFirstStep };
         kernels._fusedSgd_(params, grads, velocities, options);
-        continue;
+        return;
       }
       const descent = descentOf(params, grads, maximize, weightDecay);
       kernels._foreachMul_(velocities, momentum);
       kernels._foreachAdd_(velocities, descent, { alpha: isFirstStep ? 1 : 1 - dampening });
       const direction = nesterov ? kernels._foreachAdd(descent, velocities, { alpha: momentum }) : velocities;
       kernels._foreachAdd_(params, direction, { alpha: -lr });
-    }
+    });
   }
 }

@@ -44,7 +44,7 @@ export {
   setNumThreads,
   type AutocastOptions,
 } from './modes';
-export { emptyHostCache, liveTensors } from './ownership';
+export { emptyHostCache, liveTensors, scope } from './memory';
 export { setPrintoptions, type PrintOptions } from './printing';
 export {
   defaultGenerator,
@@ -58,7 +58,6 @@ export {
 } from './random';
 export type { Nested, ReadOptions } from './readout';
 export { Complex, Float, float, type Scalar } from './scalar';
-export { scope } from './scope';
 export { Tensor } from './tensor';
 export type { TypedArray, TypedArrayOf } from './typed-arrays';
 export { version } from './native';

@@ -3,7 +3,7 @@ import { describe, isArray } from '../common/values';
 import { MAX_DIMENSIONS, tensor } from './creation';
 import { native, type NativeIndex } from './native';
 import { toNativeScalar, type Scalar } from './scalar';
-import { scope } from './scope';
+import { scope } from './memory';
 import { adopt, defineMethods, Tensor } from './tensor';
 import { dtypeOfArray, type TypedArray } from './typed-arrays';
 

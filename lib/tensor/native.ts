@@ -1,7 +1,9 @@
 // The core addon, typed. `native/core/convert.h` is the other side of the forms used here.
+import { freemem } from 'node:os';
 import { warn } from '../common/warn';
 import { loadAddon } from '../runtime';
 import { OutOfMemoryError, TorchError } from './errors';
+import { findCollector } from './memory/v8';
 
 /**
  * Names a tensor in the addon's table. Whoever receives one must give it to a `Tensor`, which frees it. Making
@@ -54,12 +56,15 @@ interface CoreAddon {
   operatorNames(): string[];
   overloads(name: string): NativeOverload[];
 
-  release(tensor: Handle): void;
-  releaseAll(tensors: Handle[]): void;
-  releaseWith(tensor: Handle, owner: object): void;
-  holdWeakly(tensor: Handle, owner: object): boolean;
+  /** Gives the dtype's code and the shape that the tensor had, as in `6[2, 3]`. */
+  release(tensor: Handle): string;
+  holdWeakly(tensor: Handle, owner: object): void;
   ownerOf(tensor: Handle): object | undefined;
-  sweepCollected(): void;
+  endStep(): void;
+  collectGarbage(): void;
+  weakenCallbacks(): [owner: object, held: object][];
+  /** The argument is there to keep the map alive until this call. */
+  strengthenCallbacks(mirror: WeakMap<object, object>): void;
   emptyHostCache(): void;
   liveTensors(): number;
 
@@ -95,7 +100,8 @@ interface CoreAddon {
   data(tensor: Handle): Handle;
   setData(tensor: Handle, data: Handle): void;
   markChanged(tensors: Handle[]): void;
-  grad(tensor: Handle, known: Handle | null): Handle | null;
+  /** Gives the object that owns `known`, if that is alive and still the gradient. */
+  grad(tensor: Handle, known: Handle): object | Handle | null;
   setGrad(tensor: Handle, gradient: Handle | null): void;
   addGradHook(tensor: Handle, hook: (gradient: Handle) => Handle | null): Opaque<'hook'>;
   removeGradHook(hook: Opaque<'hook'>): void;
@@ -187,7 +193,17 @@ export const host = {
   },
   warn,
   stack: (): string => new Error().stack?.replace(/^(.*\n){2}/, '') ?? '',
+  availableMemory: (): number => process.availableMemory?.() ?? freemem(),
+  collectYoung: (): void => findCollector()?.({ type: 'minor' }),
+  collectAll(): void {
+    const mirror = mirrorGraphs();
+    findCollector()?.();
+    native.strengthenCallbacks(mirror);
+  },
 };
+
+/** See `native/core/cycles.cpp`. It is a function of its own, so that no frame holds the pairs during the collection. */
+const mirrorGraphs = (): WeakMap<object, object> => new WeakMap(native.weakenCallbacks());
 
 /** Whether `error` came from libtorch or the addon, and not from a hook that they called. */
 export function isNativeError(error: unknown): error is Error {

@@ -7,7 +7,7 @@ import { noGrad } from './modes';
 import { NumberFormat } from './number-format';
 import type { Nested } from './readout';
 import type { Complex } from './scalar';
-import { scope } from './scope';
+import { scope } from './memory';
 import { defineMethods, Parameter, type Tensor } from './tensor';
 
 /** How tensors print. */

@@ -4,8 +4,8 @@ import { checkChoice } from '../common/arguments';
 import { describe, isPlainObject, summary } from '../common/values';
 import { dtypeOfCode, dtypeSize, isComplexDType, isFloatDType, memoryFormats } from './dtype';
 import type { Device, DType, MemoryFormat } from './dtype';
+import { Owned } from './memory/ownership';
 import { native, type Handle } from './native';
-import { Owned } from './ownership';
 
 const issued = Symbol('issued');
 
@@ -15,8 +15,8 @@ const indexOf = (dim: Dimension): number => (isPlainObject(dim) ? dim.dim : dim)
 
 /** A multi-dimensional array in libtorch. Make one with `torch.tensor`, `torch.zeros` and their kin. */
 export class Tensor extends Owned {
-  /** The object last given out for the gradient. No scope frees it while it is the gradient. */
-  #grad: Tensor | null = null;
+  /** Names the object last given out for the gradient, without keeping it alive. */
+  #gradHandle: Handle = 0;
 
   /** Not for users: tensors come from `torch.tensor` and the operators. */
   constructor(handle: Handle, proof: typeof issued) {
@@ -156,29 +156,14 @@ export class Tensor extends Owned {
     native.setData(this.handle, handleOf('Tensor.data', data));
   }
 
-  /** The accumulated gradient, or `null`. It outlives scopes for as long as it is this tensor's gradient. */
+  /** The accumulated gradient, or `null`. No scope frees it. */
   get grad(): Tensor | null {
-    const known = this.#grad?.id || null;
-    const handle = native.grad(this.handle, known);
-    if (handle === known && known !== null) return this.#grad;
-    this.#forgetGrad();
-    if (handle !== null) Owned.lend((this.#grad = adopt(handle)));
-    return this.#grad;
+    const found = native.grad(this.handle, this.#gradHandle);
+    return typeof found === 'number' ? adopt((this.#gradHandle = found)).keep() : (found as Tensor | null);
   }
 
   set grad(gradient: Tensor | null) {
     native.setGrad(this.handle, gradient == null ? null : handleOf('Tensor.grad', gradient));
-    if (gradient !== this.#grad) this.#forgetGrad();
-  }
-
-  #forgetGrad(): void {
-    if (this.#grad) Owned.endLoan(this.#grad);
-    this.#grad = null;
-  }
-
-  protected override surrender(): Handle {
-    this.#forgetGrad();
-    return super.surrender();
   }
 
   /** Refuses to act as a number, which would make `loss < best` silently false. */
@@ -222,6 +207,11 @@ export function adopt(handle: Handle): Tensor {
 /** {@link adopt} for a tensor that may be absent. */
 export function adoptOrNull(handle: Handle | null): Tensor | null {
   return handle === null ? null : adopt(handle);
+}
+
+/** The gradient of `leaf` in an object of the caller's own, which the open scope frees. For the library's passes over all gradients. */
+export function gradientOf(leaf: Tensor): Tensor | null {
+  return adoptOrNull(native.grad(leaf.handle, 0) as Handle | null);
 }
 
 /** The handle of `value`, which must be a tensor. `call` opens the error if it is not. */

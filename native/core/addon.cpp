@@ -20,7 +20,9 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   export_autograd(exports);
   export_backends(exports);
   export_collectives(exports);
+  export_collector(exports, Instance::of(env));
   export_custom_functions(exports);
+  export_cycles(exports);
   export_dispatch(exports);
   export_engine(exports);
   export_indexing(exports);

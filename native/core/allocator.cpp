@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 #include <deque>
@@ -28,11 +29,18 @@ constexpr size_t kSparinglyCachedBytes = 48 * kMiB;
 constexpr size_t kMaxCachedBlocks = 1024;
 constexpr size_t kMaxBytes = size_t{1} << 62;
 
+// Never destroyed, because a tensor may outlive the thread that made it.
+std::atomic<int64_t>& account_of_this_thread() {
+  static thread_local auto* const account = new std::atomic<int64_t>(0);
+  return *account;
+}
+
 // What `malloc` gave. A copy lies just before a tensor's elements, because some kernels free by pointer
 // alone.
 struct Block {
   void* memory;
   size_t bytes;
+  std::atomic<int64_t>* account = nullptr;  // Of the thread that asked for it.
 };
 
 class Cache {
@@ -134,9 +142,10 @@ class Allocator final : public c10::Allocator {
 
  private:
   static void* acquire(size_t bytes) {
-    const Block block =
-        bytes < kMaxBytes ? Cache::shared().take(sizeof(Block) + c10::gAlignment + bytes) : Block{};
+    Block block = bytes < kMaxBytes ? Cache::shared().take(sizeof(Block) + c10::gAlignment + bytes) : Block{};
     TORCH_CHECK_WITH(OutOfMemoryError, block.memory, "Out of host memory: ", bytes, " bytes were asked for.");
+    block.account = &account_of_this_thread();
+    *block.account += static_cast<int64_t>(block.bytes);
     void* data = static_cast<Block*>(block.memory) + 1;
     size_t room = block.bytes - sizeof(Block);
     std::align(c10::gAlignment, bytes, data, room);
@@ -145,7 +154,10 @@ class Allocator final : public c10::Allocator {
   }
 
   static void release(void* data) {
-    if (data != nullptr) Cache::shared().give_back(static_cast<Block*>(data)[-1]);
+    if (data == nullptr) return;
+    const Block block = static_cast<Block*>(data)[-1];
+    *block.account -= static_cast<int64_t>(block.bytes);
+    Cache::shared().give_back(block);
   }
 };
 
@@ -160,6 +172,10 @@ void install() {
 }
 
 }  // namespace
+
+int64_t host_bytes_of_this_thread() {
+  return account_of_this_thread();
+}
 
 void cache_sparingly(bool sparingly) {
   Cache::shared().set_limit(sparingly ? kSparinglyCachedBytes : kMaxCachedBytes);

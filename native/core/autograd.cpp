@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "core/collector.h"
 #include "core/exports.h"
 #include "core/gradients.h"
 
@@ -44,6 +45,13 @@ void check_matches(const char* what, Tensor gradient, Tensor tensor) {
                   gradient.device() == tensor.device(),
               what, " must be ", tensor.scalar_type(), tensor.sizes(), " on ", tensor.device(), ", but is ",
               gradient.scalar_type(), gradient.sizes(), " on ", gradient.device(), ".");
+}
+
+// A leaf holds its own hooks. Those of any other tensor are held by the node that made it.
+Holder holder_of_hooks(Tensor tensor) {
+  if (tensor.is_leaf()) return {.leaf = tensor.unsafeGetTensorImpl()};
+  const uint64_t node = tensor.grad_fn()->sequence_nr();
+  return {.first_node = node, .end_node = node + 1};
 }
 
 // Removal switches the hook off instead of going through the tensor, which may have been freed by then.
@@ -91,10 +99,12 @@ void export_gradients(Exports& exports) {
     for (const at::Tensor& tensor : tensors) tensor.unsafeGetTensorImpl()->bump_version();
   });
 
-  // Gives `known` back if that is still the gradient, so that the wrapper can keep its object for it.
-  exports.function("grad", [](Tensor tensor, std::optional<Handle> known, Napi::Env env) {
+  // Gives the object that owns `known` if it is alive and still the gradient, and otherwise a new handle.
+  exports.function("grad", [](Tensor tensor, Handle known, Napi::Env env) {
+    const TensorTable& tensors = Instance::of(env).tensors;
     const at::Tensor& gradient = tensor.grad();
-    if (known && gradient.is_same(Instance::of(env).tensors.get(*known))) return write(env, *known);
+    napi_value owner = tensors.owner_of(known);
+    if (owner != nullptr && gradient.is_same(tensors.get(known))) return Napi::Value(env, owner);
     return write(env, gradient);
   });
   exports.function("setGrad", [](Tensor tensor, const std::optional<at::Tensor>& gradient) {
@@ -110,13 +120,16 @@ void export_hooks(Exports& exports) {
   exports.function("addGradHook", [](Tensor tensor, const Callback& callback) {
     const auto hook = std::make_shared<GradHook>(callback);
     tensor.register_hook([hook](Tensor gradient) { return (*hook)(gradient); });
+    callback.set_holder(holder_of_hooks(tensor));
     return std::weak_ptr(hook);
   });
   exports.function("removeGradHook", [](const std::weak_ptr<GradHook>& reference) {
     if (const auto hook = reference.lock()) hook->remove();
   });
-  exports.function("addAccumulateHook",
-                   [](Tensor leaf, const Callback& hook) { return AccumulateHooks::of(leaf).add(hook); });
+  exports.function("addAccumulateHook", [](Tensor leaf, const Callback& hook) {
+    hook.set_holder(holder_of_hooks(leaf));
+    return AccumulateHooks::of(leaf).add(hook);
+  });
   exports.function("removeAccumulateHook", [](Tensor leaf, int64_t id) {
     if (auto* hooks =
             dynamic_cast<AccumulateHooks*>(torch::autograd::impl::post_acc_grad_hooks(leaf).get())) {
@@ -131,11 +144,13 @@ void export_autograd(Exports& exports) {
   export_gradients(exports);
   export_hooks(exports);
   exports.function("backward", [](Tensors outputs, const Gradients& gradients, bool retain_graph,
-                                  bool create_graph, Tensors inputs) {
+                                  bool create_graph, Tensors inputs, Napi::Env env) {
+    const RetryWhenOutOfMemory retry(env);
     torch::autograd::backward(outputs, to_tensors(gradients), retain_graph, create_graph, inputs);
   });
   exports.function("gradients", [](Tensors outputs, Tensors inputs, const Gradients& gradients,
-                                   bool retain_graph, bool create_graph, bool allow_unused) {
+                                   bool retain_graph, bool create_graph, bool allow_unused, Napi::Env env) {
+    const RetryWhenOutOfMemory retry(env);
     return torch::autograd::grad(outputs, inputs, to_tensors(gradients), retain_graph, create_graph,
                                  allow_unused);
   });

@@ -15,7 +15,11 @@ std::shared_ptr<CallbackHome> CallbackHome::open(Napi::Env env) {
 }
 
 void CallbackHome::flush() {
-  for (napi_ref reference : discarded_) napi_delete_reference(env_, reference);
+  for (napi_ref reference : discarded_) {
+    holders_.erase(reference);
+    weakened_.erase(reference);
+    napi_delete_reference(env_, reference);
+  }
   discarded_.clear();
 }
 
@@ -33,6 +37,24 @@ void CallbackHome::discard(napi_ref reference) {
   if (env_ == nullptr) return;
   discarded_.push_back(reference);
   if (std::this_thread::get_id() == thread_) flush();
+}
+
+const std::unordered_map<napi_ref, Holder>& CallbackHome::holders() {
+  enter();
+  return holders_;
+}
+
+napi_value CallbackHome::weaken(napi_ref reference) {
+  napi_value function = nullptr;
+  napi_get_reference_value(env_, reference, &function);
+  if (function != nullptr && weakened_.insert(reference).second)
+    napi_reference_unref(env_, reference, nullptr);
+  return function;
+}
+
+void CallbackHome::strengthen() {
+  for (napi_ref reference : weakened_) napi_reference_ref(env_, reference, nullptr);
+  weakened_.clear();
 }
 
 Callback::Callback(std::shared_ptr<CallbackHome> home, Napi::Function function) : home_(std::move(home)) {

@@ -3,11 +3,14 @@
 
 #include <napi.h>
 
+#include <cstdint>
 #include <initializer_list>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <thread>
+#include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace fulmen {
@@ -17,6 +20,13 @@ namespace fulmen {
 class CallbackThrew : public std::runtime_error {
  public:
   CallbackThrew() : std::runtime_error("A JavaScript callback threw.") {}
+};
+
+// The part of a graph that holds a callback: a leaf's TensorImpl, or the nodes with these sequence numbers.
+struct Holder {
+  const void* leaf = nullptr;
+  uint64_t first_node = 0;
+  uint64_t end_node = 0;
 };
 
 // The thread and environment that callbacks belong to. A graph can outlive the environment, and another
@@ -30,13 +40,22 @@ class CallbackHome {
   Napi::Env enter();
   void discard(napi_ref reference);
 
+  // For `cycles.cpp`. `weaken` gives the function, which can then be collected until `strengthen`.
+  const std::unordered_map<napi_ref, Holder>& holders();
+  napi_value weaken(napi_ref reference);
+  void strengthen();
+
  private:
+  friend class Callback;
+
   void flush();
 
   napi_env env_;  // Null once the environment has been torn down.
   const std::thread::id thread_ = std::this_thread::get_id();
   std::mutex mutex_;
   std::vector<napi_ref> discarded_;
+  std::unordered_map<napi_ref, Holder> holders_;
+  std::unordered_set<napi_ref> weakened_;
 };
 
 // A copyable, strong reference to a function.
@@ -48,6 +67,9 @@ class Callback {
   Napi::Env env() const { return home_->enter(); }
 
   Napi::Value call(std::initializer_list<napi_value> arguments) const;
+
+  // Declares that only `holder` needs the function, so that a cycle through the two can be collected.
+  void set_holder(Holder holder) const { home_->holders_[function_.get()] = holder; }
 
  private:
   std::shared_ptr<CallbackHome> home_;

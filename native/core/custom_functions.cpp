@@ -1,5 +1,7 @@
 // Graph nodes whose backward pass is JavaScript. The forward pass has already run when one is made.
+#include <ATen/SequenceNumber.h>
 #include <torch/csrc/autograd/custom_function.h>
+#include <torch/csrc/autograd/graph_task.h>
 
 #include "core/exports.h"
 #include "core/gradients.h"
@@ -38,10 +40,12 @@ struct CustomFunction : torch::autograd::Function<CustomFunction> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& output_gradients) {
+    const variable_list saved = context->get_saved_variables();  // Throws if an earlier pass freed the graph.
     const auto capsule =
         c10::static_intrusive_pointer_cast<Capsule>(context->saved_data["backward"].toCapsule());
-    variable_list gradients =
-        to_tensors(invoke<Gradients>(capsule->backward, output_gradients, context->get_saved_variables()));
+    // The callback holds whatever `forward` stored in its context, so it goes when saved tensors do.
+    if (!torch::autograd::get_current_graph_task_keep_graph()) context->saved_data.clear();
+    variable_list gradients = to_tensors(invoke<Gradients>(capsule->backward, output_gradients, saved));
     gradients.emplace_back();  // For `record`, which libtorch counts as an input.
     return gradients;
   }
@@ -53,7 +57,10 @@ void export_custom_functions(Exports& exports) {
                                         const variable_list& non_differentiable, bool materialize_grads,
                                         const Callback& backward) {
     const Record record{outputs, to_tensors(saved), dirty, non_differentiable, materialize_grads, backward};
-    return CustomFunction::apply(at::TensorList(inputs), &record);
+    const uint64_t first_node = at::sequence_number::peek();
+    variable_list recorded = CustomFunction::apply(at::TensorList(inputs), &record);
+    backward.set_holder({.first_node = first_node, .end_node = at::sequence_number::peek()});
+    return recorded;
   });
 }
 

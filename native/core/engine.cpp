@@ -1,5 +1,6 @@
 // The two features that need an autograd engine of our own: activation checkpointing, which intercepts the
 // tensors that nodes save, and anomaly mode, which records the JavaScript stack that made each node.
+#include <ATen/SequenceNumber.h>
 #include <torch/csrc/autograd/anomaly_mode.h>
 #include <torch/csrc/autograd/engine.h>
 #include <torch/csrc/autograd/saved_variable_hooks.h>
@@ -146,7 +147,10 @@ void export_engine(Exports& exports) {
                                     const Callback& recompute) {
     const auto checkpoint = std::make_shared<Checkpoint>(inputs, recompute);
     const Interception interception([&] { return std::make_unique<Placeholder>(checkpoint); });
-    return run.call({});
+    const uint64_t first_node = at::sequence_number::peek();
+    const Napi::Value result = run.call({});
+    recompute.set_holder({.first_node = first_node, .end_node = at::sequence_number::peek()});
+    return result;
   });
   exports.function("afterBackward", [](const Callback& callback) {
     Engine::shared().queue_callback([callback] { invoke<void>(callback); });

@@ -1,6 +1,7 @@
 // Python's `tensor[...]`, on libtorch's own implementation of it.
 #include <ATen/TensorIndexing.h>
 
+#include "core/collector.h"
 #include "core/exports.h"
 
 namespace fulmen {
@@ -24,7 +25,10 @@ struct Convert<TensorIndex> {
 
 void export_indexing(Exports& exports) {
   using Indices = const std::vector<TensorIndex>&;
-  exports.function("index", [](const at::Tensor& tensor, Indices indices) { return tensor.index(indices); });
+  exports.function("index", [](const at::Tensor& tensor, Indices indices, Napi::Env env) {
+    const RetryWhenOutOfMemory retry(env);
+    return tensor.index(indices);
+  });
   exports.function("assign", [](at::Tensor tensor, Indices indices, const at::Tensor& value) {
     tensor.index_put_(indices, value);
   });

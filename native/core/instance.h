@@ -13,6 +13,8 @@
 
 namespace fulmen {
 
+class Collector;
+
 class Instance final : public c10::WarningHandler {
  public:
   explicit Instance(Napi::Env env);
@@ -22,9 +24,12 @@ class Instance final : public c10::WarningHandler {
   // The instance whose call this thread is serving, for code that libtorch calls. Null if there is none.
   static Instance* current();
 
-  // `host` has the methods `error(kind, message)`, `warn(message)` and `stack()`, so that errors belong to
-  // the wrapper's realm. It is held weakly: the addon must not keep a finished jest file alive.
+  // `host` makes errors, so that they belong to the wrapper's realm, and does what else only JavaScript can.
+  // It is held weakly: the addon must not keep a finished jest file alive.
   void attach(Napi::Object host);
+
+  // Returns null if the host is gone or threw.
+  napi_value call_host(const char* method, const std::vector<std::string>& arguments) noexcept;
 
   // Turns the C++ exception in flight into a pending JavaScript one. Call it from a catch block.
   void throw_current_exception() noexcept;
@@ -37,10 +42,9 @@ class Instance final : public c10::WarningHandler {
   const Napi::Env env;
   TensorTable tensors;
   const std::shared_ptr<CallbackHome> callbacks;
+  std::shared_ptr<Collector> collector;  // Only the core addon has one.
 
  private:
-  // Returns null if the host is gone or threw.
-  napi_value call_host(const char* method, const std::vector<std::string>& arguments) noexcept;
   void raise(const char* kind, const char* message) noexcept;
 
   Napi::ObjectReference host_;

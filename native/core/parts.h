@@ -5,12 +5,15 @@
 namespace fulmen {
 
 class Exports;
+class Instance;
 
 void export_allocator(Exports& exports);
 void export_autograd(Exports& exports);
 void export_backends(Exports& exports);
 void export_collectives(Exports& exports);
+void export_collector(Exports& exports, Instance& instance);
 void export_custom_functions(Exports& exports);
+void export_cycles(Exports& exports);
 void export_dispatch(Exports& exports);
 void export_engine(Exports& exports);
 void export_indexing(Exports& exports);

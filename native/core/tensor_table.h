@@ -5,6 +5,7 @@
 #include <napi.h>
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 namespace fulmen {
@@ -22,53 +23,53 @@ class TensorTable {
   // Returns a reference of the caller's own: a hook may free the handle while the tensor is in use.
   at::Tensor get(Handle handle) const;
 
-  // Does nothing for a handle that is already free.
-  void release(Handle handle);
+  // Frees `handle`, and gives its tensor. That is undefined if the handle was already free.
+  at::Tensor release(Handle handle);
 
-  // Frees `handle` once `owner` has been collected, and tells V8 what that would gain.
-  void release_with(Handle handle, Napi::Object owner);
+  // Frees `handle` once `owner` has been collected.
+  void hold_weakly(Handle handle, Napi::Object owner);
 
-  // Frees `handle` if `owner` is collected before a scope frees it. Gives whether so much now waits for a
-  // scope that a collection is worth its time. V8 is not told of these bytes, which would start full
-  // collections.
-  bool hold_weakly(Handle handle, Napi::Object owner);
+  // The owner of a handle that is held weakly. It is null for any other, and if the owner has been collected.
+  napi_value owner_of(Handle handle) const;
 
-  // The owner of a handle that is watched, or undefined if it has gone, in which case so has the handle.
-  Napi::Value owner_of(Handle handle);
+  // Frees the young handles whose owners a minor collection took. A handle is young until it has lived
+  // through two of these sweeps, which is when V8 promotes its owner. Gives whether a promoted tensor holds a
+  // graph.
+  bool sweep_young();
 
-  // Frees what a collection that `hold_weakly` asked for has found.
-  void sweep_collected();
+  // Frees every handle whose owner has been collected.
+  void sweep_all();
 
-  // The number of live handles, not counting those whose owner has been collected.
-  size_t size();
+  // Calls `visit` with each tensor and its owner, which is null as in `owner_of`.
+  void for_each(const std::function<void(const at::Tensor&, napi_value)>& visit) const;
+
+  size_t size() const { return live_; }
+
+  // How many handles have been given to `hold_weakly` since the last sweep, and whether any is still young.
+  size_t newly_held() const { return newborn_.size(); }
+  bool has_young() const { return !newborn_.empty() || !survivors_.empty(); }
+
+  // Called with each tensor before it has a handle. It may sweep.
+  std::function<void(const at::Tensor&)> before_add;
 
  private:
   struct Slot {
     at::Tensor tensor;
+    napi_ref owner = nullptr;
     uint32_t generation = 1;
-    uint32_t watch = 0;  // One past the index in `watches_`, or 0 while no owner is watched.
-  };
-
-  struct Watch {
-    napi_ref owner;
-    uint32_t slot;
-    int64_t reported = 0;  // The bytes that V8 has been told of.
-    int64_t waiting = 0;   // Its share of `waiting_`.
   };
 
   const Slot* find(Handle handle) const;
-  Watch& watch(uint32_t index, Napi::Object owner);
-  void stop_waiting(Watch& watch);
-  void release_slot(uint32_t index);
-  void sweep(size_t budget);
+  napi_value owner_of(const Slot& slot) const;
+  at::Tensor release_slot(uint32_t index);
+  bool survives(Handle handle);
 
   napi_env env_;
   std::vector<Slot> slots_;
   std::vector<uint32_t> vacant_;
-  std::vector<Watch> watches_;
-  size_t cursor_ = 0;
+  std::vector<Handle> newborn_;    // Held weakly since the last sweep.
+  std::vector<Handle> survivors_;  // Lived through one sweep.
   size_t live_ = 0;
-  int64_t waiting_ = 0;  // How much the weakly held tensors have grown since the last collection, in bytes.
 };
 
 }  // namespace fulmen

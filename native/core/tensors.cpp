@@ -44,22 +44,25 @@ bool laid_out_alike(Tensor tensor, Tensor other) {
   return true;
 }
 
+// The dtype's code and the shape, as in "6[2, 3]", for the error that a later use of the tensor gives.
+std::string outline(Tensor tensor) {
+  if (!tensor.defined() || tensor.is_nested()) return "";
+  std::string text = std::to_string(static_cast<int>(tensor.scalar_type())) + '[';
+  for (const int64_t size : tensor.sizes()) text += (text.back() == '[' ? "" : ", ") + std::to_string(size);
+  return text + ']';
+}
+
 void export_lifetime(Exports& exports) {
-  exports.function("release",
-                   [](Handle handle, Napi::Env env) { Instance::of(env).tensors.release(handle); });
-  exports.function("releaseAll", [](const std::vector<Handle>& handles, Napi::Env env) {
-    TensorTable& tensors = Instance::of(env).tensors;
-    for (const Handle handle : handles) tensors.release(handle);
-  });
-  exports.function("releaseWith", [](Handle handle, Napi::Object owner) {
-    Instance::of(owner.Env()).tensors.release_with(handle, owner);
+  exports.function("release", [](Handle handle, Napi::Env env) {
+    return outline(Instance::of(env).tensors.release(handle));
   });
   exports.function("holdWeakly", [](Handle handle, Napi::Object owner) {
-    return Instance::of(owner.Env()).tensors.hold_weakly(handle, owner);
+    Instance::of(owner.Env()).tensors.hold_weakly(handle, owner);
   });
-  exports.function("ownerOf",
-                   [](Handle handle, Napi::Env env) { return Instance::of(env).tensors.owner_of(handle); });
-  exports.function("sweepCollected", [](Napi::Env env) { Instance::of(env).tensors.sweep_collected(); });
+  exports.function("ownerOf", [](Handle handle, Napi::Env env) {
+    napi_value owner = Instance::of(env).tensors.owner_of(handle);
+    return owner == nullptr ? env.Undefined() : Napi::Value(env, owner);
+  });
   exports.function("liveTensors",
                    [](Napi::Env env) { return static_cast<int64_t>(Instance::of(env).tensors.size()); });
 }

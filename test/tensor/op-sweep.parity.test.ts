@@ -1,7 +1,7 @@
 // The whole op surface against PyTorch. `npm test` replays a recorded sample; the live run takes thousands.
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
-import { Scope } from '#lib/tensor/scope';
+import { Scope } from '#lib/tensor/memory/index';
 import { disagreements, locate, type Calls } from '../support/calls';
 import { reference } from '../support/reference';
 

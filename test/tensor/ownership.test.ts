@@ -1,5 +1,4 @@
 import { nn, torch, type Tensor } from 'fulmen';
-import { FieldScanner, Scope } from '#lib/tensor/index';
 
 const one = () => torch.ones([2]);
 
@@ -48,17 +47,17 @@ describe('torch.scope', () => {
     ]);
   });
 
-  test('frees a gradient once it has been replaced, unless it was kept', () => {
+  test('spares a gradient that has been replaced since', () => {
     const weight = new nn.Parameter(one());
-    const step = (keep: boolean) =>
+    const step = () =>
       torch.scope(() => {
         weight.grad = null;
         weight.sum().backward();
-        gradients.push(keep ? weight.grad!.keep() : weight.grad!);
+        gradients.push(weight.grad!);
       });
     const gradients: Tensor[] = [];
-    [false, true, false].forEach(step);
-    expect(gradients.map((gradient) => gradient.isDisposed)).toEqual([true, false, false]);
+    for (let i = 0; i < 3; i++) step();
+    expect(gradients.map((gradient) => gradient.isDisposed)).toEqual([false, false, false]);
   });
 
   test('frees everything when its function throws', () => {
@@ -109,65 +108,5 @@ describe('a handle', () => {
     expect(torch.add(x, x, { out })).toBe(out);
     x.contiguous().dispose();
     expect(x.tolist()).toEqual([2, 2]);
-  });
-});
-
-describe('the field scanner', () => {
-  /** Runs `step` in a scope, scans `owner`, and says whether the tensor that the step stored survived. */
-  function stepper(owner: object) {
-    const scanner = new FieldScanner();
-    return (store: (tensor: Tensor) => unknown) => {
-      const scope = new Scope();
-      const tensor = scope.run(one);
-      store(tensor);
-      scope.keepReachable(scanner, [owner]);
-      scope.close();
-      return !tensor.isDisposed;
-    };
-  }
-
-  test('keeps what is stored in fields and small containers, and nothing else', () => {
-    const owner = { hidden: [] as Tensor[], cache: new Map<string, object>() };
-    const step = stepper(owner);
-    expect(step((t) => (owner.hidden = [t]))).toBe(true);
-    expect(step((t) => owner.cache.set('k', { nested: [t] }))).toBe(true);
-    expect(step(() => undefined)).toBe(false);
-  });
-
-  test('follows long containers that grow, slide or are refilled', () => {
-    const owner = { grows: [] as object[], slides: [] as Tensor[], set: new Set<Tensor>() };
-    const step = stepper(owner);
-    for (let i = 0; i < 600; i++) {
-      expect(step((t) => owner.grows.push({ t }))).toBe(true);
-      expect(step((t) => owner.slides.push(t) > 300 && owner.slides.shift())).toBe(true);
-      expect(step((t) => owner.set.add(t))).toBe(true);
-    }
-    expect(step((t) => owner.grows.splice(0, 600, { t }, ...Array.from({ length: 700 }, () => ({}))))).toBe(
-      true,
-    );
-  });
-
-  test('follows a map that is emptied and grows to the same size again', () => {
-    const owner = { byId: new Map<number, Tensor>() };
-    const step = stepper(owner);
-    for (let epoch = 0; epoch < 2; epoch++) {
-      owner.byId.clear();
-      for (let id = 0; id < 257; id++) expect(step((t) => owner.byId.set(id, t))).toBe(true);
-    }
-  });
-
-  test('reads only the end of a long array', () => {
-    let reads = 0;
-    const counted = () => ({
-      get field() {
-        return ++reads;
-      },
-    });
-    const owner = { outputs: Array.from({ length: 5000 }, counted) };
-    const step = stepper(owner);
-    step(() => undefined);
-    reads = 0;
-    step(() => owner.outputs.push(counted()));
-    expect(reads).toBe(2);
   });
 });

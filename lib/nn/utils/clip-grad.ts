@@ -2,7 +2,7 @@
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
-import { checkTensor, kernels, noGrad, scope, Tensor } from '../../tensor';
+import { checkTensor, gradientOf, kernels, noGrad, scope, Tensor } from '../../tensor';
 
 /** One tensor, or any collection of them, such as `module.parameters()`. */
 export type Tensors = Tensor | Iterable<Tensor>;
@@ -35,7 +35,7 @@ export function listTensors(call: string, tensors: Tensors): Tensor[] {
 }
 
 function gradientsOf(call: string, parameters: Tensors): Tensor[] {
-  return listTensors(call, parameters).flatMap((parameter) => parameter.grad ?? []);
+  return listTensors(call, parameters).flatMap((parameter) => gradientOf(parameter) ?? []);
 }
 
 function groupByKind(tensors: readonly Tensor[]): Tensor[][] {

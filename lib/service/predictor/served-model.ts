@@ -6,10 +6,10 @@ import { buildModel } from '../../core/build-model';
 import type { ModuleHooks } from '../../core/module-hooks';
 import { collate } from '../../data/collate';
 import { moveBatch } from '../../data/transfer';
-import { Module } from '../../nn/module';
+import type { Module } from '../../nn/module';
 import type { PrecisionPlugin } from '../../plugins';
 import { deserialize } from '../../serialization';
-import { FieldScanner, inferenceMode, mapTensors, scope, Scope, type Tensor } from '../../tensor';
+import { endStep, inferenceMode, mapTensors, scope, type Tensor } from '../../tensor';
 import { choosePrecision } from '../../trainer/connector';
 import { PredictorError } from './errors';
 import type { ThreadSettings } from './options';
@@ -28,7 +28,6 @@ async function configure(model: ModuleHooks, wasBuilt: boolean): Promise<void> {
 
 /** A model that is ready to serve. Its weights are freed when the last who holds it lets go. */
 export class ServedModel {
-  readonly #scanner = new FieldScanner({ follow: (value) => value instanceof Module });
   readonly #precision: PrecisionPlugin;
   #holders = 1;
   #batches = 0;
@@ -87,7 +86,7 @@ export class ServedModel {
     return this.#predict(() => unpack(batch), size);
   }
 
-  /** Calls the generator method. No scope can tell what a paused generator still needs, so the collector frees it. */
+  /** Calls the generator method. */
   open(args: unknown[]): Iterator<unknown> {
     const { model, settings } = this;
     const name = `${model.constructor.name}.${settings.streamMethod}`;
@@ -110,21 +109,21 @@ export class ServedModel {
   }
 
   #predict(makeBatch: () => unknown, size: number): unknown[] {
-    const batchScope = new Scope();
     try {
-      return batchScope.run(() => {
-        const batch = this.#prepare(makeBatch());
-        const [output] = this.inModes(() => [this.#step(batch)]);
-        if (!isThenable(output)) return splitOutput(output, size);
-        output.then(undefined, () => undefined);
-        throw new TypeError(
-          'it returned a promise. Make it synchronous, and load what it needs in configureModel.',
-        );
-      });
+      return splitOutput(this.#forward(makeBatch), size);
     } finally {
-      batchScope.keepReachable(this.#scanner, [this.model]);
-      batchScope.close();
+      endStep();
     }
+  }
+
+  #forward(makeBatch: () => unknown): unknown {
+    const batch = this.#prepare(makeBatch());
+    const [output] = this.inModes(() => [this.#step(batch)]);
+    if (!isThenable(output)) return output;
+    output.then(undefined, () => undefined);
+    throw new TypeError(
+      'it returned a promise. Make it synchronous, and load what it needs in configureModel.',
+    );
   }
 
   /** As a field, because a loader reads a sample that is an array of numbers as a tuple and not as a vector. */

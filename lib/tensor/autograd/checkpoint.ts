@@ -7,8 +7,8 @@ import { captureAutocast, enableGrad, isGradEnabled } from '../modes';
 import { native, type Handle } from '../native';
 import { mapTensors } from '../nested';
 import { defaultGeneratorOf, type Generator } from '../random';
-import { scope } from '../scope';
-import { adopt, type Tensor } from '../tensor';
+import { scope } from '../memory';
+import { adopt, Tensor } from '../tensor';
 
 /** Notes where the generators are, and returns a function that runs a body from there and then comes back. */
 function captureRandomness(devices: Iterable<Device>): (body: () => void) => void {
@@ -27,7 +27,7 @@ function captureRandomness(devices: Iterable<Device>): (body: () => void) => voi
   };
 }
 
-/** The graph holds this closure strongly, so it is made where it cannot capture the call's outputs. */
+/** It is made where it cannot capture the call's inputs or outputs, which the graph would then keep alive. */
 function recomputation<Args extends unknown[]>(
   body: (...args: Args) => unknown,
   template: Args,
@@ -36,33 +36,32 @@ function recomputation<Args extends unknown[]>(
   const inAutocast = captureAutocast();
   const withRandomness = captureRandomness(devices);
   const dtype = getDefaultDtype();
-  return (handles) =>
-    scope(() => {
-      const inputs = handles.map(adopt);
-      let next = 0;
-      const args = mapTensors(template, () => inputs[next++]);
-      withRandomness(() => enableGrad(() => inAutocast(() => withDefaultDtype(dtype, () => body(...args)))));
-    });
+  return (handles) => {
+    const inputs = handles.map(adopt);
+    let next = 0;
+    const args = mapTensors(template, () => inputs[next++]);
+    withRandomness(() => enableGrad(() => inAutocast(() => withDefaultDtype(dtype, () => body(...args)))));
+  };
 }
+
+/** Marks the place of an input. The graph holds the inputs themselves. */
+const PLACEHOLDER = Object.create(Tensor.prototype) as Tensor;
 
 /**
  * Returns `body(...args)`, but saves none of its intermediate results: the backward pass runs it again, with the
- * same random numbers and autocast. `body` is a scope, and must do the same work both times.
+ * same random numbers and autocast. `body` must do the same work both times.
  */
 export function checkpoint<Args extends unknown[], Result>(
   body: (...args: Args) => Result,
   ...args: Args
 ): Result {
   checkFunction('torch.checkpoint', 'body', body);
-  const run = (): Result => scope(() => body(...args));
-  if (!isGradEnabled()) return run();
+  if (!isGradEnabled()) return body(...args);
 
   const inputs: Tensor[] = [];
-
-  // The same walk later finds the place of each input, whose own object a scope may have freed by then.
   const template = mapTensors(args, (tensor) => {
     inputs.push(tensor);
-    return tensor;
+    return PLACEHOLDER;
   });
   const devices = new Set<Device>([
     'cpu',
@@ -70,7 +69,7 @@ export function checkpoint<Args extends unknown[], Result>(
   ]);
   return native.checkpoint(
     inputs.map((input) => input.handle),
-    run,
+    () => body(...args),
     recomputation(body, template, devices),
   );
 }

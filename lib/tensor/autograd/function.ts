@@ -70,7 +70,7 @@ export class FunctionCtx {
     });
   }
 
-  /** The graph holds this closure strongly, so it is made where it cannot capture the node's own outputs. */
+  /** It is made where it cannot capture the node's outputs, which only a full collection could then free. */
   static #callback(ctx: FunctionCtx, backward: Backward): Parameters<typeof native.recordFunction>[6] {
     return (gradients, saved) => {
       ctx.#saved = Array.from(saved, adoptOrNull);
@@ -130,6 +130,7 @@ export abstract class CustomFunction {
     }
     const ctx = new FunctionCtx(args.map((value) => value instanceof Tensor && value.requiresGrad));
     const result: unknown = noGrad(() => this.forward(ctx as never, ...args));
+    // The graph outlives a scope that is open now, and `backward` will read these.
     forEachTensor(ctx, (tensor) => tensor.keep());
 
     const inputs = args.filter((value) => value instanceof Tensor);

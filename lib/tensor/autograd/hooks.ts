@@ -42,14 +42,6 @@ function checkHook(call: string, hook: unknown): void {
     throw new TypeError(`${call}: expected a function, received ${describe(hook)}.`);
 }
 
-/** A function of its own, so that the closure holds `leaf` weakly and libtorch's hold on it keeps nothing alive. */
-function accumulateCallback(leaf: WeakRef<Tensor>, hook: (leaf: Tensor) => void): () => void {
-  return () => {
-    const target = leaf.deref();
-    if (target) hook(target);
-  };
-}
-
 /** Calls `callback` when the backward pass that is running now has finished. Call it from a hook. */
 export function queueCallback(callback: () => void): void {
   native.afterBackward(callback);
@@ -68,7 +60,7 @@ defineMethods({
 
   registerPostAccumulateGradHook(hook) {
     checkHook('Tensor.registerPostAccumulateGradHook', hook);
-    const id = native.addAccumulateHook(this.handle, accumulateCallback(new WeakRef(this), hook));
+    const id = native.addAccumulateHook(this.handle, () => void hook(this));
     return counted(this, () => {
       if (!this.isDisposed) native.removeAccumulateHook(this.handle, id);
     });

@@ -5,7 +5,7 @@ import { describe } from '../../common/values';
 import { checkTensor } from '../check-tensor';
 import { fromBytes, tensor, type TensorData, type TensorOptions } from '../creation';
 import { dtypes, dtypeSize, type DType } from '../dtype';
-import { scope } from '../scope';
+import { scope } from '../memory';
 import { Tensor } from '../tensor';
 import { bytesOf } from '../typed-arrays';
 

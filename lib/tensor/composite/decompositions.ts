@@ -5,7 +5,7 @@ import { checkTensor } from '../check-tensor';
 import * as kernels from '../generated/kernels';
 import * as linalg from '../generated/linalg';
 import { randn } from '../generated/torch';
-import { scope } from '../scope';
+import { scope } from '../memory';
 import type { Tensor } from '../tensor';
 
 /** `A ≈ U · diag(S) · Vᴴ`. */

@@ -4,7 +4,7 @@ import { describe, isPlainObject } from '../../common/values';
 import { checkTensor } from '../check-tensor';
 import { tensor, type TensorData, type TensorOptions } from '../creation';
 import { deviceTypeOf, dtypes, type DType } from '../dtype';
-import { scope } from '../scope';
+import { scope } from '../memory';
 import { defineMethods, type Tensor } from '../tensor';
 import { norm, type NormOptions } from './contractions';
 import { lu, type LuOptions } from './decompositions';

@@ -3,7 +3,7 @@ import { bindArguments, checkChoice, required, type Arguments } from '../../comm
 import { describe, isArray, isPlainObject } from '../../common/values';
 import { checkTensor } from '../check-tensor';
 import * as kernels from '../generated/kernels';
-import { scope } from '../scope';
+import { scope } from '../memory';
 import type { Tensor } from '../tensor';
 
 /** Tensors given one by one, or as one array. */

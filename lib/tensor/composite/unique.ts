@@ -1,7 +1,7 @@
 // The distinct values of a tensor, and the places of those that are not zero.
 import { bindArguments, type Arguments } from '../../common/arguments';
 import * as kernels from '../generated/kernels';
-import { scope } from '../scope';
+import { scope } from '../memory';
 import type { Tensor } from '../tensor';
 
 /** Options of {@link uniqueConsecutive}. */

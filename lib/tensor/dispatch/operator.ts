@@ -1,11 +1,11 @@
 // Turns an ATen operator into a JavaScript function that chooses among its overloads as Python does.
 import { camelCase } from '../../common/names';
 import { describe, isPlainObject } from '../../common/values';
-import { collectGarbage } from '../collection';
 import { unavailableReason } from '../cuda/addon';
 import { getDefaultDtype } from '../default-dtype';
 import { isDevice } from '../dtype';
 import { OutOfMemoryError } from '../errors';
+import { collectGarbage } from '../memory/collection';
 import { isNativeError, native, type NativeOverload } from '../native';
 import { hasStandIn } from '../random';
 import { Tensor } from '../tensor';

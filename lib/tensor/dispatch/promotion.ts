@@ -3,7 +3,7 @@ import { isArray } from '../../common/values';
 import { isComplexDType, isFloatDType, type FloatDType } from '../dtype';
 import { forEachTensor } from '../nested';
 import { Complex, toNativeScalar, type Scalar } from '../scalar';
-import { scope } from '../scope';
+import { scope } from '../memory';
 import { Tensor } from '../tensor';
 import type { Signature } from './signature';
 

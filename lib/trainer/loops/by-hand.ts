@@ -2,13 +2,12 @@
 import { MisconfigurationError } from '../../common/errors';
 import type { Metrics, StepResult, TrainerState } from '../../core';
 import type { Optimizer } from '../../optim';
-import type { Tensor } from '../../tensor';
+import { endStep, type Tensor } from '../../tensor';
 import type { Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { Optimization } from '../optimization/optimization';
 import type { StepArgs } from '../optimization/step-result';
 import { runNow, wait, type Step, type Task } from '../task';
-import type { BatchScopes } from './batch-scopes';
 import type { StepRunner } from './step';
 import type { TrainingBatch } from './training-batch';
 
@@ -33,7 +32,6 @@ interface ByHandParts {
   hooks: Hooks;
   logbook: Logbook;
   steps: StepRunner;
-  scopes: BatchScopes;
   state: TrainerState;
   optimization: Optimization;
   trainingBatch: TrainingBatch;
@@ -64,7 +62,7 @@ export class ByHand {
   }
 
   #asTraining<T>(method: string, given: unknown, body: (batch: unknown) => Step<T>): T {
-    const { hooks, logbook, steps, scopes, state } = this.parts;
+    const { hooks, logbook, steps, state } = this.parts;
     function* run(): Task<T> {
       const batch = yield* steps.prepare(given, 0);
       logbook.setBatch(batch);
@@ -77,10 +75,11 @@ export class ByHand {
     const { stage } = state;
     state.stage = 'train';
     try {
-      return runNow(scopes.run(run()), refusal);
+      return runNow(run(), refusal);
     } finally {
       state.stage = stage;
       logbook.setBatch();
+      endStep();
     }
   }
 }

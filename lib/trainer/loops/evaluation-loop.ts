@@ -2,12 +2,11 @@
 import type { Metrics, RunningStage, TrainerState } from '../../core';
 import type { HookName } from '../../core/hook-table';
 import type { Strategy } from '../../strategies';
-import { forEachTensor, inferenceMode, mapTensors, noGrad } from '../../tensor';
+import { endStep, inferenceMode, mapTensors, noGrad } from '../../tensor';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { RunState } from '../state/run-state';
 import { idle, Pacer, wait, within, type Task } from '../task';
-import type { BatchScopes } from './batch-scopes';
 import type { Feeds, Split } from './feeds';
 import type { Fetched } from './pass';
 import type { StepRunner } from './step';
@@ -55,7 +54,6 @@ interface EvaluationParts {
   feeds: Feeds;
   logbook: Logbook;
   steps: StepRunner;
-  scopes: BatchScopes;
   strategy: Strategy;
   state: TrainerState;
   runState: RunState;
@@ -135,7 +133,7 @@ export class EvaluationLoop {
 
   /** Runs the step on every batch. Gives one list for each loader, which holds the outputs if `collects`. */
   *#runLoaders(kind: Kind, collects: boolean): Task<unknown[][]> {
-    const { hooks, feeds, logbook, steps, scopes, strategy, state, runState } = this.parts;
+    const { hooks, feeds, logbook, steps, strategy, state, runState } = this.parts;
     const outputs = feeds.lengths(kind.split).map((): unknown[] => []);
 
     function* runBatch(loaded: Fetched, batchIdx: number, loader: number): Task {
@@ -147,7 +145,6 @@ export class EvaluationLoop {
       logbook.setBatch();
       if (!collects || (output == null && kind !== PREDICTION)) return;
       const kept = kind === PREDICTION ? mapTensors(output, (tensor) => tensor.to('cpu')) : output;
-      forEachTensor(kept, (tensor) => tensor.keep());
       outputs[loader].push(kept);
     }
 
@@ -157,7 +154,8 @@ export class EvaluationLoop {
       try {
         for (let loaded; (loaded = yield* pass.next()); batchIdx++) {
           runState.batchIndices = loaded.indices ?? [];
-          yield* scopes.run(runBatch(loaded, batchIdx, loader));
+          yield* runBatch(loaded, batchIdx, loader);
+          endStep();
           if (state.stage !== 'sanity_check')
             yield* logbook.sendStep(feeds.countBatch(kind.split, loader), false);
           if (this.#pacer.isDue()) yield idle;

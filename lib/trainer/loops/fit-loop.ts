@@ -1,6 +1,6 @@
 // The training loop, in the order that things happen. `progress.next` says where a resumed run takes it up.
 import type { Profiler } from '../../core';
-import { forEachTensor } from '../../tensor';
+import { endStep } from '../../tensor';
 import type { Recorder } from '../checkpoints/recorder';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
@@ -8,7 +8,6 @@ import type { Schedulers } from '../optimization/schedulers';
 import type { Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
 import { idle, Pacer, type Task } from '../task';
-import type { BatchScopes } from './batch-scopes';
 import { VALIDATION, type EvaluationLoop } from './evaluation-loop';
 import type { Feeds } from './feeds';
 import type { Fetched, Pass } from './pass';
@@ -24,7 +23,6 @@ interface FitLoopParts {
   feeds: Feeds;
   logbook: Logbook;
   steps: StepRunner;
-  scopes: BatchScopes;
   trainingBatch: TrainingBatch;
   schedulers: Schedulers;
   evaluation: EvaluationLoop;
@@ -86,7 +84,7 @@ export class FitLoop {
 
   /** Loads a batch and trains on it. Gives false if the epoch ended instead. */
   *#batch(pass: Pass): Task<boolean> {
-    const { progress, settings, feeds, scopes, schedulers, validation } = this.parts;
+    const { progress, settings, feeds, schedulers, validation } = this.parts;
     feeds.markPosition();
     progress.isInBatch = true;
     const loaded = yield* pass.next();
@@ -94,7 +92,9 @@ export class FitLoop {
       progress.isLastBatch = loaded.isLast;
       progress.isAccumulating =
         !loaded.isLast && (progress.batches + 1) % settings.accumulateGradBatches !== 0;
-      if (yield* scopes.run(this.#train(loaded))) return true;
+      const hasTrained = yield* this.#train(loaded);
+      endStep();
+      if (hasTrained) return true;
     }
     progress.isInBatch = false;
     progress.isLastBatch = true;
@@ -122,7 +122,6 @@ export class FitLoop {
     schedulers.step('step');
     if (progress.isLastBatch) schedulers.step('epoch');
     if (!defines(hooks.module, 'trainingEpochEnd') || Object.keys(output).length === 0) return;
-    forEachTensor(output, (tensor) => tensor.keep());
     this.#outputs.push(output);
   };
 

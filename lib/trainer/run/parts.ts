@@ -8,7 +8,6 @@ import { CheckpointReader } from '../checkpoints/restore';
 import { CheckpointWriter } from '../checkpoints/save';
 import { Hooks } from '../hooks';
 import { Logbook } from '../logging/logbook';
-import { BatchScopes } from '../loops/batch-scopes';
 import { ByHand } from '../loops/by-hand';
 import { EvaluationLoop } from '../loops/evaluation-loop';
 import { Feeds } from '../loops/feeds';
@@ -36,7 +35,6 @@ export class RunParts {
   rehearsal: RunParts | undefined;
   protected readonly evaluation: EvaluationLoop;
   readonly #steps: StepRunner;
-  readonly #scopes: BatchScopes;
   readonly #updater: Updater;
   #optimization: Optimization | undefined;
 
@@ -63,10 +61,6 @@ export class RunParts {
     this.writer = new CheckpointWriter({ hooks, strategy, history, recorder, state, observer });
     this.#steps = new StepRunner(hooks, strategy, logbook);
     this.#updater = new Updater(hooks, strategy, settings);
-    this.#scopes = new BatchScopes(trainer, () => [
-      ...hooks.owners,
-      [datamodule, history.optimizers?.hiddens],
-    ]);
     this.evaluation = new EvaluationLoop({
       ...this.#batchParts(),
       feeds,
@@ -131,8 +125,8 @@ export class RunParts {
   }
 
   /** What every loop needs to run a batch. */
-  #batchParts(): { hooks: Hooks; logbook: Logbook; steps: StepRunner; scopes: BatchScopes } {
-    return { hooks: this.hooks, logbook: this.logbook, steps: this.#steps, scopes: this.#scopes };
+  #batchParts(): { hooks: Hooks; logbook: Logbook; steps: StepRunner } {
+    return { hooks: this.hooks, logbook: this.logbook, steps: this.#steps };
   }
 
   #optimizationFor(call: string): Optimization {

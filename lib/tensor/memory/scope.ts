@@ -1,8 +1,7 @@
-// Scopes free the tensors made inside them, at a known moment and in one native call.
-import type { FieldScanner } from './field-scanner';
-import { forEachTensor } from './nested';
-import { Owned, switchArena, type Arena } from './ownership';
-import { runSynchronously } from './synchronous';
+// Scopes free the tensors made inside them, at a known moment and whether or not they can be reached.
+import { forEachTensor } from '../nested';
+import { runSynchronously } from '../synchronous';
+import { inArena, Owned, type Arena } from './ownership';
 
 /** A scope that can be entered many times before it ends, for work that awaits in between. */
 export class Scope {
@@ -10,17 +9,7 @@ export class Scope {
 
   /** Runs `body`, and takes charge of the tensors that it makes before it returns. */
   run<T>(body: () => T): T {
-    const outer = switchArena(this.#arena);
-    try {
-      return body();
-    } finally {
-      switchArena(outer);
-    }
-  }
-
-  /** Keeps the tensors that `scanner` finds in the fields of `roots`. */
-  keepReachable(scanner: FieldScanner, roots: Iterable<object>): void {
-    scanner.scan(roots, (tensor) => tensor.keep());
+    return inArena(this.#arena, body);
   }
 
   /** Frees the scope's tensors, except that those in `result` pass to the scope that is open now, if any. */
@@ -50,4 +39,9 @@ export function scope<T>(body: () => T): T {
   } finally {
     inner.close(result);
   }
+}
+
+/** Runs `body` outside every open scope, so that only the collector frees what it makes. */
+export function unscoped<T>(body: () => T): T {
+  return inArena(null, body);
 }

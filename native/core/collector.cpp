@@ -1,0 +1,270 @@
+// Decides when V8 collects, so that tensors which JavaScript cannot reach do not pile up.
+//
+// V8 is never told of a tensor's bytes, because it answers those with full collections, whose cost grows with
+// the program's heap. This file reads the allocators instead. A minor collection, whose cost does not, runs
+// when their use has grown. A full one runs only when minor ones leave more in use than the job has ever
+// needed.
+#include "core/collector.h"
+
+#include <ATen/SequenceNumber.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/core/CachingDeviceAllocator.h>
+#include <torch/library.h>
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <limits>
+
+#include "core/allocator.h"
+#include "core/exports.h"
+
+namespace fulmen {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr int64_t kMiB = int64_t{1} << 20;
+constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max() / 4;
+
+// What no allocator sees: a handle with its TensorImpl and storage record, and a node of a graph.
+constexpr int64_t kHandleBytes = 1024;
+constexpr int64_t kNodeBytes = 512;
+
+// The allocators are read for each tensor of this size, and once in so many smaller ones.
+constexpr int64_t kNoticeableBytes = kMiB / 16;
+constexpr int kSmallTensorsPerReading = 16;
+
+constexpr size_t kHandlesPerCollection = 4096;
+// V8 promotes what survives two minor collections, after which only a full one frees it. So these are spaced
+// by several of the recent large tensors, which lets a block's input die between one and the next.
+constexpr int64_t kTensorsPerCollection = 4;
+// A full collection that is not urgent waits this many times as long as the last one took.
+constexpr int kRestPerFullCollection = 30;
+
+// How much growth each kind of collection waits for.
+struct Budgets {
+  int64_t between_steps;  // A minor one, at the end of a step.
+  int64_t within_step;    // A minor one, at any time.
+  int64_t full;  // A full one that can wait, which also waits for `1 / full_divisor` of the job's size.
+  int64_t full_divisor;
+  int64_t urgent;  // A full one at once, which also waits for half of the job's size.
+};
+
+constexpr Budgets kHostBudgets{4 * kMiB, 64 * kMiB, 8 * kMiB, 16, 128 * kMiB};
+// An accelerator fills its memory far faster, and running out of it is an error that can be answered.
+constexpr Budgets kAcceleratorBudgets{64 * kMiB, 1024 * kMiB, 512 * kMiB, 2, kUnlimited};
+
+// The memory of one device.
+struct Pool {
+  at::Device device;
+  c10::DeviceAllocator* allocator;  // Null for the host.
+  Budgets budgets;
+  int64_t after_minor = 0;  // The least use since the last minor collection.
+  int64_t after_step = 0;   // The least use since the last one at the end of a step.
+  int64_t job_size = 0;     // The most that was in use just after a full collection.
+  int64_t spare = -1;       // What the device has beyond `job_size`, or -1 until that is needed.
+  int64_t recent = 0;       // The size of the largest recent tensor. It decays.
+};
+
+// The bytes that `tensor` added to its device: none, if it shares another tensor's memory.
+int64_t new_bytes(const at::Tensor& tensor) {
+  if (!tensor.has_storage() || tensor.is_meta()) return 0;
+  const auto bytes = static_cast<int64_t>(tensor.storage().nbytes());
+  if (bytes < kNoticeableBytes) return bytes;
+  // Operators such as `linear` return a view of a result that nothing else holds.
+  const bool owns_base = tensor.is_view() && tensor._base().use_count() == 1;
+  return tensor.storage().use_count() > (owns_base ? 2U : 1U) ? 0 : bytes;
+}
+
+}  // namespace
+
+class Collector {
+ public:
+  explicit Collector(Instance& instance) : instance_(instance) {}
+
+  // Runs before `tensor` has a JavaScript object, so that the object does not age by this collection.
+  void before_add(const at::Tensor& tensor) {
+    const int64_t bytes = new_bytes(tensor);
+    if (bytes < kNoticeableBytes && ++unread_ < kSmallTensorsPerReading) return;
+    unread_ = 0;
+    Pool& pool = pool_of(tensor.device());
+    pool.recent = std::max(bytes, pool.recent - (pool.recent / 16));
+    if (instance_.tensors.newly_held() >= kHandlesPerCollection || is_due(pool) ||
+        (&pool != &host() && is_due(host()))) {
+      collect();
+    }
+  }
+
+  void end_step() {
+    const auto has_grown = [&](Pool& pool) {
+      return growth(pool, pool.after_step) >= pool.budgets.between_steps;
+    };
+    if (std::ranges::none_of(pools_, has_grown)) return;
+    collect();
+    for (Pool& pool : pools_) pool.after_step = in_use(pool);
+  }
+
+  void collect_all() {
+    const auto start = Clock::now();
+    // First too, or the handles that V8's own collections have orphaned would count as roots of their cycles.
+    instance_.tensors.sweep_all();
+    if (!ask_v8("collectAll")) return;
+    instance_.tensors.sweep_all();
+    promoted_graphs_ = 0;
+    restart_growth();
+    for (Pool& pool : pools_) {
+      pool.job_size = std::max(pool.job_size, pool.after_minor);
+      pool.spare = -1;
+    }
+    const auto end = Clock::now();
+    rested_ = end + (kRestPerFullCollection * (end - start));
+  }
+
+  // Whether so much is in use that garbage could be why an allocation fails.
+  bool holds_much() {
+    return std::ranges::any_of(pools_,
+                               [&](Pool& pool) { return in_use(pool) >= kHostBudgets.within_step; }) ||
+           pools_.size() > 1;
+  }
+
+ private:
+  Pool& host() { return pools_.front(); }
+
+  // A device whose allocator keeps no statistics counts as the host, where its handles are weighed.
+  Pool& pool_of(at::Device device) {
+    const auto found = std::ranges::find(pools_, device, &Pool::device);
+    if (found != pools_.end()) return *found;
+    if (device.is_cpu() || device.is_meta()) return host();
+    auto* allocator = dynamic_cast<c10::DeviceAllocator*>(c10::GetAllocator(device.type()));
+    if (allocator == nullptr || !allocator->initialized()) return host();
+    return pools_.emplace_back(Pool{device, allocator, kAcceleratorBudgets});
+  }
+
+  int64_t in_use(const Pool& pool) const {
+    if (pool.allocator != nullptr) {
+      return pool.allocator->getDeviceStats(pool.device.index()).allocated_bytes[0].current;
+    }
+    return host_bytes_of_this_thread() + (kHandleBytes * static_cast<int64_t>(instance_.tensors.size())) +
+           recent_graphs() + promoted_graphs_;
+  }
+
+  // An upper bound on the graphs that were built since the last collection.
+  int64_t recent_graphs() const {
+    return kNodeBytes * static_cast<int64_t>(at::sequence_number::peek() - first_recent_node_);
+  }
+
+  // How far use stands above `least`, which follows it down.
+  int64_t growth(const Pool& pool, int64_t& least) const {
+    const int64_t use = in_use(pool);
+    least = std::min(least, use);
+    return use - least;
+  }
+
+  // The bytes that the device could still give if it held nothing but the job.
+  int64_t spare(Pool& pool) {
+    if (pool.spare < 0) pool.spare = std::max<int64_t>(available(pool) + in_use(pool) - pool.job_size, 0);
+    return pool.spare;
+  }
+
+  int64_t available(const Pool& pool) {
+    if (pool.allocator == nullptr) {
+      const Napi::HandleScope scope(instance_.env);
+      napi_value bytes = instance_.call_host("availableMemory", {});
+      return bytes == nullptr ? kUnlimited : Napi::Number(instance_.env, bytes).Int64Value();
+    }
+    const auto stats = pool.allocator->getDeviceStats(pool.device.index());
+    const auto unreserved = static_cast<int64_t>(pool.allocator->getMemoryInfo(pool.device.index()).first);
+    return unreserved + stats.reserved_bytes[0].current - stats.allocated_bytes[0].current;
+  }
+
+  // `budget`, or less on a device that is nearly full.
+  int64_t affordable(Pool& pool, int64_t budget) {
+    return std::min(budget, std::max(spare(pool) / 2, kHostBudgets.within_step));
+  }
+
+  bool is_due(Pool& pool) {
+    const int64_t grown = growth(pool, pool.after_minor);
+    if (grown < kHostBudgets.within_step) return false;
+    return grown >= affordable(pool, std::max(pool.budgets.within_step, kTensorsPerCollection * pool.recent));
+  }
+
+  // What a minor collection has left beyond the job's size is either new and needed, or was promoted and has
+  // died since. Only a full collection can tell.
+  bool needs_full(Pool& pool) {
+    const int64_t excess = pool.after_minor - pool.job_size;
+    if (excess < kHostBudgets.full) return false;
+    const Budgets& budgets = pool.budgets;
+    if (excess >= affordable(pool, std::max(budgets.urgent, pool.job_size / 2))) return true;
+    return excess >= affordable(pool, std::max(budgets.full, pool.job_size / budgets.full_divisor)) &&
+           Clock::now() >= rested_;
+  }
+
+  void collect() {
+    if (instance_.tensors.has_young()) {
+      if (!ask_v8("collectYoung")) return;
+      if (instance_.tensors.sweep_young()) promoted_graphs_ += recent_graphs();
+    }
+    restart_growth();
+    if (std::ranges::any_of(pools_, [&](Pool& pool) { return needs_full(pool); })) collect_all();
+  }
+
+  void restart_growth() {
+    first_recent_node_ = at::sequence_number::peek();
+    for (Pool& pool : pools_) pool.after_minor = in_use(pool);
+  }
+
+  // False while JavaScript cannot run, as when an exception is on its way out.
+  bool ask_v8(const char* collection) {
+    const Napi::HandleScope scope(instance_.env);
+    return instance_.call_host(collection, {}) != nullptr;
+  }
+
+  Instance& instance_;
+  std::deque<Pool> pools_{Pool{at::kCPU, nullptr, kHostBudgets}};
+  int unread_ = 0;  // Small tensors since the allocators were last read.
+  uint64_t first_recent_node_ = at::sequence_number::peek();
+  int64_t promoted_graphs_ = 0;  // An upper bound on the graphs that promoted tensors hold.
+  Clock::time_point rested_;     // When the next full collection that is not urgent may run.
+};
+
+namespace {
+
+// A key that libtorch leaves to modes outside itself.
+constexpr c10::DispatchKey kRetry = c10::DispatchKey::TESTING_ONLY_GenericMode;
+
+void call_with_retry(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+  const c10::impl::ExcludeDispatchKeyGuard outermost_only(kRetry);
+  torch::jit::Stack arguments = *stack;
+  try {
+    op.callBoxed(stack);
+  } catch (const c10::OutOfMemoryError&) {
+    if (Instance* instance = Instance::current()) instance->collector->collect_all();
+    // An operator that writes may be half done.
+    if (op.schema().is_mutable()) throw;
+    *stack = std::move(arguments);
+    op.callBoxed(stack);
+  }
+}
+
+}  // namespace
+
+RetryWhenOutOfMemory::RetryWhenOutOfMemory(Napi::Env env) {
+  // Small operators would notice the cost of boxing.
+  if (!Instance::of(env).collector->holds_much()) return;
+  [[maybe_unused]] static const auto* const library = [] {
+    auto* made = new torch::Library(torch::Library::IMPL, "_", kRetry, __FILE__, __LINE__);
+    made->fallback(torch::CppFunction::makeFromBoxedFunction<&call_with_retry>());
+    return made;
+  }();
+  key_.emplace(kRetry);
+}
+
+void export_collector(Exports& exports, Instance& instance) {
+  instance.collector = std::make_shared<Collector>(instance);
+  instance.tensors.before_add = [&](const at::Tensor& tensor) { instance.collector->before_add(tensor); };
+  exports.function("endStep", [](Napi::Env env) { Instance::of(env).collector->end_step(); });
+  exports.function("collectGarbage", [](Napi::Env env) { Instance::of(env).collector->collect_all(); });
+}
+
+}  // namespace fulmen

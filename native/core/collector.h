@@ -1,0 +1,22 @@
+// What other parts of the addon need from the collector, which frees the tensors that JavaScript cannot
+// reach.
+#pragma once
+
+#include <c10/core/impl/LocalDispatchKeySet.h>
+#include <napi.h>
+
+#include <optional>
+
+namespace fulmen {
+
+// While one lives, an operator that runs out of memory is tried again after a full collection. It is for
+// calls such as a backward pass, which the wrapper cannot repeat as a whole.
+class RetryWhenOutOfMemory {
+ public:
+  explicit RetryWhenOutOfMemory(Napi::Env env);
+
+ private:
+  std::optional<c10::impl::IncludeDispatchKeyGuard> key_;
+};
+
+}  // namespace fulmen
