@@ -9,10 +9,10 @@ process.env.TSX_TSCONFIG_PATH = fileURLToPath(new URL('tsconfig.build.json', imp
 process.env.OMP_WAIT_POLICY ??= 'PASSIVE';
 
 const shared = {
-  testEnvironment: 'node',
+  testEnvironment: '<rootDir>/test/support/guard/environment.cjs',
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
   roots: ['<rootDir>/test'],
-  setupFiles: ['<rootDir>/test/support/setup.ts'],
+  setupFilesAfterEnv: ['<rootDir>/test/support/setup.ts'],
 };
 
 export default {

@@ -1,26 +1,36 @@
-// The TCP sockets on which this process listens.
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+// The sockets on which this process listens.
+import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 
-/** The addresses and ports on which this process listens, as the kernel writes them. */
-function listeners(): string[] {
-  const targetOf = (descriptor: string): string => {
+/** The inodes of this process's sockets. */
+function ownSockets(): string[] {
+  return readdirSync('/proc/self/fd').flatMap((descriptor) => {
     try {
-      return readlinkSync(`/proc/self/fd/${descriptor}`);
+      return /^socket:\[(\d+)\]$/.exec(readlinkSync(`/proc/self/fd/${descriptor}`))?.[1] ?? [];
     } catch {
-      return '';
+      return [];
     }
-  };
-  const own = readdirSync('/proc/self/fd').map(targetOf);
-  return ['tcp', 'tcp6']
-    .filter((table) => readdirSync('/proc/net').includes(table))
-    .flatMap((table) => readFileSync(`/proc/net/${table}`, 'utf8').split('\n'))
-    .map((line) => line.trim().split(/\s+/))
-    .filter((fields) => fields[3] === '0A' && own.includes(`socket:[${fields[9]}]`))
-    .map((fields) => fields[1]);
+  });
 }
 
-/** Gives a function that lists those opened since this call. Jest may have run other files in this process. */
-export function watchListeners(): () => string[] {
-  const before = listeners();
-  return () => listeners().filter((listener) => !before.includes(listener));
+function rowsOf(table: string): string[][] {
+  const file = `/proc/net/${table}`;
+  const lines = existsSync(file) ? readFileSync(file, 'utf8').split('\n') : [];
+  return lines.map((line) => line.trim().split(/\s+/));
+}
+
+/**
+ * Gives a function that lists the TCP addresses and ports opened since this call, as the kernel writes them, and
+ * `withUnix` the paths of Unix sockets too. Jest may have run other files in this process.
+ */
+export function watchListeners({ withUnix = false } = {}): () => string[] {
+  const before = ownSockets();
+  return () => {
+    const opened = ownSockets().filter((inode) => !before.includes(inode));
+    if (opened.length === 0) return [];
+    const tcp = ['tcp', 'tcp6'].flatMap(rowsOf).filter((row) => row[3] === '0A' && opened.includes(row[9]));
+    const unix = (withUnix ? rowsOf('unix') : []).filter(
+      (row) => row[3] === '00010000' && opened.includes(row[6]),
+    );
+    return [...tcp.map((row) => row[1]), ...unix.map((row) => row[7])];
+  };
 }
