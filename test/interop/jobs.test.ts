@@ -64,10 +64,10 @@ test("a job inherits no ranking, patience or folder from its Trainer's own fit",
 });
 
 test('a job that runs out of heap says so', async () => {
-  const { NODE_OPTIONS = '' } = process.env;
-  process.env.NODE_OPTIONS = `${NODE_OPTIONS} --max-old-space-size=128`;
+  const NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ''} --max-old-space-size=128`;
+  const environment = jest.replaceProperty(process, 'env', { ...process.env, NODE_OPTIONS });
   const error = await failureOf(startFragile({ kind: 'heap', step: 0 }));
-  process.env.NODE_OPTIONS = NODE_OPTIONS;
+  environment.restore();
   expect(error.message).toContain('heap out of memory');
   expect(error.signal).toBe('SIGABRT');
 });

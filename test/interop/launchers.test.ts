@@ -3,7 +3,7 @@ import path from 'node:path';
 import { assertClose } from 'fulmen/testing';
 import { clusterRun, type Plan, type Report } from '../strategies/fixtures/cluster-run';
 import { eventually } from '../support/eventually';
-import { Machine } from '../support/namespaces';
+import { useMachines } from '../support/namespaces';
 import { freePort } from '../support/ports';
 import { python } from '../support/python';
 import { nodeCommand, reportsOf, start } from '../support/ranks';
@@ -11,6 +11,7 @@ import { useScratch } from '../support/scratch';
 import { Slurm } from '../support/slurm';
 
 const inScratch = useScratch();
+const createMachine = useMachines();
 
 function script(plan: Omit<Plan, 'folder'>): string[] {
   const file = path.join(__dirname, '..', 'strategies', 'fixtures', 'cluster-script.ts');
@@ -76,7 +77,7 @@ describe('under SLURM', () => {
 });
 
 test('torchrun restarts a job whose rank was killed, and it goes on from the last checkpoint', async () => {
-  const machine = await Machine.create();
+  const machine = await createMachine();
   const options = '--no-python --nproc-per-node=2 --max-restarts=1 --master-addr=127.0.0.1'.split(' ');
   const torchrun = [python(), '-m', 'torch.distributed.run', ...options, ...script({ event: 'crash' })];
   const reports = reportsOf<Report>(await start(machine.command(torchrun)).ending);
@@ -101,8 +102,8 @@ test.each([
 ])(
   '%s trains on two machines of two devices, each in a network namespace',
   async (strategy, reporters, worldSize) => {
-    const first = await Machine.create();
-    const second = await Machine.create(first);
+    const first = await createMachine();
+    const second = await createMachine(first);
     await first.link('10.0.0.1', second, '10.0.0.2');
     const command = script({ options: { strategy, devices: 2, numNodes: 2 } });
     const endings = [first, second].map(

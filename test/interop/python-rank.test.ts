@@ -1,13 +1,15 @@
 import path from 'node:path';
-import { Machine } from '../support/namespaces';
+import { useMachines } from '../support/namespaces';
 import { python, referenceFolder } from '../support/python';
 import { nodeCommand, reportsOf, runRanks } from '../support/ranks';
+
+const createMachine = useMachines();
 
 test.each(['Node', 'Python'])(
   'a Node rank and a Python rank all-reduce, with %s as rank 0',
   async (first) => {
     // PyTorch's store listens on every interface, and its Gloo on whatever the host's name resolves to.
-    const machine = await Machine.create();
+    const machine = await createMachine();
     const ranks = [
       nodeCommand(path.join(__dirname, '..', 'distributed', 'fixtures', 'mixed-rank.ts')),
       ['env', 'GLOO_SOCKET_IFNAME=lo', python(), path.join(referenceFolder, 'python_rank.py')],

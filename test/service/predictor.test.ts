@@ -263,6 +263,7 @@ describe('one Predictor', () => {
   });
 
   test('a sample that kills the thread fails alone, and the newest weights serve on without their file', async () => {
+    const predictor: Served = await Predictor.create(probeOf(2));
     await torch.save(probeOf(6).stateDict(), scratch('weights.pt'));
     await predictor.update(scratch('weights.pt'));
     rmSync(scratch('weights.pt'));
@@ -272,9 +273,11 @@ describe('one Predictor', () => {
     expect(results).toMatchObject([{ y: 6 }, failure('crashed', /exited with code 3/), { y: 6 }]);
     await expect(all(stream)).rejects.toEqual(failure('crashed', /^Predictor.stream/));
     expect(predictor.stats).toMatchObject({ restarts: 2, streams: 0 });
+    await predictor.close();
   });
 
   test('close answers what was accepted, ends streams and refuses the rest', async () => {
+    await predictor.update(probeOf(6));
     const stream = predictor.stream('');
     await stream.next();
     const accepted = [predictor.update(probeOf(6)), ...[1, 2, 3, 4, 5].map((x) => predictor.predict({ x }))];

@@ -27,6 +27,11 @@ export class Machine {
     return new Machine(child);
   }
 
+  /** Ends the process that holds the namespace. */
+  async close(): Promise<void> {
+    if (this.holder.kill('SIGKILL')) await once(this.holder, 'exit');
+  }
+
   /** The command line that runs `command` inside. */
   command(command: readonly string[]): string[] {
     const user = isRoot ? [] : ['--user', '--preserve-credentials'];
@@ -47,4 +52,15 @@ export class Machine {
       await machine.run(['ip', 'link', 'set', 'eth0', 'up']);
     }
   }
+}
+
+/** Gives a function like `Machine.create`, whose machines are closed after each test. */
+export function useMachines(): (beside?: Machine) => Promise<Machine> {
+  const machines: Machine[] = [];
+  afterEach(() => Promise.all(machines.splice(0).map((machine) => machine.close())));
+  return async (beside) => {
+    const machine = await Machine.create(beside);
+    machines.push(machine);
+    return machine;
+  };
 }

@@ -76,6 +76,7 @@ export class Slurm {
     } finally {
       for (const { child } of this.#daemons) child.kill('SIGKILL');
       await Promise.all(this.#daemons.map(({ ending }) => ending));
+      await this.machine.close();
       rmSync(this.folder, { recursive: true });
     }
   }

@@ -134,9 +134,8 @@ describe('a wrong call', () => {
           const owner = methods.includes(name) ? x.clone() : torch;
           try {
             Reflect.apply(Reflect.get(owner, name) as () => void, owner, args);
-            return true;
           } catch (error) {
-            return error instanceof Error;
+            expect(error).toBeInstanceOf(Error);
           }
         },
       ),

@@ -82,6 +82,7 @@ describe.each<[string, number | null, number | null]>([
     LOCAL_RANK: '0',
   };
   beforeEach(() => void jest.replaceProperty(process, 'env', { ...process.env, ...job }));
+  afterEach(() => jest.restoreAllMocks());
 
   test.each([
     ['the native plugin', [], NativeAMPPlugin],
