@@ -5,7 +5,7 @@ import tseslint from 'typescript-eslint';
 /** The folders of `lib`, lowest first. Each may import from its own row and the rows above it. */
 const layers = [
   ['common'],
-  ['runtime'],
+  ['runtime', 'process'],
   ['tensor'],
   ['distributed', 'serialization'],
   ['nn', 'optim', 'amp', 'data', 'metrics'],

@@ -1,6 +1,6 @@
 // The three hooks through which a batch reaches its device, under a Trainer and under a Predictor.
 import { MisconfigurationError } from '../common/errors';
-import { type Step, type Task } from '../trainer/task';
+import type { Step, Task } from '../common/task';
 import type { Device } from '../tensor';
 
 /** In the order that they are called. */

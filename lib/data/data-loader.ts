@@ -1,5 +1,6 @@
 // The DataLoader: a description of how a dataset is batched, and the two ways to iterate over it.
 import { bindArguments, checkPlaceholders, type Arguments } from '../common/arguments';
+import { markHandled } from '../common/promises';
 import { checkWhole } from '../common/ranges';
 import { describe, isThenable } from '../common/values';
 import { Generator as RandomGenerator, initialSeed, type DType, type Tensor } from '../tensor';
@@ -7,7 +8,6 @@ import type { Collated, CollateOptions, PerField } from './collate';
 import type { DatasetLike, IterableDataset } from './dataset';
 import { asMapDataset, type Indexable } from './datasets';
 import type { Epoch } from './epoch';
-import { patient } from './eventually';
 import { DataFeed, type FeedOptions } from './feed';
 import { drawSeed, shortSeed } from './randomness';
 import {
@@ -231,12 +231,12 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
       new TypeError(`${CALL}: this dataset is asynchronous or is read by workers. Iterate with 'for await'.`);
     const epoch = this.pass();
     try {
-      for (let batch; (batch = patient(epoch.next()));) {
+      for (let batch; (batch = markHandled(epoch.next()));) {
         if (isThenable(batch)) throw refuse();
         yield batch.collate();
       }
     } finally {
-      void patient(epoch.close());
+      void markHandled(epoch.close());
     }
   }
 

@@ -1,7 +1,8 @@
 // One pass over a loader. It reads ahead when the dataset is asynchronous, but reports only the batches that
 // were taken, so a saved position is never ahead of the training.
+import { markHandled } from '../common/promises';
+import type { Eventually } from '../common/task';
 import { isThenable } from '../common/values';
-import { patient, type Eventually } from './eventually';
 import type { LoadedBatch, Read, Reader } from './reader';
 
 /** What an epoch tells its feed. */
@@ -64,7 +65,7 @@ export class Epoch<Batch = unknown> {
   /** A read that throws is held like a batch, and its error is raised when its turn comes. */
   #read(): Eventually<Read> {
     try {
-      return patient(this.reader.read());
+      return markHandled(this.reader.read());
     } catch (error) {
       return { batch: null, failure: { error } };
     }

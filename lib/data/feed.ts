@@ -2,12 +2,12 @@
 // batch. The loader itself is never changed, so several runs can read it.
 import { bindArguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
+import { run, wait, type Eventually, type Task } from '../common/task';
 import { describe, isPlainObject } from '../common/values';
 import { warn } from '../common/warn';
 import type { DataLoader } from './data-loader';
 import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
-import { run, wait, type Eventually, type Task } from './eventually';
 import { fetcherOf, gathersWhole, IndexReader } from './index-reader';
 import type { LanePosition, Reader, StreamPosition } from './reader';
 import { countBatches, cutSize, planBatches, type Share } from './sharding';

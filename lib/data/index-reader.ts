@@ -1,12 +1,13 @@
 // Reads a dataset with indices: follows the plan of an epoch, and fetches each batch's samples.
 import { messageOf } from '../common/errors';
+import { markHandled } from '../common/promises';
 import { checkWhole } from '../common/ranges';
+import type { Eventually } from '../common/task';
 import { describe, isArray, isThenable } from '../common/values';
 import { scope } from '../tensor';
 import { convertRows } from './collate';
 import type { MapDataset } from './dataset';
 import { checkMapDataset, gatherRows, isRows, unwrap, type Indexable } from './datasets';
-import { patient, type Eventually } from './eventually';
 import { Draws, Purpose } from './randomness';
 import { join, type BatchIdentity, type Collation, type Read, type Reader } from './reader';
 import type { PlannedBatch } from './sharding';
@@ -24,7 +25,7 @@ function blaming<T>(what: () => string, load: () => T | PromiseLike<T>): Eventua
   };
   try {
     const result = load();
-    return isThenable(result) ? patient(Promise.resolve(result).catch(blame)) : result;
+    return isThenable(result) ? markHandled(Promise.resolve(result).catch(blame)) : result;
   } catch (cause) {
     return blame(cause);
   }

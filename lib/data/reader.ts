@@ -1,6 +1,6 @@
 // What the readers of indexed datasets and of streams share, on the calling thread and in workers.
+import type { Eventually } from '../common/task';
 import { collate, type CollateOptions } from './collate';
-import type { Eventually } from './eventually';
 import { Draws, Purpose } from './randomness';
 
 /** How samples become a batch. */

@@ -1,10 +1,11 @@
 // Reads a stream on this thread: opens it, brings it to a saved position, cuts it into batches and closes it.
 import { types } from 'node:util';
+import { atMost, markHandled } from '../common/promises';
+import { run, wait, type Eventually, type Task } from '../common/task';
 import { describe, isThenable } from '../common/values';
 import { warn } from '../common/warn';
 import { mapTensors } from '../tensor';
 import { methodOf, type StreamContext } from './dataset';
-import { atMost, patient, run, wait, type Eventually, type Task } from './eventually';
 import { Draws, Purpose } from './randomness';
 import { join, type Collation, type LanePosition, type Read, type Reader } from './reader';
 
@@ -83,7 +84,7 @@ export class StreamReader implements Reader {
     if (isNodeStream(this.#stream)) this.#stream.destroy();
     const settled = this.#pending.catch(() => {});
     return atMost(CLOSING_PATIENCE, settled).then(() => {
-      const released = patient(run(this.#release()));
+      const released = markHandled(run(this.#release()));
       // The stream may still be opening, and then there is more to close when it has.
       void settled.then(() => run(this.#release())).catch(() => {});
       return atMost(CLOSING_PATIENCE, released);

@@ -3,10 +3,10 @@
 import path from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { messageOf } from '../common/errors';
+import { atMost, markHandled } from '../common/promises';
 import { deserialize, refuseDuringImport, serialize } from '../serialization';
 import { forEachTensor, getDefaultDtype, mapTensors, type FloatDType } from '../tensor';
 import type { StreamContext } from './dataset';
-import { atMost, patient } from './eventually';
 import type { Fetch, Order } from './index-reader';
 import { join, type BatchIdentity, type Collation, type LanePosition } from './reader';
 import type { Read, Reader, StreamPosition } from './reader';
@@ -87,7 +87,7 @@ export class WorkerPool {
   ) {
     refuseDuringImport('DataLoader with numWorkers');
     this.#ready = this.#start(dataset);
-    void patient(this.#ready);
+    void markHandled(this.#ready);
   }
 
   /** Sends `request` to a thread, after all that were sent to it before, and returns its answer. */
@@ -153,7 +153,7 @@ export class WorkerStreamReader implements Reader {
       await pool.ask(id, { kind: 'open', context: { ...context, worker }, position: await serialize(lane) });
     };
     this.#last = Promise.all(position.lanes.map(open));
-    void patient(this.#last);
+    void markHandled(this.#last);
   }
 
   read(): Promise<Read> {
@@ -174,7 +174,7 @@ export class WorkerStreamReader implements Reader {
       lanes.forEach(({ ended }, id) => {
         if (ended || this.#ahead[id].length > 0) return;
         this.#ahead[id].push(
-          patient(this.pool.ask<StreamReply>(id, { kind: 'read' })) as Promise<StreamReply>,
+          markHandled(this.pool.ask<StreamReply>(id, { kind: 'read' })) as Promise<StreamReply>,
         );
       });
       const reply = await this.#ahead[turn].shift();

@@ -6,6 +6,7 @@ export type { RemovableHandle } from './autograd';
 export { checkTensor } from './check-tensor';
 export { parseToArguments } from './conversion';
 export { dtypeOfScalar, MAX_DIMENSIONS } from './creation';
+export { backendOf, type DeviceBackend } from './device-backends';
 export { deviceTypeOf, dtypes, dtypeSize, isComplexDType, isDevice, isFloatDType } from './dtype';
 export { markChanged, zeroGradient } from './in-place';
 export { collectGarbage, endStep, Scope, unscoped } from './memory';

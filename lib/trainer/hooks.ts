@@ -1,6 +1,7 @@
 // Calls the hooks of the callbacks and the module. A hook is looked up at each call, so one that is replaced or
 // switched off on the instance counts as such, and one that nobody defines costs a property read.
 import { MisconfigurationError } from '../common/errors';
+import { wait, type Step, type Task } from '../common/task';
 import { isThenable } from '../common/values';
 import {
   Callback,
@@ -10,7 +11,6 @@ import {
   type TrainerView,
 } from '../core';
 import type { HookName, SyncHookName } from '../core/hook-table';
-import { wait, type Step, type Task } from './task';
 
 /** Something that has hooks. */
 export type Owner = Callback | LightningModule | LightningDataModule;

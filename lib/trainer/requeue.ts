@@ -1,13 +1,13 @@
 // How a SLURM job outlives its time limit: on a signal it stops, saves, and is queued again to go on from there.
 import { isMainThread } from 'node:worker_threads';
 import { messageOf } from '../common/errors';
+import { wait, type Task } from '../common/task';
 import { warn } from '../common/warn';
 import type { Awaitable } from '../core';
 import { SLURMEnvironment } from '../plugins';
 import type { Strategy } from '../strategies';
 import { hpcCheckpoints } from './checkpoints/paths';
 import type { RunState } from './state/run-state';
-import { wait, type Task } from './task';
 
 /** For each signal that is listened for, whether it has come and is yet to be acted on. */
 const received = new Map<NodeJS.Signals, boolean>();

@@ -1,7 +1,7 @@
 // Keeps a thread that serves the newest model, and starts another if it dies.
 import { resolve } from 'node:path';
 import { messageOf } from '../../common/errors';
-import { patient } from '../../data/eventually';
+import { markHandled } from '../../common/promises';
 import type { Module } from '../../nn/module';
 import { getNumThreads, setNumThreads } from '../../tensor';
 import { closedError, PredictorError } from './errors';
@@ -48,7 +48,7 @@ export class Host {
   /** Serves a model, or the weights in a file, after the updates that were asked for before. */
   update(call: string, source: Module | string): Promise<void> {
     const change =
-      typeof source === 'string' ? { weights: resolve(source) } : patient(snapshotOf(call, source));
+      typeof source === 'string' ? { weights: resolve(source) } : markHandled(snapshotOf(call, source));
     const update = this.#updates.then(async () => {
       const { weights, ...parts } = await change;
       const thread = await this.thread(call);

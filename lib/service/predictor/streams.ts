@@ -1,6 +1,6 @@
 // The caller's end of streams. The reader pulls: each stream has at most one step in the thread's line, so a slow
 // reader holds back only its own generator, and streams take turns with each other and with batches.
-import { patient } from '../../data/eventually';
+import { markHandled } from '../../common/promises';
 import { onAbort } from './abort';
 import { closedError, PredictorError } from './errors';
 import type { Host } from './host';
@@ -47,7 +47,7 @@ class Session {
     this.open.delete(this);
     this.#unlisten?.();
     this.#interrupt?.(reason);
-    void patient(this.#send({ kind: 'end', stream: this.id }));
+    void markHandled(this.#send({ kind: 'end', stream: this.id }));
   }
 
   #send<Answer>(request: Request): Promise<Answer> {
@@ -108,7 +108,7 @@ export class Streams {
       for (let step = await session.step(opening); !step.done;) {
         session.throwIfEnded();
         // The model works on the next item while the reader deals with this one.
-        const ahead = patient(session.step());
+        const ahead = markHandled(session.step());
         yield localize(step.value);
         session.throwIfEnded();
         step = await ahead;

@@ -1,11 +1,11 @@
 // Takes a `ResumePoint` of the running `fit`, and puts a new `fit` at one.
+import { wait, type Task } from '../../common/task';
 import type { Strategy } from '../../strategies';
 import type { Logbook } from '../logging/logbook';
 import type { Feeds } from '../loops/feeds';
 import type { RandomStream } from '../random-stream';
 import type { FitHistory } from '../state/history';
 import type { RankState, ResumePoint, SavedWindow } from '../state/resume-point';
-import { wait, type Task } from '../task';
 
 interface RecorderParts {
   history: FitHistory;

@@ -1,5 +1,6 @@
 // Starts a run from a checkpoint, ours or Lightning's: first the weights, then once optimizers exist the rest.
 import { MisconfigurationError } from '../../common/errors';
+import { drive, wait, type Task } from '../../common/task';
 import type { Checkpoint, State } from '../../core';
 import { checkCheckpoint, otherModelError } from '../../core/checkpoint';
 import type { Strategy } from '../../strategies';
@@ -8,7 +9,6 @@ import type { OptimizerSet } from '../optimization/configure';
 import type { FitHistory } from '../state/history';
 import { Progress } from '../state/progress';
 import type { RankState, ResumePoint } from '../state/resume-point';
-import { drive, wait, type Task } from '../task';
 import { readLoops } from './lightning-loops';
 import { hpcCheckpoints } from './paths';
 import { FORMAT, type OwnState } from './save';

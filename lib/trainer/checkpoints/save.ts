@@ -1,6 +1,7 @@
 // Assembles and writes a checkpoint. Every rank takes part, and rank 0 writes.
 import { nameArguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
+import { drive, wait, type Task } from '../../common/task';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { Checkpoint, State, TrainerState } from '../../core';
@@ -10,7 +11,6 @@ import type { Hooks } from '../hooks';
 import type { FitHistory } from '../state/history';
 import type { RankState, ResumePoint } from '../state/resume-point';
 import type { RunObserver } from '../state/setup';
-import { drive, wait, type Task } from '../task';
 import { writeLoops } from './lightning-loops';
 import { hpcCheckpoints } from './paths';
 import type { Recorder } from './recorder';

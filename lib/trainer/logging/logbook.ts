@@ -1,18 +1,18 @@
 // Takes what hooks log, and turns it into the Trainer's three objects of metrics and the loggers' rows.
 // Ranks exchange values only at points that all of them reach, so unequal keys cannot hang a job.
 import { MisconfigurationError } from '../../common/errors';
+import { wait, type Task } from '../../common/task';
 import { describe, isPlainObject } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import type { Logger, LogOptions, LogValue, Metrics, TrainerState } from '../../core';
+import { batchSizeOf } from '../../core/batch-size';
+import type { HookName } from '../../core/hook-table';
 import { Metric } from '../../metrics';
 import type { Strategy } from '../../strategies';
 import { Tensor } from '../../tensor';
 import type { Hooks } from '../hooks';
 import type { Progress } from '../state/progress';
 import type { RunObserver } from '../state/setup';
-import { wait, type Task } from '../task';
-import { batchSizeOf } from '../../core/batch-size';
-import type { HookName } from '../../core/hook-table';
 import { computeMetrics, stepValueOf } from './metric-objects';
 import { checkBatchSize, logSettings } from './rules';
 import { loadEpoch, saveEpoch, type SavedEpoch } from './saved-epoch';

@@ -1,11 +1,11 @@
 // Logged metric objects: their value for a step and for an epoch, over all ranks, and where a module keeps them.
 import { MisconfigurationError } from '../../common/errors';
+import { wait, type Task } from '../../common/task';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import { Metric, MetricCollection, type MetricState } from '../../metrics';
 import type { Module } from '../../nn/module';
 import type { Strategy } from '../../strategies';
 import { scope, Tensor } from '../../tensor';
-import { wait, type Task } from '../task';
 import type { Series, SeriesState } from './series';
 
 /** Containers are searched this deep and this far for metrics. */

@@ -1,5 +1,6 @@
 // Single training batches that the user drives: `runTrainingBatch` and `optimizerClosure`.
 import { MisconfigurationError } from '../../common/errors';
+import { runNow, wait, type Step, type Task } from '../../common/task';
 import type { Metrics, StepResult, TrainerState } from '../../core';
 import type { Optimizer } from '../../optim';
 import { endStep, type Tensor } from '../../tensor';
@@ -7,7 +8,6 @@ import type { Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { Optimization } from '../optimization/optimization';
 import type { StepArgs } from '../optimization/step-result';
-import { runNow, wait, type Step, type Task } from '../task';
 import type { StepRunner } from './step';
 import type { TrainingBatch } from './training-batch';
 

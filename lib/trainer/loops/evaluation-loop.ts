@@ -1,4 +1,5 @@
 // Validation, testing and prediction: one pass over each loader, in evaluation mode and without gradients.
+import { idle, Pacer, wait, within, type Task } from '../../common/task';
 import type { Metrics, RunningStage, TrainerState } from '../../core';
 import type { HookName } from '../../core/hook-table';
 import type { Strategy } from '../../strategies';
@@ -6,7 +7,6 @@ import { endStep, inferenceMode, mapTensors, noGrad } from '../../tensor';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { RunState } from '../state/run-state';
-import { idle, Pacer, wait, within, type Task } from '../task';
 import type { Feeds, Split } from './feeds';
 import type { Fetched } from './pass';
 import type { StepRunner } from './step';

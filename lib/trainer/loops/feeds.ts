@@ -1,5 +1,6 @@
 // Finds each loop's loaders, in the call's arguments, the data module or the module, and applies the limits.
 import { MisconfigurationError } from '../../common/errors';
+import { wait, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Profiler, RunningStage, TrainerFn, TrainerState, TrainingData } from '../../core';
 import type { DataFeed, FeedState } from '../../data';
@@ -10,7 +11,6 @@ import { defines, type Hooks } from '../hooks';
 import type { Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
 import type { RunState } from '../state/run-state';
-import { wait, type Task } from '../task';
 import { only, readLoaders } from './loaders';
 import { emptyLoader, Pass, type Plan } from './pass';
 

@@ -1,4 +1,5 @@
 // The training loop, in the order that things happen. `progress.next` says where a resumed run takes it up.
+import { idle, Pacer, type Task } from '../../common/task';
 import type { Profiler } from '../../core';
 import { endStep } from '../../tensor';
 import type { Recorder } from '../checkpoints/recorder';
@@ -7,7 +8,6 @@ import type { Logbook } from '../logging/logbook';
 import type { Schedulers } from '../optimization/schedulers';
 import type { Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
-import { idle, Pacer, type Task } from '../task';
 import { VALIDATION, type EvaluationLoop } from './evaluation-loop';
 import type { Feeds } from './feeds';
 import type { Fetched, Pass } from './pass';

@@ -1,9 +1,9 @@
 // One pass over a loader, or for training over several at once, of which the shorter ones start again.
 import { MisconfigurationError } from '../../common/errors';
+import { wait, type Task } from '../../common/task';
 import type { Profiler } from '../../core';
 import type { DataFeed, Epoch, LoadedBatch } from '../../data';
 import type { Strategy } from '../../strategies';
-import { wait, type Task } from '../task';
 
 /** What a pass goes over. */
 export interface Plan {

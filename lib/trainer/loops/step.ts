@@ -1,10 +1,10 @@
 // What all four loops do with a batch: bring it to the device, and run a step hook on it.
+import { wait, type Step } from '../../common/task';
 import { TRANSFER_HOOKS, transferBatch } from '../../core/batch-transfer';
 import type { HookName, SyncHookName } from '../../core/hook-table';
 import type { StepHook, Strategy } from '../../strategies';
 import { defines, synchronous, type Hooks, type Owner } from '../hooks';
 import type { Logbook } from '../logging/logbook';
-import { wait, type Step } from '../task';
 
 const STEP_END: Partial<Record<StepHook, SyncHookName>> = {
   trainingStep: 'trainingStepEnd',

@@ -1,9 +1,9 @@
 // One training batch between its hooks, as `fit` and `trainer.runTrainingBatch` run it.
+import type { Task } from '../../common/task';
 import type { Collectives, Profiler } from '../../core';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { Optimization } from '../optimization/optimization';
-import type { Task } from '../task';
 
 interface BatchParts {
   hooks: Hooks;

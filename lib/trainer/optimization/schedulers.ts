@@ -1,11 +1,11 @@
 // Steps the learning-rate schedulers that are due.
 import { MisconfigurationError } from '../../common/errors';
+import { wait, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Collectives, LRSchedulerConfig } from '../../core';
 import type { Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { Progress } from '../state/progress';
-import { wait, type Task } from '../task';
 
 type Interval = LRSchedulerConfig['interval'];
 

@@ -1,7 +1,7 @@
 // What `validate`, `test` and `predict` do around their loop.
+import type { Task } from '../../common/task';
 import type { Metrics } from '../../core';
 import { TEST, VALIDATION } from '../loops/evaluation-loop';
-import type { Task } from '../task';
 import { Run } from './run';
 
 /** One call of `validate` or `test`. */

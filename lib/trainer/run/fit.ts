@@ -1,4 +1,5 @@
 // What `fit` does around its loop: optimizers, resuming, the sanity check, rehearsals and stopping on a signal.
+import { drive, wait, type Task } from '../../common/task';
 import type { Checkpoint, Rehearsal } from '../../core';
 import { attachModule } from '../../core/lightning-module';
 import { mapTensors } from '../../tensor';
@@ -10,7 +11,6 @@ import { requeueIfAsked, stopOnRequeueSignal } from '../requeue';
 import { FitHistory } from '../state/history';
 import type { ResumePoint } from '../state/resume-point';
 import type { RunState } from '../state/run-state';
-import { drive, wait, type Task } from '../task';
 import { RunParts } from './parts';
 import { Run } from './run';
 import { listenForSignals } from './signals';

@@ -1,5 +1,6 @@
 // The life of a run: what happens before and after the loops of `fit`, `validate`, `test` and `predict`.
 import { messageOf } from '../../common/errors';
+import { drive, wait, type Step, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Callback } from '../../core';
 import { buildModel } from '../../core/build-model';
@@ -19,7 +20,6 @@ import { requeuedFrom } from '../requeue';
 import type { FitHistory } from '../state/history';
 import { RunState } from '../state/run-state';
 import type { TrainerSetup } from '../state/setup';
-import { drive, wait, type Step, type Task } from '../task';
 import { RunParts } from './parts';
 import { withSwitches } from './switches';
 

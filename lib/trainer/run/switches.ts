@@ -1,8 +1,8 @@
 // `deterministic`, `benchmark` and `detectAnomaly`. libtorch holds them for the whole process, so they are set
 // only while the run has the thread.
+import { within, type Task } from '../../common/task';
 import * as torch from '../../tensor';
 import type { Settings } from '../options/settings';
-import { within, type Task } from '../task';
 
 /** `task`, under the switches that `settings` set. */
 export function withSwitches<T>(

@@ -1,44 +1,47 @@
-// The loops are generators that yield only where a hook or a loader really returned a promise. So a step with
-// nothing to wait for costs no promise, and scopes, modes and the random stream can be put away at every
-// suspension: nothing of a run is in force while other code has the thread.
+// Coroutines that suspend only where something really returned a promise. Synchronous work therefore allocates
+// no promise, and thread-wide state (modes, generators) can be put away at every suspension.
 import { setImmediate } from 'node:timers/promises';
-import { isThenable } from '../common/values';
-import type { Awaitable } from '../core';
-import type { RandomStream } from './random-stream';
+import { isThenable } from './values';
+
+/** A value, or a promise of it when something had to be waited for. */
+export type Eventually<T> = T | Promise<T>;
 
 /** Yielded to let the event loop turn. */
 export const idle = Symbol('idle');
 
 type Suspension = PromiseLike<unknown> | typeof idle;
 
-/** A piece of a run, written as a generator. */
+/** A generator that stands for an async function: `yield* wait(x)` is its `await x`. */
 export type Task<T = void> = Generator<Suspension, T, unknown>;
 
 /** What `yield*` can be applied to, at once: a task, or a result that is already there. */
 export type Step<T = void> = Iterable<Suspension, T, unknown>;
 
-const finished = {
-  value: undefined as unknown,
-  [Symbol.iterator]: () => finished,
-  next(): IteratorReturnResult<unknown> {
-    const { value } = finished;
-    finished.value = undefined;
-    return { done: true, value };
-  },
-};
+/** A finished step. It is its own iterator and result, which costs far less than a generator. */
+class Ready<T> {
+  readonly done = true;
+
+  constructor(readonly value: T) {}
+
+  [Symbol.iterator](): this {
+    return this;
+  }
+
+  next(): this {
+    return this;
+  }
+}
 
 function* suspend<T>(promise: PromiseLike<T>): Task<T> {
   return (yield promise) as T;
 }
 
-/** `yield* wait(x)` is a task's `await x`. It neither suspends nor allocates unless `x` is a promise. */
-export function wait<T>(value: Awaitable<T>): Step<T> {
-  if (isThenable(value)) return suspend(value);
-  finished.value = value;
-  return finished as Step<T>;
+/** Suspends a task until `value` has settled, if it is a promise. */
+export function wait<T>(value: T | PromiseLike<T>): Step<T> {
+  return isThenable(value) ? suspend(value) : new Ready(value);
 }
 
-/** Runs each synchronous stretch of `task` inside `enter`, such as a scope or `noGrad`. */
+/** Runs each synchronous stretch of `task` inside `enter`, such as `noGrad`. */
 export function* within<T>(enter: <R>(stretch: () => R) => R, task: Task<T>): Task<T> {
   let resume = (): IteratorResult<Suspension, T> => task.next();
   for (;;) {
@@ -54,24 +57,45 @@ export function* within<T>(enter: <R>(stretch: () => R) => R, task: Task<T>): Ta
   }
 }
 
-/** Runs `task` to its end. With a `stream`, the task draws its random numbers from that. */
-export async function drive<T>(task: Task<T>, stream?: RandomStream): Promise<T> {
-  stream?.begin();
-  let result = task.next();
+/** Thread-wide state that a task puts away while other code has the thread. */
+export interface ThreadState {
+  begin(): void;
+  suspend(): void;
+  /** `wasOwnWork` is false after {@link idle}, when only other code has run. */
+  resume(wasOwnWork: boolean): void;
+}
+
+/** Runs `task` to its end, synchronously unless it waits. */
+export function run<T>(task: Task<T>, state?: ThreadState): Eventually<T> {
+  state?.begin();
+  const first = task.next();
+  return first.done ? first.value : finish(task, first, state);
+}
+
+async function finish<T>(
+  task: Task<T>,
+  result: IteratorResult<Suspension, T>,
+  state?: ThreadState,
+): Promise<T> {
   while (!result.done) {
     const suspension = result.value;
     let resume: () => IteratorResult<Suspension, T>;
-    stream?.suspend();
+    state?.suspend();
     try {
       const value = await (suspension === idle ? setImmediate() : suspension);
       resume = () => task.next(value);
     } catch (error) {
       resume = () => task.throw(error);
     }
-    stream?.resume(suspension !== idle);
+    state?.resume(suspension !== idle);
     result = resume();
   }
   return result.value;
+}
+
+/** {@link run}, for a caller that expects a promise however the task ends. */
+export async function drive<T>(task: Task<T>, state?: ThreadState): Promise<T> {
+  return run(task, state);
 }
 
 /** Runs a task that must not wait. If it tries to, it fails with `refusal()`. */

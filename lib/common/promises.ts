@@ -1,0 +1,19 @@
+// Promises that are awaited late, or not to their end.
+import type { Eventually } from './task';
+import { isThenable } from './values';
+
+/** Keeps a rejection from counting as unhandled. Whoever awaits `value` later still receives it. */
+export function markHandled<T>(value: Eventually<T>): Eventually<T> {
+  if (isThenable(value)) value.then(undefined, () => {});
+  return value;
+}
+
+/** Waits for `work`, but for no longer than `milliseconds`: after that it carries on unobserved. */
+export async function atMost(milliseconds: number, work: Eventually<unknown>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    await Promise.race([work, new Promise((resolve) => (timer = setTimeout(resolve, milliseconds)))]);
+  } finally {
+    clearTimeout(timer);
+  }
+}

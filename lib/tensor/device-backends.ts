@@ -1,0 +1,69 @@
+// What differs between the kinds of device. Code outside this folder asks the table, and never reads a device's name.
+import { indexOf, requireGpu } from './cuda/addon';
+import { deviceCount, setDevice, synchronize } from './cuda/devices';
+import { memoryStats } from './cuda/memory';
+import { deviceTypeOf, type Device, type DType } from './dtype';
+
+/** One kind of device. */
+export interface DeviceBackend {
+  /** Whether it is the CPU, whose tensors can be read without a copy or a wait. */
+  readonly isHost: boolean;
+  /** Whether work queues on streams, so that a copy from pinned memory can overlap with kernels. */
+  readonly hasStreams: boolean;
+  /** The kind whose autocast rules apply to it. */
+  readonly autocastType: 'cpu' | 'cuda';
+  /** What carries its tensors between ranks. */
+  readonly collectives: 'gloo' | 'nccl';
+  /** The widest real dtype that it computes in, for running totals. */
+  readonly accumulatorDtype: DType;
+  /** How many devices of this kind the process can use. */
+  count(): number;
+  /** Throws, with the reason, unless there is one. `call` opens the message. */
+  require(call: string): void;
+  /** `device` with its index filled in from the thread's current device. Throws unless it exists. */
+  resolve(call: string, device: Device): Device;
+  /** Makes `device` the one that the kind's bare name means on this thread. */
+  select(device: Device): void;
+  /** Blocks until the work queued on `device` is done, and throws if any of it failed. */
+  synchronize(device: Device): void;
+  /** The counters of the allocator of `device`. */
+  memoryStats(device: Device): Record<string, number>;
+}
+
+const cpu: DeviceBackend = {
+  isHost: true,
+  hasStreams: false,
+  autocastType: 'cpu',
+  collectives: 'gloo',
+  accumulatorDtype: 'float64',
+  count: () => 1,
+  require() {},
+  resolve: (_call, device) => device,
+  select() {},
+  synchronize() {},
+  memoryStats: () => ({}),
+};
+
+const cuda: DeviceBackend = {
+  isHost: false,
+  hasStreams: true,
+  autocastType: 'cuda',
+  collectives: 'nccl',
+  accumulatorDtype: 'float64',
+  count: deviceCount,
+  require: requireGpu,
+  resolve: (call, device) => `cuda:${indexOf(call, device)}`,
+  select: setDevice,
+  synchronize,
+  memoryStats,
+};
+
+/** `meta`, and a kind that another addon registers: it holds tensors, and has none of the services above. */
+const plain: DeviceBackend = { ...cpu, isHost: false };
+
+const backends: Partial<Record<string, DeviceBackend>> = { cpu, cuda };
+
+/** The back end of the kind that `device` belongs to. */
+export function backendOf(device: Device): DeviceBackend {
+  return backends[device] ?? backends[deviceTypeOf(device)] ?? plain;
+}
