@@ -24,7 +24,7 @@ export default {
       ...shared,
       displayName: 'unit',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: ['<rootDir>/test/interop/'],
+      testPathIgnorePatterns: ['<rootDir>/test/interop/', '<rootDir>/test/simulated-gpu/'],
     },
     {
       ...shared,
@@ -32,5 +32,6 @@ export default {
       testMatch: ['<rootDir>/test/interop/**/*.test.ts', '**/*.parity.test.ts'],
       globals: { LIVE_REFERENCE: true },
     },
+    { ...shared, displayName: 'simulated-gpu', testMatch: ['<rootDir>/test/simulated-gpu/**/*.test.ts'] },
   ],
 };

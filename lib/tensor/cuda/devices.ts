@@ -49,6 +49,20 @@ export function synchronize(gpu?: Gpu): void {
   addon().synchronize(index);
 }
 
+/**
+ * Whether an error, such as a device-side assert, has made `gpu` unusable for the rest of this process. It does not
+ * wait for the GPU, so ask after a call has failed.
+ */
+export function isContextLost(gpu: Gpu): boolean {
+  const stream = addon().defaultStream(indexOf('isContextLost', gpu));
+  try {
+    addon().queryStream(stream);
+    return false;
+  } catch {
+    return true;
+  }
+}
+
 /** What CUDA reports about `gpu`. */
 export function getDeviceProperties(gpu?: Gpu): DeviceProperties {
   const index = indexOf('torch.cuda.getDeviceProperties', gpu);
