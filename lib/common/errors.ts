@@ -8,3 +8,8 @@ export function messageOf(error: unknown): string {
   const message: unknown = typeof error === 'object' && error !== null && Reflect.get(error, 'message');
   return typeof message === 'string' ? message : String(error);
 }
+
+/** The `code` of a system error, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}

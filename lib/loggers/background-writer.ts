@@ -1,12 +1,13 @@
 // Writes a logger's records in order, in batches, off the training loop.
-import { messageOf } from '../common/errors';
 import { warn } from '../common/warn';
+import { causeOf } from '../serialization/folders';
 
 /** Collects records for `write`. A failure to write, such as a full disk, costs those records and a warning. */
 export class BackgroundWriter<T> {
+  /** Whether the last write failed. */
+  isFailing = false;
   private waiting: T[] = [];
   private running: Promise<void> | undefined;
-  private failing = false;
 
   constructor(
     private readonly file: string,
@@ -28,10 +29,10 @@ export class BackgroundWriter<T> {
     while (this.waiting.length > 0) {
       const batch = this.waiting;
       this.waiting = [];
-      this.failing = await this.write(batch).then(
+      this.isFailing = await this.write(batch).then(
         () => false,
         (error: unknown) => {
-          if (!this.failing) warn(`Cannot write '${this.file}', so logs are being lost: ${messageOf(error)}`);
+          if (!this.isFailing) warn(`Cannot write '${this.file}', so logs are being lost: ${causeOf(error)}`);
           return true;
         },
       );

@@ -1,12 +1,15 @@
 // A table of metrics on disk, whose columns grow as new metrics appear.
-import { createReadStream } from 'node:fs';
-import { appendFile, rename } from 'node:fs/promises';
+import { createReadStream, existsSync } from 'node:fs';
+import { rename } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { pipeline } from 'node:stream';
 import type * as CsvParse from 'csv-parse';
 import type * as CsvStringify from 'csv-stringify/sync';
+import { codeOf } from '../common/errors';
 import { warn } from '../common/warn';
-import { writeAtomically } from '../serialization';
+import { withInputFile, writeAtomically } from '../serialization';
+import { isOutOfRoom } from '../serialization/folders';
+import { RecordFile } from './record-file';
 
 /** One step's values, by metric. */
 export type Row = ReadonlyMap<string, number>;
@@ -14,56 +17,102 @@ export type Row = ReadonlyMap<string, number>;
 const load = createRequire(__filename);
 const ROWS_PER_WRITE = 1000;
 
+/** What is known of the table in the file. */
+interface Table {
+  /** The header, which is empty if there is no table yet. */
+  columns: string[];
+  /** Whether the header is spelt as this class writes it, so that appended lines will match the others. */
+  isCanonical: boolean;
+  /** Whether the last line has no end. */
+  isUnterminated: boolean;
+}
+
+const NO_TABLE: Table = { columns: [], isCanonical: true, isUnterminated: false };
+
 /** Appends rows to `file`, carrying on from whatever an earlier run left there. */
 export class CsvFile {
-  /** The file's header. Unknown at first, and again after a failed write that may have left half a line. */
-  private columns: string[] | undefined;
+  private table: Table | undefined;
+  private readonly lines: RecordFile;
 
-  constructor(private readonly file: string) {}
+  constructor(private readonly file: string) {
+    this.lines = new RecordFile(file);
+  }
 
   async append(rows: readonly Row[]): Promise<void> {
-    const known = this.columns;
-    this.columns = undefined;
-    const older = known ?? (await this.readHeader());
+    await this.lines.repair();
+    const table = (this.table ??= await this.inspect());
     const cells = rows.map(
       (row) => new Map(Array.from(row, ([name, value]) => [asText(name), format(value)])),
     );
-    const names = new Set([...older, ...cells.flatMap((row) => [...row.keys()])]);
-    const isCurrent = known !== undefined && names.size === older.length;
-    const columns = isCurrent ? older : [...names].sort();
-    if (!isCurrent) await writeAtomically('CSVLogger', this.file, this.rewritten(older, columns));
-    await appendFile(this.file, stringify(cells.map((row) => columns.map((name) => row.get(name)))));
-    this.columns = columns;
+    const names = new Set([...table.columns, ...cells.flatMap((row) => [...row.keys()])]);
+    const fits = table.isCanonical && !table.isUnterminated && names.size === table.columns.length;
+    const columns = fits ? table.columns : [...names].sort();
+    const lines = stringify(cells.map((row) => columns.map((name) => row.get(name))));
+    if (fits) return this.lines.append(lines, () => stringify([columns]));
+    this.table = undefined;
+    await this.rewrite(table, columns, lines);
+    this.table = { ...NO_TABLE, columns };
   }
 
-  private async readHeader(): Promise<string[]> {
+  private async inspect(): Promise<Table> {
     try {
-      for await (const header of this.records()) {
-        if (header.includes('step')) return header;
-        throw new Error('it has no column named step');
+      for await (const columns of this.records()) {
+        if (!columns.includes('step')) throw new Error('it has no column named step');
+        const header = stringify([columns]);
+        return await withInputFile('CSVLogger', this.file, async (input) => ({
+          columns,
+          isCanonical: header.equals(await input.read(0, Math.min(header.length, input.size))),
+          isUnterminated: !/[\r\n]/.test(String(await input.read(input.size - 1, 1))),
+        }));
       }
     } catch (error) {
-      if ((error as NodeJS.ErrnoException).code === 'ENOENT') return [];
+      if (codeOf(error) === 'ENOENT') return NO_TABLE;
       if ((error as NodeJS.ErrnoException).syscall) throw error;
-      const aside = this.file.replace(/\.csv$/, `.${Date.now()}.csv`);
-      await rename(this.file, aside);
+      const aside = await this.setAside();
       warn(
         `CSVLogger: '${this.file}' is not a table of metrics as loggers write them. It is now '${aside}'.`,
       );
     }
-    return [];
+    return NO_TABLE;
   }
 
-  /** The file's present rows under the header `columns`. */
-  private async *rewritten(older: readonly string[], columns: string[]): AsyncGenerator<Uint8Array> {
-    const places = columns.map((name) => older.indexOf(name));
-    let rows: (string | undefined)[][] = [columns];
-    for await (const record of older.length > 0 ? this.records(2) : []) {
-      if (rows.push(places.map((place) => record[place])) < ROWS_PER_WRITE) continue;
-      yield stringify(rows);
-      rows = [];
+  /** Writes the table again under the header `columns`, followed by `lines`. */
+  private async rewrite(table: Table, columns: string[], lines: Buffer): Promise<void> {
+    try {
+      await writeAtomically('CSVLogger', this.file, this.rewritten(table, columns, lines));
+    } catch (error) {
+      if (!isOutOfRoom(error) || table.columns.length === 0) throw error;
+      // There is no room for a second copy of the table, but there may be for new rows.
+      const aside = await this.setAside();
+      await writeAtomically('CSVLogger', this.file, [stringify([columns]), lines]).catch(async () => {
+        await rename(aside, this.file);
+        throw error;
+      });
+      warn(
+        `CSVLogger: there is no room to rewrite '${this.file}', so its earlier rows are now in '${aside}'.`,
+      );
     }
-    yield stringify(rows);
+  }
+
+  private async setAside(): Promise<string> {
+    const aside = this.file.replace(/\.csv$/, `.${Date.now()}.csv`);
+    await rename(this.file, aside);
+    return aside;
+  }
+
+  private async *rewritten(older: Table, columns: string[], lines: Buffer): AsyncGenerator<Uint8Array> {
+    const places = columns.map((name) => older.columns.indexOf(name));
+    const widen = (records: string[][]): Buffer =>
+      stringify(records.map((record) => places.map((place) => record[place])));
+    yield stringify([columns]);
+    const records: string[][] = [];
+    for await (const record of older.columns.length > 0 && existsSync(this.file) ? this.records(2) : []) {
+      if (records.push(record) > ROWS_PER_WRITE) yield widen(records.splice(0, ROWS_PER_WRITE));
+    }
+    // A last line with no end and too few cells is the part of a row that a killed run wrote.
+    if (older.isUnterminated && records.at(-1)?.length !== older.columns.length) records.pop();
+    yield widen(records);
+    yield lines;
   }
 
   private records(from = 1): AsyncIterable<string[]> {

@@ -61,6 +61,7 @@ export class CSVLogger extends FolderLogger {
 
   override async save(): Promise<void> {
     await this.writer?.flush();
+    await super.save();
   }
 
   override async finalize(_status?: string): Promise<void> {
@@ -70,7 +71,7 @@ export class CSVLogger extends FolderLogger {
   }
 
   private open(): BackgroundWriter<Row> {
-    this.setup();
+    this.ensureSetup();
     const file = path.resolve(this.logDir, 'metrics.csv');
     const table = new CsvFile(file);
     return new BackgroundWriter(file, (rows) => table.append(rows));

@@ -1,12 +1,12 @@
 // What the loggers that write files share: the folder `<saveDir>/<name>/version_<n>` and its `hparams.yaml`.
-import { mkdirSync, readdirSync } from 'node:fs';
-import { createRequire } from 'node:module';
+import { readdirSync } from 'node:fs';
 import path from 'node:path';
-import type * as Yaml from 'yaml';
-import { MisconfigurationError, messageOf } from '../common/errors';
+import { codeOf, MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
 import { Logger } from '../core';
-import { writeAtomically } from '../serialization';
+import { formatYaml, writeAtomically } from '../serialization';
+import { causeOf, checkLogFolder, makeFolder } from '../serialization/folders';
+import { BackgroundWriter } from './background-writer';
 import { isRankZero } from './rank';
 import { plainHyperparams } from './values';
 
@@ -22,16 +22,6 @@ export interface FolderLoggerOptions {
   prefix?: string;
 }
 
-/** Python's YAML reader takes `1e-7` for a string, and needs the point in `1.0e-7`. */
-const EXPONENT: Yaml.ScalarTag = {
-  tag: 'tag:yaml.org,2002:float',
-  default: true,
-  identify: (value) => typeof value === 'number' && /^-?\de/.test(String(value)),
-  test: /^-?\d\.0e[-+]\d+$/,
-  resolve: Number,
-  stringify: ({ value }) => String(value).replace('e', '.0e'),
-};
-
 /** Base class of {@link CSVLogger} and {@link TensorBoardLogger}. */
 export abstract class FolderLogger extends Logger {
   readonly name: string;
@@ -44,6 +34,7 @@ export abstract class FolderLogger extends Logger {
   private chosenVersion: string | number | undefined;
   /** Whether the version was given, or its folder was made by this logger. */
   private ownsVersion: boolean;
+  private hparamsWriter: BackgroundWriter<string> | undefined;
 
   protected constructor(call: string, { saveDir, name, version, prefix }: Required<FolderLoggerOptions>) {
     super();
@@ -88,20 +79,34 @@ export abstract class FolderLogger extends Logger {
     );
   }
 
-  /** Makes the folder. Making it is what claims a number, so runs that start together never share one. */
+  /**
+   * Makes the folder and checks that it can be written. Making it is what claims a number, so runs that start
+   * together never share one.
+   */
   override setup(): void {
+    const call = this.constructor.name;
     try {
-      mkdirSync(this.rootDir, { recursive: true });
       while (!this.ownsVersion) {
-        this.ownsVersion = makeNewFolder(this.versionDir);
+        this.ownsVersion = makeFolder(this.versionDir);
         if (!this.ownsVersion) this.chosenVersion = nextVersion(this.rootDir);
       }
-      mkdirSync(this.logDir, { recursive: true });
-      this.isStarted = true;
-    } catch (error) {
-      const message = `${this.constructor.name}: cannot make a folder in '${this.rootDir}'. Choose another saveDir. ${messageOf(error)}`;
-      throw new MisconfigurationError(message, { cause: error });
+      makeFolder(this.logDir);
+    } catch (cause) {
+      const message = `${call}: cannot make a folder in '${this.rootDir}': ${causeOf(cause)}. Choose another saveDir.`;
+      throw Object.assign(new MisconfigurationError(message, { cause }), { code: codeOf(cause) });
     }
+    checkLogFolder(call, this.logDir);
+    this.isStarted = true;
+  }
+
+  /** Writes `hparams.yaml` if the last attempt failed. */
+  override async save(): Promise<void> {
+    if (this.hparamsWriter?.isFailing) await this.saveHyperparams({});
+  }
+
+  /** @internal Runs {@link setup} for a logger that is used without a Trainer. */
+  protected ensureSetup(): void {
+    if (!this.isStarted) this.setup();
   }
 
   /** Adds `params` to `hparams.yaml`. */
@@ -109,10 +114,11 @@ export abstract class FolderLogger extends Logger {
     const call = `${this.constructor.name}.logHyperparams`;
     this.hparams = { ...this.hparams, ...plainHyperparams(call, params) };
     if (this.isSilent) return;
-    this.setup();
-    const yaml = createRequire(__filename)('yaml') as typeof Yaml;
-    const text = yaml.stringify(this.hparams, { version: '1.1', customTags: (tags) => [EXPONENT, ...tags] });
-    await writeAtomically(call, path.join(this.logDir, 'hparams.yaml'), text);
+    this.ensureSetup();
+    const file = path.resolve(this.logDir, 'hparams.yaml');
+    this.hparamsWriter ??= new BackgroundWriter(file, (texts) => writeAtomically(call, file, texts.at(-1)!));
+    this.hparamsWriter.add(formatYaml(this.hparams));
+    await this.hparamsWriter.flush();
   }
 }
 
@@ -130,17 +136,7 @@ function nextVersion(rootDir: string): number {
     const taken = readdirSync(rootDir).map((name) => Number(/^version_(\d{1,15})$/.exec(name)?.[1] ?? -1));
     return taken.reduce((highest, version) => Math.max(highest, version), -1) + 1;
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return 0;
-    throw error;
-  }
-}
-
-function makeNewFolder(folder: string): boolean {
-  try {
-    mkdirSync(folder);
-    return true;
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === 'EEXIST') return false;
+    if (codeOf(error) === 'ENOENT') return 0;
     throw error;
   }
 }

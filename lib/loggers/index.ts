@@ -13,6 +13,6 @@ export type { FolderLoggerOptions } from './folder-logger';
 export type { MetricValue } from './values';
 
 registerBuiltIns('loggers', { CSVLogger, MLFlowLogger, TensorBoardLogger });
-defineTravel(CSVLogger, { staysBehind: ['writer', 'isStarted'] });
-defineTravel(TensorBoardLogger, { staysBehind: ['writer', 'isStarted'] });
+defineTravel(CSVLogger, { staysBehind: ['writer', 'hparamsWriter', 'isStarted'] });
+defineTravel(TensorBoardLogger, { staysBehind: ['writer', 'hparamsWriter', 'isStarted'] });
 defineTravel(MLFlowLogger, { staysBehind: ['outbox'] });

@@ -3,7 +3,7 @@ import { bindArguments, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
 import { warn } from '../common/warn';
 import type { ProfilerContext } from '../core';
-import { writeAtomically } from '../serialization/atomic-write';
+import { checkLogFolder } from '../serialization/folders';
 import { TimingProfiler, type ReportOptions } from './timing-profiler';
 
 const EVENTS_PER_WRITE = 4096;
@@ -34,12 +34,13 @@ export class ChromeTraceProfiler extends TimingProfiler {
     super.setup(context);
     this.events = [];
     this.dropped = 0;
+    checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
   }
 
   override async teardown(): Promise<void> {
     const call = this.constructor.name;
     const file = this.reportPath('trace', '.json');
-    await writeAtomically(call, file, this.pieces());
+    if (!(await this.writeReport(file, this.pieces()))) return;
     this.tracePath = file;
     if (this.dropped > 0)
       warn(`${call}: '${file}' lacks the last ${this.dropped} actions. Raise maxEvents, or run fewer steps.`);

@@ -2,7 +2,7 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { formatTable } from '../common/table';
 import type { ProfilerContext } from '../core';
-import { writeAtomically } from '../serialization/atomic-write';
+import { checkLogFolder } from '../serialization/folders';
 import { TimingProfiler, type ReportOptions } from './timing-profiler';
 
 /** Options of {@link SimpleProfiler}. With neither `dirpath` nor `filename`, the table is printed. */
@@ -39,6 +39,11 @@ export class SimpleProfiler extends TimingProfiler {
     super.setup(context);
     this.actions.clear();
     this.endedAt = undefined;
+    if (this.writesFile) checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
+  }
+
+  private get writesFile(): boolean {
+    return this.location.dirpath !== null || this.location.filename !== null;
   }
 
   /** The table. */
@@ -62,8 +67,8 @@ export class SimpleProfiler extends TimingProfiler {
 
   override async describe(): Promise<void> {
     this.endedAt = performance.now();
-    if (this.location.dirpath !== null || this.location.filename !== null) {
-      await writeAtomically(this.constructor.name, this.reportPath('profile', '.txt'), `${this.summary()}\n`);
+    if (this.writesFile) {
+      await this.writeReport(this.reportPath('profile', '.txt'), `${this.summary()}\n`);
     } else if (!this.context?.localRank) console.log(this.summary());
   }
 

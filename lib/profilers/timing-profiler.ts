@@ -1,7 +1,11 @@
 // What the built-in profilers share: matching each stop to its start, and naming the report's file.
 import path from 'node:path';
+import { messageOf } from '../common/errors';
 import { describe } from '../common/values';
+import { warn } from '../common/warn';
 import { Profiler, type ProfilerContext } from '../core';
+import { writeAtomically, type Contents } from '../serialization/atomic-write';
+import { isOutOfRoom } from '../serialization/folders';
 
 /** Where a profiler writes. */
 export interface ReportOptions {
@@ -47,6 +51,18 @@ export abstract class TimingProfiler extends Profiler {
     if (start === undefined)
       throw new Error(`${this.constructor.name}.stop: ${describe(action)} was not started.`);
     this.record(action, start, now - start);
+  }
+
+  /** @internal Writes a report, and says whether it could. A full disk costs the report, never the run. */
+  protected async writeReport(file: string, contents: Contents): Promise<boolean> {
+    try {
+      await writeAtomically(this.constructor.name, file, contents);
+      return true;
+    } catch (error) {
+      if (!isOutOfRoom(error)) throw error;
+      warn(messageOf(error));
+      return false;
+    }
   }
 
   /** The path of this run's report. */

@@ -1,22 +1,14 @@
 // Replaces a file all at once. A reader, a crash or a power cut sees the old contents or the new, never a part.
-import { randomBytes } from 'node:crypto';
-import { mkdir, open, readdir, realpath, rename, rm, stat, type FileHandle } from 'node:fs/promises';
-import { hostname } from 'node:os';
+import { fsync } from 'node:fs';
+import { open, realpath, rename, rm, stat, type FileHandle } from 'node:fs/promises';
 import path from 'node:path';
-import { messageOf } from '../common/errors';
+import { promisify } from 'node:util';
+import { codeOf } from '../common/errors';
+import { causeOf, makeFolder } from './folders';
+import { removeAbandoned, temporaryFile } from './temporary-files';
 
 /** A file's bytes, whole or in pieces. Each piece is written before the next is asked for. */
 export type Contents = string | Uint8Array | Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
-
-const ADVICE: Record<string, string> = {
-  ENOSPC: 'the disk is full',
-  EDQUOT: 'the disk quota is used up',
-  EACCES: 'permission is denied',
-  EROFS: 'the file system is read-only',
-};
-
-/** Temporary files carry their writer's host and process, so that a later writer can tell a dead one's. */
-const temporaryPrefix = `.fulmen-${hostname().replace(/\W/g, '_')}-`;
 
 /**
  * Writes `contents` beside `file`, flushes it to the disk and renames it into place, making the folder if
@@ -30,22 +22,18 @@ export async function writeAtomically(call: string, file: string, contents: Cont
     throw new Error(`${call}: '${file}' is a folder or a device. Give the path of a file.`);
   }
   const folder = path.dirname(target);
-  const temporary = path.join(
-    folder,
-    `${temporaryPrefix}${process.pid}-${randomBytes(6).toString('hex')}.tmp`,
-  );
+  const temporary = temporaryFile(folder);
   try {
-    await mkdir(folder, { recursive: true });
+    await stat(folder).catch(() => makeFolder(folder));
     await removeAbandoned(folder);
     await writeDurably(await open(temporary, 'wx', older?.mode), contents);
     await rename(temporary, target);
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => undefined);
-    const { code, syscall } = error as NodeJS.ErrnoException;
-    if (!code || !syscall) throw error;
+    if (!(error as NodeJS.ErrnoException).syscall) throw error;
     const kept = older ? ' The older file is unchanged.' : '';
-    const message = `${call}: cannot write '${file}': ${ADVICE[code] ?? messageOf(error)}.${kept}`;
-    throw Object.assign(new Error(message, { cause: error }), { code });
+    const message = `${call}: cannot write '${file}': ${causeOf(error)}.${kept}`;
+    throw Object.assign(new Error(message, { cause: error }), { code: codeOf(error) });
   }
   // The rename is durable once its folder is flushed, which some file systems do not offer.
   await open(folder, 'r')
@@ -57,27 +45,19 @@ async function writeDurably(handle: FileHandle, contents: Contents): Promise<voi
   try {
     const pieces = typeof contents === 'string' || ArrayBuffer.isView(contents) ? [contents] : contents;
     for await (const piece of pieces) await handle.writeFile(piece);
-    await handle.sync();
+    await flush(handle);
   } finally {
     await handle.close();
   }
 }
 
-/** Removes what killed writers of this machine left in `folder`: each can be as large as a checkpoint. */
-async function removeAbandoned(folder: string): Promise<void> {
-  for (const name of await readdir(folder).catch(() => [])) {
-    if (!name.startsWith(temporaryPrefix) || !name.endsWith('.tmp')) continue;
-    if (hasEnded(parseInt(name.slice(temporaryPrefix.length)))) {
-      await rm(path.join(folder, name)).catch(() => undefined);
-    }
-  }
-}
-
-function hasEnded(pid: number): boolean {
+/** Flushes where that is offered: Node's permission model and some file systems refuse it. */
+async function flush(handle: FileHandle): Promise<void> {
   try {
-    process.kill(pid, 0);
-    return false;
+    // Yarn's Plug'n'Play replaces FileHandle with one that has no `sync`.
+    await promisify(fsync)(handle.fd);
   } catch (error) {
-    return (error as NodeJS.ErrnoException).code === 'ESRCH';
+    const { syscall, code = '' } = error as NodeJS.ErrnoException;
+    if (syscall && !['EINVAL', 'ENOSYS', 'ENOTSUP'].includes(code)) throw error;
   }
 }

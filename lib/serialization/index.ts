@@ -3,6 +3,7 @@ import { Complex, Float, Generator, type Tensor } from '../tensor';
 import { defineTravel, registerBuiltIns } from './built-ins';
 
 export { writeAtomically, type Contents } from './atomic-write';
+export { checkWritable } from './folders';
 export { FileFormatError, withInputFile, type InputFile, type PathLike } from './input-file';
 export { load, type LoadOptions } from './load';
 export { tuple } from './python-types';
@@ -13,6 +14,7 @@ export type { MapLocation } from './storage';
 export { defineTravel, registerBuiltIns, type Class, type TravelRules } from './built-ins';
 export { deserialize, serialize, type DeserializeOptions, type SerializeOptions } from './travel/serialize';
 export { refuseDuringImport } from './travel/sources';
+export { formatYaml } from './yaml';
 export { ZipReader } from './zip-reader';
 
 registerBuiltIns('torch', { Complex, Float, Generator });

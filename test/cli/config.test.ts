@@ -1,7 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { readConfig } from '#lib/cli/config/read';
-import { formatYaml, parseValue, parseYaml } from '#lib/cli/config/yaml';
+import { parseValue, parseYaml } from '#lib/cli/config/yaml';
+import { formatYaml } from '#lib/serialization/yaml';
 import { useScratch } from '../support/scratch';
 
 const inScratch = useScratch();

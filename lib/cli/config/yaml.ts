@@ -2,7 +2,6 @@
 // text, with the spellings that Python has taught them: `yes`, `None`, `1_000`, `inf` and `(0.9, 0.999)`.
 import {
   parseAllDocuments,
-  stringify,
   type CollectionTag,
   type Document,
   type ScalarTag,
@@ -92,9 +91,4 @@ export function parseValue(text: string, keys: readonly string[]): unknown {
   } catch {
     return text;
   }
-}
-
-/** Text from which {@link parseYaml} gives `value` again. */
-export function formatYaml(value: unknown): string {
-  return stringify(value, { ...SCHEMA, aliasDuplicateObjects: false, lineWidth: 0 });
 }

@@ -1,6 +1,5 @@
 // Writes one TensorBoard event file, after `torch.utils.tensorboard.SummaryWriter`.
 import { randomBytes } from 'node:crypto';
-import { appendFile, mkdir } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import path from 'node:path';
 import { bindArguments, type Arguments } from '../../common/arguments';
@@ -8,6 +7,7 @@ import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import { Tensor } from '../../tensor';
 import { BackgroundWriter } from '../background-writer';
+import { RecordFile } from '../record-file';
 import { checkStep, flatten, plainHyperparams, toNumber, type MetricValue } from '../values';
 import { encode, eventRecord } from './events';
 import { histogramOf, type Bins } from './histogram';
@@ -49,15 +49,9 @@ export class SummaryWriter {
       uniqueSuffix(),
     ];
     const file = path.resolve(logDir, name.join('.'));
-    let started = false;
-    this.writer = new BackgroundWriter(file, async (records) => {
-      if (!started) {
-        await mkdir(path.dirname(file), { recursive: true });
-        records.unshift(eventRecord({ wallTime: Date.now() / 1000, fileVersion: 'brain.Event:2' }));
-      }
-      await appendFile(file, Buffer.concat(records));
-      started = true;
-    });
+    const events = new RecordFile(file);
+    const header = (): Buffer => eventRecord({ wallTime: Date.now() / 1000, fileVersion: 'brain.Event:2' });
+    this.writer = new BackgroundWriter(file, (records) => events.append(Buffer.concat(records), header));
   }
 
   /** Records a number. */

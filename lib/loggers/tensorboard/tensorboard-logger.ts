@@ -57,7 +57,7 @@ export class TensorBoardLogger extends FolderLogger {
   get experiment(): SummaryWriter {
     if (this.writer) return this.writer;
     if (this.isSilent) return new SummaryWriter(null);
-    this.setup();
+    this.ensureSetup();
     return (this.writer = new SummaryWriter(this.logDir));
   }
 
@@ -80,6 +80,7 @@ export class TensorBoardLogger extends FolderLogger {
 
   override async save(): Promise<void> {
     await this.writer?.flush();
+    await super.save();
   }
 
   override finalize(_status?: string): Promise<void> {
