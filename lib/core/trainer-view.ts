@@ -26,6 +26,8 @@ export interface TrainerState {
 export interface Collectives {
   /** The device that this rank's model is on. */
   readonly rootDevice: Device;
+  /** @internal Whether every rank holds the true weights in full. */
+  readonly holdsWholeModel: boolean;
   /** Waits until every rank is here. */
   barrier(name?: string): Awaitable<void>;
   /** Gives every rank the value of rank `src`. */

@@ -117,6 +117,11 @@ export class LBFGS extends Optimizer<LBFGSOptions> {
     super(params, { ...options, maxEval: options.maxEval ?? Math.floor(options.maxIter * 1.25) });
   }
 
+  /** @internal */
+  override get reevaluatesLoss(): boolean {
+    return true;
+  }
+
   /** Iterates from the point that `closure` evaluates, and returns the first loss. */
   override step<Loss = undefined>(closure?: () => Loss): Loss {
     if (!closure) {

@@ -55,6 +55,11 @@ export abstract class Optimizer<Options extends object = object> {
     this.#groups = groups;
   }
 
+  /** @internal Whether a step calls its closure several times, and steers by the loss that it gets. */
+  get reevaluatesLoss(): boolean {
+    return false;
+  }
+
   /** Adds a group, as when frozen layers start to train. */
   addParamGroup(input: ParamGroupInput<Options>): void {
     const call = this.constructor.name;

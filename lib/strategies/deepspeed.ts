@@ -6,7 +6,8 @@ import { checkWhole } from '../common/ranges';
 import { describe } from '../common/values';
 import type { Closure, LightningModule, TrainerView } from '../core';
 import type { Optimizer } from '../optim';
-import { NativeAMPPlugin, PrecisionPlugin } from '../plugins';
+import { NativeAMPPlugin } from '../plugins';
+import { builtInName } from '../serialization/built-ins';
 import { readDeepSpeedConfig, type DeepSpeedConfig, type OffloadDevice } from './sharding/deepspeed-config';
 import { checkFlag, type ChosenSettings } from './sharding/settings';
 import { ShardedStrategy, type ShardedOptions } from './sharding/sharded-strategy';
@@ -107,11 +108,11 @@ export class DeepSpeedStrategy extends ShardedStrategy<DeepSpeedOptions> {
     const { precision, scaler } = this.config;
     const given = setup.precisionPlugin;
     if (!precision) return super.configure(setup);
-    if (given.constructor !== PrecisionPlugin && given.precision !== precision) {
+    const isOwn = builtInName(given.constructor) === undefined;
+    if ((isOwn || given.precision !== '32-true') && given.precision !== precision) {
       throw contradiction('precision', precision, "the Trainer's", given.precision);
     }
     // A plugin of the user's own stays. Any other only names the precision.
-    const isOwn = given.constructor !== PrecisionPlugin && given.constructor !== NativeAMPPlugin;
     const precisionPlugin = isOwn
       ? given
       : new NativeAMPPlugin({ precision, scaler: scaler && new GradScaler(scaler) });

@@ -1,9 +1,9 @@
 // What every strategy with several processes shares: starting and joining them, agreeing among them, and
 // ending together. What a subclass adds is how gradients and weights cross the ranks.
-import { createHash } from 'node:crypto';
 import { checkChoice } from '../common/arguments';
-import { MisconfigurationError } from '../common/errors';
+import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
+import { warn } from '../common/warn';
 import type { Awaitable, ReduceFx } from '../core';
 import {
   checkTimeout,
@@ -14,8 +14,10 @@ import {
   type ProcessGroup,
 } from '../distributed';
 import { tensorMembers } from '../nn/members';
-import { empty, scope, type Tensor } from '../tensor';
+import type { Tensor } from '../tensor';
 import { ParallelStrategy } from './parallel';
+import { checkSameModule, type Peers } from './placement/distributed-placement';
+import type { ModelPlacement } from './placement/model-placement';
 import { launch } from './processes/launcher';
 import { scriptCommand, spawnCommand } from './processes/launchers';
 import type { RankGroup } from './processes/rank-group';
@@ -29,11 +31,6 @@ export interface DistributedOptions extends StrategyOptions {
   timeout?: number;
 }
 
-/** A number that tells apart, with near certainty, texts that differ. */
-function fingerprint(text: string): number {
-  return createHash('sha256').update(text).digest().readUIntLE(0, 6);
-}
-
 /** Base class of the strategies whose processes communicate. Outside a run, each collective acts as in one process. */
 export abstract class DistributedStrategy<
   Options extends DistributedOptions = DistributedOptions,
@@ -44,6 +41,8 @@ export abstract class DistributedStrategy<
   protected static spawns = false;
 
   private joined: RankGroup | undefined;
+  /** @internal The placement over the ranks, from `setupEnvironment` until the run fails or ends. */
+  protected runPlacement: ModelPlacement | undefined;
 
   constructor(options?: NoInfer<Options>) {
     super(options);
@@ -60,6 +59,11 @@ export abstract class DistributedStrategy<
   /** @internal */
   override get optionalGather(): OptionalGather | undefined {
     return this.ranks?.optionalGather;
+  }
+
+  /** @internal */
+  protected override get placement(): ModelPlacement {
+    return this.runPlacement ?? super.placement;
   }
 
   /** The group of all ranks that carries tensors. */
@@ -81,6 +85,19 @@ export abstract class DistributedStrategy<
       command: async () =>
         (spawns ? undefined : scriptCommand()) ?? spawnCommand(request, this, this.trainer),
     });
+    const { joined: ranks, processGroup: group, rootDevice: device, syncBatchnorm } = this;
+    this.runPlacement = this.distribute({
+      ranks,
+      group,
+      device,
+      syncBatchnorm,
+      trains: request.fn === 'fit',
+    });
+  }
+
+  /** @internal Makes the module's placement for a run, once the ranks have joined. With none, it stays local. */
+  protected distribute(_peers: Peers): ModelPlacement | undefined {
+    return undefined;
   }
 
   /** Gives every rank the parameters and buffers of rank 0, once they are on its device. */
@@ -92,25 +109,31 @@ export abstract class DistributedStrategy<
 
   /** Throws unless the ranks' modules have like tensors, and freeze the same ones. */
   protected checkSameModule(): void {
-    const layout = tensorMembers(this.module).map(
-      ({ value }) => `${describe(value.dtype)}${value.shape.join()} ${value.requiresGrad}`,
-    );
-    const other = this.disagreement('setup', layout.join());
-    if (other !== undefined) {
-      throw new MisconfigurationError(
-        `${this.module.constructor.name}: ranks 0 and ${other} have parameters or buffers of different shapes, or freeze different ones. Build the same model on every rank.`,
-      );
-    }
+    if (this.ranks) checkSameModule(this.module, this.ranks);
   }
 
   override fail(error: unknown): unknown {
-    return this.joined ? this.joined.fail(error) : error;
+    try {
+      // A lone rank has every shard, so its model can outlive the failure.
+      if (this.worldSize === 1 && this.ranks) this.closePlacement(false);
+    } catch (further) {
+      warn(
+        `${this.constructor.name}: after an error, the model could not be made whole: ${messageOf(further)}`,
+      );
+    }
+    const shown = this.joined ? this.joined.fail(error) : error;
+    this.closePlacement(true);
+    return shown;
   }
 
   override async teardown(): Promise<void> {
     const { joined } = this;
     try {
-      await super.teardown();
+      try {
+        this.closePlacement(!this.ranks);
+      } finally {
+        await super.teardown();
+      }
     } catch (error) {
       throw this.fail(error);
     } finally {
@@ -124,7 +147,7 @@ export abstract class DistributedStrategy<
     return this.ranks?.meet(point, value) ?? [value];
   }
 
-  /** Ranks evaluate on their own, so this is where one learns that it is computing in vain. */
+  /** Ranks evaluate without communicating, so each step checks whether another rank has failed. */
   override step(hook: StepHook, args: readonly unknown[]): unknown {
     this.ranks?.throwIfFailed();
     return super.step(hook, args);
@@ -140,11 +163,12 @@ export abstract class DistributedStrategy<
   }
 
   override async join(): Promise<void> {
-    await this.peers('join')?.meetAsync('the end of its batches');
+    this.placement.serveOthers();
+    await this.otherRanks('join')?.meetAsync('the end of its batches');
   }
 
   override barrier(name = ''): Awaitable<void> {
-    return this.peers('barrier')
+    return this.otherRanks('barrier')
       ?.meetAsync(`barrier(${name})`)
       .then(() => undefined);
   }
@@ -153,45 +177,39 @@ export abstract class DistributedStrategy<
     if (!Number.isInteger(src) || src < 0 || src >= this.worldSize) {
       throw new RangeError(`broadcast: there is no rank ${describe(src)} among ${this.worldSize}.`);
     }
-    const sent = this.peers('broadcast')?.exchange('broadcast', src === this.globalRank ? value : nothing);
+    const sent = this.otherRanks('broadcast')?.exchange(
+      'broadcast',
+      src === this.globalRank ? value : nothing,
+    );
     return sent ? sent.then((values) => values[src] as T) : value;
   }
 
   override allGatherObject<T>(value: T): Awaitable<T[]> {
     return (
-      (this.peers('allGatherObject')?.exchange('allGatherObject', value) as Promise<T[]> | undefined) ?? [
-        value,
-      ]
+      (this.otherRanks('allGatherObject')?.exchange('allGatherObject', value) as
+        Promise<T[]> | undefined) ?? [value]
     );
   }
 
   override allGather(tensor: Tensor): Tensor {
-    if (!this.agreesOnShape('allGather', tensor)) return tensor;
-    return scope(() => {
-      const own = tensor.detach().to(this.rootDevice).contiguous();
-      const all = empty([this.worldSize, ...own.shape], { dtype: own.dtype, device: own.device });
-      this.processGroup.allGatherIntoTensor(all.view([-1]), own.view([-1])).wait();
-      return all;
-    });
+    return this.otherRanks('allGather')?.allGather(tensor, this.rootDevice) ?? tensor;
   }
 
   override reduce(tensor: Tensor, reduceOp: ReduceFx = 'mean'): Tensor {
     const op = checkChoice('reduce', 'reduction', reduceOp, ['mean', 'sum', 'max', 'min']);
-    if (!this.agreesOnShape('reduce', tensor)) return tensor;
-    return scope(() => {
-      const total = tensor.detach().to({ device: this.rootDevice, copy: true }).contiguous();
-      this.processGroup.allReduce(total, op === 'mean' ? 'sum' : op).wait();
-      return op === 'mean' ? total.div(this.worldSize) : total;
-    });
+    return this.otherRanks('reduce')?.reduce(tensor, op, this.rootDevice) ?? tensor;
   }
 
   override reduceBooleanDecision(decision: boolean, all = true): boolean {
-    const decisions = this.peers('reduceBooleanDecision')?.meet('reduceBooleanDecision', Number(decision));
+    const decisions = this.otherRanks('reduceBooleanDecision')?.meet(
+      'reduceBooleanDecision',
+      Number(decision),
+    );
     return decisions ? (all ? decisions.every(Boolean) : decisions.some(Boolean)) : decision;
   }
 
   /** The group, if there are other ranks to talk to. */
-  private peers(call: string): RankGroup | undefined {
+  private otherRanks(call: string): RankGroup | undefined {
     if (this.worldSize === 1) return undefined;
     if (this.joined || this.trainer?.state.status !== 'running') return this.ranks;
     throw new MisconfigurationError(
@@ -199,19 +217,8 @@ export abstract class DistributedStrategy<
     );
   }
 
-  /** A rank whose `text` differs from that of rank 0. */
-  private disagreement(point: string, text: string): number | undefined {
-    const rank = this.meet(point, fingerprint(text)).findIndex((other, _, [first]) => other !== first);
-    return rank < 0 ? undefined : rank;
-  }
-
-  /** Gives false with no other ranks. Gloo would end the process on tensors of different sizes. */
-  private agreesOnShape(call: string, tensor: Tensor): boolean {
-    if (!this.peers(call)) return false;
-    const other = this.disagreement(call, `${tensor.dtype} ${tensor.shape.join()}`);
-    if (other === undefined) return true;
-    throw new RangeError(
-      `${call}: ranks 0 and ${other} passed tensors of different shapes or dtypes; here it is ${describe(tensor)}. Use allGatherObject for those.`,
-    );
+  private closePlacement(failed: boolean): void {
+    this.runPlacement?.close(failed);
+    this.runPlacement = undefined;
   }
 }

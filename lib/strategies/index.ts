@@ -62,5 +62,4 @@ registerBuiltIns('strategies', {
   Strategy,
   TPUSpawnStrategy,
 });
-defineTravel(Strategy, { staysBehind: ['module', 'trainer', 'joined', 'replicas'] });
-defineTravel(ShardedStrategy, { staysBehind: ['running', 'relay'] });
+defineTravel(Strategy, { staysBehind: ['module', 'trainer', 'joined', 'localPlacement', 'runPlacement'] });

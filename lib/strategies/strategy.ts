@@ -1,5 +1,6 @@
-// Everything about a run that depends on how many devices and processes share it. The loops call these
-// methods and never ask which strategy they have. Each default is right, and free, for one process.
+// Everything about a run that depends on how many devices and processes share it. The loops call these methods and
+// never ask which strategy they have. A strategy is a façade for the Trainer over three parts that know no Trainer:
+// the launcher and the RankGroup in `processes`, and the module's ModelPlacement. Each default suits one process.
 import { CPUAccelerator, type Accelerator } from '../accelerators';
 import { checkOptions } from '../common/arguments';
 import type {
@@ -18,11 +19,12 @@ import type {
 } from '../core';
 import { moveBatch } from '../data/transfer';
 import type { OptionalGather } from '../distributed';
-import { clipGradNorm_, clipGradValue_ } from '../nn/utils';
 import type { Optimizer } from '../optim';
 import { LightningEnvironment, PrecisionPlugin, TorchCheckpointIO } from '../plugins';
 import type { CheckpointIO, ClusterEnvironment } from '../plugins';
 import type { Device, Tensor } from '../tensor';
+import { ModelPlacement } from './placement/model-placement';
+import { Replicas } from './placement/replicas';
 
 /** Options of every strategy. What is left out here, the Trainer's options decide. */
 export interface StrategyOptions {
@@ -74,11 +76,6 @@ export type StepHook = 'trainingStep' | 'validationStep' | 'testStep' | 'predict
 /** Why a rank wants `fit` to end. Requests combine by bitwise or. */
 export const Stop = { none: 0, requested: 1, interrupted: 2 } as const;
 
-/** The parameters that an optimizer updates. */
-export function parametersOf(optimizer: Optimizer): Tensor[] {
-  return optimizer.paramGroups.flatMap(({ params }) => params);
-}
-
 /** Base class of strategies. */
 export abstract class Strategy<Options extends StrategyOptions = StrategyOptions>
   implements Collectives, StrategySetup
@@ -95,6 +92,9 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     'precisionPlugin',
   ];
 
+  /** @internal Whether one process divides each batch among all of `parallelDevices`. */
+  protected static usesReplicas = false;
+
   /** The constructor's argument. */
   readonly options: Readonly<Options>;
 
@@ -109,6 +109,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** The module and the Trainer of the current run. */
   declare protected module: LightningModule;
   declare protected trainer: TrainerView;
+  private localPlacement: ModelPlacement | undefined;
 
   constructor(options: Options = {} as Options) {
     checkOptions(`new ${new.target.name}`, options, new.target.optionNames);
@@ -118,11 +119,24 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     this.precisionPlugin = options.precisionPlugin ?? new PrecisionPlugin();
   }
 
+  /** @internal Where the module lives. */
+  protected get placement(): ModelPlacement {
+    if (this.localPlacement && this.localPlacement.module === this.module) return this.localPlacement;
+    const { usesReplicas } = this.constructor as typeof Strategy;
+    const replicas = usesReplicas ? new Replicas(this.parallelDevices) : undefined;
+    return (this.localPlacement = new ModelPlacement(this.module, replicas));
+  }
+
+  /** @internal Whether every rank holds the true weights in full, so that a callback may read and replace them. */
+  get holdsWholeModel(): boolean {
+    return true;
+  }
+
   // Where this process stands.
 
   /** The device that holds the model and receives the batches. */
   get rootDevice(): Device {
-    return this.parallelDevices[0];
+    return this.placement.replicas?.running?.device ?? this.parallelDevices[0];
   }
 
   /** The number of processes. Loaders are divided among them. */
@@ -155,6 +169,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** Takes the Trainer's choices as it is constructed, and refuses those that do not suit. Uses no hardware. */
   configure(setup: StrategySetup): void {
     Object.assign(this, setup);
+    this.localPlacement = undefined;
     this.precisionPlugin.setup(this.parallelDevices[0]);
   }
 
@@ -171,21 +186,23 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** Runs the module's `configureModel`. */
   configureModel(build: () => Awaitable<void>): Awaitable<void> {
-    return build();
+    return this.placement.build(build);
   }
 
   /** Loads a checkpoint's weights, before `setup`. */
   loadModelState(state: Checkpoint['state_dict'], strict: boolean): Awaitable<void> {
-    this.module.loadStateDict(state, { strict });
+    this.placement.loadModelState(state, strict);
   }
 
   /** Puts the module on its device. Optimizers are created afterwards. */
   setup(): Awaitable<void> {
-    this.module.to(this.rootDevice);
+    return this.placement.setup(this.rootDevice);
   }
 
-  /** Meets the optimizers that `configureOptimizers` returned. */
-  setupOptimizers(_optimizers: readonly Optimizer[]): Awaitable<void> {}
+  /** Receives the optimizers that `configureOptimizers` returned. */
+  setupOptimizers(optimizers: readonly Optimizer[]): Awaitable<void> {
+    this.placement.setupOptimizers(optimizers);
+  }
 
   /** Tells the other ranks of an error, before anything else. Gives the one to show, which may be another rank's. */
   fail(error: unknown): unknown {
@@ -211,22 +228,26 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** Runs a step hook. `args` start with the batch. */
   step(hook: StepHook, args: readonly unknown[]): unknown {
     const { module } = this;
-    let output: unknown;
-    // Not returned through the modes: they would refuse an async step before the Trainer could explain.
-    this.precisionPlugin.forwardContext(() => {
-      output = (module[hook] as (...args: unknown[]) => unknown)(...args);
+    const training = module.automaticOptimization ? 'training' : 'manual';
+    return this.placement.forward(hook === 'trainingStep' ? training : 'evaluation', args, (part) => {
+      let output: unknown;
+      // The output bypasses `forwardContext`, which would refuse an async step before the Trainer could explain why.
+      this.precisionPlugin.forwardContext(() => {
+        output = (module[hook] as (...args: unknown[]) => unknown)(...part);
+      });
+      return output;
     });
-    return output;
   }
 
   /** The part of the batch that the running step has, where replicas divide it. */
   get batchShare(): number {
-    return 1;
+    return this.placement.replicas?.running?.share ?? 1;
   }
 
   /** Makes one result of what the replicas returned, once the step-end hook has seen it. */
   reduceStepOutput(output: unknown): unknown {
-    return output;
+    const { replicas } = this.placement;
+    return replicas ? replicas.reduce(output) : output;
   }
 
   /** The mean over all ranks of a batch's or a window's weight. */
@@ -235,29 +256,33 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   }
 
   /** Runs the backward pass from the scaled loss. `sync` is false inside an accumulation window. */
-  backward(loss: Tensor, _sync: boolean, options?: BackwardOptions): void {
-    if (!this.module.backward) loss.backward(options ?? {});
-    else if (options) this.module.backward(loss, options);
-    else this.module.backward(loss);
+  backward(loss: Tensor, sync: boolean, options?: BackwardOptions): void {
+    const { module } = this;
+    this.placement.backward(loss, sync, () => {
+      if (!module.backward) loss.backward(options ?? {});
+      else if (options) module.backward(loss, options);
+      else module.backward(loss);
+    });
   }
 
   /** Stands in for `backward` on a rank whose step returned no loss, once any rank has had one in the window. */
-  skipBackward(_sync: boolean): void {}
+  skipBackward(sync: boolean): void {
+    this.placement.skipBackward(sync);
+  }
 
   /** Multiplies a window's complete gradients, where its batches did not all weigh the same. */
   scaleGradients(optimizer: Optimizer, factor: number): void {
-    for (const parameter of parametersOf(optimizer)) parameter.grad?.mul_(factor);
+    this.placement.scaleGradients(optimizer, factor);
   }
 
   /** Clips a window's complete, unscaled gradients. */
   clipGradients(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void {
-    if (algorithm === 'norm') clipGradNorm_(parametersOf(optimizer), value);
-    else clipGradValue_(parametersOf(optimizer), value);
+    this.placement.clipGradients(optimizer, value, algorithm);
   }
 
   /** Updates the weights: see {@link PrecisionPlugin.optimizerStep}. */
   optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
-    this.precisionPlugin.optimizerStep(optimizer, beforeUpdate, closure);
+    this.placement.optimizerStep(optimizer, { precision: this.precisionPlugin, beforeUpdate, closure });
   }
 
   /** After each training batch: the bitwise or of every rank's `stop` (1 requested, 2 interrupted), on all of them. */
@@ -272,29 +297,27 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** The whole model's weights. */
   modelState(): Awaitable<Checkpoint['state_dict']> {
-    return this.module.stateDict();
+    return this.placement.modelState();
   }
 
   /** An optimizer's whole state, as a plain optimizer would give it. */
   optimizerState(optimizer: Optimizer): Awaitable<State> {
-    return { ...optimizer.stateDict() };
+    return this.placement.optimizerState(optimizer);
   }
 
   /** Loads what `optimizerState` gave, under any strategy and world size. */
   loadOptimizerState(optimizer: Optimizer, state: State): Awaitable<void> {
-    optimizer.loadStateDict(state as never);
+    this.placement.loadOptimizerState(optimizer, state);
   }
 
   /** This rank's gradients so far, for a checkpoint taken inside an accumulation window. */
   pendingGradients(optimizer: Optimizer): (Tensor | null)[] {
-    return parametersOf(optimizer).map(({ grad }) => grad);
+    return this.placement.pendingGradients(optimizer);
   }
 
   /** Puts back what `pendingGradients` gave. */
   loadPendingGradients(optimizer: Optimizer, gradients: readonly (Tensor | null)[]): void {
-    parametersOf(optimizer).forEach((parameter, i) => {
-      parameter.grad = gradients[i]?.to(parameter).clone() ?? null;
-    });
+    this.placement.loadPendingGradients(optimizer, gradients);
   }
 
   /** Writes a checkpoint, on rank 0. */

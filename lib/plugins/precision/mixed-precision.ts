@@ -3,7 +3,7 @@ import { GradScaler } from '../../amp';
 import { bindArguments, checkChoice, type Arguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import type { Closure, State } from '../../core';
-import { LBFGS, type Optimizer } from '../../optim';
+import type { Optimizer } from '../../optim';
 import { autocast, type Device, type Tensor } from '../../tensor';
 import { PrecisionPlugin } from './precision-plugin';
 
@@ -56,9 +56,9 @@ export class NativeAMPPlugin extends PrecisionPlugin {
   override optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
     const { scaler } = this;
     if (!scaler) return super.optimizerStep(optimizer, beforeUpdate, closure);
-    if (optimizer instanceof LBFGS) {
+    if (optimizer.reevaluatesLoss) {
       throw new MisconfigurationError(
-        "Trainer: LBFGS evaluates the loss again within a step, which a gradient scaler cannot follow. Use precision 'bf16-mixed' or 32.",
+        `Trainer: ${optimizer.constructor.name} evaluates the loss again within a step, which a gradient scaler cannot follow. Use precision 'bf16-mixed' or 32.`,
       );
     }
     // A window of skipped batches leaves no gradients, and so nothing for the scaler to judge.
@@ -73,6 +73,11 @@ export class NativeAMPPlugin extends PrecisionPlugin {
       throw error;
     }
     scaler.update();
+  }
+
+  /** @internal */
+  override reduceOverflowWith(reduce: ((found: Tensor) => void) | null): void {
+    if (this.scaler) this.scaler.reduceOverflow = reduce;
   }
 
   override get stateKey(): string {

@@ -58,6 +58,9 @@ export class PrecisionPlugin {
     optimizer.step(closure);
   }
 
+  /** @internal Has `reduce` combine a gradient scaler's overflow flag over the ranks, in place, or with `null` no longer. */
+  reduceOverflowWith(_reduce: ((found: Tensor) => void) | null): void {}
+
   /** The key of {@link stateDict} in a checkpoint. */
   get stateKey(): string {
     return this.constructor.name;

@@ -1,6 +1,9 @@
 // The processes of a job once they have joined: how they agree on things, and how they end.
+import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { messageOf, MisconfigurationError } from '../../common/errors';
+import { describe } from '../../common/values';
+import type { ReduceFx } from '../../core';
 import {
   exchangeObjects,
   OptionalGather,
@@ -10,7 +13,7 @@ import {
   type Work,
   type World,
 } from '../../distributed';
-import { empty, fromBytes, Scope, TorchError, type Tensor } from '../../tensor';
+import { empty, fromBytes, scope, Scope, TorchError, type Device, type Tensor } from '../../tensor';
 import type { Children } from './children';
 
 /** What each rank says at a meeting: one number, and the name of the point that it has reached. */
@@ -63,6 +66,11 @@ export class RankGroup {
     return this.#parts.world;
   }
 
+  /** The number of ranks. */
+  get size(): number {
+    return this.world.group.size();
+  }
+
   /** See {@link RankGroupParts}. */
   get outlivesRun(): boolean {
     return this.#parts.outlivesRun;
@@ -73,32 +81,60 @@ export class RankGroup {
    * error that says so, where a bare collective would hang or mix their data up.
    */
   meet(point: string, value = 0): number[] {
-    if (this.world.group.size() === 1) return [value];
-    const scope = new Scope();
+    if (this.size === 1) return [value];
+    const buffers = new Scope();
     try {
-      const { work, heard } = scope.run(() => this.#startMeeting(point, value));
+      const { work, heard } = buffers.run(() => this.#startMeeting(point, value));
       work.wait();
       return readMeeting(heard);
     } finally {
-      scope.close();
+      buffers.close();
     }
   }
 
   /** {@link meet} without blocking the event loop. */
   async meetAsync(point: string, value = 0): Promise<number[]> {
-    const scope = new Scope();
+    const buffers = new Scope();
     try {
-      const { work, heard } = scope.run(() => this.#startMeeting(point, value));
+      const { work, heard } = buffers.run(() => this.#startMeeting(point, value));
       await work;
       return readMeeting(heard);
     } finally {
-      scope.close();
+      buffers.close();
     }
   }
 
   /** Every rank's value, in order. */
   exchange(point: string, value: unknown): Promise<unknown[]> {
     return exchangeObjects(point, this.#parts.control, value, (size) => this.meetAsync(point, size));
+  }
+
+  /** A rank whose `text` differs from that of rank 0, if there is one. */
+  findDisagreement(point: string, text: string): number | undefined {
+    const hash = createHash('sha256').update(text).digest().readUIntLE(0, 6);
+    const rank = this.meet(point, hash).findIndex((other, _, [first]) => other !== first);
+    return rank < 0 ? undefined : rank;
+  }
+
+  /** Every rank's tensor, stacked on `device`. */
+  allGather(tensor: Tensor, device: Device): Tensor {
+    this.#checkSameShape('allGather', tensor);
+    return scope(() => {
+      const own = tensor.detach().to(device).contiguous();
+      const all = empty([this.size, ...own.shape], { dtype: own.dtype, device });
+      this.world.group.allGatherIntoTensor(all.view([-1]), own.view([-1])).wait();
+      return all;
+    });
+  }
+
+  /** Every rank's tensor, combined element by element on `device`. */
+  reduce(tensor: Tensor, op: ReduceFx, device: Device): Tensor {
+    this.#checkSameShape('reduce', tensor);
+    return scope(() => {
+      const total = tensor.detach().to({ device, copy: true }).contiguous();
+      this.world.group.allReduce(total, op === 'mean' ? 'sum' : op).wait();
+      return op === 'mean' ? total.div(this.size) : total;
+    });
   }
 
   /** Throws if another rank is known to have failed. It communicates nothing. */
@@ -134,6 +170,15 @@ export class RankGroup {
         await children?.finish(this.hasFailed ? EXIT_PATIENCE.failed : EXIT_PATIENCE.finished);
       }
     }
+  }
+
+  /** Gloo would end the process on tensors of different sizes. */
+  #checkSameShape(call: string, tensor: Tensor): void {
+    const other = this.findDisagreement(call, `${tensor.dtype} ${tensor.shape.join()}`);
+    if (other === undefined) return;
+    throw new RangeError(
+      `${call}: ranks 0 and ${other} passed tensors of different shapes or dtypes; here it is ${describe(tensor)}. Use allGatherObject for those.`,
+    );
   }
 
   #startMeeting(point: string, value: number): { work: Work; heard: Tensor } {

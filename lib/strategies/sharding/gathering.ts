@@ -1,15 +1,15 @@
-// Whole tensors for checkpoints. Only rank 0 ever holds them: the others get stand-ins of the same shape.
+// Whole tensors for checkpoints. Only rank 0 ever holds them: the others get placeholders of the same shape.
 import { full, type DType, type Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
-import { aside } from './slot';
+import { noGradScope } from './slot';
 import type { Transport } from './transport';
 
 /** Makes the uninitialised tensor that a gather fills. */
 export type Allocate = (shape: number[], dtype: DType) => Tensor;
 
 /** A tensor of this shape that takes no memory. It is NaN where it can be, so that a use of it shows. */
-export function standIn(shape: number[], dtype: DType): Tensor {
-  return aside(() => full([], dtype.includes('float') ? NaN : 0, { dtype }).expand(shape));
+export function placeholder(shape: number[], dtype: DType): Tensor {
+  return noGradScope(() => full([], dtype.includes('float') ? NaN : 0, { dtype }).expand(shape));
 }
 
 /** The tensor of `shape` that every rank's `shard` is a part of: on rank 0, or with `everywhere` on all. */
@@ -20,9 +20,9 @@ export function gatherWhole(
   allocate: Allocate,
   everywhere = false,
 ): Tensor {
-  return aside(() => {
+  return noGradScope(() => {
     const { dtype } = shard;
-    const whole = (everywhere || transport.rank === 0 ? allocate : standIn)(shape, dtype);
+    const whole = (everywhere || transport.rank === 0 ? allocate : placeholder)(shape, dtype);
     const items = [{ numel: whole.numel(), dtype }];
     const [from, into] = [() => shard, () => whole];
     if (everywhere) transport.gatherNow(items, from, into);
@@ -34,7 +34,7 @@ export function gatherWhole(
 
 /** This rank's part, on the CPU, of the `whole` that rank 0 has. */
 export function scatterWhole(transport: Transport, whole: Tensor): Tensor {
-  return aside(() => {
+  return noGradScope(() => {
     const [numel, dtype] = [whole.numel(), whole.dtype];
     const shard = whole.newEmpty([transport.shardLength(numel)], { device: 'cpu' });
     const source = transport.rank === 0 ? whole.contiguous() : whole;

@@ -4,9 +4,9 @@
 import { MisconfigurationError } from '../../common/errors';
 import { zerosLike, type DType, type RemovableHandle, type Tensor } from '../../tensor';
 import { paged } from '../../tensor/paging';
-import type { Flight } from './flight';
+import type { Pipeline } from './pipeline';
 import type { Rounds } from './rounds';
-import { aside, type Slot, type Unit } from './slot';
+import { noGradScope, type Slot, type Unit } from './slot';
 import type { Transport } from './transport';
 
 function refuseGradient(): never {
@@ -27,7 +27,7 @@ export class Gradients {
   #awaited: Set<Slot>[] = [];
   /** The slots whose shard gradients are more than zeros that were summed on behalf of other parameters. */
   readonly #reached = new Set<Slot>();
-  readonly #flight: Flight;
+  readonly #pipeline: Pipeline;
 
   /** `prepare` gives a slot's shard the shape and dtype of its share. */
   constructor(
@@ -37,18 +37,18 @@ export class Gradients {
     private readonly prepare: (slot: Slot) => void,
   ) {
     this.#slots = units.flat();
-    this.#flight = transport.flight();
+    this.#pipeline = transport.pipeline();
   }
 
   /** Runs `backward`, and with `reduces` moves all gradients into the shards. */
   accumulate(reduces: boolean, backward?: () => void): void {
-    aside(() => this.#begin(reduces));
+    noGradScope(() => this.#begin(reduces));
     try {
       backward?.();
     } finally {
       this.#awaited = [];
     }
-    if (reduces) aside(() => this.#finish());
+    if (reduces) noGradScope(() => this.#finish());
   }
 
   /** Starts a reduction that some rank has asked for. This one gives what it has so far, which may be nothing. */
@@ -67,7 +67,7 @@ export class Gradients {
       slot.shard.grad = zerosLike(slot.shard);
     }
     const whole = (slot: Slot): Tensor | null => wholes.get(slot) ?? null;
-    this.transport.reduce(this.#flight, slots, whole, (slot) => slot.shard.grad!);
+    this.transport.reduce(this.#pipeline, slots, whole, (slot) => slot.shard.grad!);
   }
 
   /** Drops the shard gradient of each parameter whose `grad` has been cleared or assigned. */
@@ -111,16 +111,16 @@ export class Gradients {
 
   #onReady(unit: number, slot: Slot): void {
     const awaited = this.#awaited.at(unit);
-    if (awaited?.delete(slot) && awaited.size === 0) aside(() => this.rounds.ask('reduce', [unit]));
+    if (awaited?.delete(slot) && awaited.size === 0) noGradScope(() => this.rounds.ask('reduce', [unit]));
   }
 
   #finish(): void {
     this.units.forEach((slots, unit) => {
       const isLeft = slots.some(({ parameter }) => parameter.requiresGrad && parameter.grad);
-      if (isLeft) aside(() => this.rounds.ask('reduce', [unit]));
+      if (isLeft) noGradScope(() => this.rounds.ask('reduce', [unit]));
     });
     this.rounds.settle('a backward pass');
-    this.#flight.finish();
+    this.#pipeline.finish();
 
     // A parameter that no rank used must have no gradient, or weight decay and momentum would move it.
     const reached = this.transport.any(this.#slots.map((slot) => this.#reached.has(slot)));

@@ -4,11 +4,11 @@
 // from a child, and recomputation need no care.
 import { MisconfigurationError } from '../../common/errors';
 import type { Device, DType, Parameter, Tensor } from '../../tensor';
-import type { Flight } from './flight';
+import type { Pipeline } from './pipeline';
 import { PagedSlot, type Paging } from './paged-slot';
 import type { Rounds } from './rounds';
 import type { ShardingSettings } from './settings';
-import { aside } from './slot';
+import { noGradScope } from './slot';
 import type { Transport } from './transport';
 
 /** The unit in use and the one before, which a layer at their border may need too. */
@@ -32,7 +32,7 @@ export class Pager {
   readonly #unitOf = new Map<PagedSlot, number>();
   /** Oldest first. */
   #resident: number[] = [];
-  readonly #arriving = new Map<number, Flight>();
+  readonly #arriving = new Map<number, Pipeline>();
   /** The last two units that faulted, which tell the forward pass from the backward one, and what followed them. */
   #history = [-1, -1];
   readonly #successors = new Map<string, number>();
@@ -44,7 +44,8 @@ export class Pager {
     settings: ShardingSettings,
     shardDevice: Device,
   ) {
-    const onFault = (storages: readonly Tensor['storageId'][]): void => aside(() => this.#fault(storages));
+    const onFault = (storages: readonly Tensor['storageId'][]): void =>
+      noGradScope(() => this.#fault(storages));
     this.#paging = { transport, settings, shardDevice, onFault, slots: new Map() };
   }
 
@@ -84,9 +85,9 @@ export class Pager {
     });
     const shard = ({ slot }: (typeof items)[number]): Tensor => slot.shard;
     if (!wanted) return this.transport.gatherNow(items, shard, () => null);
-    const flight = this.transport.flight(Infinity);
-    this.transport.gather(flight, items, shard, ({ slot }) => (slot.isReplaced ? null : slot.memory));
-    this.#arriving.set(unit, flight);
+    const pipeline = this.transport.pipeline(Infinity);
+    this.transport.gather(pipeline, items, shard, ({ slot }) => (slot.isReplaced ? null : slot.memory));
+    this.#arriving.set(unit, pipeline);
   }
 
   /** Overwrites a unit's shards with what rank 0 has gathered. */
@@ -109,7 +110,7 @@ export class Pager {
       const replaced = slots.filter((slot) => slot.isReplaced);
       if (replaced.length === 0) return;
       if (replaced.length < slots.length) this.#bringIn(unit, []);
-      aside(() => this.#evict(unit));
+      noGradScope(() => this.#evict(unit));
     });
   }
 
@@ -156,9 +157,9 @@ export class Pager {
   }
 
   #dropArrivals(except: readonly number[]): void {
-    for (const [unit, flight] of this.#arriving) {
+    for (const [unit, pipeline] of this.#arriving) {
       if (except.includes(unit)) continue;
-      flight.discard();
+      pipeline.discard();
       this.#arriving.delete(unit);
     }
   }

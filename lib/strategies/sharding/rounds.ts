@@ -3,6 +3,7 @@
 // finished its own work keeps attending until the others have too. So ranks may take different branches, skip a
 // batch, or have different numbers of batches.
 import { MisconfigurationError } from '../../common/errors';
+import type { RankGroup } from '../processes/rank-group';
 
 /** What a rank says in a round. The first three ask for a transfer, and the rest say that it has finished. */
 const INTENTS = [
@@ -33,9 +34,6 @@ export interface Server {
   publish(unit: number): void;
 }
 
-/** Blocks until every rank has come with a number, and gives them all. */
-export type Meet = (point: string, value: number) => number[];
-
 function encode(intent: Intent, units: readonly number[]): number {
   const [first = -1, second = -1] = units;
   return INTENTS.indexOf(intent) + INTENTS.length * (first + 1 + UNIT_RANGE * (second + 1));
@@ -52,7 +50,7 @@ const isBusy = (intent: Intent): boolean => INTENTS.indexOf(intent) <= INTENTS.i
 /** One rank's part in the rounds. */
 export class Rounds {
   constructor(
-    private readonly meet: Meet,
+    private readonly ranks: RankGroup,
     private readonly server: Server,
   ) {}
 
@@ -79,7 +77,7 @@ export class Rounds {
   }
 
   #hold(intent: Intent, units: readonly number[]): Intent[] {
-    const requests = this.meet('the use of a sharded parameter', encode(intent, units)).map(decode);
+    const requests = this.ranks.meet('the use of a sharded parameter', encode(intent, units)).map(decode);
     const asked = (transfer: Transfer, by = requests): Set<number> =>
       new Set(by.flatMap((request) => (request.intent === transfer ? request.units : [])));
     for (const unit of asked('publish', requests.slice(0, 1))) this.server.publish(unit);

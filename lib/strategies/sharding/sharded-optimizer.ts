@@ -3,16 +3,16 @@
 import { MisconfigurationError } from '../../common/errors';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import type { State } from '../../core';
-import { LBFGS, type Optimizer } from '../../optim';
+import type { Optimizer } from '../../optim';
 import type { ParamState } from '../../optim/state';
 import { Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
-import { parametersOf } from '../strategy';
+import { parametersOf } from '../placement/model-placement';
 import { emptyInFile } from './files';
 import { gatherWhole, scatterWhole, type Allocate } from './gathering';
 import { overrideMethod } from './override';
 import type { ShardingSettings } from './settings';
-import { aside, type Slot } from './slot';
+import { noGradScope, type Slot } from './slot';
 import type { Transport } from './transport';
 
 /** A copy of `entry`, with `change` applied to each tensor that has one value for each element of `like`. */
@@ -35,9 +35,9 @@ export class ShardedOptimizer {
     private readonly transport: Transport,
     private readonly settings: ShardingSettings,
   ) {
-    if (optimizer instanceof LBFGS) {
+    if (optimizer.reevaluatesLoss) {
       throw new MisconfigurationError(
-        "Trainer: LBFGS needs all the parameters as one vector, so it cannot be sharded. Use strategy: 'ddp'.",
+        `${optimizer.constructor.name} needs all the parameters as one vector, so it cannot be sharded. Use strategy: 'ddp'.`,
       );
     }
   }
@@ -75,7 +75,7 @@ export class ShardedOptimizer {
 
   /** Loads this rank's part of the whole state dict that rank 0 has. */
   loadStateDict(saved: State): void {
-    aside(() => {
+    noGradScope(() => {
       const divided = isPlainObject(saved.state)
         ? { ...saved, state: this.#divide(saved.state, saved) }
         : saved;
@@ -90,7 +90,7 @@ export class ShardedOptimizer {
     for (const slot of this.slotOf.values()) {
       if (!state.has(slot.shard)) continue;
       const entry = state.get(slot.shard);
-      aside(() => {
+      noGradScope(() => {
         const whole = this.#gather(slot, entry, allocate);
         if (this.transport.rank === 0) state.set(slot.parameter, whole);
       });
@@ -130,7 +130,7 @@ export class ShardedOptimizer {
     if (!state.has(parameter)) return;
     const own = (whole: Tensor): Tensor =>
       this.transport.slice(whole).to({ device: shard.device, copy: true });
-    aside(() => void state.set(shard, mapElementwise(state.get(parameter), parameter, own)));
+    noGradScope(() => void state.set(shard, mapElementwise(state.get(parameter), parameter, own)));
     state.delete(parameter);
   }
 
@@ -177,7 +177,7 @@ export class ShardedOptimizer {
     if (!settings.stateInFiles || !optimizer.state.has(shard)) return;
     mapElementwise(optimizer.state.get(shard), shard, (tensor) => {
       if (dropMappedPages(tensor)) return tensor;
-      aside(
+      noGradScope(
         () => void (tensor.data = emptyInFile(tensor.shape, tensor.dtype, settings.folder).copy_(tensor)),
       );
       dropMappedPages(tensor);

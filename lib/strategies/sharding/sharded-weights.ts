@@ -10,7 +10,7 @@ import { gatherWhole, type Allocate } from './gathering';
 import type { PagedSlot } from './paged-slot';
 import type { Pager } from './pager';
 import type { Finished, Rounds } from './rounds';
-import { aside, type Unit } from './slot';
+import { noGradScope, type Unit } from './slot';
 import type { Transport } from './transport';
 import type { Weights } from './weights';
 
@@ -51,7 +51,7 @@ export interface Places {
   /** Whether the model is known not to fit in memory. */
   inFiles: boolean;
   /** Allocates what need not fit in memory. */
-  outOfMemory: Allocate;
+  allocateLarge: Allocate;
 }
 
 /** Weights of which each rank holds its share. */
@@ -73,7 +73,7 @@ export class ShardedWeights implements Weights {
     // Other code may make parameters while `configure` awaits.
     const building = new AsyncLocalStorage<true>();
     const watcher = (parameter: Parameter): void => {
-      if (building.getStore() && parameter.device !== 'meta') aside(() => this.pager.add(parameter));
+      if (building.getStore() && parameter.device !== 'meta') noGradScope(() => this.pager.add(parameter));
     };
     this.pager.activity = 'edited';
     parameterWatchers.add(watcher);
@@ -88,7 +88,7 @@ export class ShardedWeights implements Weights {
   }
 
   edit(body: () => void): void {
-    aside(() => this.pager.releaseAll());
+    noGradScope(() => this.pager.releaseAll());
     this.pager.activity = 'edited';
     body();
     this.#endEdit();
@@ -135,7 +135,7 @@ export class ShardedWeights implements Weights {
   fromShards(): void {}
 
   stateDict(): StateDict {
-    aside(() => this.toShards());
+    noGradScope(() => this.toShards());
     const state = this.module.stateDict({ keepVars: true });
     const saved = new Set(Object.values(state));
     const wholes = new Map<Tensor, Tensor>();
@@ -154,7 +154,7 @@ export class ShardedWeights implements Weights {
   }
 
   #endEdit(): void {
-    aside(() => {
+    noGradScope(() => {
       this.toShards();
       this.rounds.settle('a step');
     });
@@ -162,7 +162,9 @@ export class ShardedWeights implements Weights {
   }
 
   #makeWhole(slot: PagedSlot): void {
-    const allocate = this.#wasBuilt || this.places.inFiles ? this.places.outOfMemory : onHost;
-    aside(() => slot.close(gatherWhole(this.transport, slot.shard, slot.parameter.shape, allocate, true)));
+    const allocate = this.#wasBuilt || this.places.inFiles ? this.places.allocateLarge : onHost;
+    noGradScope(() =>
+      slot.close(gatherWhole(this.transport, slot.shard, slot.parameter.shape, allocate, true)),
+    );
   }
 }

@@ -23,6 +23,6 @@ export class Slot {
 export type Unit = readonly Slot[];
 
 /** Runs the engine's own tensor work, whatever modes the model was in, and frees its temporaries. */
-export function aside<T>(body: () => T): T {
+export function noGradScope<T>(body: () => T): T {
   return inferenceMode(false, () => noGrad(() => scope(body)));
 }

@@ -3,7 +3,7 @@
 // packed into messages of bounded size: so small tensors share a message, and a huge one needs no huge buffer.
 import type { ProcessGroup, Work } from '../../distributed';
 import { empty, type Device, type DType, type Tensor } from '../../tensor';
-import { Flight, type Parcel } from './flight';
+import { Pipeline, type PendingMessage } from './pipeline';
 
 /** What is known of a tensor on every rank. */
 export interface Divided {
@@ -35,7 +35,7 @@ export class Transport {
   readonly rank: number;
   readonly size: number;
   readonly #maxWidth: number;
-  readonly #underWay = new Set<Parcel>();
+  readonly #inFlight = new Set<PendingMessage>();
 
   /** No message holds more than about `bucketSize` elements. */
   constructor(
@@ -49,17 +49,17 @@ export class Transport {
   }
 
   /** A new series of messages, of which `depth` may stay under way while the caller goes on. */
-  flight(depth?: number): Flight {
-    return new Flight(this.#underWay, depth);
+  pipeline(depth?: number): Pipeline {
+    return new Pipeline(this.#inFlight, depth);
   }
 
   /** Lets go of the messages that a failed run will never wait for. Each keeps the group's sockets open. */
   abandon(): void {
-    for (const { scope, work } of this.#underWay) {
+    for (const { scope, work } of this.#inFlight) {
       scope.close();
       work.then(undefined, () => undefined);
     }
-    this.#underWay.clear();
+    this.#inFlight.clear();
   }
 
   /** The number of elements that this rank holds of `numel`. */
@@ -76,9 +76,14 @@ export class Transport {
   }
 
   /** Fills every rank's wholes from all the shards. `whole` is called as an item arrives, and may decline it. */
-  gather<Item extends Divided>(flight: Flight, items: Item[], shard: Source<Item>, whole: Maybe<Item>): void {
+  gather<Item extends Divided>(
+    pipeline: Pipeline,
+    items: Item[],
+    shard: Source<Item>,
+    whole: Maybe<Item>,
+  ): void {
     for (const message of this.#plan(items)) {
-      flight.add(() => {
+      pipeline.add(() => {
         const matrix = this.#matrix(message);
         const work = this.group.allGatherIntoTensor(matrix.view([-1]), this.#packRow(message, shard));
         return [work, () => this.#unpackMatrix(message, matrix, whole)];
@@ -88,15 +93,20 @@ export class Transport {
 
   /** {@link gather}, and waits for it. */
   gatherNow<Item extends Divided>(items: Item[], shard: Source<Item>, whole: Maybe<Item>): void {
-    const flight = this.flight();
-    this.gather(flight, items, shard, whole);
-    flight.finish();
+    const pipeline = this.pipeline();
+    this.gather(pipeline, items, shard, whole);
+    pipeline.finish();
   }
 
   /** Adds to every rank's shards the mean of all the wholes. A missing whole counts as zeros. */
-  reduce<Item extends Divided>(flight: Flight, items: Item[], whole: Maybe<Item>, shard: Source<Item>): void {
+  reduce<Item extends Divided>(
+    pipeline: Pipeline,
+    items: Item[],
+    whole: Maybe<Item>,
+    shard: Source<Item>,
+  ): void {
     for (const message of this.#plan(items)) {
-      flight.add(() => {
+      pipeline.add(() => {
         // Gloo's reduce-scatter is an all-reduce of a copy. This sends half as much, and sums in the shard's dtype.
         const received = this.#matrix(message);
         const work = this.group.allToAllSingle(received, this.#packMatrix(message, whole));
@@ -144,9 +154,9 @@ export class Transport {
   }
 
   #sendAll<Item extends Divided>(items: Item[], start: (message: Message<Item>) => [Work, () => void]): void {
-    const flight = this.flight();
-    for (const message of this.#plan(items)) flight.add(() => start(message));
-    flight.finish();
+    const pipeline = this.pipeline();
+    for (const message of this.#plan(items)) pipeline.add(() => start(message));
+    pipeline.finish();
   }
 
   #run(numel: number): number {

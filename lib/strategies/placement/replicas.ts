@@ -1,19 +1,19 @@
 // Runs one step on several devices of one process: splits the batch, and gathers what the parts return.
 // The parts are launched one after another, so GPUs overlap and CPU replicas do not.
-import { MisconfigurationError } from '../common/errors';
-import { isArray, isPlainObject } from '../common/values';
-import type { LightningModule } from '../core';
-import { batchSizeOf } from '../core/batch-size';
-import { tensorMembers } from '../nn/members';
-import { cat, mapTensors, stack, tensor, Tensor, type Device } from '../tensor';
-import type { StepHook } from './strategy';
+import { MisconfigurationError } from '../../common/errors';
+import { isArray, isPlainObject } from '../../common/values';
+import { batchSizeOf } from '../../core/batch-size';
+import type { Module } from '../../nn';
+import { tensorMembers } from '../../nn/members';
+import { cat, mapTensors, stack, tensor, Tensor, type Device } from '../../tensor';
+import type { Forward, StepKind } from './model-placement';
 
 const MAX_DEPTH = 64;
 
 /** The keys of a step's result whose tensors must end as one number each. */
 const SCALAR_KEYS = ['loss', 'log', 'progressBar'];
 
-/** The replicas of one strategy. */
+/** The replicas of one module. */
 export class Replicas {
   /** The replica that is running now, and its part of the batch. */
   running: { device: Device; share: number } | undefined;
@@ -22,15 +22,12 @@ export class Replicas {
   /** The tensors that hold one number from each replica. */
   readonly #stacked = new WeakSet<Tensor>();
 
+  constructor(private readonly devices: readonly Device[]) {}
+
   /** Calls `step` on each device's part of `args`. Rows are concatenated, and single numbers stacked. */
-  run(
-    module: LightningModule,
-    devices: readonly Device[],
-    hook: StepHook,
-    args: readonly unknown[],
-    step: (args: unknown[]) => unknown,
-  ): unknown {
-    if (hook === 'trainingStep' && !module.automaticOptimization && devices.length > 1) {
+  run(module: Module, kind: StepKind, args: readonly unknown[], step: Forward): unknown {
+    const { devices } = this;
+    if (kind === 'manual' && devices.length > 1) {
       throw new MisconfigurationError(
         `${module.constructor.name}: with manual optimization each replica would step the optimizer. Use strategy: 'ddp'.`,
       );
@@ -64,7 +61,7 @@ export class Replicas {
       lengths,
       devices[0],
     );
-    if (hook === 'trainingStep' && isPlainObject(gathered) && 'weight' in gathered) gathered.weight = total;
+    if (kind !== 'evaluation' && isPlainObject(gathered) && 'weight' in gathered) gathered.weight = total;
     return gathered;
   }
 
@@ -144,7 +141,7 @@ function slice(
  * Turns `module` into its replica on `device`, until the returned function is called. Gradients flow back through
  * the copies of its parameters, and what the replica does to its buffers is dropped.
  */
-function lendCopies(module: LightningModule, device: Device): () => void {
+function lendCopies(module: Module, device: Device): () => void {
   const members = tensorMembers(module).filter(
     ({ kind, value }) => value.device !== device || (kind === 'buffer' && module.training),
   );

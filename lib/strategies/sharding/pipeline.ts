@@ -6,19 +6,19 @@ import { Scope } from '../../tensor';
 const PIPELINE_DEPTH = 1;
 
 /** A message that has been sent, with the scope that owns its buffers. */
-export interface Parcel {
+export interface PendingMessage {
   scope: Scope;
   work: Work;
   unpack: () => void;
 }
 
 /** A series of messages, which land in order. */
-export class Flight {
-  readonly #pending: Parcel[] = [];
+export class Pipeline {
+  readonly #pending: PendingMessage[] = [];
 
-  /** Each message is in `underWay` until it has landed. `depth` of them may be, when `add` returns. */
+  /** Each message is in `inFlight` until it has landed. `depth` of them may be, when `add` returns. */
   constructor(
-    private readonly underWay: Set<Parcel>,
+    private readonly inFlight: Set<PendingMessage>,
     private readonly depth = PIPELINE_DEPTH,
   ) {}
 
@@ -27,35 +27,35 @@ export class Flight {
     const scope = new Scope();
     try {
       const [work, unpack] = scope.run(start);
-      const parcel = { scope, work, unpack };
-      this.#pending.push(parcel);
-      this.underWay.add(parcel);
+      const message = { scope, work, unpack };
+      this.#pending.push(message);
+      this.inFlight.add(message);
     } catch (error) {
       scope.close();
       throw error;
     }
-    this.#land(this.depth, true);
+    this.#complete(this.depth, true);
   }
 
   /** Waits for every message, and unpacks it. */
   finish(): void {
-    this.#land(0, true);
+    this.#complete(0, true);
   }
 
   /** Waits for every message, and throws it away. */
   discard(): void {
-    this.#land(0, false);
+    this.#complete(0, false);
   }
 
-  #land(remaining: number, unpacks: boolean): void {
+  #complete(remaining: number, unpacks: boolean): void {
     while (this.#pending.length > remaining) {
-      const parcel = this.#pending.shift()!;
-      this.underWay.delete(parcel);
+      const message = this.#pending.shift()!;
+      this.inFlight.delete(message);
       try {
-        parcel.work.wait();
-        if (unpacks) parcel.scope.run(parcel.unpack);
+        message.work.wait();
+        if (unpacks) message.scope.run(message.unpack);
       } finally {
-        parcel.scope.close();
+        message.scope.close();
       }
     }
   }

@@ -1,9 +1,9 @@
 // Synchronised batch norm that survives a rank skipping its batch. Every exchange has the same size and says
 // which layer it is for, so a rank with nothing to compute can answer whatever the others ask.
-import { MisconfigurationError } from '../common/errors';
-import type { ProcessGroup, World } from '../distributed';
-import { BatchNorm, SyncBatchNorm, type Module } from '../nn';
-import { shareStatistics } from '../nn/shared-statistics';
+import { MisconfigurationError } from '../../common/errors';
+import type { ProcessGroup, World } from '../../distributed';
+import { BatchNorm, SyncBatchNorm, type Module } from '../../nn';
+import { shareStatistics } from '../../nn/shared-statistics';
 import {
   autograd,
   cat,
@@ -13,7 +13,7 @@ import {
   type Device,
   type RemovableHandle,
   type Tensor,
-} from '../tensor';
+} from '../../tensor';
 
 /** An exchange starts with the number of ranks that ask, and the sum of their topics. */
 const HEADER = 2;

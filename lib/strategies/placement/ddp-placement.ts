@@ -1,0 +1,132 @@
+// Distributed data parallel: every rank holds the whole module, and a Reducer averages their gradients.
+import { MisconfigurationError } from '../../common/errors';
+import { describe } from '../../common/values';
+import { Reducer, type ReducerOptions } from '../../distributed';
+import { Embedding, EmbeddingBag, type Module } from '../../nn';
+import type { Optimizer } from '../../optim';
+import type { Device, Tensor } from '../../tensor';
+import { DistributedPlacement, type Peers } from './distributed-placement';
+import type { Update } from './model-placement';
+import type { Replicas } from './replicas';
+
+/** How a {@link DDPPlacement} works. */
+export interface DDPSettings extends Omit<ReducerOptions, 'sparse'> {
+  broadcastBuffers?: boolean;
+}
+
+/** One rank's copy of a module. The copies must be equal at the start: see `broadcastMembers`. */
+export class DDPPlacement extends DistributedPlacement {
+  #parameters: readonly Tensor[] = [];
+  #allowsUnused = false;
+  /** Which of the parameters the reducer has. */
+  #covered: readonly boolean[] = [];
+  #reducer: Reducer | undefined;
+
+  constructor(
+    module: Module,
+    peers: Peers,
+    private readonly settings: DDPSettings,
+    replicas?: Replicas,
+  ) {
+    super(module, peers, replicas);
+  }
+
+  override async setup(device: Device): Promise<void> {
+    await super.setup(device);
+    await this.shareBatchStatistics();
+  }
+
+  override setupOptimizers(optimizers: readonly Optimizer[]): void {
+    // Each optimizer's step reaches only its own parameters.
+    this.#allowsUnused = this.settings.findUnusedParameters ?? optimizers.length > 1;
+    this.#parameters = this.module.parameters();
+    this.#covered = [];
+  }
+
+  override close(failed: boolean): void {
+    // The reducer keeps the group's connections open, and other ranks may be waiting on them.
+    this.#reducer?.close();
+    super.close(failed);
+  }
+
+  override serveOthers(): void {
+    this.relay?.serve();
+  }
+
+  override backward(loss: Tensor, sync: boolean, pass: () => void): void {
+    const reducer = this.#currentReducer();
+    const hook = this.relay?.serveAfterBackward(loss);
+    if (sync && reducer) this.#refuseUnused(reducer.reduce(loss, pass));
+    else pass();
+    hook?.remove();
+    if (sync) this.broadcastBuffers();
+  }
+
+  override skipBackward(sync: boolean): void {
+    this.serveOthers();
+    if (!sync) return;
+    this.#currentReducer()?.reduceAccumulated();
+    this.broadcastBuffers();
+  }
+
+  /** An optimizer that evaluates the loss again decides by it how often, so all ranks must show it the same one. */
+  override optimizerStep(optimizer: Optimizer, update: Update): void {
+    const { closure } = update;
+    if (!closure || !optimizer.reevaluatesLoss) return super.optimizerStep(optimizer, update);
+    const meanLoss = (): Tensor | null => {
+      const loss = closure();
+      return loss && this.peers.ranks.reduce(loss, 'mean', this.peers.device);
+    };
+    super.optimizerStep(optimizer, { ...update, closure: meanLoss });
+  }
+
+  override loadPendingGradients(optimizer: Optimizer, gradients: readonly (Tensor | null)[]): void {
+    super.loadPendingGradients(optimizer, gradients);
+    this.#currentReducer()?.noteAccumulated();
+  }
+
+  protected override broadcastBuffers(): void {
+    if (this.settings.broadcastBuffers !== false) super.broadcastBuffers();
+  }
+
+  /** Follows freezing and unfreezing. Where unused parameters are allowed, a frozen one stays in the reducer. */
+  #currentReducer(): Reducer | undefined {
+    const belongs = (parameter: Tensor, i: number): boolean =>
+      (this.#allowsUnused && this.#covered[i]) || parameter.requiresGrad;
+    if (this.#parameters.every((parameter, i) => belongs(parameter, i) === this.#covered[i]))
+      return this.#reducer;
+
+    this.#covered = this.#parameters.map(belongs);
+    const covered = this.#parameters.filter((_, i) => this.#covered[i]);
+    const frozen = covered.filter(({ requiresGrad }) => !requiresGrad);
+    const options = {
+      ...this.settings,
+      findUnusedParameters: this.#allowsUnused,
+      sparse: sparseWeights(this.module),
+    };
+    this.#reducer?.close();
+    for (const parameter of frozen) parameter.requiresGrad = true;
+    this.#reducer = covered.length > 0 ? new Reducer(this.peers.group, covered, options) : undefined;
+    for (const parameter of frozen) parameter.requiresGrad = false;
+    return this.#reducer;
+  }
+
+  #refuseUnused(unused: readonly Tensor[]): void {
+    if (unused.length === 0) return;
+    const names = this.module
+      .namedParameters()
+      .flatMap(([name, value]) => (unused.includes(value) ? name : []));
+    throw new MisconfigurationError(
+      `${this.module.constructor.name}: on rank ${this.peers.group.rank()} the loss does not depend on ${describe(names)}. Freeze what is never ` +
+        `used, or allow it with strategy: 'ddp_find_unused_parameters_true' or the option findUnusedParameters.`,
+    );
+  }
+}
+
+/** The parameters whose gradients are sparse. */
+function sparseWeights(module: Module): Set<Tensor> {
+  const tables = module
+    .modules()
+    .filter((child) => child instanceof Embedding || child instanceof EmbeddingBag);
+  return new Set(tables.filter(({ sparse }) => sparse).map(({ weight }) => weight));
+}
