@@ -41,12 +41,13 @@ export function wait<T>(value: T | PromiseLike<T>): Step<T> {
   return isThenable(value) ? suspend(value) : new Ready(value);
 }
 
-/** Runs each synchronous stretch of `task` inside `enter`, such as `noGrad`. */
-export function* within<T>(enter: <R>(stretch: () => R) => R, task: Task<T>): Task<T> {
-  let resume = (): IteratorResult<Suspension, T> => task.next();
+type Pause<T> = IteratorResult<Suspension, T>;
+
+/** Has `around` run each synchronous stretch of `task`, and see what the stretch ends in. */
+export function* intercept<T>(around: (stretch: () => Pause<T>) => Pause<T>, task: Task<T>): Task<T> {
+  let resume = (): Pause<T> => task.next();
   for (;;) {
-    let result!: IteratorResult<Suspension, T>;
-    enter(() => void (result = resume()));
+    const result = around(resume);
     if (result.done) return result.value;
     try {
       const value = yield result.value;
@@ -57,45 +58,38 @@ export function* within<T>(enter: <R>(stretch: () => R) => R, task: Task<T>): Ta
   }
 }
 
-/** Thread-wide state that a task puts away while other code has the thread. */
-export interface ThreadState {
-  begin(): void;
-  suspend(): void;
-  /** `wasOwnWork` is false after {@link idle}, when only other code has run. */
-  resume(wasOwnWork: boolean): void;
+/** Runs each synchronous stretch of `task` inside `enter`, such as `noGrad`. */
+export function within<T>(enter: <R>(stretch: () => R) => R, task: Task<T>): Task<T> {
+  return intercept((stretch) => {
+    let result!: Pause<T>;
+    enter(() => void (result = stretch()));
+    return result;
+  }, task);
 }
 
 /** Runs `task` to its end, synchronously unless it waits. */
-export function run<T>(task: Task<T>, state?: ThreadState): Eventually<T> {
-  state?.begin();
+export function run<T>(task: Task<T>): Eventually<T> {
   const first = task.next();
-  return first.done ? first.value : finish(task, first, state);
+  return first.done ? first.value : finish(task, first);
 }
 
-async function finish<T>(
-  task: Task<T>,
-  result: IteratorResult<Suspension, T>,
-  state?: ThreadState,
-): Promise<T> {
+async function finish<T>(task: Task<T>, result: Pause<T>): Promise<T> {
   while (!result.done) {
-    const suspension = result.value;
-    let resume: () => IteratorResult<Suspension, T>;
-    state?.suspend();
+    let resume: () => Pause<T>;
     try {
-      const value = await (suspension === idle ? setImmediate() : suspension);
+      const value = await (result.value === idle ? setImmediate() : result.value);
       resume = () => task.next(value);
     } catch (error) {
       resume = () => task.throw(error);
     }
-    state?.resume(suspension !== idle);
     result = resume();
   }
   return result.value;
 }
 
 /** {@link run}, for a caller that expects a promise however the task ends. */
-export async function drive<T>(task: Task<T>, state?: ThreadState): Promise<T> {
-  return run(task, state);
+export async function drive<T>(task: Task<T>): Promise<T> {
+  return run(task);
 }
 
 /** Runs a task that must not wait. If it tries to, it fails with `refusal()`. */

@@ -44,6 +44,8 @@ export interface NativeOverload {
   overload: string;
   parameters: SchemaEntry[];
   results: SchemaEntry[];
+  /** Whether it may draw random numbers. */
+  random: boolean;
   call(this: void, ...args: unknown[]): unknown;
 }
 
@@ -167,11 +169,11 @@ interface CoreAddon {
   cudaDeviceCount(): number;
   defaultGenerator(device: string): Opaque<'generator'>;
   newGenerator(device: string): Opaque<'generator'>;
-  seedAll(seed: bigint): void;
   setSeed(generator: Opaque<'generator'>, seed: bigint): void;
   initialSeed(generator: Opaque<'generator'>): number | bigint;
   generatorState(generator: Opaque<'generator'>): Handle;
   setGeneratorState(generator: Opaque<'generator'>, state: Handle): void;
+  swapGeneratorStates(first: Opaque<'generator'>, second: Opaque<'generator'>): void;
 }
 
 const errorClasses = { type: TypeError, range: RangeError, memory: OutOfMemoryError, other: TorchError };

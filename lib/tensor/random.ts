@@ -1,9 +1,11 @@
-// Random number generators. The default ones are shared by all threads of the process.
+// Random number generators. The default ones are shared by all threads of the process, and on one thread they
+// stand for the caller's `RandomStream`.
 import { randomInt } from 'node:crypto';
 import { describe } from '../common/values';
 import { requireGpu } from './cuda/addon';
-import { isDevice, type Device } from './dtype';
+import { deviceTypeOf, isDevice, type Device } from './dtype';
 import { native, type Opaque } from './native';
+import { generatorDevice, generatorDevices, hashOfState, randomContext } from './random-stream';
 import { runSynchronously } from './synchronous';
 import { adopt, handleOf, type Tensor } from './tensor';
 
@@ -19,23 +21,29 @@ function toNativeSeed(seed: unknown): bigint {
 export class Generator {
   /** @internal */
   readonly native: Opaque<'generator'>;
+  /** @internal */
+  readonly isDefault: boolean;
+  /** The generators that {@link on} has derived since this one was last seeded. */
+  private siblings: Partial<Record<string, Generator>> = {};
 
   constructor(device?: Device);
   /** @internal */
-  constructor(device: Device, existing: Opaque<'generator'>);
+  constructor(device: Device, isDefault: boolean);
   constructor(
     readonly device: Device = 'cpu',
-    existing?: Opaque<'generator'>,
+    isDefault = false,
   ) {
     if (!isDevice(device))
       throw new TypeError(`torch.Generator: expected a device, received ${describe(device)}.`);
     if (device.startsWith('cuda')) requireGpu('torch.Generator');
-    this.native = existing ?? native.newGenerator(device);
+    this.isDefault = isDefault === true;
+    this.native = this.isDefault ? native.defaultGenerator(device) : native.newGenerator(device);
   }
 
   /** Restarts the stream from `seed`. */
   manualSeed(seed: number | bigint): this {
-    native.setSeed(this.native, toNativeSeed(seed));
+    const value = toNativeSeed(seed);
+    native.setSeed(this.forWriting('seed'), value);
     return this;
   }
 
@@ -48,69 +56,95 @@ export class Generator {
 
   /** The seed that the stream started from: a bigint only if a number cannot hold it. */
   initialSeed(): number | bigint {
-    const seed = BigInt.asUintN(64, BigInt(native.initialSeed(this.native)));
+    const seed = BigInt.asUintN(64, BigInt(native.initialSeed(this.forReading())));
     return seed <= Number.MAX_SAFE_INTEGER ? Number(seed) : seed;
   }
 
   /** The stream's position, as a uint8 tensor. */
   getState(): Tensor {
-    return adopt(native.generatorState(this.native));
+    return adopt(native.generatorState(this.forReading()));
   }
 
   /** Returns to a position from `getState`. */
   setState(state: Tensor): this {
-    native.setGeneratorState(this.native, handleOf('Generator.setState', state));
+    const handle = handleOf('Generator.setState', state);
+    native.setGeneratorState(this.forWriting('state'), handle);
     return this;
+  }
+
+  /** @internal This generator if it can serve `device`, or else one for that kind of device that is derived from it. */
+  on(device: Device): Generator {
+    const type = deviceTypeOf(device);
+    if (type === deviceTypeOf(this.device)) return this;
+    return (this.siblings[type] ??= new Generator(device).manualSeed(hashOfState(this.forReading())));
+  }
+
+  private forReading(): Opaque<'generator'> {
+    return this.isDefault ? randomContext.value.stream.read(generatorDevice(this.device)) : this.native;
+  }
+
+  private forWriting(what: 'seed' | 'state'): Opaque<'generator'> {
+    this.siblings = {};
+    return this.isDefault
+      ? randomContext.value.stream.write(generatorDevice(this.device), what)
+      : this.native;
   }
 }
 
 /** The generator that operators on `device` draw from when they are given none. */
 export function defaultGeneratorOf(device: Device): Generator {
-  return new Generator(device, native.defaultGenerator(device));
+  return new Generator(device, true);
 }
 
 /** The CPU's default generator. */
 export const defaultGenerator = defaultGeneratorOf('cpu');
 
-let standIn: { readonly generator: Generator } | undefined;
+/** Where the generator comes from that stands in for the default ones. It is asked only when something draws. */
+export interface StandIn {
+  readonly generator: Generator;
+}
 
 /** Whether `withGenerator` has put a generator in place of the default. */
 export function hasStandIn(): boolean {
-  return standIn !== undefined;
-}
-
-/** The generator that `withGenerator` has put in place of the default, if any. */
-export function standInGenerator(): Generator | undefined {
-  return standIn?.generator;
+  return randomContext.value.standIn !== undefined;
 }
 
 /**
- * Runs `body` with `generator` given to every operator that can take one and was given none. Unlike seeding,
- * this does not disturb other threads. Dropout and attention take no generator, and are not affected.
+ * The generator argument for an operator that is about to draw on `device`, and was `given` a generator or null.
+ * If it will draw from the default generator, that is made to hold the caller's stream.
+ */
+export function generatorForDraw(device: unknown, given: unknown): unknown {
+  const { stream, standIn } = randomContext.value;
+  const target = generatorDevice(device);
+  const chosen = given ?? (standIn as StandIn | undefined)?.generator.on(target) ?? null;
+  if (chosen === null || (chosen as Generator).isDefault) stream.prepareDraw(target);
+  return chosen;
+}
+
+/**
+ * Runs `body` with `generator` given to every operator that can take one and was given none. On another kind of
+ * device, operators get a generator that is derived from it. Unlike seeding, this does not disturb other threads.
+ * Dropout and attention take no generator, and are not affected.
  */
 export function withGenerator<T>(generator: Generator, body: () => T): T {
   return withGeneratorOf({ generator }, () => runSynchronously('torch.withGenerator', body));
 }
 
-/** {@link withGenerator} for data code: `source` is asked only when something draws, and `body` may start async work. */
-export function withGeneratorOf<T>(source: { readonly generator: Generator }, body: () => T): T {
-  const previous = standIn;
-  standIn = source;
-  try {
-    return body();
-  } finally {
-    standIn = previous;
-  }
+/** {@link withGenerator} for data code, where `body` may return a promise. */
+export function withGeneratorOf<T>(standIn: StandIn, body: () => T): T {
+  return randomContext.run({ stream: randomContext.value.stream, standIn }, body);
 }
 
 /** Puts `generator` in place of the default for the rest of this thread's life. */
 export function setThreadGenerator(generator: Generator): void {
-  standIn = { generator };
+  randomContext.value.standIn = { generator };
 }
 
 /** Seeds the default generator of every device. The same seed gives PyTorch's numbers. */
 export function manualSeed(seed: number | bigint): Generator {
-  native.seedAll(toNativeSeed(seed));
+  const value = toNativeSeed(seed);
+  const { stream } = randomContext.value;
+  for (const device of generatorDevices()) native.setSeed(stream.write(device, 'seed'), value);
   return defaultGenerator;
 }
 

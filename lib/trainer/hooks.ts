@@ -11,6 +11,7 @@ import {
   type TrainerView,
 } from '../core';
 import type { HookName, SyncHookName } from '../core/hook-table';
+import { randomContext } from '../tensor/random-stream';
 
 /** Something that has hooks. */
 export type Owner = Callback | LightningModule | LightningDataModule;
@@ -128,9 +129,10 @@ export class Hooks {
     if (typeof hook !== 'function') return undefined;
     const { trainer, module } = this;
     const withTrainer = owner instanceof Callback && name !== 'stateDict' && name !== 'loadStateDict';
-    return this.as(owner, name, () =>
-      withTrainer ? hook.call(owner, trainer, module, ...args) : hook.call(owner, ...args),
-    );
+    const call = (): unknown =>
+      withTrainer ? hook.call(owner, trainer, module, ...args) : hook.call(owner, ...args);
+    // What a hook starts and does not wait for, such as a timer, stops drawing from the run's stream when it ends.
+    return this.as(owner, name, () => randomContext.run(randomContext.value, call));
   }
 
   *#finish(

@@ -7,7 +7,7 @@ export * from './job/types';
 export type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
 export type { TrainerOptions } from './options/old-options';
 export type { EvaluateOptions, FitResult, Plugin, PredictOptions, RunOptions } from './options/options';
-export { seedEverything } from './random-stream';
+export { seedEverything } from './seed';
 export { Trainer, type EvaluationArguments, type FitArguments } from './trainer';
 export { Tuner, type LrFindOptions } from './tuner';
 

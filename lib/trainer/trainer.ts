@@ -21,7 +21,7 @@ import { oldOptionNames, translateOldOptions, type TrainerOptions } from './opti
 import type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options/options';
 import { optionNames, resolveSettings } from './options/settings';
 import { TrainerProperties, type Lifetimes } from './properties';
-import { RandomStream } from './random-stream';
+import { RunRandom } from './run-random';
 import { EvaluationRun, PredictionRun } from './run/evaluate';
 import { FitRun } from './run/fit';
 import { RunParts } from './run/parts';
@@ -85,7 +85,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
       callbacks: chooseCallbacks(settings, summaryDepth),
       loggers: chooseLoggers(settings),
       profiler: chooseProfiler(settings),
-      random: new RandomStream(),
+      random: new RunRandom(),
     };
     const history = new FitHistory(setup.callbacks);
     this.context = { setup, history, run: new RunParts(setup, history) };

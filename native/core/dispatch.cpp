@@ -187,6 +187,7 @@ Napi::Object expose(Napi::Env env, const c10::OperatorHandle& handle) {
   exposed.Set("overload", schema.overload_name());
   exposed.Set("parameters", describe(env, schema.arguments()));
   exposed.Set("results", describe(env, schema.returns()));
+  exposed.Set("random", handle.hasTag(at::Tag::nondeterministic_seeded));
   exposed.Set("call", Napi::Function::New(env, [overload = Overload(handle)](const Napi::CallbackInfo& info) {
                 return guarded(info.Env(), [&] { return overload.call(info); });
               }));

@@ -31,7 +31,6 @@ void export_random(Exports& exports) {
   });
 
   // Seeds are unsigned, and travel as the signed integer with the same bits.
-  exports.function("seedAll", [](int64_t seed) { at::manual_seed(static_cast<uint64_t>(seed)); });
   exports.function("setSeed", [](Generator generator, int64_t seed) {
     locked(generator, [&](at::Generator& held) { held.set_current_seed(static_cast<uint64_t>(seed)); });
   });
@@ -43,6 +42,22 @@ void export_random(Exports& exports) {
   });
   exports.function("setGeneratorState", [](Generator generator, const at::Tensor& state) {
     locked(generator, [&](at::Generator& held) { held.set_state(state); });
+  });
+
+  // On CUDA `set_state` makes cuDNN seed its RNN dropout anew, which draws a number and waits for the GPU.
+  exports.function("swapGeneratorStates", [](Generator first, Generator second) {
+    at::Generator a = first, b = second;
+    TORCH_CHECK(a != b && a.device().type() == b.device().type(), "Expected two generators of one kind.");
+    const std::scoped_lock lock(a.mutex(), b.mutex());
+    if (a.device().is_cuda()) {
+      const at::Generator held = a.graphsafe_get_state();
+      a.graphsafe_set_state(b);
+      b.graphsafe_set_state(held);
+    } else {
+      const at::Tensor held = a.get_state();
+      a.set_state(b.get_state());
+      b.set_state(held);
+    }
   });
 }
 

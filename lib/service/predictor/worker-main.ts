@@ -32,9 +32,7 @@ function setUp(): void {
   setNumThreads(settings.numThreads);
   setDefaultDtype(settings.defaultDtype);
   if (settings.device.startsWith('cuda')) setDevice(settings.device);
-  // Drawing from the process's generator would disturb a seeded run on another thread. A stand-in serves only
-  // one device, and a model on a GPU may draw on two.
-  if (settings.device !== 'cpu') return;
+  // Drawing from the process's generator would disturb a seeded run on another thread.
   const generator = new Generator();
   generator.seed();
   setThreadGenerator(generator);

@@ -3,9 +3,9 @@ import { camelCase } from '../../common/names';
 import { isArray } from '../../common/values';
 import { dtypeOfCode } from '../dtype';
 import type { Handle, NativeOverload, NativeScalar, SchemaEntry } from '../native';
-import { hasStandIn, standInGenerator } from '../random';
+import { defaultGenerator, generatorForDraw } from '../random';
 import { fromNativeScalar } from '../scalar';
-import { adopt, adoptOrNull, type Tensor } from '../tensor';
+import { adopt, adoptOrNull, Tensor } from '../tensor';
 import { lowering, type Lower } from './lowering';
 import { isFactory, isOut, isSpreadable, nameOf, numpyNames, positionalOf } from './schema';
 
@@ -87,8 +87,15 @@ export class Signature {
     }
     if (named && !this.#arrangeNamed(named, values)) return undefined;
 
-    if (this.#generator >= 0 && hasStandIn()) values[this.#generator] ??= standInGenerator();
+    if (this.overload.random || this.takesGenerator) this.#prepareDraw(values);
     return values;
+  }
+
+  #prepareDraw(values: unknown[]): void {
+    const named = values[this.parameters.findIndex(({ type }) => type === 'Device')];
+    const device = named ?? values.find((value) => value instanceof Tensor)?.device;
+    if (!this.takesGenerator) generatorForDraw(device, defaultGenerator);
+    else values[this.#generator] = generatorForDraw(device, values[this.#generator] ?? null);
   }
 
   #arrangeNamed(named: Record<string, unknown>, values: unknown[]): boolean {

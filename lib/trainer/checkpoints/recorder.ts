@@ -3,13 +3,13 @@ import { wait, type Task } from '../../common/task';
 import type { Strategy } from '../../strategies';
 import type { Logbook } from '../logging/logbook';
 import type { Feeds } from '../loops/feeds';
-import type { RandomStream } from '../random-stream';
+import type { RunRandom } from '../run-random';
 import type { FitHistory } from '../state/history';
 import type { RankState, ResumePoint, SavedWindow } from '../state/resume-point';
 
 interface RecorderParts {
   history: FitHistory;
-  random: RandomStream;
+  random: RunRandom;
   feeds: Feeds;
   logbook: Logbook;
   strategy: Strategy;

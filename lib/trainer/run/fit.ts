@@ -110,7 +110,7 @@ export class FitRun extends Run<FitResult> {
 
   /** Trains for a few steps from the start of the data, with parts of its own, and puts the weights back. */
   rehearse(rehearsal: Rehearsal): Promise<void> {
-    return drive(this.#rehearse(rehearsal), this.setup.random);
+    return drive(this.#rehearse(rehearsal));
   }
 
   *#rehearse({ maxSteps, callbacks }: Rehearsal): Task {

@@ -48,7 +48,7 @@ export abstract class Run<Result> extends RunParts {
     attachModule(model, this.moduleHost());
     if (datamodule) attachDataModule(datamodule, trainer);
     strategy.connect(model, trainer);
-    return drive(withSwitches(settings, this.#live()), random);
+    return drive(random.isolate(withSwitches(settings, this.#live())));
   }
 
   *#live(): Task<Result> {

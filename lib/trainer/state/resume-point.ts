@@ -3,7 +3,7 @@
 import type { Tensor } from '../../tensor';
 import type { LogbookState } from '../logging/logbook';
 import type { DataPosition } from '../loops/feeds';
-import type { RandomState } from '../random-stream';
+import type { RandomState } from '../run-random';
 import type { Progress } from './progress';
 
 /** An optimizer's open accumulation window, with the gradients so far. */

@@ -3,7 +3,7 @@ import type { Callback, Logger, Metrics, Profiler, TrainerState, TrainerView } f
 import type { Strategy } from '../../strategies';
 import type { CurrentOptions } from '../options/options';
 import type { Settings } from '../options/settings';
-import type { RandomStream } from '../random-stream';
+import type { RunRandom } from '../run-random';
 
 /** Hears what a run writes, whichever loggers and `CheckpointIO` it has. */
 export interface RunObserver {
@@ -26,6 +26,6 @@ export interface TrainerSetup {
   readonly callbacks: readonly Callback[];
   readonly loggers: readonly Logger[];
   readonly profiler: Profiler | undefined;
-  readonly random: RandomStream;
+  readonly random: RunRandom;
   observer?: RunObserver;
 }
