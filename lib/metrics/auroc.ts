@@ -3,9 +3,9 @@ import { bindArguments, checkChoice, type Arguments } from '../common/arguments'
 import { checkRange, checkWhole } from '../common/ranges';
 import { isArray } from '../common/values';
 import { warn } from '../common/warn';
-import { arange, linspace, searchsorted, tensor, zeros, type Tensor } from '../tensor';
+import { arange, linspace, searchsorted, tensor, where, zeros, zerosLike, type Tensor } from '../tensor';
 import { dimZeroCat } from './state';
-import { ClassificationMetric, forTask, shapeError, TASK_DEFAULTS } from './task';
+import { areLogits, ClassificationMetric, forTask, shapeError, TASK_DEFAULTS } from './task';
 import type { Binary, ClassificationOptions, Multiclass, Multilabel } from './task';
 
 /** The options of {@link AUROC}. */
@@ -76,6 +76,19 @@ function areaUnder({ fps, tps, negatives, positives }: Curve, maxFpr: number): n
   return maxFpr === 1 ? area : (1 + (area - chance) / (maxFpr - chance)) / 2;
 }
 
+/**
+ * For each class of the logits `[N, C]`, the log of its odds against the rest. That ranks samples as the softmax
+ * does, but never rounds to 0 or 1, where samples would tie.
+ */
+function logOddsOf(logits: Tensor): Tensor {
+  const [largest, top] = logits.double().max(1, true);
+  const shifted = logits.double().sub(largest);
+  const isTop = arange(logits.size(1), { device: logits.device }).eq(top);
+  const terms = shifted.exp();
+  const restOfTop = shifted.maskedFill(isTop, -Infinity).logsumexp(1, true);
+  return shifted.sub(where(isTop, restOfTop, terms.sum(1, true).sub(terms).log()));
+}
+
 function thresholdsOf(call: string, thresholds: number | readonly number[]): Tensor {
   if (!isArray(thresholds)) {
     return linspace(0, 1, checkWhole(call, 'thresholds', thresholds, 2, MAX_THRESHOLDS), {
@@ -118,6 +131,7 @@ export class AUROC extends ClassificationMetric {
     );
     const shape = [this.width, 2, (this.thresholds?.numel() ?? 0) + 1];
     this.bins = this.addState('bins', zeros(shape, { dtype: 'int64' }), 'sum');
+    if (this.thresholds) this.addLogitCorrection(shape);
   }
 
   /** Adds scores (probabilities or logits) and their true labels. */
@@ -136,19 +150,24 @@ export class AUROC extends ClassificationMetric {
     const hits = multiclass ? rows.target.unsqueeze(1).eq(columns).long() : rows.target;
     const counts = multiclass ? rows.counts.unsqueeze(1).expandAs(hits) : rows.counts;
     const ignored = counts.logicalNot();
-    const scores = this.probabilitiesOf(
-      this.task === 'multilabel' ? rows.preds : rows.preds.maskedFill(ignored, 0),
-    );
+    const scores = this.task === 'multilabel' ? rows.preds.clone() : rows.preds.maskedFill(ignored, 0);
     if (!this.thresholds) {
       this.scores.push(scores);
       this.hits.push(hits.to('int8').maskedFill_(ignored, -1));
       return;
     }
-    const reached = searchsorted(this.thresholds.to(scores.device).double(), scores.double().contiguous(), {
-      right: true,
-    });
-    const cells = columns.mul(2).add(hits).mul(this.bins.size(2)).add(reached);
-    this.bins.view(-1).scatterAdd_(0, cells.reshape(-1), counts.long().reshape(-1));
+    const thresholds = this.thresholds.to(scores.device).double();
+    const firstCells = columns.mul(2).add(hits).mul(this.bins.size(2));
+    const binned = (values: Tensor, limits: Tensor): Tensor => {
+      const cells = firstCells.add(searchsorted(limits, values.contiguous(), { right: true }));
+      const bins = zerosLike(this.bins);
+      bins.view(-1).scatterAdd_(0, cells.reshape(-1), counts.long().reshape(-1));
+      return bins;
+    };
+    const asLogits = binned(multiclass ? logOddsOf(scores) : scores.double(), thresholds.logit());
+    const counted = where(areLogits(scores), asLogits, binned(scores.double(), thresholds));
+    this.bins.add_(counted);
+    this.noteLogitCorrection(scores, asLogits.sub(counted));
   }
 
   compute(): Tensor {
@@ -170,12 +189,15 @@ export class AUROC extends ClassificationMetric {
   private curves(): Curve[] {
     const pooled = this.average === 'micro';
     if (this.thresholds || this.scores.length === 0) {
-      return (pooled ? [this.bins.sum(0)] : this.bins.unbind(0)).map(binnedCurve);
+      const bins = this.thresholds ? this.bins.add(this.correctionForLogits()) : this.bins;
+      return (pooled ? [bins.sum(0)] : bins.unbind(0)).map(binnedCurve);
     }
-    const columnsOf = (list: Tensor[]): Tensor[] =>
-      pooled ? [dimZeroCat(list).reshape(-1)] : dimZeroCat(list).unbind(1);
-    const hits = columnsOf(this.hits);
-    return columnsOf(this.scores).map((scores, i) => exactCurve(scores, hits[i]));
+    // A sigmoid keeps the order of scores, so only a softmax needs to know whether they are logits.
+    let scores = dimZeroCat(this.scores);
+    if (this.task === 'multiclass' && areLogits(scores).item()) scores = logOddsOf(scores);
+    const columnsOf = (rows: Tensor): Tensor[] => (pooled ? [rows.reshape(-1)] : rows.unbind(1));
+    const hits = columnsOf(dimZeroCat(this.hits));
+    return columnsOf(scores).map((column, i) => exactCurve(column, hits[i]));
   }
 }
 

@@ -1,6 +1,6 @@
 // The table of true classes against predicted ones.
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
-import { arange, zeros, type Tensor } from '../tensor';
+import { arange, stack, zeros, type Tensor } from '../tensor';
 import { ratio } from './counts';
 import { ClassificationMetric, forTask, TASK_DEFAULTS } from './task';
 import type { Binary, Multiclass, Multilabel, ThresholdOptions } from './task';
@@ -35,18 +35,26 @@ export class ConfusionMatrix extends ClassificationMetric {
       this.task
     ];
     this.confmat = this.addState('confmat', zeros(shape, { dtype: 'int64' }), 'sum');
+    if (this.task !== 'multiclass') this.addLogitCorrection([2, this.width]);
   }
 
   /** Adds predictions (probabilities, logits or labels) and their true labels. */
   update(preds: Tensor, target: Tensor): void {
     const rows = this.rowsOf(preds, target);
-    const cells = rows.target.mul(this.confmat.size(-1)).add(this.decisionsOf(rows, this.threshold));
+    const decisions = this.decisionsOf(rows, this.threshold);
+    this.noteYesesAsLogits(rows, decisions, this.threshold);
+    const cells = rows.target.mul(this.confmat.size(-1)).add(decisions);
     if (this.task === 'multilabel') cells.add_(arange(this.width, { device: cells.device }).mul(4));
     this.confmat.view(-1).scatterAdd_(0, cells.reshape(-1), rows.counts.long().reshape(-1));
   }
 
   compute(): Tensor {
-    const { confmat, normalize } = this;
+    const { normalize } = this;
+    let { confmat } = this;
+    if (this.task !== 'multiclass') {
+      const yeses = this.correctionForLogits().t();
+      confmat = confmat.add(stack([yeses.neg(), yeses], -1).reshapeAs(confmat));
+    }
     return normalize === 'none' ? confmat : ratio(confmat, confmat.sum(SUMMED[normalize], true));
   }
 }

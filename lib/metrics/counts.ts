@@ -58,6 +58,7 @@ export abstract class CountMetric extends ClassificationMetric {
     ]);
     this.topK = checkWhole(call, 'topK', options.topK, 1, this.task === 'multiclass' ? this.width : 1);
     this.zeroDivision = checkRange(call, 'zeroDivision', options.zeroDivision, 0, 1);
+    if (this.task !== 'multiclass') this.addLogitCorrection([2, this.width]);
   }
 
   /** Adds predictions (probabilities, logits or labels) and their true labels. */
@@ -81,12 +82,12 @@ export abstract class CountMetric extends ClassificationMetric {
   }
 
   compute(): Tensor {
-    const { tp, fp, tn, fn } = this;
+    const { tp, fp, tn, fn } = this.finalCounts();
     const score = (counts: Counts): Tensor => ratio(...this.fraction(counts), this.zeroDivision);
     if (this.task === 'binary' || this.average === 'micro') {
       return score({ tp: tp.sum(), fp: fp.sum(), tn: tn.sum(), fn: fn.sum() });
     }
-    const scores = score(this);
+    const scores = score({ tp, fp, tn, fn });
     if (this.average === 'none') return scores;
     const weights =
       this.average === 'weighted' ? tp.add(fn) : this.task === 'multilabel' ? onesLike(tp) : this.present();
@@ -100,6 +101,12 @@ export abstract class CountMetric extends ClassificationMetric {
   protected present(): Tensor {
     const actual = this.tp.add(this.fn);
     return (this.topK > 1 ? actual : actual.add(this.fp)).gt(0);
+  }
+
+  private finalCounts(): Counts {
+    if (this.task === 'multiclass') return this;
+    const [fp, tp] = this.correctionForLogits().unbind(0);
+    return { tp: this.tp.add(tp), fp: this.fp.add(fp), tn: this.tn.sub(fp), fn: this.fn.sub(tp) };
   }
 
   private byClass(rows: Rows): Record<'tp' | 'predicted' | 'actual' | 'total', Tensor> {
@@ -120,6 +127,7 @@ export abstract class CountMetric extends ClassificationMetric {
   private byLabel(rows: Rows): Record<'tp' | 'predicted' | 'actual' | 'total', Tensor> {
     const { target, counts } = rows;
     const decisions = this.decisionsOf(rows, this.threshold);
+    this.noteYesesAsLogits(rows, decisions, this.threshold);
     return {
       tp: decisions.mul(target).sum(0),
       predicted: decisions.sum(0),

@@ -1,8 +1,9 @@
-// The base class of metrics. It owns their state: keeps it through scopes, moves it to the device of the
-// inputs, and merges it over ranks, so that a subclass only says what to add up and what to make of the totals.
+// The base class of metrics. It moves their state to the device of the inputs, keeps it clear of scopes and
+// autograd, and merges it over ranks, so that a subclass only says what to add up and what to make of the totals.
 import { bindArguments, checkChoice, required, type Arguments } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
-import { forEachTensor, inferenceMode, mapTensors, noGrad, scope, Tensor } from '../tensor';
+import { inferenceMode, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
+import { gatherOverRanks } from './ranks';
 import { dimZeroCat, onDevice, reduce, type MetricState, type Reduction, type StateValue } from './state';
 
 /** The options that every metric takes. */
@@ -23,21 +24,15 @@ export type GatherStates = (own: MetricState) => MetricState[];
 
 const REDUCTIONS = ['sum', 'mean', 'min', 'max', 'cat'] as const;
 
-/** A list with more items than this is looked at only where it grew, unless its items have moved. */
-const SHORT_LIST = 256;
-
-/** The handles that metrics have taken for their state. */
-const owned = new WeakSet<Tensor>();
-
-function own(tensor: Tensor): Tensor {
-  const handle = tensor.detach().keep();
-  owned.add(handle);
-  return handle;
+/** @internal Hears how a metric is used. */
+export interface MetricWatcher {
+  beforeUpdate(metric: Metric<unknown>): void;
+  beforeCompute(metric: Metric<unknown>): void;
 }
 
 /**
  * A number that is built up batch by batch. A subclass declares its state with {@link addState}, changes it in
- * {@link update} and reads it in {@link compute}. Neither needs `keep()`, and neither is differentiable.
+ * {@link update} and reads it in {@link compute}. Neither is differentiable.
  *
  * @example
  * class Hits extends Metric {
@@ -50,9 +45,9 @@ export abstract class Metric<Result = Tensor> {
   /** Whether `update` reads the state, beyond adding to it. If not, `forward` updates once instead of twice. */
   static readonly fullStateUpdate: boolean = true;
 
-  /** Whether `compute` covers all ranks. */
+  /** Whether `compute` covers all the ranks that call it. */
   syncOnCompute: boolean;
-  /** Set by a distributed run, in which every rank must then call `compute` together. */
+  /** Gathers the ranks' states for `compute`, in place of a Trainer's own way. Every rank must then call it. */
   distSyncFn: GatherStates | null = null;
   protected readonly declared = new Map<string, Required<StateOptions>>();
   protected updates = 0;
@@ -60,6 +55,9 @@ export abstract class Metric<Result = Tensor> {
   #forwardCache: Result | null = null;
   /** Whether `update` or `compute` is running, so that calls it makes, as to `super`, are plain ones. */
   #busy = false;
+  /** Whether the state is another than the metric's own, as in `forward` and `computeMerged`. */
+  #isOnOtherState = false;
+  #watcher: MetricWatcher | undefined;
 
   constructor(options: MetricOptions = {}) {
     this.syncOnCompute = options.syncOnCompute ?? true;
@@ -69,7 +67,7 @@ export abstract class Metric<Result = Tensor> {
     };
     const hidden = (value: unknown): PropertyDescriptor => ({ value, writable: true, configurable: true });
     Object.defineProperties(this, {
-      update: hidden((...inputs: unknown[]) => this.#update(inputs, () => update.apply(this, inputs))),
+      update: hidden((...inputs: unknown[]) => this.#update(inputs, update)),
       compute: hidden(() => this.#compute(() => compute.call(this))),
     });
   }
@@ -90,31 +88,44 @@ export abstract class Metric<Result = Tensor> {
     return this.updates;
   }
 
-  /** The value of the last `forward`. It belongs to the metric, and lasts until the next one or a reset. */
+  /** The value of the last `forward` since a reset. */
   get forwardCache(): Result | null {
     return this.#forwardCache;
   }
 
+  /** @internal Whether {@link exportState} holds all that it knows, in a form that {@link mergeState} can add up. */
+  get isSeparable(): boolean {
+    const addsUp = [...this.declared.values()].every(
+      (state) => isArray(state.default) || typeof state.distReduceFx === 'string',
+    );
+    return addsUp && this.declared.size > 0 && this.reset === Metric.prototype.reset;
+  }
+
+  /** @internal */
+  watch(watcher: MetricWatcher | undefined): void {
+    this.#watcher = watcher;
+  }
+
   /** Adds a batch to the state, and returns the metric of that batch alone. */
   forward(...inputs: Parameters<this['update']>): Result {
-    return scope(() => {
-      let batch!: MetricState;
-      const value = this.#with(this.#initial(), () => {
+    this.#watcher?.beforeUpdate(this);
+    const [batch, value] = this.#onState(
+      unscoped(() => this.#initial()),
+      () => {
         this.update(...inputs);
-        batch = { updates: 1, values: mapTensors(this.#values(), (tensor) => tensor.detach()) };
-        return this.compute();
-      });
-      if ((this.constructor as typeof Metric).fullStateUpdate) this.update(...inputs);
-      else this.mergeState(batch);
-      this.#cache(mapTensors(value, (tensor) => tensor.detach().keep()));
-      return value;
-    });
+        return [{ updates: 1, values: this.#values() }, this.compute()] as const;
+      },
+    );
+    if ((this.constructor as typeof Metric).fullStateUpdate) this.update(...inputs);
+    else this.mergeState(batch);
+    this.#forwardCache = unscoped(() => detach(value));
+    return value;
   }
 
   /** Forgets all updates. */
   reset(): void {
     this.#change(() => this.#assign(this.#initial()));
-    this.#cache(null);
+    this.#forwardCache = null;
   }
 
   /** A copy of what has been accumulated on this rank. */
@@ -136,11 +147,11 @@ export abstract class Metric<Result = Tensor> {
   /** Adds what `other` has accumulated: another metric of this kind, or its {@link exportState}. */
   mergeState(other: Metric<Result> | MetricState): void {
     const theirs = other instanceof Metric ? { updates: other.updates, values: other.#values() } : other;
-    this.#checkState('mergeState', theirs);
+    const values = this.#valuesOf('mergeState', theirs);
     this.#change(() => {
       this.#followDevice();
       for (const [name, { distReduceFx }] of this.declared) {
-        const [held, added] = [this.#get(name), theirs.values[name]];
+        const [held, added] = [this.#get(name), values[name]];
         const copy = (tensor: Tensor): Tensor => onDevice(tensor, this.#device).clone();
         if (isArray(held)) for (const item of added as Tensor[]) held.push(copy(item));
         else if (this.updates === 0) Reflect.set(this, name, copy(added as Tensor));
@@ -155,21 +166,16 @@ export abstract class Metric<Result = Tensor> {
 
   /** The metric over `states`, one from each rank, whatever this metric itself holds. */
   computeMerged(states: readonly MetricState[]): Result {
-    for (const state of states) this.#checkState('computeMerged', state);
-    return scope(() => {
-      const merged: MetricState = {
-        updates: states.reduce((sum, { updates }) => sum + updates, 0),
-        values: {},
-      };
-      for (const [name, { distReduceFx }] of this.declared) {
-        merged.values[name] = reduce(
-          states.map(({ values }) => values[name]),
-          distReduceFx,
-          this.#device,
-        );
-      }
-      return this.#with(merged, () => this.compute());
-    });
+    const parts = states.map((state) => this.#valuesOf('computeMerged', state));
+    const merged: MetricState = {
+      updates: states.reduce((sum, { updates }) => sum + updates, 0),
+      values: {},
+    };
+    for (const [name, { distReduceFx }] of this.declared) {
+      const values = parts.map((part) => part[name]);
+      merged.values[name] = unscoped(() => reduce(values, distReduceFx, this.#device));
+    }
+    return this.#onState(merged, () => this.compute());
   }
 
   /** Declares the field `name` as state, sets it to its default and returns it. */
@@ -188,10 +194,15 @@ export abstract class Metric<Result = Tensor> {
     }
     if (distReduceFx !== null && typeof distReduceFx !== 'function')
       checkChoice(call, 'distReduceFx', distReduceFx, REDUCTIONS);
-    const copy = (): StateValue => mapTensors(initial, (tensor) => noGrad(() => tensor.clone().keep()));
+    const copy = (): StateValue => unscoped(() => mapTensors(initial, (tensor) => tensor.detach().clone()));
     this.declared.set(name, { default: copy(), distReduceFx });
     Reflect.set(this, name, copy());
     return this.#get(name);
+  }
+
+  /** @internal Whether a saved state may lack `name`, which then has its default. */
+  protected isOptionalState(_name: string): boolean {
+    return false;
   }
 
   /** Moves the state to where the last input was. */
@@ -204,22 +215,37 @@ export abstract class Metric<Result = Tensor> {
     }
   }
 
-  #update(inputs: unknown[], update: () => void): void {
-    if (this.#busy) return update();
+  #update(inputs: unknown[], update: (...inputs: unknown[]) => void): void {
+    if (this.#busy) return update.apply(this, inputs);
+    if (!this.#isOnOtherState) this.#watcher?.beforeUpdate(this);
     this.#device = inputs.find((input) => input instanceof Tensor)?.device ?? this.#device;
     this.#change(() => {
       this.#followDevice();
-      this.#busily(update);
+      const detached = inputs.map((input) => (input instanceof Tensor ? input.detach() : input));
+      this.#busily(() => update.apply(this, detached));
       this.updates++;
     });
   }
 
   #compute(compute: () => Result): Result {
     if (this.#busy) return compute();
-    const gather = this.syncOnCompute && this.distSyncFn;
-    if (gather) return scope(() => this.computeMerged(gather(this.exportState())));
+    if (!this.#isOnOtherState) {
+      this.#watcher?.beforeCompute(this);
+      const states = this.syncOnCompute ? this.#gather() : undefined;
+      if (states) return this.computeMerged(states);
+    }
     // The result is copied because it may be the state itself, which later updates change.
-    return noGrad(() => scope(() => mapTensors(this.#busily(compute), (tensor) => tensor.clone())));
+    return noGrad(() =>
+      mapTensors(
+        unscoped(() => this.#busily(compute)),
+        (tensor) => tensor.clone(),
+      ),
+    );
+  }
+
+  #gather(): MetricState[] | undefined {
+    if (this.distSyncFn) return this.distSyncFn(this.exportState());
+    return this.declared.size > 0 ? gatherOverRanks(this) : undefined;
   }
 
   #busily<T>(fn: () => T): T {
@@ -232,47 +258,37 @@ export abstract class Metric<Result = Tensor> {
   }
 
   /**
-   * Runs `change`, then takes a handle of its own to each tensor that entered the state and frees each that left.
-   * Inference mode lets state that was made in it be changed in place later.
+   * Runs `change` outside every scope, and in inference mode, which lets state be changed in place wherever it was
+   * made. A tensor that enters the state may be the caller's, with a graph and a scope, so it is detached.
    */
   #change(change: () => void): void {
-    const before = [...this.declared.keys()].map((name) => {
-      const value = this.#get(name);
-      const list = isArray(value) ? value : [];
-      return { name, value, count: list.length, last: list.at(-1) };
-    });
-    inferenceMode(() =>
-      scope(() => {
-        try {
-          change();
-        } finally {
-          for (const { name, value, count, last } of before) {
-            const now = this.#get(name);
-            if (now !== value) Reflect.set(this, name, mapTensors(now, own));
-            else if (isArray(now)) {
-              const start = count > SHORT_LIST && now[count - 1] === last ? count : 0;
-              for (let i = start; i < now.length; i++) if (!owned.has(now[i])) now[i] = own(now[i]);
-            }
-          }
-          for (const { name, value } of before)
-            if (this.#get(name) !== value) forEachTensor(value, (t) => t.dispose());
+    const before = Object.entries(this.#values()).map(
+      ([name, value]) => [name, isArray(value) ? value.at(-1) : value] as const,
+    );
+    unscoped(() =>
+      inferenceMode(() => {
+        change();
+        for (const [name, last] of before) {
+          const now = this.#get(name);
+          if (isArray(now))
+            for (let i = now.length - 1; i >= 0 && now[i] !== last; i--) now[i] = detach(now[i]);
+          else if (now !== last) Reflect.set(this, name, detach(now));
         }
       }),
     );
   }
 
-  /** Runs `fn` on `state`, which it uses up, in place of the metric's own, and on this rank alone. */
-  #with<T>(state: MetricState, fn: () => T): T {
-    const saved = { updates: this.updates, values: this.#values() };
-    const { distSyncFn } = this;
-    this.distSyncFn = null;
+  /** Runs `fn` on `state` in place of the metric's own, and on this rank alone. */
+  #onState<T>(state: MetricState, fn: () => T): T {
+    const own = { updates: this.updates, values: this.#values() };
+    const wasOnOtherState = this.#isOnOtherState;
+    this.#isOnOtherState = true;
     this.#assign(state);
     try {
       return fn();
     } finally {
-      forEachTensor(this.#values(), (tensor) => tensor.dispose());
-      this.#assign(saved);
-      this.distSyncFn = distSyncFn;
+      this.#assign(own);
+      this.#isOnOtherState = wasOnOtherState;
     }
   }
 
@@ -304,16 +320,21 @@ export abstract class Metric<Result = Tensor> {
     );
   }
 
-  #cache(value: Result | null): void {
-    forEachTensor(this.#forwardCache, (tensor) => tensor.dispose());
-    this.#forwardCache = value;
+  /** The values of a `state` that was given to `method`, checked. */
+  #valuesOf(method: string, state: MetricState): MetricState['values'] {
+    const values = isPlainObject(state?.values) ? { ...state.values } : {};
+    for (const [name, { default: initial }] of this.declared) {
+      if (this.isOptionalState(name)) values[name] ??= initial;
+      if (name in values) continue;
+      const names = [...this.declared.keys()].filter((each) => !this.isOptionalState(each)).join(', ');
+      throw new TypeError(
+        `${this.constructor.name}.${method}: expected a state with ${names}, received ${describe(state)}.`,
+      );
+    }
+    return values;
   }
+}
 
-  #checkState(method: string, state: MetricState): void {
-    const names = [...this.declared.keys()];
-    if (isPlainObject(state?.values) && names.every((name) => name in state.values)) return;
-    throw new TypeError(
-      `${this.constructor.name}.${method}: expected a state with ${names.join(', ')}, received ${describe(state)}.`,
-    );
-  }
+function detach<T>(value: T): T {
+  return mapTensors(value, (tensor) => tensor.detach());
 }

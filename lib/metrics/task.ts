@@ -3,7 +3,7 @@
 import { bindArguments, checkChoice, required } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe } from '../common/values';
-import { onesLike, Tensor, where } from '../tensor';
+import { onesLike, stack, Tensor, where, zeros } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 
 /** The options of every classification metric. */
@@ -93,6 +93,11 @@ export function checkLabels(call: string, name: string, labels: Tensor, count: n
   );
 }
 
+/** Whether any of `scores` is outside 0 to 1, as a tensor, so that nothing waits for a device. */
+export function areLogits(scores: Tensor): Tensor {
+  return scores.lt(0).logicalOr(scores.gt(1)).any();
+}
+
 /** The inputs with a row for each sample. */
 export interface Rows {
   /** Multiclass: scores `[N, C]` or classes `[N]`. Otherwise `[N, L]`, where a binary task has one label. */
@@ -112,6 +117,12 @@ export abstract class ClassificationMetric extends Metric {
   readonly validateArgs: boolean;
   /** The number of classes or labels, and 1 for a binary task. */
   protected readonly width: number;
+  /**
+   * Scores are logits if any since the last reset is outside 0 to 1, which a batch inside that range cannot know.
+   * Such a batch is counted as probabilities, and this holds what reading it as logits would add to the counts.
+   */
+  declare private logitCorrection: Tensor;
+  declare private sawLogits: Tensor;
 
   constructor(options: Required<ClassificationOptions> & { threshold?: number }) {
     super(options);
@@ -144,10 +155,45 @@ export abstract class ClassificationMetric extends Metric {
     return { preds: rows.preds, target: labels.long(), counts };
   }
 
-  /** `scores` as probabilities. As in torchmetrics, a batch is taken for logits if any score is outside 0 to 1. */
+  /** `scores` as probabilities. A batch is taken for logits if any score is outside 0 to 1. */
   protected probabilitiesOf(scores: Tensor): Tensor {
-    const areLogits = scores.lt(0).logicalOr(scores.gt(1)).any();
-    return where(areLogits, this.task === 'multiclass' ? scores.softmax(1) : scores.sigmoid(), scores);
+    return where(
+      areLogits(scores),
+      this.task === 'multiclass' ? scores.softmax(1) : scores.sigmoid(),
+      scores,
+    );
+  }
+
+  /** @internal Declares the states for counts of this `shape` that depend on whether scores are logits. */
+  protected addLogitCorrection(shape: readonly number[]): void {
+    this.addState('logitCorrection', zeros(shape, { dtype: 'int64' }), 'sum');
+    this.addState('sawLogits', zeros([], { dtype: 'bool' }), 'max');
+  }
+
+  /** @internal Records how a batch of `scores` would change the counts if they were logits. */
+  protected noteLogitCorrection(scores: Tensor, correction: Tensor): void {
+    this.logitCorrection.add_(correction);
+    this.sawLogits.logicalOr_(areLogits(scores));
+  }
+
+  /** @internal What to add to the counts, so that all batches are read in one way. */
+  protected correctionForLogits(): Tensor {
+    return this.logitCorrection.mul(this.sawLogits);
+  }
+
+  /** @internal Checkpoints of format 1 lack these two. */
+  protected override isOptionalState(name: string): boolean {
+    return name === 'logitCorrection' || name === 'sawLogits';
+  }
+
+  /**
+   * @internal For a binary or multilabel task, records as a correction `[2, L]` how many more negatives and
+   * positives than in `decisions` would get a yes if the scores were logits.
+   */
+  protected noteYesesAsLogits({ preds, target, counts }: Rows, decisions: Tensor, threshold: number): void {
+    if (this.task === 'multiclass' || !preds.isFloatingPoint()) return;
+    const gained = preds.sigmoid().gt(threshold).logicalAnd_(counts).long().sub_(decisions);
+    this.noteLogitCorrection(preds, stack([gained.mul(target.eq(0)), gained.mul(target)]).sum(1));
   }
 
   /** What was predicted, as int64 shaped like the target: a class, or 1 for a yes. */

@@ -13,13 +13,14 @@ import { Tensor } from '../../tensor';
 import type { Hooks } from '../hooks';
 import type { Progress } from '../state/progress';
 import type { RunObserver } from '../state/setup';
-import { computeMetrics, stepValueOf } from './metric-objects';
+import { computeMetrics, stepValueOf } from './metric-values';
 import { checkBatchSize, logSettings } from './rules';
 import { loadEpoch, saveEpoch, type SavedEpoch } from './saved-epoch';
 import { epochValue, Series, stepValue, type SeriesState } from './series';
+import { SharedMetrics } from './shared-metrics';
 
 /** What has been logged in one pass over some data. */
-class Page {
+class EpochLog {
   readonly series = new Map<string, Series>();
   /** The epoch's values by name, from the moment that it ends. */
   totals: Map<string, { value: number; state: SeriesState }> | undefined;
@@ -52,15 +53,18 @@ interface LogbookParts {
 /** One run's logged values. */
 export class Logbook {
   #published: Published = { callback: {}, logged: {}, progressBar: {} };
-  #training = new Page();
-  #evaluation = new Page();
+  #training = new EpochLog();
+  #evaluation = new EpochLog();
   #batch: unknown;
   #batchSize: number | undefined;
   #loader: number | null = null;
+  readonly #shared: SharedMetrics;
 
-  constructor(private readonly parts: LogbookParts) {}
+  constructor(private readonly parts: LogbookParts) {
+    this.#shared = new SharedMetrics(parts.hooks, this.#training.series, this.#evaluation.series);
+  }
 
-  get #page(): Page {
+  get #current(): EpochLog {
     return this.parts.state.stage === 'train' ? this.#training : this.#evaluation;
   }
 
@@ -71,15 +75,7 @@ export class Logbook {
 
   /** The three objects of metrics, up to date. */
   get published(): Published {
-    for (const page of [this.#training, this.#evaluation]) {
-      for (const series of page.series.values()) {
-        if (!series.unpublished) continue;
-        series.unpublished = false;
-        if (page.totals && !series.metric)
-          this.#publishEpoch(page, series.read(), epochValue([series.read()]));
-        else if (series.settings.onStep) this.#publishStep(series.read(), series.read().latest);
-      }
-    }
+    this.#publishPending();
     return this.#published;
   }
 
@@ -88,6 +84,9 @@ export class Logbook {
     this.#batch = batch;
     this.#batchSize = undefined;
     this.#loader = loader;
+    const { stage = 'train' } = this.parts.state;
+    if (batch === undefined) this.#shared.source = undefined;
+    else this.#shared.startBatch({ stage: stage === 'sanity_check' ? 'validate' : stage, loader });
   }
 
   /** The module's `log`. `origin` keeps apart the values that one hook gives in different ways. */
@@ -102,7 +101,7 @@ export class Logbook {
     if (hook === undefined) return;
     const loader = options.addDataloaderIdx === false ? null : this.#loader;
     const key = `${hook}${origin} ${loader} ${name}`;
-    const series = this.#page.series.get(key) ?? this.#open(key, name, loader, hook, options);
+    const series = this.#current.series.get(key) ?? this.#open(key, name, loader, hook, options);
     const { onStep, onEpoch, reduceFx } = series.settings;
     if ((options.onStep ?? onStep) !== onStep || (options.onEpoch ?? onEpoch) !== onEpoch) {
       throw new MisconfigurationError(
@@ -111,6 +110,7 @@ export class Logbook {
     }
     if (typeof value === 'boolean') value = Number(value);
     if (value instanceof Metric) {
+      this.#shared.noteLogged(value);
       series.metric = value;
       series.add(onStep ? stepValueOf(name, value) : NaN, 1);
     } else if (typeof value === 'number' || (value instanceof Tensor && value.numel() === 1)) {
@@ -146,8 +146,9 @@ export class Logbook {
   /** The step values that the loggers have not had yet. Those of other ranks are not in it. */
   takeStepRow(): Metrics {
     const row: Metrics = {};
-    for (const series of this.#page.series.values()) {
-      if (series.unsent && series.settings.logger) row[stepName(series.read())] = series.read().latest;
+    for (const series of this.#current.series.values()) {
+      const state = series.unsent && series.settings.logger && series.snapshot();
+      if (state) row[stepName(state)] = state.latest;
       series.unsent = false;
     }
     return row;
@@ -158,7 +159,7 @@ export class Logbook {
     const synced =
       sync && this.parts.strategy.worldSize > 1 ? yield* this.#gather(({ unsent }) => unsent) : [];
     const row = this.takeStepRow();
-    void this.published;
+    this.#publishPending();
     for (const states of synced) {
       this.#publishStep(states[0], stepValue(states));
       if (states[0].settings.logger) row[stepName(states[0])] = stepValue(states);
@@ -168,33 +169,36 @@ export class Logbook {
 
   /** Ends the epoch, or takes in what its end hooks have logged since. Every rank must be here. */
   *settle(): Task {
-    const page = this.#page;
-    void this.published;
-    page.totals ??= new Map();
-    const pending = [...page.series.values()].filter(
+    const epochLog = this.#current;
+    this.#publishPending();
+    if (!epochLog.totals && epochLog === this.#evaluation) this.#shared.endLoaders();
+    epochLog.totals ??= new Map();
+    const pending = [...epochLog.series.values()].filter(
       ({ unsettled, settings }) => unsettled && settings.onEpoch,
     );
     for (const series of pending) {
-      if (!series.metric) this.#publishEpoch(page, series.read(), epochValue([series.read()]));
+      if (!series.metric) this.#publishOwnEpoch(epochLog, series);
     }
     for (const states of yield* this.#gather((series) => pending.includes(series))) {
-      this.#publishEpoch(page, states[0], epochValue(states));
+      this.#publishEpoch(epochLog, states[0], epochValue(states));
     }
     const metrics = pending.filter(({ metric }) => metric);
+    for (const { metric, setAside, loader } of metrics)
+      if (!setAside) this.#shared.beforeCompute(metric!, loader);
     for (const [state, value] of yield* computeMetrics(metrics, this.parts.strategy))
-      this.#publishEpoch(page, state, value);
+      this.#publishEpoch(epochLog, state, value);
     for (const series of pending) series.unsettled = false;
   }
 
   /** Sends the epoch's values to the loggers and starts afresh. Gives the values of each of `loaders` loaders. */
   *closeEpoch(step: number, loaders = 0): Task<Metrics[]> {
-    void this.published;
-    const totals = [...(this.#page.totals ?? [])];
+    this.#publishPending();
+    const totals = [...(this.#current.totals ?? [])];
     const pick = (wanted: (state: SeriesState) => boolean): Metrics =>
       Object.fromEntries(
         totals.filter(([, { state }]) => wanted(state)).map(([name, { value }]) => [name, value]),
       );
-    this.#discard(this.#page);
+    this.#discard(this.#current);
     yield* this.#send(
       pick(({ settings }) => settings.logger),
       step,
@@ -212,8 +216,12 @@ export class Logbook {
 
   /** The run ends. It resets the metric objects of an unfinished epoch, whose batches must not count in another run. */
   close(): void {
-    void this.published;
-    this.#discard(this.#training);
+    try {
+      this.#publishPending();
+    } finally {
+      this.#discard(this.#training);
+      this.#shared.close();
+    }
   }
 
   /** Forgets everything. */
@@ -225,11 +233,10 @@ export class Logbook {
 
   /** A copy of the metrics and of the training epoch's running values. */
   stateDict(): LogbookState {
-    const epoch = saveEpoch(
-      this.parts.hooks.module,
-      this.#training.series.values(),
-      this.#evaluation.series.values(),
-    );
+    const [training, evaluation] = [this.#training, this.#evaluation].map(({ series }) => [
+      ...series.values(),
+    ]);
+    const epoch = saveEpoch(this.parts.hooks, training, evaluation);
     return { published: copy(this.published), epoch };
   }
 
@@ -237,8 +244,8 @@ export class Logbook {
   loadStateDict({ published, epoch }: LogbookState, epochGoesOn = true): void {
     this.clear();
     this.#published = copy(published);
-    for (const series of loadEpoch(this.parts.hooks.module, epoch)) {
-      if (epochGoesOn) this.#training.series.set(series.read().key, series);
+    for (const series of loadEpoch(this.parts.hooks, epoch, epochGoesOn)) {
+      if (epochGoesOn) this.#training.series.set(series.key, series);
       else series.metric?.reset();
     }
   }
@@ -249,39 +256,64 @@ export class Logbook {
     }
     const suffix = loader === null ? '' : `/dataloader_idx_${loader}`;
     const series = new Series({ key, name, suffix, loader, settings: logSettings(name, hook, options) });
-    this.#page.series.set(key, series);
+    this.#current.series.set(key, series);
     return series;
   }
 
-  #discard(page: Page): void {
-    for (const series of page.series.values()) {
+  #discard(epochLog: EpochLog): void {
+    for (const series of epochLog.series.values()) {
       series.release();
       series.metric?.reset();
     }
-    page.series.clear();
-    page.totals = undefined;
+    epochLog.series.clear();
+    epochLog.totals = undefined;
+    if (epochLog === this.#evaluation) this.#shared.endEvaluation();
   }
 
   /** For each `syncDist` name that any rank wants combined, the states of the ranks that have it. */
   *#gather(wanted: (series: Series) => boolean): Task<SeriesState[][]> {
-    const own = [...this.#page.series.values()].filter((s) => s.settings.syncDist && !s.metric && wanted(s));
+    const own = [...this.#current.series.values()].filter(
+      (s) => s.settings.syncDist && !s.metric && wanted(s),
+    );
     const byKey = new Map<string, SeriesState[]>();
-    for (const state of (yield* wait(this.parts.strategy.allGatherObject(own.map((s) => s.read())))).flat()) {
+    for (const state of (yield* wait(
+      this.parts.strategy.allGatherObject(own.map((s) => s.snapshot())),
+    )).flat()) {
       byKey.set(state.key, [...(byKey.get(state.key) ?? []), state]);
     }
     return [...byKey.values()];
+  }
+
+  /** Values are published only when somebody needs them, because reading one waits for its device. */
+  #publishPending(): void {
+    for (const epochLog of [this.#training, this.#evaluation]) {
+      for (const series of epochLog.series.values()) {
+        if (!series.unpublished) continue;
+        series.unpublished = false;
+        if (epochLog.totals && !series.metric) this.#publishOwnEpoch(epochLog, series);
+        else if (series.settings.onStep) {
+          const state = series.snapshot();
+          this.#publishStep(state, state.latest);
+        }
+      }
+    }
+  }
+
+  #publishOwnEpoch(epochLog: EpochLog, series: Series): void {
+    const state = series.snapshot();
+    this.#publishEpoch(epochLog, state, epochValue([state]));
   }
 
   #publishStep(state: SeriesState, value: number): void {
     this.#publish(state, stepName(state), value);
   }
 
-  #publishEpoch(page: Page, state: SeriesState, value: number): void {
+  #publishEpoch(epochLog: EpochLog, state: SeriesState, value: number): void {
     if (!state.settings.onEpoch) return;
     const name = `${state.name}${state.settings.onStep ? '_epoch' : ''}${state.suffix}`;
-    const earlier = page.totals?.get(name)?.state.settings.logger;
+    const earlier = epochLog.totals?.get(name)?.state.settings.logger;
     // A name that a hook returns both for the loggers and for the progress bar still reaches the loggers.
-    if (state.settings.logger || !earlier) page.totals?.set(name, { value, state });
+    if (state.settings.logger || !earlier) epochLog.totals?.set(name, { value, state });
     this.#publish(state, name, value);
   }
 

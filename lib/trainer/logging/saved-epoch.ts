@@ -1,43 +1,52 @@
 // A training epoch's running values as a checkpoint holds them, so that they come out the same after a resume.
+import { warn } from '../../common/warn';
 import type { Metric, MetricState } from '../../metrics';
-import type { Module } from '../../nn/module';
-import { mapTensors } from '../../tensor';
-import { metricsOf } from './metric-objects';
+import { findMetrics, type MetricHolders } from './find-metrics';
 import { Series, type SeriesState } from './series';
 
-/** Metric objects are named by the module's field that holds them. */
+/** Metric objects are named by the field that holds them. */
 export interface SavedEpoch {
   series: { state: SeriesState; metric: string | null }[];
   metrics: Record<string, MetricState>;
+  /** The names under which a metric that is in no field was logged for the epoch. */
+  unsaved?: string[];
 }
 
-/** Copies the `training` series and the module's metrics, less those that an `evaluation` is about to reset. */
+/** Copies the `training` series and the metrics, less what an `evaluation` has added and is about to reset. */
 export function saveEpoch(
-  module: Module,
-  training: Iterable<Series>,
-  evaluation: Iterable<Series>,
+  holders: MetricHolders,
+  training: readonly Series[],
+  evaluation: readonly Series[],
 ): SavedEpoch {
-  const passing = new Set(Array.from(evaluation, ({ metric }) => metric));
-  const metrics = [...metricsOf(module)].filter(([, metric]) => !passing.has(metric));
-  const nameOf = (wanted?: Metric<unknown>): string | null =>
-    metrics.find(([, metric]) => metric === wanted)?.[0] ?? null;
-  const running = [...training].filter(({ settings, metric }) =>
-    metric ? nameOf(metric) : settings.onEpoch,
-  );
-  return {
-    series: running.map((series) => ({ state: { ...series.read() }, metric: nameOf(series.metric) })),
-    metrics: Object.fromEntries(
-      metrics.map(([name, metric]) => [name, mapTensors(metric.exportState(), (tensor) => tensor.keep())]),
-    ),
-  };
+  const saved: Required<SavedEpoch> = { series: [], metrics: {}, unsaved: [] };
+  const names = new Map<Metric<unknown> | undefined, string>();
+  for (const [name, metric] of findMetrics(holders)) {
+    const setAside = training.find((series) => series.metric === metric)?.setAside;
+    if (!setAside && evaluation.some((series) => series.metric === metric)) continue;
+    saved.metrics[name] = setAside ?? metric.exportState();
+    names.set(metric, name);
+  }
+  for (const series of training) {
+    const metric = names.get(series.metric) ?? null;
+    if (series.metric ? metric : series.settings.onEpoch)
+      saved.series.push({ state: series.snapshot(), metric });
+    else if (series.settings.onEpoch) saved.unsaved.push(series.snapshot().name);
+  }
+  return saved;
 }
 
-/** Restores the module's metrics, and gives the series. */
-export function loadEpoch(module: Module, saved: SavedEpoch): Series[] {
-  const metrics = metricsOf(module);
+/** Restores the metrics, and gives the series. */
+export function loadEpoch(holders: MetricHolders, saved: SavedEpoch, epochGoesOn: boolean): Series[] {
+  const metrics = findMetrics(holders);
   for (const [name, state] of Object.entries(saved.metrics)) {
     metrics.get(name)?.reset();
     if (state.updates > 0) metrics.get(name)?.mergeState(state);
+  }
+  for (const name of epochGoesOn ? (saved.unsaved ?? []) : []) {
+    warn(
+      `'${name}' covers only the rest of this epoch, because its metric was not saved. ` +
+        'Keep the metric in a field of the module that is not #private.',
+    );
   }
   return saved.series.map(({ state, metric }) =>
     Object.assign(new Series(state), {

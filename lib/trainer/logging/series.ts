@@ -1,8 +1,8 @@
 // The values logged under one name during one epoch. A tensor on a GPU is accumulated there, and is read only
 // when somebody asks for a number, so logging does not wait for the device.
 import type { ReduceFx } from '../../core';
-import type { Metric } from '../../metrics';
-import type { Tensor } from '../../tensor';
+import type { Metric, MetricState } from '../../metrics';
+import { backendOf, scope, type Tensor } from '../../tensor';
 import type { LogSettings } from './rules';
 
 /** A series as plain data: what crosses ranks and what a checkpoint holds. */
@@ -45,6 +45,8 @@ export function stepValue(states: readonly SeriesState[]): number {
 export class Series {
   /** The metric object whose `compute` gives the epoch's value, if that is what was logged. */
   metric: Metric<unknown> | undefined;
+  /** What that metric had gathered for this series when another loader or stage took it over. */
+  setAside: MetricState | undefined;
   /** Whether the latest value has yet to reach the Trainer's metrics, and the loggers. */
   unpublished = false;
   unsent = false;
@@ -59,6 +61,14 @@ export class Series {
     this.#state = { latest: NaN, total: EMPTY[state.settings.reduceFx], weight: 0, ...state };
   }
 
+  get key(): string {
+    return this.#state.key;
+  }
+
+  get loader(): number | null {
+    return this.#state.loader;
+  }
+
   get settings(): LogSettings {
     return this.#state.settings;
   }
@@ -70,27 +80,30 @@ export class Series {
     const accumulates = state.settings.onEpoch && !this.metric;
     this.#latestOnDevice?.dispose();
     this.#latestOnDevice = undefined;
-    if (typeof value === 'number' || value.device === 'cpu') {
+    if (typeof value === 'number' || backendOf(value.device).isHost) {
       state.latest = typeof value === 'number' ? value : Number(value.item());
       const term = reduceFx === 'mean' ? state.latest * weight : state.latest;
       if (accumulates && weight > 0) state.total = combine(reduceFx, state.total, term);
     } else {
-      this.#latestOnDevice = value.detach().reshape([]).to({ dtype: 'float64', copy: true }).keep();
-      if (accumulates && weight > 0) this.#accumulateOnDevice(this.#latestOnDevice, weight);
+      const dtype = backendOf(value.device).accumulatorDtype;
+      scope(() => {
+        this.#latestOnDevice = value.detach().reshape([]).to({ dtype, copy: true }).keep();
+        if (accumulates && weight > 0) this.#accumulateOnDevice(this.#latestOnDevice, weight);
+      });
     }
     state.weight += weight;
     this.unpublished = this.unsettled = true;
     this.unsent = onStep;
   }
 
-  /** The values as numbers. This is what waits for the device. */
-  read(): SeriesState {
+  /** Waits for the device, moves its values to the host, and gives a copy of all values as numbers. */
+  snapshot(): SeriesState {
     const state = this.#state;
     if (this.#latestOnDevice) state.latest = this.#latestOnDevice.item();
     if (this.#totalOnDevice)
       state.total = combine(state.settings.reduceFx, state.total, this.#totalOnDevice.item());
     this.release();
-    return state;
+    return { ...state };
   }
 
   /** Frees the tensors that it holds. */

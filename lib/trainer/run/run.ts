@@ -7,12 +7,14 @@ import { buildModel } from '../../core/build-model';
 import { attachDataModule } from '../../core/data-module';
 import { keptHparams, logsHparams } from '../../core/hyperparameters';
 import { attachModule } from '../../core/lightning-module';
+import { withRanks } from '../../metrics/ranks';
 import { emptyHostCache } from '../../tensor';
 import { checkpointCandidates } from '../checkpoints/paths';
 import type { Loaded } from '../checkpoints/restore';
 import { warnOfHiddenParameters } from '../checks/hidden-parameters';
 import { verifyModule } from '../checks/verify';
 import type { Owner } from '../hooks';
+import { metricGatherer } from '../logging/metric-sync';
 import type { Feeds } from '../loops/feeds';
 import type { Call } from '../options/call-arguments';
 import { keepCheckpointCallbacks, mergeCallbacks } from '../options/defaults';
@@ -48,7 +50,8 @@ export abstract class Run<Result> extends RunParts {
     attachModule(model, this.moduleHost());
     if (datamodule) attachDataModule(datamodule, trainer);
     strategy.connect(model, trainer);
-    return drive(random.isolate(withSwitches(settings, this.#live())));
+    const run = (): Promise<Result> => drive(random.isolate(withSwitches(settings, this.#live())));
+    return strategy.worldSize > 1 ? withRanks(metricGatherer(this.hooks, strategy), run) : run();
   }
 
   *#live(): Task<Result> {

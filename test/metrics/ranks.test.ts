@@ -1,0 +1,52 @@
+import { metrics, torch } from 'fulmen';
+import { quietTrainer } from '../support/training';
+import { Computing } from './fixtures';
+
+const model = new Computing();
+const warnings: string[] = [];
+const besideTheRun: number[] = [];
+
+beforeAll(async () => {
+  const spy = jest
+    .spyOn(process, 'emitWarning')
+    .mockImplementation((text) => void warnings.push(String(text)));
+  const beside = new metrics.SumMetric();
+  beside.update(5);
+  const timer = setInterval(() => besideTheRun.push(beside.compute().item()), 5);
+  try {
+    const batches = Array.from({ length: 6 }, () => torch.ones([1, 1]));
+    await quietTrainer({ strategy: 'ddp_spawn', devices: 3 }).fit(model, batches);
+  } finally {
+    clearInterval(timer);
+    spy.mockRestore();
+  }
+});
+
+const ALL = [111, 111, 111];
+
+test.each([
+  ['covers all ranks', 'together', ALL],
+  ['covers all ranks for a metric that is in no field', 'inNoField', ALL],
+  ['waits for a rank that is late', 'afterAnAwait', ALL],
+  ['sees an update between two calls', 'twice', [222, 222, 222]],
+  ['carries a state of more than 8 MiB', 'large', [0.5, 0.5, 0.5]],
+  ['covers one rank with syncOnCompute off', 'notSynced', [1, 10, 100]],
+  ['covers one batch inside forward', 'forward', [7, 7, 7]],
+  ['on rank 0 alone gives its own value', 'aloneOnZero', [1, null, null]],
+  ['on another rank alone gives its own value', 'aloneOnTwo', [null, null, 100]],
+  ['on one rank in a training step gives its own value', 'aloneInAStep', [1, null, null]],
+  ["on one rank does not disturb the user's next collective", 'reducedAfterAlone', [3, 3, 3]],
+  ['on one rank does not disturb the next call on all', 'togetherAfterAlone', ALL],
+  ["on rank 0 does not disturb another metric's call on all", 'anotherAfterAloneOnZero', [222, 222, 222]],
+  ["on rank 1 does not disturb another metric's call on all", 'anotherAfterAloneOnOne', ALL],
+])('compute() %s', (_claim, name, expected) => {
+  expect(model.results[name]).toEqual(expected);
+});
+
+test('a call that covers only some ranks says so, once', () => {
+  expect(warnings).toEqual([expect.stringContaining('first.compute() was called on 1 of 3 ranks')]);
+});
+
+test('a metric beside the run is left alone', () => {
+  expect(new Set(besideTheRun)).toEqual(new Set([5]));
+});
