@@ -1,11 +1,12 @@
 // Dynamic loss scaling, which keeps small float16 gradients from rounding to zero. The scale lives on the
-// device of the loss, so the only wait for the device is the one that decides whether to step.
+// device of the loss, and a fused optimizer decides there whether to step, so the host need not wait.
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isPlainObject } from '../common/values';
 import type { Optimizer } from '../optim';
+import { stepUnless } from '../optim/overflow';
 import { defineTravel, registerBuiltIns } from '../serialization';
-import { full, kernels, mapTensors, noGrad, ops, scope, Tensor, zerosLike } from '../tensor';
+import { full, gradientOf, kernels, mapTensors, noGrad, ops, scope, Tensor, zerosLike } from '../tensor';
 
 /** The options of {@link GradScaler}. */
 export interface GradScalerOptions {
@@ -29,6 +30,12 @@ export interface GradScalerStateDict {
   backoff_factor?: number;
   growth_interval?: number;
   _growth_tracker?: number;
+}
+
+/** What this iteration has found in one optimizer's gradients, and done about it. */
+interface Verdict {
+  foundInf: Tensor;
+  stepped: boolean;
 }
 
 type Order = ['device', 'initScale', 'growthFactor', 'backoffFactor', 'growthInterval', 'enabled'];
@@ -72,7 +79,7 @@ export class GradScaler {
   /** The settings, and the scale and the count of good steps while they are not on a device. */
   #state: Required<GradScalerStateDict>;
   #live: { scale: Tensor; tracker: Tensor } | null = null;
-  readonly #unscaled = new Map<Optimizer, { foundInf: Tensor; stepped: boolean }>();
+  readonly #unscaled = new Map<Optimizer, Verdict>();
 
   constructor(...args: Arguments<GradScalerOptions, Order>) {
     const options = bindArguments<GradScalerOptions>('GradScaler', args, {
@@ -121,10 +128,9 @@ export class GradScaler {
     });
   }
 
-  /** Whether the gradients of `optimizer` held an infinity or a NaN. It unscales them, if that is still to do. */
+  /** Whether the gradients of `optimizer` held an infinity or a NaN. It unscales them if need be, and waits for the device. */
   overflowed(optimizer: Optimizer): boolean {
-    if (!this.#unscaled.has(optimizer)) this.unscale_(optimizer);
-    return Boolean(this.#unscaled.get(optimizer)?.foundInf.item());
+    return this.enabled && Boolean(this.#verdictOn(optimizer).foundInf.item());
   }
 
   /** Steps `optimizer` with unscaled gradients, unless they overflowed. */
@@ -134,12 +140,12 @@ export class GradScaler {
         'GradScaler.step: a closure is not supported. Run it first, then call step(optimizer).',
       );
     }
-    const overflowed = this.overflowed(optimizer);
-    const record = this.#unscaled.get(optimizer);
-    if (record?.stepped)
+    if (!this.enabled) return optimizer.step();
+    const verdict = this.#verdictOn(optimizer);
+    if (verdict.stepped)
       throw new Error('GradScaler.step: this optimizer has already stepped. Call update() first.');
-    if (!overflowed) optimizer.step();
-    if (record) record.stepped = true;
+    stepUnless(verdict.foundInf, optimizer);
+    verdict.stepped = true;
   }
 
   /** Ends an iteration: lowers the scale after an overflow, raises it after many good steps, or sets `newScale`. */
@@ -220,6 +226,11 @@ export class GradScaler {
     this.#change('loadStateDict', stateDict);
   }
 
+  #verdictOn(optimizer: Optimizer): Verdict {
+    if (!this.#unscaled.has(optimizer)) this.unscale_(optimizer);
+    return this.#unscaled.get(optimizer)!;
+  }
+
   #change(method: string, changes: GradScalerStateDict): void {
     this.#state = checked(`GradScaler.${method}`, { ...this.#state, ...this.stateDict(), ...changes });
     this.#live?.scale.dispose();
@@ -238,7 +249,8 @@ export class GradScaler {
   #unscale(optimizer: Optimizer): Tensor {
     const params = optimizer.paramGroups.flatMap((group) => group.params);
     const kinds = new Map<string, Tensor[]>();
-    for (const { grad } of params) {
+    for (const param of params) {
+      const grad = gradientOf(param);
       if (!grad) continue;
       if (grad.dtype === 'float16') {
         throw new TypeError(

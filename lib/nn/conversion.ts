@@ -12,7 +12,7 @@ import {
   scope,
 } from '../tensor';
 import type { Device, DType, Tensor, ToOptions } from '../tensor';
-import { replaceTensors, tensorMembers } from './members';
+import { isModule, onNewMemory, replaceTensors, tensorMembers } from './members';
 import type { Module } from './module';
 
 /** Where `Module.to` sends a module. `memoryFormat` applies to tensors of four or five dimensions. */
@@ -77,11 +77,17 @@ function convertParameter(parameter: Tensor, convert: Converter): Tensor {
 /** Converts every parameter, gradient and buffer in and below `module`, each once. */
 export function convertModule(module: Module, convert: Converter): void {
   const replacements = new Map<Tensor, Tensor>();
-  for (const tensor of new Set(tensorMembers(module).map(({ value }) => value))) {
+  const members = tensorMembers(module);
+  const placeOf = ({ device, dtype }: Tensor): string => device + dtype;
+  const before = members.map(({ value }) => placeOf(value));
+  for (const tensor of new Set(members.map(({ value }) => value))) {
     const step = (): Tensor =>
       tensor instanceof Parameter ? convertParameter(tensor, convert) : convert(tensor);
     const converted = noGrad(builtIn.has(convert) ? () => scope(step) : step);
     if (converted !== tensor) replacements.set(tensor, converted);
   }
   replaceTensors(module, replacements);
+  const moved = members.filter(({ value }, i) => placeOf(replacements.get(value) ?? value) !== before[i]);
+  for (const holder of new Set(moved.map(({ holder }) => holder)))
+    if (isModule(holder)) holder[onNewMemory]();
 }

@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { Parameter, scope, Tensor } from '../tensor';
 import { copyHooks } from './hooks';
-import { isModule, redefineBuffers } from './members';
+import { isModule, onNewMemory, redefineBuffers } from './members';
 import type { Module } from './module';
 
 function copyTensor(tensor: Tensor): Tensor {
@@ -37,6 +37,7 @@ function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
   if (isModule(value) && isModule(copy)) {
     redefineBuffers(copy);
     copyHooks(value, copy);
+    copy[onNewMemory]();
   }
   return copy;
 }

@@ -4,7 +4,7 @@ import * as functional from './functional';
 import { markBuiltIn } from './intermediates';
 import * as layers from './layers';
 import { countHooks } from './hooks';
-import { redefineBuffers } from './members';
+import { onNewMemory, redefineBuffers } from './members';
 import { Module } from './module';
 import { PackedSequence } from './utils/rnn';
 
@@ -24,4 +24,10 @@ export { functional };
 Object.values(layers).forEach(markBuiltIn);
 registerBuiltIns('nn', { ...layers, Module, PackedSequence });
 registerBuiltIns('nn.functional', functional);
-defineTravel(Module, { setState: redefineBuffers, countHooks });
+defineTravel(Module, {
+  setState(module) {
+    redefineBuffers(module);
+    module[onNewMemory]();
+  },
+  countHooks,
+});

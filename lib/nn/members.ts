@@ -9,6 +9,8 @@ import type { Module } from './module';
 export const fieldsOf = Symbol('fieldsOf');
 /** The method that gives a field's name in state dicts, where built-in layers use PyTorch's spelling. */
 export const keyOf = Symbol('keyOf');
+/** The method by which a layer hears that its own tensors have new memory, after a move, a cast or a copy. */
+export const onNewMemory = Symbol('onNewMemory');
 
 /** An array whose first items hold no member is data, such as a vocabulary, and is not searched further. */
 const MAX_ITEMS_WITHOUT_MEMBER = 256;

@@ -7,7 +7,15 @@ import { Parameter, Tensor, zeroGradient, type Device, type DType, type Removabl
 import type { Gradients } from './backward-hooks';
 import { castTo, convertModule, emptyOn, moveTo, type ModuleToArguments } from './conversion';
 import { addHook, type HookOptions } from './hooks';
-import { defineBuffer, fieldsOf, isModule, keyOf, membersOf, outlastClassField } from './members';
+import {
+  defineBuffer,
+  fieldsOf,
+  isModule,
+  keyOf,
+  onNewMemory,
+  membersOf,
+  outlastClassField,
+} from './members';
 import { checkFieldName, findByName, namedModules, namedTensors, type NamingOptions } from './names';
 import { printModule } from './printing';
 import { scopeForward } from './scoped-forward';
@@ -377,6 +385,9 @@ export class Module {
   [keyOf](field: string): string {
     return field;
   }
+
+  /** @internal */
+  [onNewMemory](): void {}
 }
 
 /** The modules whose `train` is running, so that a field that points back at one is not followed. */

@@ -49,17 +49,12 @@ export class Adagrad extends Optimizer<AdagradOptions> {
       return sum;
     };
     forEachBundle(group.params, this.state, { keys: ['sum'], initial, fuse: wantsFused(group) }, (bundle) => {
-      const { params } = bundle;
+      const { params, foundInf } = bundle;
       const [sums] = bundle.lists;
       const steps = countStep(bundle);
       if (bundle.fused) {
-        kernels._fusedAdagrad_(params, bundle.grads, sums, steps, {
-          lr,
-          lrDecay,
-          weightDecay,
-          eps,
-          maximize,
-        });
+        const options = { lr, lrDecay, weightDecay, eps, maximize, foundInf };
+        kernels._fusedAdagrad_(params, bundle.grads, sums, steps, options);
         return;
       }
       const grads = descentOf(params, bundle.grads, maximize, weightDecay);

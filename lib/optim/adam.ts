@@ -53,7 +53,8 @@ function fusedStep(bundle: Bundle, group: ParamGroup<AdamOptions>): void {
   const { lr, betas, weightDecay, eps, amsgrad, maximize } = group;
   const [means, squares, largest = []] = bundle.lists;
   const kernel = group.decoupledWeightDecay ? kernels._fusedAdamw_ : kernels._fusedAdam_;
-  const options = { lr, beta1: betas[0], beta2: betas[1], weightDecay, eps, amsgrad, maximize };
+  const { foundInf } = bundle;
+  const options = { lr, beta1: betas[0], beta2: betas[1], weightDecay, eps, amsgrad, maximize, foundInf };
   kernel(bundle.params, bundle.grads, means, squares, largest, countStep(bundle), options);
 }
 

@@ -34,6 +34,8 @@ export interface Bundle {
   states: ParamState[];
   /** Whether the fused kernel is both wanted and safe. */
   fused: boolean;
+  /** For the fused kernel: a scalar on its device that is 1 if it must change nothing. */
+  foundInf?: Tensor;
 }
 
 /** Checks that the options `names` of `group`, its rate and its decay are not negative. */
@@ -80,8 +82,11 @@ export function forEachBundle(
 ): void {
   scope(() => {
     for (const bundle of bundlesOf(params, state, needs)) {
-      // Unlike the others, the fused kernels do not tell autograd that they write.
-      if (bundle.fused) markChanged(bundle.params);
+      if (bundle.fused) {
+        // Unlike the others, the fused kernels do not tell autograd that they write.
+        markChanged(bundle.params);
+        bundle.foundInf = state.overflow?.to(bundle.params[0].device);
+      } else if (state.overflow?.item()) continue;
       step(bundle);
     }
   });
@@ -120,11 +125,12 @@ function bundlesOf(
   return bundles.values();
 }
 
-/** Adds one to each parameter's count of steps, and returns the counts. */
-export function countStep({ params, states, fused }: Bundle): Tensor[] {
+/** Adds one to each parameter's count of steps, unless the step is skipped, and returns the counts. */
+export function countStep({ params, states, fused, foundInf }: Bundle): Tensor[] {
   const device = fused ? params[0].device : 'cpu';
   const steps = states.map((state) => counterOf(state, device));
-  kernels._foreachAdd_(steps, 1);
+  if (foundInf) kernels._foreachAdd_(steps, foundInf.neg().add_(1));
+  else kernels._foreachAdd_(steps, 1);
   return steps;
 }
 

@@ -61,25 +61,31 @@ export class SGD extends Optimizer<SGDOptions> {
   }
 
   protected override update(group: ParamGroup<SGDOptions>): void {
-    if (group.momentum !== 0) {
-      const moving = (param: Tensor): boolean => this.state.get(param).momentum_buffer != null;
-      const atRest = group.params.filter((param) => !moving(param));
-      this.accelerate(group, group.params.filter(moving), false);
-      this.accelerate(group, atRest, true);
-    } else scope(() => descend(group));
+    const { overflow } = this.state;
+    if (group.momentum === 0) {
+      return overflow ? this.accelerate(group, group.params, false) : scope(() => descend(group));
+    }
+    const moving = (param: Tensor): boolean => this.state.get(param).momentum_buffer != null;
+    const atRest = group.params.filter((param) => !moving(param));
+    this.accelerate(group, group.params.filter(moving), false);
+    // A skipped first step leaves a velocity of zero. Only with dampening does that differ from having none.
+    if (group.dampening !== 0 && atRest.some(({ grad }) => grad) && overflow?.item()) return;
+    this.accelerate(group, atRest, true);
   }
 
   private accelerate(group: ParamGroup<SGDOptions>, members: Tensor[], isFirstStep: boolean): void {
     const { lr, momentum, dampening, weightDecay, nesterov, maximize } = group;
-    forEachBundle(members, this.state, { keys: ['momentum_buffer'], fuse: wantsFused(group) }, (bundle) => {
-      const { params, grads } = bundle;
-      const [velocities] = bundle.lists;
+    const keys = momentum === 0 ? [] : ['momentum_buffer'];
+    forEachBundle(members, this.state, { keys, fuse: wantsFused(group) }, (bundle) => {
+      const { params, grads, foundInf } = bundle;
+      const [velocities = []] = bundle.lists;
       if (bundle.fused) {
-        const options = { weightDecay, momentum, lr, dampening, nesterov, maximize, isFirstStep };
+        const options = { weightDecay, momentum, lr, dampening, nesterov, maximize, isFirstStep, foundInf };
         kernels._fusedSgd_(params, grads, velocities, options);
         return;
       }
       const descent = descentOf(params, grads, maximize, weightDecay);
+      if (momentum === 0) return void kernels._foreachAdd_(params, descent, { alpha: -lr });
       kernels._foreachMul_(velocities, momentum);
       kernels._foreachAdd_(velocities, descent, { alpha: isFirstStep ? 1 : 1 - dampening });
       const direction = nesterov ? kernels._foreachAdd(descent, velocities, { alpha: momentum }) : velocities;

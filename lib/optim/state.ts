@@ -16,6 +16,9 @@ const keepsTensors: ProxyHandler<ParamState> = {
  * assigned to an entry outlives the scope of the step that made it.
  */
 export class OptimizerState extends Map<Tensor, ParamState> {
+  /** @internal During a gradient scaler's step, a float32 scalar that is 1 if the step must change nothing. */
+  declare overflow?: Tensor;
+
   override get(param: Tensor): ParamState {
     return super.get(param) ?? this.set(param, {}).get(param);
   }

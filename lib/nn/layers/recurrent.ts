@@ -7,7 +7,7 @@ import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import * as torch from '../../tensor';
 import type { Parameter, Tensor } from '../../tensor';
-import { keyOf } from '../members';
+import { keyOf, onNewMemory } from '../members';
 import { Module } from '../module';
 import { settings, unless } from '../printing';
 import { PackedSequence } from '../utils/rnn';
@@ -54,6 +54,7 @@ type WeightName = `${'weight' | 'bias'}${'Ih' | 'Hh' | 'Hr'}L${string}`;
 const START = { inputSize: required, hiddenSize: required, numLayers: 1 };
 const MIDDLE = { bias: true, batchFirst: false, dropout: 0, bidirectional: false };
 const KERNELS = { RNN_TANH: torch.rnnTanh, RNN_RELU: torch.rnnRelu, GRU: torch.gru };
+const CUDNN_DTYPES = ['float16', 'bfloat16', 'float32', 'float64'];
 const CUDNN_MODES: RecurrentMode[] = ['RNN_RELU', 'RNN_TANH', 'LSTM', 'GRU'];
 
 /** The base of {@link RNN}, {@link LSTM} and {@link GRU}. */
@@ -95,6 +96,7 @@ export abstract class RNNBase<State = Tensor | LSTMState> extends Module {
     }
     this.makeWeights(options);
     this.resetParameters();
+    this.flattenParameters();
   }
 
   private makeWeights(options: FactoryOptions): void {
@@ -129,10 +131,28 @@ export abstract class RNNBase<State = Tensor | LSTMState> extends Module {
     resetRecurrent(this.allWeights.flat(), this.hiddenSize);
   }
 
-  /** On a GPU, moves the weights into one block, which spares cuDNN a copy on every call. Elsewhere a no-op. */
+  /** @internal */
+  override [onNewMemory](): void {
+    this.flattenParameters();
+  }
+
+  /**
+   * Where cuDNN runs the layer, moves the weights into one block, which spares it a copy on every call. A move, a
+   * cast or a copy of the module does so too, so it is needed only after weights have been assigned.
+   */
   flattenParameters(): void {
     const weights = this.allWeights.flat();
-    if (!weights.every((weight) => weight.isCuda)) return;
+    const { device, dtype, isCuda } = weights[0];
+    const areAlike = weights.every((weight) => weight.device === device && weight.dtype === dtype);
+    const areDistinct = new Set(weights).size === weights.length;
+    if (
+      !isCuda ||
+      !torch.backends.cudnn.enabled ||
+      !CUDNN_DTYPES.includes(dtype) ||
+      !areAlike ||
+      !areDistinct
+    )
+      return;
     const flatten = torch.ops.aten._cudnn_rnn_flatten_weight;
     const { inputSize, hiddenSize, projSize, numLayers, batchFirst, bidirectional } = this;
     const layout = [

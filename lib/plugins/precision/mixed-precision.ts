@@ -4,7 +4,7 @@ import { bindArguments, checkChoice, type Arguments } from '../../common/argumen
 import { MisconfigurationError } from '../../common/errors';
 import type { Closure, State } from '../../core';
 import type { Optimizer } from '../../optim';
-import { autocast, type Device, type Tensor } from '../../tensor';
+import { autocast, backendOf, gradientOf, scope, type Device, type Tensor } from '../../tensor';
 import { PrecisionPlugin } from './precision-plugin';
 
 /** Options of {@link NativeAMPPlugin}. */
@@ -42,7 +42,7 @@ export class NativeAMPPlugin extends PrecisionPlugin {
   }
 
   override setup(device: Device): void {
-    this.deviceType = device.startsWith('cuda') ? 'cuda' : 'cpu';
+    this.deviceType = backendOf(device).autocastType;
   }
 
   override forwardContext<T>(step: () => T): T {
@@ -62,7 +62,8 @@ export class NativeAMPPlugin extends PrecisionPlugin {
       );
     }
     // A window of skipped batches leaves no gradients, and so nothing for the scaler to judge.
-    if (!optimizer.paramGroups.some(({ params }) => params.some(({ grad }) => grad))) return beforeUpdate();
+    if (!scope(() => optimizer.paramGroups.some(({ params }) => params.some(gradientOf))))
+      return beforeUpdate();
     scaler.unscale_(optimizer);
     try {
       beforeUpdate();
