@@ -21,7 +21,14 @@ export { Logger, type LoggerStatus } from './logger';
 export type * from './optimizers';
 export { Profiler, type ProfilerContext } from './profiler';
 export type * from './step-output';
-export type { BackwardOptions, Collectives, Rehearsal, TrainerState, TrainerView } from './trainer-view';
+export type {
+  BackwardOptions,
+  Collectives,
+  Rehearsal,
+  RunRequest,
+  TrainerState,
+  TrainerView,
+} from './trainer-view';
 export type * from './types';
 export type {
   HparamsArgument,

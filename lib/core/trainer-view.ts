@@ -2,6 +2,7 @@
 import type { GradScaler } from '../amp';
 import type { Duration } from '../common/duration';
 import type { Optimizer } from '../optim';
+import type { Command } from '../process';
 import type { Device, Tensor } from '../tensor';
 import type { Callback, CheckpointCallback, EarlyStoppingCallback, ProgressBarCallback } from './callback';
 import type { EvaluationData, LightningDataModule, TrainingData } from './data-module';
@@ -233,6 +234,8 @@ export interface TrainerView {
   rehearse(rehearsal: Rehearsal): Promise<void>;
   /** Prints on the first process of each machine, clear of the progress bar. */
   print(...values: unknown[]): void;
+  /** @internal What another process runs to join `request` as a rank. It rejects, naming what cannot travel. */
+  spawnCommand(request: RunRequest): Promise<Command>;
 }
 
 /** The services behind a module's own `log`, `manualBackward` and so on. */
@@ -251,4 +254,16 @@ export interface BackwardOptions {
   retainGraph?: boolean;
   createGraph?: boolean;
   inputs?: Tensor[];
+}
+
+/** A call of the Trainer. Another process joins it with `new Trainer(trainerOptions)[fn](model, ...args)`. */
+export interface RunRequest {
+  fn: TrainerFn;
+  model: LightningModule;
+  /** The data and the run's options, less its `AbortSignal`. */
+  args: readonly unknown[];
+  /** The run's data module, which may be that of an earlier run and so not among `args`. */
+  datamodule?: LightningDataModule;
+  /** The Trainer's options under today's names. `callbacks` are the user's, without the defaults. */
+  trainerOptions: Readonly<Record<string, unknown>>;
 }

@@ -19,7 +19,7 @@ import { ParallelStrategy } from './parallel';
 import { checkSameModule, type Peers } from './placement/distributed-placement';
 import type { ModelPlacement } from './placement/model-placement';
 import { launch } from './processes/launcher';
-import { scriptCommand, spawnCommand } from './processes/launchers';
+import { scriptCommand } from './processes/children';
 import type { RankGroup } from './processes/rank-group';
 import type { RunRequest, StepHook, StrategyOptions } from './strategy';
 
@@ -82,8 +82,7 @@ export abstract class DistributedStrategy<
       call: `Trainer.${request.fn}`,
       backend: processGroupBackend ?? (this.rootDevice === 'cpu' ? 'gloo' : 'nccl'),
       timeout: Math.round(timeout),
-      command: async () =>
-        (spawns ? undefined : scriptCommand()) ?? spawnCommand(request, this, this.trainer),
+      command: async () => (spawns ? undefined : scriptCommand()) ?? this.trainer.spawnCommand(request),
     });
     const { joined: ranks, processGroup: group, rootDevice: device, syncBatchnorm } = this;
     this.runPlacement = this.distribute({

@@ -9,7 +9,6 @@ import { DistributedStrategy } from './distributed';
 import { DDPFullyShardedStrategy } from './fsdp';
 import './names';
 import { ParallelStrategy } from './parallel';
-import { AbsentLogger } from './processes/launchers';
 import { DDPShardedStrategy, DDPSpawnShardedPlugin } from './sharded';
 import { ShardedStrategy } from './sharding/sharded-strategy';
 import { SingleDeviceStrategy } from './single-device';
@@ -31,13 +30,7 @@ export type { ModuleClass, ModulePolicy } from './sharding/settings';
 export * from './sharding/sharded-strategy';
 export * from './single-device';
 export * from './tpu';
-export {
-  Strategy,
-  type RunRequest,
-  type StepHook,
-  type StrategyOptions,
-  type StrategySetup,
-} from './strategy';
+export { Strategy, type StepHook, type StrategyOptions, type StrategySetup } from './strategy';
 export { StrategyRegistry as TrainingTypePluginsRegistry } from './registry';
 export {
   DDPFullyShardedStrategy as FSDPStrategy,
@@ -46,7 +39,6 @@ export {
 };
 
 registerBuiltIns('strategies', {
-  AbsentLogger,
   DataParallelStrategy,
   DDP2Strategy,
   DDPFullyShardedStrategy,

@@ -10,11 +10,10 @@ import type {
   Closure,
   Collectives,
   GradientClipAlgorithm,
-  LightningDataModule,
   LightningModule,
   ReduceFx,
+  RunRequest,
   State,
-  TrainerFn,
   TrainerView,
 } from '../core';
 import { moveBatch } from '../data/transfer';
@@ -58,17 +57,7 @@ export interface StrategySetup {
   precisionPlugin: PrecisionPlugin;
 }
 
-/** A call of the Trainer. Another process joins it with `new Trainer(trainerOptions)[fn](model, ...args)`. */
-export interface RunRequest {
-  fn: TrainerFn;
-  model: LightningModule;
-  /** The data and the run's options, less its `AbortSignal`. */
-  args: readonly unknown[];
-  /** The run's data module, which may be that of an earlier run and so not among `args`. */
-  datamodule?: LightningDataModule;
-  /** The Trainer's options under today's names. `callbacks` are the user's, without the defaults. */
-  trainerOptions: Readonly<Record<string, unknown>>;
-}
+export type { RunRequest };
 
 /** The four hooks that compute on a batch. */
 export type StepHook = 'trainingStep' | 'validationStep' | 'testStep' | 'predictStep';

@@ -31,7 +31,7 @@ export interface Lifetimes {
 /** The properties of {@link Trainer}. */
 export abstract class TrainerProperties implements Omit<
   core.TrainerView,
-  'saveCheckpoint' | 'rehearse' | 'print'
+  'saveCheckpoint' | 'rehearse' | 'print' | 'spawnCommand'
 > {
   /** @internal */
   protected abstract readonly context: Lifetimes;

@@ -1,13 +1,14 @@
 // The Trainer: a table of contents. `options/` and `connector` read its options, and `state/` is what it remembers.
 // `run/` is the life of a run, which builds the loops of `loops/`, the training step of `optimization/`, `logging/`
-// and `checkpoints/`. `job/` is a run in other processes.
+// and `checkpoints/`. `remote/` sends a run to another process, and `job/` is a `fit` that runs there.
 import { checkOptions, type Arguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import type { EvaluationData, LightningDataModule, LightningModule, Metrics } from '../core';
-import type { Rehearsal, TrainerView, TrainingData } from '../core';
+import type { Rehearsal, RunRequest, TrainerView, TrainingData } from '../core';
 import { trainerOf } from '../core/lightning-module';
 import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
+import type { Command } from '../process';
 import { refuseDuringImport } from '../serialization';
 import type { Tensor } from '../tensor';
 import { choose } from './connector';
@@ -19,8 +20,9 @@ import { readCall, readEvaluation, type Call } from './options/call-arguments';
 import { chooseCallbacks, chooseLoggers, chooseProfiler } from './options/defaults';
 import { oldOptionNames, translateOldOptions, type TrainerOptions } from './options/old-options';
 import type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options/options';
-import { optionNames, resolveSettings } from './options/settings';
+import { adjustableOf, optionNames, resolveSettings } from './options/settings';
 import { TrainerProperties, type Lifetimes } from './properties';
+import { spawnCommand } from './remote/spawn-command';
 import { RunRandom } from './run-random';
 import { EvaluationRun, PredictionRun } from './run/evaluate';
 import { FitRun } from './run/fit';
@@ -187,14 +189,13 @@ export class Trainer extends TrainerProperties implements TrainerView {
 
   /** @internal A new Trainer with the options that this one has now, apart from `changes`. */
   withOptions(changes: TrainerOptions): Trainer {
-    const { maxEpochs, maxSteps, accumulateGradBatches } = this;
-    return new Trainer({
-      ...this.context.setup.options,
-      maxEpochs,
-      maxSteps,
-      accumulateGradBatches,
-      ...changes,
-    });
+    const { options, settings } = this.context.setup;
+    return new Trainer({ ...options, ...adjustableOf(settings), ...changes });
+  }
+
+  /** @internal */
+  spawnCommand(request: RunRequest): Promise<Command> {
+    return spawnCommand(request, this.context.setup);
   }
 
   #checkMayRun(call: string, model: LightningModule): void {

@@ -7,10 +7,10 @@ import { getNumThreads, setNumThreads } from '../../tensor';
 import { closedError, PredictorError } from './errors';
 import type { ThreadSettings } from './options';
 import { buffersOf, copyOf, discard, snapshotOf, type Snapshot } from './snapshot';
-import { Thread } from './thread';
+import { ModelThread } from './thread';
 
 /** Has `thread` serve `snapshot`. What it returns no longer depends on a file, which may be gone by a restart. */
-async function load(call: string, thread: Thread, snapshot: Snapshot): Promise<Snapshot> {
+async function load(call: string, thread: ModelThread, snapshot: Snapshot): Promise<Snapshot> {
   const copy = await copyOf(snapshot);
   const read = await thread.ask<Uint8Array | undefined>(
     call,
@@ -25,7 +25,7 @@ export class Host {
   /** The threads that were started, the first included. */
   starts = 0;
   #snapshot: Snapshot | undefined;
-  #current: { thread: Thread; ready: Promise<Thread> } | undefined;
+  #current: { thread: ModelThread; ready: Promise<ModelThread> } | undefined;
   #updates: Promise<unknown> = Promise.resolve();
 
   constructor(
@@ -36,10 +36,10 @@ export class Host {
   }
 
   /** The thread, once it has its model. */
-  thread(call: string): Promise<Thread> {
+  thread(call: string): Promise<ModelThread> {
     if (!this.#snapshot) return Promise.reject(closedError(call));
     if (!this.#current?.thread.isAlive) {
-      const thread = new Thread(this.settings);
+      const thread = new ModelThread(this.settings);
       this.#current = { thread, ready: this.#start(call, thread, this.#snapshot) };
     }
     return this.#current.ready;
@@ -68,7 +68,7 @@ export class Host {
   /** Ends the thread for good. */
   async end(): Promise<void> {
     this.#snapshot = undefined;
-    await this.#current?.thread.end();
+    await this.#current?.thread.terminate();
   }
 
   #remember(snapshot: Snapshot): void {
@@ -77,13 +77,13 @@ export class Host {
     this.#snapshot = snapshot;
   }
 
-  async #start(call: string, thread: Thread, snapshot: Snapshot): Promise<Thread> {
+  async #start(call: string, thread: ModelThread, snapshot: Snapshot): Promise<ModelThread> {
     this.starts++;
     try {
       this.#remember(await load(call, thread, snapshot));
       return thread;
     } catch (error) {
-      await thread.end();
+      await thread.terminate();
       // Unlike a crash, this is no reason to try the calls again.
       const crashed = error instanceof PredictorError && error.code === 'crashed';
       throw crashed ? new PredictorError('load', messageOf(error), { cause: error }) : error;

@@ -1,5 +1,4 @@
 // The messages between a Predictor and the model's thread.
-import type { Failure } from './errors';
 import type { Snapshot } from './snapshot';
 
 /** What the thread can be asked. Only `load` lets later requests pass it. */
@@ -10,10 +9,3 @@ export type Request =
   | { kind: 'open'; stream: number; args: unknown[]; seed: number | null }
   | { kind: 'next' | 'end'; stream: number }
   | { kind: 'close' };
-
-/** The answer to the request with the same `id`. */
-export interface Reply {
-  id: number;
-  value?: unknown;
-  failure?: Failure;
-}

@@ -5,7 +5,7 @@ import { onAbort } from './abort';
 import { closedError, PredictorError } from './errors';
 import type { Host } from './host';
 import type { Request } from './protocol';
-import type { Thread } from './thread';
+import type { ModelThread } from './thread';
 import { localize } from './wire';
 
 const CALL = 'Predictor.stream';
@@ -20,7 +20,7 @@ class Session {
 
   constructor(
     private readonly id: number,
-    private readonly thread: Promise<Thread>,
+    private readonly thread: Promise<ModelThread>,
     private readonly open: Set<Session>,
     signal: AbortSignal | undefined,
   ) {

@@ -1,68 +1,30 @@
 // The caller's end of the model's thread.
 import path from 'node:path';
-import { Worker } from 'node:worker_threads';
-import { messageOf } from '../../common/errors';
-import { closedError, fromFailure, PredictorError } from './errors';
+import { WorkerClient, WorkerExitError, type ErrorRecord } from '../../process';
+import { closedError, PredictorError, type PredictorErrorCode } from './errors';
 import type { ThreadSettings } from './options';
-import type { Reply, Request } from './protocol';
+import type { Request } from './protocol';
 
-interface Question {
-  call: string;
-  resolve(value: unknown): void;
-  reject(error: Error): void;
-}
-
-/** One thread. It keeps the process alive only while it owes an answer. */
-export class Thread {
-  readonly #worker: Worker;
-  readonly #questions = new Map<number, Question>();
-  #nextId = 0;
-  #death: ((call: string) => PredictorError) | undefined;
-
+/** A worker that runs the model, and whose failures are worded for the Predictor's callers. */
+export class ModelThread extends WorkerClient<Request> {
   constructor(settings: ThreadSettings) {
-    const entry = path.join(__dirname, 'worker-main.js');
-    this.#worker = new Worker(entry, { workerData: settings, env: { ...process.env } });
-    this.#worker.on('message', (reply: Reply) => this.#receive(reply));
-    this.#worker.on('error', (cause) => this.#crash(`failed: ${messageOf(cause)}`, { cause }));
-    this.#worker.on('exit', (code) => this.#crash(`exited with code ${code}.`));
-  }
-
-  get isAlive(): boolean {
-    return !this.#death;
+    super(path.join(__dirname, 'worker-main.js'), settings);
   }
 
   /** Sends `request`, giving away the memory in `transfer`. `call` opens any error. */
-  ask<Answer>(call: string, request: Request, transfer: ArrayBuffer[] = []): Promise<Answer> {
-    return new Promise((resolve, reject) => {
-      if (this.#death) throw this.#death(call);
-      const id = this.#nextId++;
-      this.#worker.postMessage({ id, request }, transfer);
-      if (this.#questions.set(id, { call, resolve, reject }).size === 1) this.#worker.ref();
+  ask<Answer>(call: string, request: Request, transfer?: ArrayBuffer[]): Promise<Answer> {
+    const isLoad = request.kind === 'load';
+    return this.request<Answer>(request, transfer).catch((cause: ErrorRecord) => {
+      if (cause instanceof WorkerExitError) {
+        if (cause.wasTerminated) throw closedError(call);
+        throw new PredictorError('crashed', `${call}: the model's thread ${cause.message}`, {
+          cause: cause.cause,
+        });
+      }
+      const own = cause.name === PredictorError.name && (cause.code as PredictorErrorCode);
+      const code = own || (isLoad ? 'load' : 'model');
+      const opening = code === 'model' ? 'the model failed on this input: ' : '';
+      throw new PredictorError(code, `${call}: ${opening}${cause.message}`, { cause });
     });
-  }
-
-  /** Ends the thread, and rejects what it still owes. */
-  async end(): Promise<void> {
-    this.#die(closedError);
-    await this.#worker.terminate();
-  }
-
-  #receive({ id, value, failure }: Reply): void {
-    const question = this.#questions.get(id);
-    if (!question) return;
-    this.#questions.delete(id);
-    if (this.#questions.size === 0) this.#worker.unref();
-    if (failure) question.reject(fromFailure(question.call, failure));
-    else question.resolve(value);
-  }
-
-  #crash(how: string, options?: ErrorOptions): void {
-    this.#die((call) => new PredictorError('crashed', `${call}: the model's thread ${how}`, options));
-  }
-
-  #die(error: (call: string) => PredictorError): void {
-    this.#death ??= error;
-    for (const question of this.#questions.values()) question.reject(this.#death(question.call));
-    this.#questions.clear();
   }
 }

@@ -1,14 +1,14 @@
 // The entry file of a Predictor's thread. It answers requests in their order, and goes on doing so while a new
 // version of the model loads.
-import { parentPort, workerData } from 'node:worker_threads';
+import { workerData } from 'node:worker_threads';
 import '../..';
+import { serve, Transfer } from '../../process';
 import { deserialize, serialize } from '../../serialization';
 import { Generator, getNumThreads, setDefaultDtype, setNumThreads, withGeneratorOf } from '../../tensor';
 import { setDevice } from '../../tensor/cuda';
 import { setThreadGenerator } from '../../tensor/random';
-import { toFailure } from './errors';
 import type { ThreadSettings } from './options';
-import type { Reply, Request } from './protocol';
+import type { Request } from './protocol';
 import { ServedModel } from './served-model';
 import { buffersOf, discard, type Snapshot } from './snapshot';
 import { readWeights, type Weights } from './weights';
@@ -21,7 +21,6 @@ interface Stream {
   items?: Iterator<unknown>;
 }
 
-const port = parentPort!;
 const settings = workerData as ThreadSettings;
 const streams = new Map<number, Stream>();
 let current: ServedModel;
@@ -39,7 +38,7 @@ function setUp(): void {
 }
 
 /** Swaps a new version in, and returns what it read if the weights were a file. */
-async function load(snapshot: Snapshot): Promise<Uint8Array | undefined> {
+async function load(snapshot: Snapshot): Promise<Transfer | undefined> {
   let weights: Weights | undefined;
   let read: Uint8Array | undefined;
   if (typeof snapshot.weights === 'string') {
@@ -51,7 +50,7 @@ async function load(snapshot: Snapshot): Promise<Uint8Array | undefined> {
   const next = await ServedModel.build(snapshot, weights, settings);
   current?.release();
   current = next;
-  return read;
+  return read && new Transfer(read);
 }
 
 function open({ stream: id, args, seed }: Request & { kind: 'open' }): IteratorResult<unknown> {
@@ -80,8 +79,10 @@ function end(id: number): void {
   }
 }
 
-function answer(request: Exclude<Request, { kind: 'load' }>): unknown {
+function answer(request: Request): unknown {
   switch (request.kind) {
+    case 'load':
+      return load(request.snapshot).finally(() => discard(buffersOf(request.snapshot)));
     case 'samples':
       return current.predictSamples(request.samples);
     case 'batch':
@@ -97,27 +98,5 @@ function answer(request: Exclude<Request, { kind: 'load' }>): unknown {
   }
 }
 
-function reply(message: Reply, transfer: ArrayBuffer[] = []): void {
-  port.postMessage(message, transfer);
-}
-
-function handle({ id, request }: { id: number; request: Request }): void {
-  if (request.kind === 'load') {
-    load(request.snapshot)
-      .finally(() => discard(buffersOf(request.snapshot)))
-      .then(
-        (value) => reply({ id, value }, value && [value.buffer as ArrayBuffer]),
-        (error) => reply({ id, failure: toFailure(error, 'load') }),
-      );
-    return;
-  }
-  try {
-    reply({ id, value: answer(request) });
-  } catch (error) {
-    reply({ id, failure: toFailure(error, 'model') });
-  }
-}
-
 setUp();
-// A port that never runs dry delivers a thousand messages before any other event, which would starve a load.
-port.on('message', (message: Parameters<typeof handle>[0]) => setImmediate(handle, message));
+serve(answer);

@@ -1,21 +1,28 @@
-// The ranks that this process starts on its own machine.
-import { spawn, type ChildProcess } from 'node:child_process';
+// The ranks that this process starts on its own machine, and how such a rank answers to its starter.
+import { existsSync, writeSync } from 'node:fs';
+import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf } from '../../common/errors';
+import { isMainThread } from 'node:worker_threads';
 import { RankError } from '../../distributed';
+import { encodeError, NodeProcess, type Command } from '../../process';
+
+export type { Command };
 
 /** Holds the id of the process that started this one as a rank. */
 const LAUNCHER = 'FULMEN_LAUNCHER';
 
-/** The descriptor on which a spawned rank writes why it failed. */
-export const REPORT_DESCRIPTOR = 3;
+/** The descriptor on which a spawned rank writes what it threw. */
+const REPORT_DESCRIPTOR = 3;
 
-/** How each further rank is started. */
-export interface Command {
-  /** The arguments of `node`. */
-  args: readonly string[];
-  /** What it reads from its standard input. */
-  input?: Uint8Array;
+/** The command that runs this script again. A test runner, a REPL, a worker or `node -e` has none. */
+export function scriptCommand(): Command | undefined {
+  const isTest = typeof Reflect.get(globalThis, 'describe') === 'function' || process.env.NODE_TEST_CONTEXT;
+  // Jest runs Fulmen in another realm than Node's own modules, and other runners in a forked process.
+  const isHosted = Object.getPrototypeOf(existsSync) !== Function.prototype || process.send !== undefined;
+  const isInline = process.execArgv.some((option) => /^(-e|-p|-pe|--eval|--print)(=|$)/.test(option));
+  if (!isMainThread || isTest || isHosted || isInline || !path.isAbsolute(process.argv[1] ?? ''))
+    return undefined;
+  return { args: process.argv.slice(1) };
 }
 
 /** Whether this process is a rank that Fulmen started. */
@@ -28,48 +35,52 @@ export function isOrphan(): boolean {
   return wasLaunched() && process.env[LAUNCHER] !== String(process.ppid);
 }
 
+/** Ends a spawned rank. Its starter shows `error`, unless that has gone. */
+export function exitWithError(error: unknown): never {
+  try {
+    if (isOrphan()) console.error(error);
+    else writeSync(REPORT_DESCRIPTOR, encodeError(error).stack);
+  } finally {
+    process.exit(1);
+  }
+}
+
 /** The other ranks of this machine. They share this process's output. */
 export class Children {
   /** The first of them to end, however it did. */
   firstExit: RankError | undefined;
   /** Resolves once all have ended, to the first that failed. */
   readonly ended: Promise<RankError | undefined>;
-  readonly #processes: ChildProcess[] = [];
+  readonly #processes: NodeProcess[] = [];
 
   /** Starts local ranks 1 to `count - 1`. This process is the job's rank `firstRank`. */
-  constructor({ args, input }: Command, count: number, firstRank: number, variables: Record<string, string>) {
+  constructor(command: Command, count: number, firstRank: number, variables: Record<string, string>) {
     let firstFailure: RankError | undefined;
     const exits = Array.from({ length: count - 1 }, async (_, index) => {
       const localRank = index + 1;
-      // Under jest, `process.env` is a copy that children do not inherit.
-      const env = {
-        ...process.env,
-        ...variables,
-        LOCAL_RANK: String(localRank),
-        [LAUNCHER]: String(process.pid),
-      };
-      const child = spawn(process.execPath, args, {
-        env,
-        stdio: input ? ['pipe', 'inherit', 'inherit', 'pipe'] : ['ignore', 'inherit', 'inherit'],
+      const rank = new NodeProcess(command, {
+        env: { ...variables, LOCAL_RANK: String(localRank), [LAUNCHER]: String(process.pid) },
+        stdio: command.input ? ['pipe', 'inherit', 'inherit', 'pipe'] : ['ignore', 'inherit', 'inherit'],
       });
-      this.#processes.push(child);
-      // A child that dies before it has read everything is reported by its exit.
-      child.stdin?.on('error', () => undefined).end(input);
-      const exit = new RankError(firstRank + localRank, await accountOf(child));
+      this.#processes.push(rank);
+      let thrown = '';
+      rank.child.stdio?.[REPORT_DESCRIPTOR]?.on('data', (chunk) => (thrown += String(chunk)));
+      const account = await rank.ended;
+      const exit = new RankError(firstRank + localRank, thrown ? `threw an error:\n${thrown}` : account);
       this.firstExit ??= exit;
-      if (child.exitCode !== 0) firstFailure ??= exit;
+      if (rank.child.exitCode !== 0) firstFailure ??= exit;
     });
     this.ended = Promise.all(exits).then(() => firstFailure);
   }
 
-  /** Their process ids. */
+  /** The process ids of those that are running. */
   get ids(): number[] {
     return this.#processes.flatMap(({ pid }) => pid ?? []);
   }
 
   /** Ends them all at once. */
   kill(): void {
-    for (const child of this.#processes) child.kill('SIGKILL');
+    for (const rank of this.#processes) rank.kill();
   }
 
   /** Gives them `patience` milliseconds to end by themselves, and resolves once none is left. */
@@ -78,17 +89,4 @@ export class Children {
     this.kill();
     await this.ended;
   }
-}
-
-/** How `child` ended, as the rest of a sentence that starts with its rank. */
-function accountOf(child: ChildProcess): Promise<string> {
-  let report = '';
-  const reports = child.stdio?.[REPORT_DESCRIPTOR];
-  reports?.on('data', (chunk) => (report += String(chunk))).on('error', () => undefined);
-  return new Promise((resolve) => {
-    child.on('error', (error) => resolve(`could not be started: ${messageOf(error)}`));
-    child.on('close', (code, signal) =>
-      resolve(report || (signal ? `was killed by ${signal}.` : `exited with code ${code}.`)),
-    );
-  });
 }

@@ -1,13 +1,10 @@
 // One life of a job's processes, as the service sees it. They form a process group of their own, so that they
 // can be ended together, and a Ctrl-C at the terminal reaches only the service.
-import { spawn, type ChildProcess } from 'node:child_process';
-import { once } from 'node:events';
 import { createWriteStream } from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../../common/errors';
 import { warn } from '../../common/warn';
-import { nodeOptions } from '../../strategies/processes/launchers';
-import { OUTPUT_FILE, STOP, type Envelope, type Report } from './protocol';
+import { decodeError, NodeProcess } from '../../process';
+import { OUTPUT_FILE, STOP, type Message, type Report } from './protocol';
 import { JobError, type JobEvent, type JobResult } from './types';
 
 const MAIN = path.join(__dirname, 'main.js');
@@ -21,7 +18,8 @@ const OUTPUT_PATIENCE = 5000;
 /** What an attempt needs. */
 export interface AttemptOptions {
   folder: string;
-  order: Uint8Array;
+  /** The packed run. */
+  input: Uint8Array;
   resumeFrom: string | undefined;
   onEvent: (event: JobEvent) => void;
 }
@@ -30,102 +28,78 @@ export interface AttemptOptions {
 export class Attempt {
   /** Resolves once none of the processes is left. */
   readonly ending: Promise<Omit<JobResult, 'restarts'> | JobError>;
-  readonly #child: ChildProcess;
+  readonly #main: NodeProcess;
   readonly #outputFile: string;
   #lastWord: Extract<Report, { type: 'result' | 'failure' }> | undefined;
   #tail = '';
   #deadline: NodeJS.Timeout | undefined;
   #killedAfter: number | undefined;
 
-  constructor({ folder, order, resumeFrom, onEvent }: AttemptOptions) {
+  constructor({ folder, input, resumeFrom, onEvent }: AttemptOptions) {
     this.#outputFile = path.join(folder, OUTPUT_FILE);
-    this.#child = spawn(process.execPath, [...nodeOptions(), MAIN, folder, resumeFrom ?? []].flat(), {
-      // Under jest, `process.env` is a copy that children do not inherit.
-      env: process.env,
-      detached: true,
-      serialization: 'advanced',
-      stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe'],
-    });
-    this.#child.on('message', (message: Partial<Envelope> | null) => {
+    this.#main = new NodeProcess(
+      { args: [MAIN, folder, resumeFrom ?? []].flat(), input },
+      { detached: true, stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe'] },
+    );
+    this.#main.child.on('message', (message: Partial<Message> | null) => {
       const report = message?.fulmen;
       if (!report) return;
       if (report.type === 'warning') warn(report.message);
       else if (report.type === 'result' || report.type === 'failure') this.#lastWord ??= report;
       else onEvent(report);
     });
-    // A process that dies with something unread is reported by its exit.
-    for (const stream of this.#child.stdio ?? []) stream?.on('error', () => undefined);
-    this.#child.stdin?.end(order);
     this.ending = this.#watch();
   }
 
   /** The id of the main process, while it runs. */
   get pid(): number | undefined {
-    const { pid, exitCode, signalCode } = this.#child;
-    return exitCode === null && signalCode === null ? pid : undefined;
+    return this.#main.pid;
   }
 
   /** Asks training to stop, and kills the processes if they have not ended in `patience` milliseconds. */
   stop(patience: number): void {
     if (this.pid === undefined) return;
-    this.#child.send(STOP, () => undefined);
+    this.#main.child.send(STOP, () => undefined);
     if (patience === Infinity) return;
     this.#deadline ??= setTimeout(() => {
       this.#killedAfter = patience;
-      this.#child.kill('SIGKILL');
+      this.#main.kill();
     }, patience);
   }
 
   async #watch(): Attempt['ending'] {
-    const child = this.#child;
+    const { child, ended } = this.#main;
     const output = createWriteStream(this.#outputFile, { flags: 'a' });
     output.on('error', (error) => warn(`Trainer.start: the job's output is being lost: ${error.message}`));
     const written = new Promise<void>((resolve) => output.on('close', resolve));
     for (const stream of [child.stdout, child.stderr]) stream?.on('data', (chunk) => output.write(chunk));
     child.stderr?.on('data', (chunk) => (this.#tail = (this.#tail + String(chunk)).slice(-TAIL_LENGTH)));
-    child.on('exit', () => this.#sweep());
-    try {
-      await once(child, 'close');
-      return this.#outcome();
-    } catch (cause) {
-      return new JobError(`Trainer.start: the job could not be started: ${messageOf(cause)}`, { cause });
-    } finally {
+    // Every rank shares the output, which closes with the last.
+    child.on('exit', () => {
       clearTimeout(this.#deadline);
-      output.end();
-      await written;
-    }
-  }
-
-  /** Ends what the main process has left behind. Every rank shares its output, which closes with the last. */
-  #sweep(): void {
-    try {
-      process.kill(-this.#child.pid!, 'SIGKILL');
-    } catch {
-      // The group is empty.
-    }
+      this.#deadline = setTimeout(() => child.stdio.forEach((end) => end?.destroy()), OUTPUT_PATIENCE);
+    });
+    const account = await ended;
     clearTimeout(this.#deadline);
-    this.#deadline = setTimeout(() => this.#child.stdio.forEach((end) => end?.destroy()), OUTPUT_PATIENCE);
+    output.end();
+    await written;
+    return this.#outcome(account);
   }
 
-  #outcome(): Awaited<Attempt['ending']> {
+  /** `account` is how the main process ended, which matters only if it did not report. */
+  #outcome(account: string): Awaited<Attempt['ending']> {
     if (this.#lastWord?.type === 'result') return this.#lastWord.result;
     if (this.#lastWord) {
-      const { thrown } = this.#lastWord;
-      const cause = Object.assign(new Error(thrown.message), thrown);
+      const cause = decodeError(this.#lastWord.error);
       return new JobError(`Trainer.start: the job failed with ${cause.name}: ${cause.message}`, { cause });
     }
-    const lastOutput = this.#tail.trim() && ` It ends with:\n${this.#tail.trim()}`;
-    const message = `Trainer.start: the job ${this.#account()} Its output is in '${this.#outputFile}'.`;
-    return Object.assign(new JobError(message + lastOutput), { signal: this.#child.signalCode ?? undefined });
-  }
-
-  /** How a process that did not report ended, as the rest of a sentence. */
-  #account(): string {
-    const { exitCode, signalCode } = this.#child;
+    const signal = this.#main.child.signalCode ?? undefined;
     if (this.#killedAfter !== undefined)
-      return `did not stop within ${this.#killedAfter} ms, and was killed. Raise stopTimeoutMs if it needs longer.`;
-    if (signalCode === 'SIGKILL')
-      return 'was killed by SIGKILL, which is what Linux sends when memory runs out.';
-    return signalCode ? `was killed by ${signalCode}.` : `exited with code ${exitCode}.`;
+      account = `did not stop within ${this.#killedAfter} ms, and was killed. Raise stopTimeoutMs if it needs longer.`;
+    else if (signal === 'SIGKILL')
+      account = 'was killed by SIGKILL, which is what Linux sends when memory runs out.';
+    const lastOutput = this.#tail.trim() && ` It ends with:\n${this.#tail.trim()}`;
+    const message = `Trainer.start: the job ${account} Its output is in '${this.#outputFile}'.`;
+    return Object.assign(new JobError(message + lastOutput), { signal });
   }
 }

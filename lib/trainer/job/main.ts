@@ -1,8 +1,6 @@
 // The program of a job's main process, which is rank 0 and starts any other ranks. Its arguments are the job's
 // folder and, after a restart, the checkpoint to resume.
 import path from 'node:path';
-import { buffer } from 'node:stream/consumers';
-import { inspect } from 'node:util';
 import { Worker } from 'node:worker_threads';
 import {
   CSVLogger,
@@ -13,10 +11,10 @@ import {
   type TrainerOptions,
 } from '../..';
 import { inheritCallbacks } from '../../callbacks/model-change';
-import { messageOf } from '../../common/errors';
-import { deserialize, save } from '../../serialization';
-import { setDefaultDtype, setNumThreads, setRngState } from '../../tensor';
-import { WEIGHTS_FILE, type Envelope, type Order, type Report } from './protocol';
+import { encodeError } from '../../process';
+import { save } from '../../serialization';
+import { unpack } from '../remote/envelope';
+import { WEIGHTS_FILE, type Message, type Report } from './protocol';
 import { Reporter } from './reporter';
 
 const [folder, resumeFrom] = process.argv.slice(2);
@@ -24,7 +22,7 @@ const checkpoints = path.join(folder, 'checkpoints');
 
 /** A service that has gone is the lifeline's business, so a failure to send is not an error. */
 function send(report: Report, then = (): void => undefined): void {
-  process.send!({ fulmen: report } satisfies Envelope, then);
+  process.send!({ fulmen: report } satisfies Message, then);
 }
 
 /** The caller's Trainer, with its defaults pointed at the job's folder. */
@@ -60,13 +58,9 @@ class JobTrainer extends Trainer {
 }
 
 async function train(signal: AbortSignal): Promise<Report> {
-  const order = await deserialize<Order>(await buffer(process.stdin), { mapLocation: 'cpu' });
-  const { model, args } = order;
-  setDefaultDtype(order.defaultDtype);
-  setNumThreads(order.numThreads);
-  const trainer = new JobTrainer(order.trainerOptions);
-  if (order.hasRun) inheritCallbacks(trainer);
-  setRngState(order.rngState);
+  const { model, args, trainerOptions, hasUsedCallbacks } = await unpack();
+  const trainer = new JobTrainer(trainerOptions);
+  if (hasUsedCallbacks) inheritCallbacks(trainer);
   const ckptPath = resumeFrom ?? (args.at(-1) as RunOptions).ckptPath;
   const options = { ...(args.at(-1) as RunOptions), ckptPath, signal };
   const result = await trainer.fit(model, ...(args.slice(0, -1) as []), options);
@@ -83,8 +77,7 @@ function finish(report: Report): void {
 
 function fail(error: unknown): void {
   console.error(error);
-  const name = error instanceof Error ? error.name : 'Error';
-  finish({ type: 'failure', thrown: { name, message: messageOf(error), stack: inspect(error) } });
+  finish({ type: 'failure', error: encodeError(error) });
 }
 
 new Worker(path.join(__dirname, 'lifeline.js'), { execArgv: [] });

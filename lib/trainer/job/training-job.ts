@@ -16,7 +16,7 @@ import { forEachTensor } from '../../tensor';
 import type { Call } from '../options/call-arguments';
 import { Attempt } from './attempt';
 import { History } from './history';
-import { packOrder, type JobSetup } from './order';
+import { packJob, type JobSetup } from './pack';
 import { WEIGHTS_FILE } from './protocol';
 import { JobError, type JobEvent, type JobEvents, type JobResult } from './types';
 
@@ -96,7 +96,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
     this.#isStopping = signal?.aborted ?? false;
     signal?.addEventListener('abort', this.#requestStop);
     try {
-      const result = await this.#train(() => packOrder(setup, call));
+      const result = await this.#train(() => packJob(setup, call));
       await this.#takeWeights(model, setup.strategy.precisionPlugin, result);
       return result;
     } finally {
@@ -109,15 +109,15 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
 
   async #train(pack: () => Promise<Uint8Array>): Promise<JobResult> {
     const { folder } = this;
-    let order = await pack();
+    let input = await pack();
     await mkdir(folder, { recursive: true }).catch((cause: unknown) => {
       const message = `Trainer.start: cannot make the job's folder. Choose another defaultRootDir. ${messageOf(cause)}`;
       throw new MisconfigurationError(message, { cause });
     });
     for (let restarts = 0; ;) {
-      this.#attempt = new Attempt({ folder, order, resumeFrom: this.#lastCheckpoint, onEvent: this.#tell });
+      this.#attempt = new Attempt({ folder, input, resumeFrom: this.#lastCheckpoint, onEvent: this.#tell });
       // It holds a copy of the model and the data, which only a restart would need again.
-      if (restarts === this.#maxRestarts) order = new Uint8Array();
+      if (restarts === this.#maxRestarts) input = new Uint8Array();
       if (this.#isStopping) this.#requestStop();
       const ending = await this.#attempt.ending;
       if (!(ending instanceof JobError)) return { ...ending, restarts };

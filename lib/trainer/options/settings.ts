@@ -166,6 +166,11 @@ function fastDevRun(count: number): Partial<Settings> {
   };
 }
 
+/** The settings that a callback or a strategy may change after the Trainer is made. */
+export function adjustableOf({ maxEpochs, maxSteps, accumulateGradBatches }: Settings): Partial<Settings> {
+  return { maxEpochs, maxSteps, accumulateGradBatches };
+}
+
 /** A `maxEpochs` or `maxSteps` as a number to compare with. */
 export function limit(setting: number | undefined): number {
   return setting === undefined || setting === -1 ? Infinity : setting;

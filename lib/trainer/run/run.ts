@@ -18,6 +18,7 @@ import { metricGatherer } from '../logging/metric-sync';
 import type { Feeds } from '../loops/feeds';
 import type { Call } from '../options/call-arguments';
 import { keepCheckpointCallbacks, mergeCallbacks } from '../options/defaults';
+import { adjustableOf } from '../options/settings';
 import { requeuedFrom } from '../requeue';
 import type { FitHistory } from '../state/history';
 import { RunState } from '../state/run-state';
@@ -131,11 +132,10 @@ export abstract class Run<Result> extends RunParts {
   /** A spawned rank has a new Trainer, where that of rank 0 may be going on from an earlier run. */
   *#followRankZero(): Task {
     const { settings, strategy } = this.setup;
-    const { maxEpochs, maxSteps, accumulateGradBatches } = settings;
     const leader = yield* wait(
       strategy.broadcast({
         history: this.history.share(),
-        settings: { maxEpochs, maxSteps, accumulateGradBatches },
+        settings: adjustableOf(settings),
         precision: strategy.precisionPlugin.stateDict(),
       }),
     );

@@ -1,0 +1,41 @@
+// Packs a call of `Trainer.start` for the process that will run it.
+import { messageOf } from '../../common/errors';
+import { warn } from '../../common/warn';
+import type { Callback } from '../../core';
+import { serialize } from '../../serialization';
+import { getRngState } from '../../tensor';
+import type { Call } from '../options/call-arguments';
+import { adjustableOf } from '../options/settings';
+import { pack } from '../remote/envelope';
+import type { TrainerSetup } from '../state/setup';
+
+const call = 'Trainer.start';
+
+/** What a job takes from the Trainer that starts it. */
+export type JobSetup = Pick<TrainerSetup, 'options' | 'settings' | 'strategy' | 'state'>;
+
+/** The bytes of the job's run. It rejects, naming what cannot travel. */
+export async function packJob(
+  { options, settings, strategy, state }: JobSetup,
+  { model, args }: Call,
+): Promise<Uint8Array> {
+  const callbacks: Callback[] = [];
+  const trainerOptions = { ...options, ...adjustableOf(settings), strategy, callbacks };
+  const hasUsedCallbacks = state.status !== 'initializing';
+  const rngState = getRngState().keep();
+  for (const callback of new Set([options.callbacks ?? []].flat())) {
+    if (!callback.rankZeroOnly || (await travels(callback))) callbacks.push(callback);
+  }
+  return pack(call, { fn: 'fit', model, args, trainerOptions, rngState, hasUsedCallbacks });
+}
+
+/** Rank 0 is now another process, so a callback that is meant for it goes along if it can. */
+async function travels(callback: Callback): Promise<boolean> {
+  try {
+    await serialize(callback, { call, name: 'a rankZeroOnly callback' });
+    return true;
+  } catch (refusal) {
+    warn(`${messageOf(refusal)} It stays behind and is not called. The job's events reach this process.`);
+    return false;
+  }
+}

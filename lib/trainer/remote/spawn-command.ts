@@ -1,0 +1,44 @@
+// Packs a run for the ranks that `ddp_spawn` starts, leaving out what only rank 0 uses.
+import path from 'node:path';
+import { Logger, type Callback, type RunRequest } from '../../core';
+import type { Command } from '../../process';
+import { builtInName } from '../../serialization/built-ins';
+import type { TrainerSetup } from '../state/setup';
+import { pack } from './envelope';
+
+/** Stands for a user's logger on the ranks where the Trainer never calls it, so that the logger itself need not travel. */
+export class AbsentLogger extends Logger {
+  readonly version = 0;
+
+  constructor(readonly name: string) {
+    super();
+  }
+
+  logMetrics(): void {}
+
+  logHyperparams(): void {}
+}
+
+/** The command of a rank that rebuilds `request`. It rejects, naming what cannot travel, before anything has started. */
+export async function spawnCommand(
+  request: RunRequest,
+  { trainer, strategy, random }: Pick<TrainerSetup, 'trainer' | 'strategy' | 'random'>,
+): Promise<Command> {
+  const given = [request.trainerOptions.callbacks ?? []].flat() as Callback[];
+  // The default checkpoint callback goes along, because what it remembers decides when all ranks save.
+  const builtIn = trainer.checkpointCallbacks.filter(({ constructor }) => builtInName(constructor));
+  const callbacks = [...new Set([...given, ...builtIn])];
+  const trainerOptions = {
+    ...request.trainerOptions,
+    strategy,
+    callbacks: callbacks.filter(({ rankZeroOnly, role }) => !rankZeroOnly && role !== 'progressBar'),
+    enableProgressBar: false,
+    // A step may use a built-in logger's own members, which write nothing there.
+    logger: trainer.loggers.map((logger) =>
+      builtInName(logger.constructor) ? logger : new AbsentLogger(logger.name),
+    ),
+  };
+  const [rngState] = random.state();
+  const input = await pack(`Trainer.${request.fn}`, { ...request, trainerOptions, rngState });
+  return { args: [path.join(__dirname, 'spawned-rank.js')], input };
+}
