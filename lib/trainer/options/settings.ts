@@ -146,7 +146,7 @@ export function resolveSettings(options: CurrentOptions): Settings {
 }
 
 function barebones(given: CurrentOptions): typeof BAREBONES {
-  const wanted = Object.keys(BAREBONES).find((name) => Reflect.get(given, name));
+  const wanted = Object.keys(BAREBONES).find((name) => [Reflect.get(given, name)].flat().some(Boolean));
   if (wanted === undefined) return BAREBONES;
   throw new MisconfigurationError(`new Trainer: barebones: true turns ${wanted} off. Remove one of the two.`);
 }

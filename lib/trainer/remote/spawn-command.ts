@@ -22,11 +22,13 @@ export class AbsentLogger extends Logger {
 /** The command of a rank that rebuilds `request`. It rejects, naming what cannot travel, before anything has started. */
 export async function spawnCommand(
   request: RunRequest,
-  { trainer, strategy, random }: Pick<TrainerSetup, 'trainer' | 'strategy' | 'random'>,
+  { trainer, settings, strategy, random }: Pick<TrainerSetup, 'trainer' | 'settings' | 'strategy' | 'random'>,
 ): Promise<Command> {
   const given = [request.trainerOptions.callbacks ?? []].flat() as Callback[];
   // The default checkpoint callback goes along, because what it remembers decides when all ranks save.
-  const builtIn = trainer.checkpointCallbacks.filter(({ constructor }) => builtInName(constructor));
+  // With checkpointing off, any such callback is the module's, which makes it again on each rank.
+  const checkpoints = settings.enableCheckpointing ? trainer.checkpointCallbacks : [];
+  const builtIn = checkpoints.filter(({ constructor }) => builtInName(constructor));
   const callbacks = [...new Set([...given, ...builtIn])];
   const trainerOptions = {
     ...request.trainerOptions,
