@@ -1,4 +1,5 @@
 // Promises that are awaited late, or not to their end.
+import { MAX_TIMEOUT } from './duration';
 import type { Eventually } from './task';
 import { isThenable } from './values';
 
@@ -16,4 +17,10 @@ export async function atMost(milliseconds: number, work: Eventually<unknown>): P
   } finally {
     clearTimeout(timer);
   }
+}
+
+/** Keeps the process from exiting until the returned function is called. A pending promise alone does not. */
+export function keepAlive(): () => void {
+  const timer = setInterval(() => {}, MAX_TIMEOUT);
+  return () => clearInterval(timer);
 }

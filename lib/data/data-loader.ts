@@ -3,7 +3,7 @@ import { bindArguments, checkPlaceholders, type Arguments } from '../common/argu
 import { markHandled } from '../common/promises';
 import { checkWhole } from '../common/ranges';
 import { describe, isThenable } from '../common/values';
-import { Generator as RandomGenerator, initialSeed, type DType, type Tensor } from '../tensor';
+import { endStep, Generator as RandomGenerator, initialSeed, type DType, type Tensor } from '../tensor';
 import type { Collated, CollateOptions, PerField } from './collate';
 import type { DatasetLike, IterableDataset } from './dataset';
 import { asMapDataset, type Indexable } from './datasets';
@@ -231,7 +231,7 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
       new TypeError(`${CALL}: this dataset is asynchronous or is read by workers. Iterate with 'for await'.`);
     const epoch = this.pass();
     try {
-      for (let batch; (batch = markHandled(epoch.next()));) {
+      for (let batch; (batch = markHandled(epoch.next())); endStep()) {
         if (isThenable(batch)) throw refuse();
         yield batch.collate();
       }
@@ -243,7 +243,7 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
   async *[Symbol.asyncIterator](): AsyncGenerator<Batch, void, undefined> {
     const epoch = this.pass();
     try {
-      for (let batch; (batch = await epoch.next());) yield batch.collate();
+      for (let batch; (batch = await epoch.next()); endStep()) yield batch.collate();
     } finally {
       await epoch.close();
     }

@@ -1,9 +1,13 @@
 // One pass over a loader. It reads ahead when the dataset is asynchronous, but reports only the batches that
 // were taken, so a saved position is never ahead of the training.
-import { markHandled } from '../common/promises';
+import { keepAlive, markHandled } from '../common/promises';
 import type { Eventually } from '../common/task';
 import { isThenable } from '../common/values';
+import { randomContext } from '../tensor/random-stream';
 import type { LoadedBatch, Read, Reader } from './reader';
+
+/** How long closing waits for a read, in milliseconds: one that is only ahead, and one that its caller has given up. */
+const PATIENCE = { ahead: 2000, abandoned: 200 };
 
 /** What an epoch tells its feed. */
 export interface EpochListener {
@@ -16,6 +20,10 @@ export interface EpochListener {
 /** The batches of one epoch. It closes itself at its end and on an error; a caller that leaves early closes it. */
 export class Epoch<Batch = unknown> {
   readonly #ahead: Eventually<Read>[] = [];
+  /** While the epoch is open, a sample keeps its generator across its awaits. */
+  readonly #stopTracking = randomContext.track();
+  /** For each caller that is waiting, the function that lets the process exit again. */
+  readonly #waiters = new Set<() => void>();
   #closing: { result: Eventually<void> } | undefined;
 
   /** @internal `depth` is how many batches may be on their way while one is in use. */
@@ -31,7 +39,7 @@ export class Epoch<Batch = unknown> {
     const read = this.#ahead.shift() ?? this.#read();
     if (!isThenable(read)) return this.#take(read);
     while (this.#ahead.length < this.depth) this.#ahead.push(this.#read());
-    return read.then(
+    return this.#waitFor(read).then(
       (settled) => this.#take(settled),
       async (error: unknown) => {
         // The dataset's error is the one to report, whatever closing adds to it.
@@ -46,7 +54,7 @@ export class Epoch<Batch = unknown> {
     if (this.#closing) return false;
     const read = (this.#ahead[0] ??= this.#read());
     if (!isThenable(read)) return read.batch !== null || read.failure !== undefined;
-    return read.then(
+    return this.#waitFor(read).then(
       ({ batch }) => batch !== null,
       () => true,
     );
@@ -57,9 +65,21 @@ export class Epoch<Batch = unknown> {
     if (this.#closing) return this.#closing.result;
     this.#closing = { result: undefined };
     this.#ahead.length = 0;
-    const closed = this.reader.close();
+    this.#stopTracking();
+    for (const release of this.#waiters) release();
+    const closed = this.reader.close(this.#waiters.size > 0 ? PATIENCE.abandoned : PATIENCE.ahead);
     const notify = (): Eventually<void> => this.listener.closed();
     return (this.#closing.result = isThenable(closed) ? closed.finally(notify) : notify());
+  }
+
+  /** A stream may wait for something that does not hold the process open, such as an empty queue. */
+  #waitFor(read: Promise<Read>): Promise<Read> {
+    const release = keepAlive();
+    this.#waiters.add(release);
+    return read.finally(() => {
+      this.#waiters.delete(release);
+      release();
+    });
   }
 
   /** A read that throws is held like a batch, and its error is raised when its turn comes. */

@@ -5,7 +5,6 @@ import { checkWhole } from '../common/ranges';
 import { run, wait, type Eventually, type Task } from '../common/task';
 import { describe, isPlainObject } from '../common/values';
 import { warn } from '../common/warn';
-import { randomContext } from '../tensor/random-stream';
 import type { DataLoader } from './data-loader';
 import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
@@ -140,7 +139,6 @@ export class DataFeed<Batch = unknown> {
     const pool = threads > 0 ? (this.#pool ?? new WorkerPool(loader.dataset, loader, threads)) : undefined;
     if (loader.persistentWorkers) this.#pool = pool;
 
-    const stopTracking = randomContext.track();
     const source = this.#reader({ seed, epoch }, orderEpoch, pool);
     const reader = loader.pinMemory ? pinning(source) : source;
     return (this.#epoch = new Epoch<Batch>(reader, loader.prefetchFactor * Math.max(1, threads), {
@@ -149,10 +147,7 @@ export class DataFeed<Batch = unknown> {
         state.partial = undefined;
         state.stream = read.stream ?? null;
       },
-      closed: () => {
-        stopTracking();
-        return pool === this.#pool ? undefined : pool?.close();
-      },
+      closed: () => (pool === this.#pool ? undefined : pool?.close()),
     }));
   }
 

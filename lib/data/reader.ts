@@ -51,7 +51,8 @@ export interface Read {
 /** One epoch's batches. `read` may be called again before its last promise has settled. */
 export interface Reader {
   read(): Eventually<Read>;
-  close(): Eventually<void>;
+  /** A read that is under way is given `patience` milliseconds to finish, and so is the closing after it. */
+  close(patience: number): Eventually<void>;
 }
 
 /** The identity of a batch, from which a `collateFn`'s random draws derive. */

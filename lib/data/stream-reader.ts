@@ -1,16 +1,13 @@
 // Reads a stream on this thread: opens it, brings it to a saved position, cuts it into batches and closes it.
 import { types } from 'node:util';
 import { atMost, markHandled } from '../common/promises';
-import { run, wait, type Eventually, type Task } from '../common/task';
+import { drive, run, wait, type Eventually, type Task } from '../common/task';
 import { describe, isThenable } from '../common/values';
 import { warn } from '../common/warn';
 import { mapTensors } from '../tensor';
 import { methodOf, type StreamContext } from './dataset';
 import { Draws, Purpose } from './randomness';
 import { join, type Collation, type LanePosition, type Read, type Reader } from './reader';
-
-/** How long closing waits for a stream that is still busy with a read, in milliseconds. */
-export const CLOSING_PATIENCE = 2000;
 
 /** The position of a stream that has not been read. */
 export const START: LanePosition = { batches: 0, ended: false, owner: null, state: null };
@@ -76,19 +73,22 @@ export class StreamReader implements Reader {
     return result;
   }
 
-  close(): Eventually<void> {
+  close(patience: number): Eventually<void> {
     if (this.#closed) return;
     this.#closed = true;
-    if (!this.#pending) return run(this.#release());
+    return this.#pending ? this.#closeAfter(this.#pending, patience) : run(this.#release());
+  }
+
+  async #closeAfter(read: Promise<unknown>, patience: number): Promise<void> {
     // A Node stream can be interrupted. Anything else is first given time to finish the sample it is on.
     if (isNodeStream(this.#stream)) this.#stream.destroy();
-    const settled = this.#pending.catch(() => {});
-    return atMost(CLOSING_PATIENCE, settled).then(() => {
-      const released = markHandled(run(this.#release()));
-      // The stream may still be opening, and then there is more to close when it has.
-      void settled.then(() => run(this.#release())).catch(() => {});
-      return atMost(CLOSING_PATIENCE, released);
-    });
+    let isStuck = true;
+    const settled = read.catch(() => {}).then(() => (isStuck = false));
+    await atMost(patience, settled);
+    const released = markHandled(drive(this.#release(isStuck)));
+    // The stream may still be opening, and then there is more to close when it has.
+    void markHandled(settled.then(() => run(this.#release())));
+    await atMost(patience, released);
   }
 
   *#readBatch(): Task<Read> {
@@ -196,11 +196,14 @@ export class StreamReader implements Reader {
     return samples;
   }
 
-  *#release(): Task<void> {
+  /** An iterator that `isStuck` in a read may never answer `return()`, which must not keep its stream open. */
+  *#release(isStuck = false): Task<void> {
     const [stream, iterator] = [this.#stream, this.#iterator];
     this.#stream = this.#iterator = undefined;
     try {
-      yield* wait(iterator?.return?.());
+      const returned: unknown = iterator?.return?.();
+      if (isStuck) void markHandled(returned);
+      else yield* wait(returned);
     } finally {
       // What the user opened is the user's to close, but iterating a Node stream consumes it either way.
       if (isNodeStream(stream)) stream.destroy();

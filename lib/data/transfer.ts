@@ -41,7 +41,7 @@ export function pinning(reader: Reader): Reader {
       const read = reader.read();
       return isThenable(read) ? read.then(pin) : pin(read);
     },
-    close: () => reader.close(),
+    close: (patience) => reader.close(patience),
   };
 }
 

@@ -1,29 +1,23 @@
 // The entry file of a loader's worker thread. It holds a copy of the dataset and answers one request at a time.
-import { parentPort } from 'node:worker_threads';
-import { messageOf } from '../common/errors';
+import { serve, Transfer } from '../process';
 import { deserialize, serialize } from '../serialization';
-import { Scope, setDefaultDtype } from '../tensor';
+import { endStep, setDefaultDtype } from '../tensor';
+import { randomContext } from '../tensor/random-stream';
 import './index';
 import { fetcherOf } from './index-reader';
 import type { Collation } from './reader';
 import { StreamReader } from './stream-reader';
-import type { Reply, Request, StreamReply } from './workers';
+import type { Request, StreamReply } from './workers';
 
 let dataset: unknown;
 let collation: Collation;
 let stream: StreamReader | undefined;
 
-/** Serializes what `make` returns, and frees the tensors that it made. */
-async function pack(make: () => unknown): Promise<Uint8Array> {
-  const scope = new Scope();
-  try {
-    return await serialize(scope.run(make), { call: 'DataLoader', name: 'batch' });
-  } finally {
-    scope.close();
-  }
+async function pack(reply: unknown): Promise<Transfer> {
+  return new Transfer(await serialize(reply, { call: 'DataLoader', name: 'batch' }));
 }
 
-async function answer(request: Request): Promise<Uint8Array | void> {
+async function answer(request: Request): Promise<Transfer | void> {
   switch (request.kind) {
     case 'start': {
       setDefaultDtype(request.defaultDtype);
@@ -36,38 +30,32 @@ async function answer(request: Request): Promise<Uint8Array | void> {
       return;
     }
     case 'fetch':
-      return pack(await fetcherOf(dataset, collation)(request.order));
+      return pack((await fetcherOf(dataset, collation)(request.order))());
     case 'open':
       stream = new StreamReader(dataset, collation, request.context, await deserialize(request.position));
       return;
     case 'read': {
       const read = await stream!.read();
       const position = read.stream!.lanes[0];
-      return pack((): StreamReply => ({
+      return pack({
         data: read.batch?.collate(),
         size: read.batch?.size ?? 0,
         position,
-      }));
+      } satisfies StreamReply);
     }
     case 'close':
-      return stream?.close();
+      return stream?.close(request.patience);
   }
 }
 
-async function reply(id: number, request: Request): Promise<void> {
-  try {
-    const bytes = (await answer(request)) ?? null;
-    parentPort!.postMessage({ id, bytes } satisfies Reply, bytes ? [bytes.buffer as ArrayBuffer] : []);
-  } catch (error) {
-    const { cause, stack } = Object(error) as Error;
-    const failure = { message: messageOf(error), stack: (cause as Error | undefined)?.stack ?? stack };
-    parentPort!.postMessage({ id, bytes: null, failure } satisfies Reply);
-  }
-}
+// A sample keeps its generator across its awaits, as on the loader's own thread.
+randomContext.track();
 
 let queue = Promise.resolve();
-parentPort!.on('message', ({ id, request }: { id: number; request: Request }) => {
+serve<Request>((request) => {
   // Closing must not wait behind reads of a stream that has stalled.
-  if (request.kind === 'close') void reply(id, request);
-  else queue = queue.then(() => reply(id, request));
+  if (request.kind === 'close') return answer(request);
+  const reply = queue.then(() => answer(request));
+  queue = reply.then(endStep, endStep);
+  return reply;
 });

@@ -1,30 +1,25 @@
 // A loader's worker threads, and the readers that spread an epoch over them. Each batch has a fixed worker and
 // a fixed turn, so the order never depends on which thread is quicker.
 import path from 'node:path';
-import { Worker } from 'node:worker_threads';
 import { messageOf } from '../common/errors';
 import { atMost, markHandled } from '../common/promises';
+import { WorkerClient, WorkerExitError } from '../process';
 import { deserialize, refuseDuringImport, serialize } from '../serialization';
-import { forEachTensor, getDefaultDtype, mapTensors, type FloatDType } from '../tensor';
+import { getDefaultDtype, type FloatDType } from '../tensor';
 import type { StreamContext } from './dataset';
 import type { Fetch, Order } from './index-reader';
 import { join, type BatchIdentity, type Collation, type LanePosition } from './reader';
 import type { Read, Reader, StreamPosition } from './reader';
-import { CLOSING_PATIENCE } from './stream-reader';
+
+const ENTRY = path.join(__dirname, 'worker-main.js');
 
 /** What a worker can be asked. */
 export type Request =
   | { kind: 'start'; bytes: Uint8Array; defaultDtype: FloatDType }
   | { kind: 'fetch'; order: Order }
   | { kind: 'open'; context: StreamContext; position: Uint8Array }
-  | { kind: 'read' | 'close' };
-
-/** A worker's answer to the request with the same `id`. */
-export interface Reply {
-  id: number;
-  bytes: Uint8Array | null;
-  failure?: { message: string; stack: string | undefined };
-}
+  | { kind: 'read' }
+  | { kind: 'close'; patience: number };
 
 /** The answer to `read`. A size of 0 ends the stream. */
 export interface StreamReply {
@@ -33,50 +28,9 @@ export interface StreamReply {
   position: LanePosition;
 }
 
-/** One thread. It keeps the process alive only while it owes an answer. */
-class Thread {
-  readonly #worker = new Worker(path.join(__dirname, 'worker-main.js'), { env: { ...process.env } });
-  readonly #waiting = new Map<number, { resolve(reply: Reply): void; reject(error: Error): void }>();
-  #nextId = 0;
-  #death: Error | undefined;
-
-  constructor(private readonly index: number) {
-    this.#worker.on('message', (reply: Reply) => {
-      this.#waiting.get(reply.id)?.resolve(reply);
-      this.#waiting.delete(reply.id);
-      if (this.#waiting.size === 0) this.#worker.unref();
-    });
-    this.#worker.on('error', (cause) => this.#die(`failed: ${messageOf(cause)}`, cause));
-    this.#worker.on('exit', (code) => this.#die(`exited with code ${code} while it was needed.`));
-  }
-
-  async ask(request: Request): Promise<Uint8Array | null> {
-    if (this.#death) throw this.#death;
-    const id = this.#nextId++;
-    this.#worker.postMessage({ id, request });
-    this.#worker.ref();
-    const { bytes, failure } = await new Promise<Reply>((resolve, reject) =>
-      this.#waiting.set(id, { resolve, reject }),
-    );
-    if (!failure) return bytes;
-    const cause = Object.assign(new Error(failure.message), { stack: failure.stack });
-    throw new Error(`${failure.message} (in worker ${this.index})`, { cause });
-  }
-
-  async end(): Promise<void> {
-    await this.#worker.terminate();
-  }
-
-  #die(how: string, cause?: unknown): void {
-    this.#death ??= new Error(`DataLoader: worker ${this.index} ${how}`, { cause });
-    for (const waiting of this.#waiting.values()) waiting.reject(this.#death);
-    this.#waiting.clear();
-  }
-}
-
 /** Threads that each hold a copy of the dataset. */
 export class WorkerPool {
-  readonly #threads: Thread[] = [];
+  readonly #threads: WorkerClient<Request>[] = [];
   readonly #ready: Promise<void>;
   #closed = false;
 
@@ -93,7 +47,7 @@ export class WorkerPool {
   /** Sends `request` to a thread, after all that were sent to it before, and returns its answer. */
   async ask<Answer>(thread: number, request: Request): Promise<Answer> {
     await this.#ready;
-    const bytes = await this.#threads[thread].ask(request);
+    const bytes = await this.#request(thread, request);
     return (bytes && (await deserialize(bytes))) as Answer;
   }
 
@@ -104,33 +58,39 @@ export class WorkerPool {
       this.collating(await this.ask(turn++ % this.size, { kind: 'fetch', order }), order);
   }
 
-  /** The function that hands what a thread sent to the caller's scope, through the `collateFn` if there is one. */
+  /** The function that gives what a thread sent, through the `collateFn` if there is one. */
   collating(data: unknown, identity: BatchIdentity): () => unknown {
-    return () => {
-      const own = mapTensors(data, (tensor) => tensor.detach());
-      forEachTensor(data, (tensor) => tensor.dispose());
-      const { collateFn, batchSize } = this.collation;
-      return collateFn
-        ? join(batchSize === null ? [own] : (own as unknown[]), this.collation, identity)
-        : own;
-    };
+    const { collateFn, batchSize } = this.collation;
+    if (!collateFn) return () => data;
+    return () => join(batchSize === null ? [data] : (data as unknown[]), this.collation, identity);
   }
 
   /** Ends the threads. */
   async close(): Promise<void> {
     this.#closed = true;
-    await Promise.all(this.#threads.map((thread) => thread.end()));
+    await Promise.all(this.#threads.map((thread) => thread.terminate()));
   }
 
   async #start(dataset: unknown): Promise<void> {
-    refuseDuringImport('DataLoader with numWorkers');
     const { batchSize, dropLast, dtypes, padding, collateFn } = this.collation;
     const setup = { dataset, collation: { batchSize, dropLast, dtypes, padding }, raw: collateFn !== null };
     const defaultDtype = getDefaultDtype();
     const bytes = await serialize(setup, { call: 'DataLoader with numWorkers', name: 'loader' });
     if (this.#closed) throw new Error('DataLoader: closed before its workers started.');
-    for (let i = 0; i < this.size; i++) this.#threads.push(new Thread(i));
-    await Promise.all(this.#threads.map((thread) => thread.ask({ kind: 'start', bytes, defaultDtype })));
+    for (let i = 0; i < this.size; i++) this.#threads.push(new WorkerClient(ENTRY));
+    await Promise.all(this.#threads.map((_, i) => this.#request(i, { kind: 'start', bytes, defaultDtype })));
+  }
+
+  async #request(thread: number, request: Request): Promise<Uint8Array | undefined> {
+    try {
+      return await this.#threads[thread].request(request);
+    } catch (cause) {
+      const message =
+        cause instanceof WorkerExitError
+          ? `DataLoader: worker ${thread} ${cause.message}`
+          : `${messageOf(cause)} (in worker ${thread})`;
+      throw new Error(message, { cause });
+    }
   }
 }
 
@@ -162,10 +122,10 @@ export class WorkerStreamReader implements Reader {
     return read;
   }
 
-  async close(): Promise<void> {
+  async close(patience: number): Promise<void> {
     this.#closed = true;
-    const closing = this.#ahead.map((_, id) => this.pool.ask(id, { kind: 'close' }));
-    await atMost(3 * CLOSING_PATIENCE, Promise.allSettled(closing));
+    const closing = this.#ahead.map((_, id) => this.pool.ask(id, { kind: 'close', patience }));
+    await atMost(3 * patience, Promise.allSettled(closing));
   }
 
   async #readBatch(): Promise<Read> {

@@ -1,6 +1,6 @@
 // Datasets that worker threads rebuild.
 import { threadId } from 'node:worker_threads';
-import { Dataset, IterableDataset, torch, type StreamContext } from 'fulmen';
+import { Dataset, IterableDataset, torch, type StreamContext, type Tensor } from 'fulmen';
 
 export class Noisy extends Dataset {
   static source = __filename;
@@ -40,5 +40,19 @@ export class Shards extends IterableDataset<number> {
 
   loadStateDict(row: number) {
     this.row = row;
+  }
+}
+
+export class Boxed {
+  static source = __filename;
+  constructor(readonly value: Tensor) {}
+}
+
+export class Boxes extends Dataset<Boxed> {
+  static source = __filename;
+  readonly length = 3;
+
+  get(index: number) {
+    return new Boxed(torch.full([], index));
   }
 }

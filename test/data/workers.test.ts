@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import path from 'node:path';
 import { DataLoader, torch, type Tensor } from 'fulmen';
 import { collect, take } from '../support/data';
-import { Noisy, Shards, Threads } from './worker-datasets';
+import { Boxes, Noisy, Shards, Threads } from './worker-datasets';
 
 test('workers give the batches and random draws of the calling thread, also through a collateFn', async () => {
   const collateFn = (samples: unknown[]) => torch.stack(samples as Tensor[]).add(torch.rand([]));
@@ -47,4 +47,14 @@ test('a script that both defines its dataset and starts workers is told to move 
   });
   expect(stderr).toMatch(/Move Rows to a file of its own/);
   expect(status).toBe(1);
+});
+
+test.each([
+  ['as it is', { batchSize: null }],
+  ['through a collateFn', { collateFn: (samples: unknown[]) => samples[0] }],
+])('a tensor inside a class instance arrives whole, %s', async (_, options) => {
+  const values: unknown[] = [];
+  for await (const box of new DataLoader(new Boxes(), { numWorkers: 1, ...options }))
+    values.push((box as { value: Tensor }).value.item());
+  expect(values).toEqual([0, 1, 2]);
 });
