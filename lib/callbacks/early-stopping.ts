@@ -55,6 +55,7 @@ type Verdict = readonly [reason: EarlyStoppingReason, message: string];
 
 /**
  * Stops `fit` once a logged metric has not improved for `patience` checks. Any rank can stop all of them.
+ * Until `minEpochs` and `minSteps` are met it only counts, and the first check after that decides.
  *
  * @example
  * new EarlyStopping({ monitor: 'val_loss', patience: 5 });
@@ -150,16 +151,17 @@ export class EarlyStopping extends Callback {
   override onFitStart(trainer: TrainerView, module: LightningModule): void {
     if (!isAnotherModel(this, trainer, module)) return;
     this.bestScore = worstScore(this.mode);
-    this.waitCount = this.stoppedEpoch = 0;
-    this.stoppingReason = EarlyStoppingReason.NOT_STOPPED;
-    this.stoppingReasonMessage = undefined;
+    this.waitCount = 0;
+    this.forgetVerdict();
   }
 
-  /** A request to stop that was waiting for `minEpochs` or `minSteps` survives a resume. */
+  /** A resumed run stops where the one that it continues did. A second `fit` with no checkpoint goes on. */
   override onTrainStart(trainer: TrainerView): void {
-    const { currentEpoch, globalStep, minEpochs = 0, minSteps = 0, ckptPath } = trainer;
-    const wasWaiting = ckptPath !== undefined && (currentEpoch < minEpochs || globalStep < minSteps);
-    if (wasWaiting && this.stoppingReason !== EarlyStoppingReason.NOT_STOPPED) trainer.shouldStop = true;
+    const { PATIENCE_EXHAUSTED, NOT_STOPPED } = EarlyStoppingReason;
+    const reason = this.stoppingReason;
+    const stands = reason === PATIENCE_EXHAUSTED ? this.waitCount >= this.patience : reason !== NOT_STOPPED;
+    if (stands && trainer.ckptPath !== undefined && mayStop(trainer)) trainer.shouldStop = true;
+    else this.forgetVerdict();
   }
 
   override onValidationEnd(trainer: TrainerView): Awaitable<void> {
@@ -167,8 +169,13 @@ export class EarlyStopping extends Callback {
   }
 
   override onTrainEpochEnd(trainer: TrainerView): Awaitable<void> {
-    // An epoch that was cut short is checked when a resumed run completes it.
-    if (this.checksAtEpochEnd(trainer) && trainer.isLastBatch) return this.check(trainer);
+    if (this.checksAtEpochEnd(trainer)) return this.check(trainer);
+  }
+
+  private forgetVerdict(): void {
+    this.stoppedEpoch = 0;
+    this.stoppingReason = EarlyStoppingReason.NOT_STOPPED;
+    this.stoppingReasonMessage = undefined;
   }
 
   private checksAtEpochEnd(trainer: TrainerView): boolean {
@@ -178,6 +185,8 @@ export class EarlyStopping extends Callback {
   /** Judges the metric. With several ranks, the first that wants to stop gives the reason for all. */
   private async check(trainer: TrainerView): Promise<void> {
     if (trainer.state.fn !== 'fit' || trainer.sanityChecking || trainer.fastDevRun) return;
+    // A check that only a stopping run has would count against the run that continues it.
+    if (trainer.isWindingDown) return;
     const { strict, verbose, logRankZeroOnly } = this.options;
     const metrics = trainer.callbackMetrics;
     const own = Object.hasOwn(metrics, this.monitor) ? this.judge(metrics[this.monitor]) : null;
@@ -189,6 +198,7 @@ export class EarlyStopping extends Callback {
       return;
     }
     const stop = verdicts.find(([reason]) => reason !== EarlyStoppingReason.NOT_STOPPED);
+    if (stop && !mayStop(trainer)) return;
     if (stop) {
       [this.stoppingReason, this.stoppingReasonMessage] = stop;
       this.stoppedEpoch = trainer.currentEpoch;
@@ -229,4 +239,15 @@ export class EarlyStopping extends Callback {
     const why = `did not improve on ${short(this.bestScore)} in ${this.waitCount} checks`;
     return stop(EarlyStoppingReason.PATIENCE_EXHAUSTED, why);
   }
+}
+
+/** Whether `minEpochs` and `minSteps` are met, counting an epoch whose last batch is done. */
+function mayStop({
+  currentEpoch,
+  isLastBatch,
+  globalStep,
+  minEpochs = 0,
+  minSteps = 0,
+}: TrainerView): boolean {
+  return currentEpoch + Number(isLastBatch) >= minEpochs && globalStep >= minSteps;
 }

@@ -71,7 +71,8 @@ export class Timer extends Callback {
 
   override loadStateDict(state: State): void {
     this.offset = (state.time_elapsed as { train?: number } | undefined)?.train ?? 0;
-    this.spans.train = undefined;
+    const isRunning = this.spans.train && this.spans.train.end === undefined;
+    this.spans.train = isRunning ? { start: now() } : undefined;
   }
 
   override onFitStart(trainer: TrainerView, module: LightningModule): void {

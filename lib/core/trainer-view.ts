@@ -75,8 +75,10 @@ export interface TrainerView {
   readonly interrupted: boolean;
   /** Whether SIGTERM has reached this process during the run. */
   readonly receivedSigterm: boolean;
-  /** Set it to end `fit` after this batch, once `minEpochs` and `minSteps` are met. One rank is enough. */
+  /** Set it to end `fit` at the next optimizer step, once `minEpochs` and `minSteps` are met. One rank is enough. */
   shouldStop: boolean;
+  /** @internal Whether this validation or epoch end is one that a `fit` runs only because it is stopping. */
+  readonly isWindingDown: boolean;
 
   /** The number of epochs that are complete. */
   readonly currentEpoch: number;
@@ -225,7 +227,7 @@ export interface TrainerView {
   /** The checkpoint that this run started from. */
   readonly ckptPath: string | undefined;
 
-  /** Writes a checkpoint. Every rank must call it; rank 0 writes. */
+  /** Writes a checkpoint, while training waits. In a hook every rank must call it; rank 0 writes. */
   saveCheckpoint(path: string, options?: { weightsOnly?: boolean | null } | boolean | null): Promise<void>;
   /**
    * Trains for a few steps with no validation, loggers or schedulers, then puts back the weights, optimizers,

@@ -27,6 +27,11 @@ export function defines(owner: Owner | undefined, name: HookName): boolean {
   return typeof (owner as Partial<Record<HookName, unknown>> | undefined)?.[name] === 'function';
 }
 
+/** Whether `owner` is a callback that judges by logged metrics, as early stopping and checkpoints do. */
+export function watchesMetrics(owner: Owner): boolean {
+  return owner instanceof Callback && (owner.role === 'monitor' || owner.role === 'checkpoint');
+}
+
 /** Returns `result`, unless it is a promise, which the synchronous hook `name` must not return. */
 export function synchronous<T>(owner: Owner, name: SyncHookName, result: T): T {
   if (!isThenable(result)) return result;

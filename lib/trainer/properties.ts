@@ -82,6 +82,11 @@ export abstract class TrainerProperties implements Omit<
     this.#run.runState.shouldStop = value;
   }
 
+  /** @internal */
+  get isWindingDown(): boolean {
+    return this.#run.runState.isWindingDown;
+  }
+
   get currentEpoch(): number {
     return this.#run.history.progress.currentEpoch;
   }

@@ -17,7 +17,7 @@ export function writeLoops(progress: Progress, isAutomatic: boolean): State {
   const begun = epochs + Number(batches > 0);
   const [automatic, manual] = isAutomatic ? [progress.globalStep, 0] : [0, progress.globalStep];
   const uncounted =
-    (progress.next === 'validation' || progress.next === 'stepSchedulers') && !progress.isAccumulating;
+    (progress.next === 'validation' || progress.next === 'stepSchedulers') && progress.hasStepped;
   return {
     fit_loop: {
       state_dict: {},

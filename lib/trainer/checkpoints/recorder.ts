@@ -1,14 +1,23 @@
-// Takes a `ResumePoint` of the running `fit`, and puts a new `fit` at one.
+// Takes a `ResumePoint` of the running `fit`, from any hook or wait, and puts a new `fit` at one.
 import { wait, type Task } from '../../common/task';
+import { flatten, map, zip } from '../../common/tree';
+import { batchSizeOf } from '../../core/batch-size';
+import { snapshot } from '../../serialization/snapshot';
 import type { Strategy } from '../../strategies';
+import { Tensor } from '../../tensor';
+import type { Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
-import type { Feeds } from '../loops/feeds';
-import type { RunRandom } from '../run-random';
+import type { DataPosition, Feeds } from '../loops/feeds';
+import type { RandomState, RunRandom } from '../run-random';
 import type { FitHistory } from '../state/history';
-import type { RankState, ResumePoint, SavedWindow } from '../state/resume-point';
+import type { RankState, ResumePoint, SavedRound, SavedWindow } from '../state/resume-point';
+import type { HookCursor } from './hook-cursor';
+import { Rewind } from './rewind';
 
 interface RecorderParts {
   history: FitHistory;
+  hooks: Hooks;
+  cursor: HookCursor;
   random: RunRandom;
   feeds: Feeds;
   logbook: Logbook;
@@ -17,51 +26,143 @@ interface RecorderParts {
 
 /** One run's place in its training. */
 export class Recorder {
-  /** What a checkpoint gets in place of the live state, while hooks run that a resumed run does not repeat. */
-  #paused: Partial<RankState> = {};
+  /** The results of the epoch's steps, if `trainingEpochEnd` wants them. */
+  outputs: unknown[] = [];
+  /** Where the data stood before the latest training batch. */
+  batchSource: DataPosition | undefined;
+  /** What a checkpoint gets in place of the live state, while the run is in work that a resumed run does anew. */
+  #held: Partial<Pick<RankState, 'random' | 'data' | 'logbook'>> = {};
+  #isBeforeStart = true;
+  #isSanityCheck = false;
+  /** The random state with which a run that resumes in `onTrainBatchStart` goes on, once it has its batch again. */
+  #randomInBatch: RandomState | undefined;
 
   constructor(private readonly parts: RecorderParts) {}
 
-  /** Puts the run at `point`. Its random state and data position wait, paused, until the loop starts an epoch. */
-  *resume(point: ResumePoint): Task {
-    const { history, feeds, logbook, strategy } = this.parts;
-    const { progress, optimizers } = history;
-    Object.assign(progress, point.progress);
-    const { logbook: logged, windows = [], ...paused } = point.ranks.at(strategy.globalRank) ?? {};
+  // Resuming.
+
+  /** Puts the run at the history's point. The random state and the data's position are held until an epoch starts. */
+  *resume(): Task {
+    const { history, cursor, feeds, logbook, strategy } = this.parts;
+    const { progress, optimizers, ranks } = history;
+    const own: Partial<RankState> = ranks.at(strategy.globalRank) ?? {};
     history.ranks = [];
-    this.#paused = paused;
-    if (logged) logbook.loadStateDict(logged, progress.next !== 'epochSchedulers');
-    windows.forEach((saved, index) => {
+    // Inside a batch, the saved flag is of that batch, which is yet to be trained on.
+    if (progress.next === 'batch') progress.isAccumulating = own.windows?.some(Boolean) ?? false;
+    this.#held = { random: own.random, data: own.data };
+    this.#isBeforeStart = !own.random || own.isBeforeStart === true;
+    this.outputs = own.outputs ? (strategy.batchToDevice(own.outputs) as unknown[]) : [];
+    cursor.resumed = hasCallsLeft(ranks) ? own.round : undefined;
+    this.#randomInBatch = cursor.resumed?.hook === 'onTrainBatchStart' ? own.random : undefined;
+    if (own.logbook)
+      logbook.loadStateDict(
+        own.logbook,
+        progress.next !== 'epochSchedulers' || !!cursor.resumed?.isUnsettled,
+      );
+    own.windows?.forEach((saved, index) => {
       if (!saved || !optimizers) return;
       const { gradients, ...window } = saved;
       Object.assign(optimizers.windows[index], window);
       strategy.loadPendingGradients(optimizers.optimizers[index], gradients);
     });
-    feeds.seed = this.#paused.data?.seed ?? feeds.seed;
+    feeds.seed = own.data?.seed ?? feeds.seed;
     yield* feeds.load('train');
   }
 
-  /** Keeps this rank's present state for all later checkpoints, unless it is paused already. */
-  pause(): void {
-    this.#paused = this.capture();
+  /** Calls `onTrainStart`, which every `fit` does. Only the draws of the first one count. */
+  *startTraining(): Task {
+    const { hooks, random } = this.parts;
+    if (this.#isBeforeStart) random.load((this.#held.random ??= random.state()));
+    yield* hooks.call('onTrainStart');
+    if (this.#isBeforeStart) this.#held.random = undefined;
+    this.#isBeforeStart = false;
   }
 
-  /** Goes on from the paused state, which it gives. */
-  unpause(): Partial<RankState> {
-    const paused = this.#paused;
-    this.#paused = {};
-    if (paused.random) this.parts.random.load(paused.random);
-    return paused;
+  /** The position from which a resumed run's data goes on. */
+  get heldPosition(): DataPosition | undefined {
+    return this.#held.data;
   }
+
+  /** Goes on from the random state that is held, if one is. */
+  restoreRandom(): void {
+    if (this.#held.random) this.parts.random.load(this.#held.random);
+    this.#held.random = undefined;
+  }
+
+  /** From now on, checkpoints get the live state. */
+  release(): void {
+    this.#held = {};
+  }
+
+  /** The batch to train on. In a run that resumes in `onTrainBatchStart`, it is as the earlier hooks had left it. */
+  takeUpBatch(batch: unknown): unknown {
+    const { cursor, random, strategy } = this.parts;
+    if (cursor.resumed?.hook !== 'onTrainBatchStart') return batch;
+    if (this.#randomInBatch) random.load(this.#randomInBatch);
+    const saved = cursor.resumed.batch;
+    if (saved === undefined || batchSizeOf(saved) !== batchSizeOf(batch)) return batch;
+    return zip([saved, batch], ([kept, read]) =>
+      kept instanceof Tensor ? kept.to(read instanceof Tensor ? read.device : strategy.rootDevice) : kept,
+    );
+  }
+
+  // Work that a resumed run repeats or leaves out.
+
+  /**
+   * A validation starts. A run that resumes inside it does it again from here, because hooks may collect what no
+   * checkpoint holds. When it is back where it was saved, the callbacks get their saved state once more.
+   */
+  *beginValidation(isSanityCheck = false): Task {
+    const { history, hooks, cursor, random, logbook } = this.parts;
+    this.#held = { ...this.#held, random: random.state(), logbook: logbook.stateDict() };
+    this.#isSanityCheck = isSanityCheck;
+    cursor.count = 0;
+    if (cursor.resumed?.count === undefined) return;
+    const rewind = (history.rewind = yield* Rewind.take(hooks, history.progress, history.optimizers));
+    cursor.onCaughtUp = (function* () {
+      yield* rewind.restoreCallbacks(hooks);
+      history.rewind = undefined;
+    })();
+  }
+
+  /** The validation's metrics are final, so a resumed run will not repeat it. */
+  endValidation(): void {
+    const { history, cursor } = this.parts;
+    cursor.count = cursor.resumed = cursor.onCaughtUp = history.rewind = undefined;
+    this.release();
+  }
+
+  /** Training ends here. Later checkpoints, and a second `fit`, go on from this point. */
+  stop(): void {
+    const { history, strategy } = this.parts;
+    if (history.ranks.length > 0) return;
+    const own = snapshot(this.capture()).copy;
+    history.ranks = Array.from({ length: strategy.worldSize }, (_, i) =>
+      i === strategy.globalRank ? own : null,
+    );
+  }
+
+  /** {@link stop}, before hooks that only a stopped run calls. */
+  *stopEarly(): Task {
+    const { history, hooks } = this.parts;
+    this.stop();
+    history.rewind ??= yield* Rewind.take(hooks, history.progress, history.optimizers);
+  }
+
+  // Saving.
 
   /** This rank's state, less its gradients. */
   capture(): RankState {
     const { history, random, feeds, logbook, strategy } = this.parts;
-    const kept = history.ranks.at(strategy.globalRank) ?? this.#paused;
+    const stopped = history.ranks.at(strategy.globalRank);
+    const held = stopped ?? this.#held;
     return {
-      random: kept.random ?? random.state(),
-      data: kept.data ?? feeds.position(),
-      logbook: kept.logbook ?? logbook.stateDict(),
+      random: held.random ?? random.state(),
+      data: held.data ?? feeds.position(),
+      logbook: held.logbook ?? logbook.stateDict(),
+      isBeforeStart: stopped ? stopped.isBeforeStart : this.#isBeforeStart,
+      round: stopped ? stopped.round : this.#round(),
+      outputs: stopped ? stopped.outputs : isSavable(this.outputs) ? snapshot(this.outputs).copy : undefined,
     };
   }
 
@@ -76,13 +177,42 @@ export class Recorder {
     return { progress, ranks: Array.from({ length: strategy.worldSize }, (_, rank) => left(rank)) };
   }
 
+  #round(): SavedRound | undefined {
+    const { cursor } = this.parts;
+    const saved = cursor.stateDict();
+    if (!saved || cursor.resumed) return saved;
+    const [first] = cursor.round?.args ?? [];
+    if (saved.count) return { ...saved, isSanityCheck: this.#isSanityCheck };
+    if (saved.hook === 'onTrainBatchStart' && isSavable(first))
+      return { ...saved, batch: snapshot(first).copy };
+    if (saved.hook !== 'onTrainBatchEnd') return saved;
+    const output = saved.waiting.length > 0 ? map(first, (leaf) => (isSavable(leaf) ? leaf : null)) : null;
+    return { ...saved, output: snapshot(output).copy, source: this.batchSource };
+  }
+
   #openWindows(): (SavedWindow | null)[] {
     const { history, strategy } = this.parts;
     const { optimizers = [], windows = [] } = history.optimizers ?? {};
     return optimizers.map((optimizer, index) => {
       if (windows[index].batches === 0) return null;
-      const gradients = strategy.pendingGradients(optimizer).map((grad) => grad?.clone().keep() ?? null);
+      const gradients = strategy.pendingGradients(optimizer).map((grad) => grad?.clone() ?? null);
       return { ...windows[index], gradients };
     });
   }
+}
+
+/** Whether the saved round matters on resuming. Hooks may communicate, so all ranks take it up or none does. */
+function hasCallsLeft(ranks: ResumePoint['ranks']): boolean {
+  const round = ranks.at(0)?.round;
+  if (!round || round.isSanityCheck || ranks.includes(null)) return false;
+  const isAfterItsWork = round.count === undefined && round.hook?.endsWith('End');
+  return !isAfterItsWork || ranks.some((rank) => rank?.round?.waiting.length);
+}
+
+/** Whether a checkpoint can hold `tree`. */
+function isSavable(tree: unknown): boolean {
+  return flatten(tree).leaves.every(
+    (leaf) =>
+      leaf instanceof Tensor || leaf === null || !['object', 'function', 'symbol'].includes(typeof leaf),
+  );
 }

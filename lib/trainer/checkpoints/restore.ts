@@ -4,13 +4,14 @@ import { drive, wait, type Task } from '../../common/task';
 import type { Checkpoint, State } from '../../core';
 import { checkCheckpoint, otherModelError } from '../../core/checkpoint';
 import type { Strategy } from '../../strategies';
-import type { Hooks } from '../hooks';
+import { watchesMetrics, type Hooks } from '../hooks';
 import type { OptimizerSet } from '../optimization/configure';
 import type { FitHistory } from '../state/history';
 import { Progress } from '../state/progress';
 import type { RankState, ResumePoint } from '../state/resume-point';
 import { readLoops } from './lightning-loops';
 import { hpcCheckpoints } from './paths';
+import { rewound } from './rewind';
 import { FORMAT, type OwnState } from './save';
 
 /** A checkpoint, with the call and the path that errors about it name. */
@@ -43,7 +44,7 @@ export class CheckpointReader {
         `${call}: '${path}' was written by a later version of Fulmen. Upgrade to resume it.`,
       );
     }
-    return { call, path, checkpoint };
+    return { call, path, checkpoint: resumes ? rewound(checkpoint) : checkpoint };
   }
 
   /** Loads the state of the module, the data module and the callbacks, but with `keepsScores` not of those that rank. */
@@ -60,7 +61,7 @@ export class CheckpointReader {
     if (dataState) yield* hooks.callOn([datamodule], 'loadStateDict', [dataState]);
     yield* hooks.callOn(hooks.callbacks, 'onLoadCheckpoint', [checkpoint]);
     for (const callback of hooks.callbacks) {
-      if (keepsScores && (callback.role === 'checkpoint' || callback.role === 'monitor')) continue;
+      if (keepsScores && watchesMetrics(callback)) continue;
       const state = checkpoint.callbacks?.[callback.stateKey];
       if (state) yield* hooks.callOn([callback], 'loadStateDict', [state]);
     }
@@ -70,6 +71,8 @@ export class CheckpointReader {
   *restoreOptimizers({ call, path, checkpoint }: Loaded, { optimizers, schedulers }: OptimizerSet): Task {
     const { strategy } = this;
     const { optimizer_states: optimizerStates = [], lr_schedulers: schedulerStates = [] } = checkpoint;
+    // It was written before `configureOptimizers` had run.
+    if (optimizerStates.length === 0 && checkpoint.global_step === 0) return;
     if (optimizerStates.length !== optimizers.length) {
       throw new MisconfigurationError(
         `${call}: '${path}' holds ${optimizerStates.length} optimizers, but configureOptimizers returned ` +
@@ -104,9 +107,7 @@ export class CheckpointReader {
       throw new MisconfigurationError(`${call}: '${folder}' holds no hpc_ckpt_<n>.ckpt. Call hpcSave first.`);
     const loaded = yield* this.read(call, [last], true);
     yield* this.restoreModules(loaded);
-    const { progress, ranks } = this.resumePoint(loaded, length);
-    Object.assign(history.progress, progress);
-    history.ranks = ranks;
+    history.moveTo(this.resumePoint(loaded, length));
     if (history.optimizers) yield* this.restoreOptimizers(loaded, history.optimizers);
   }
 }
@@ -117,9 +118,9 @@ function resized(
   worldSize: number,
 ): ResumePoint {
   progress.batches = Math.floor((progress.batches * ranks.length) / worldSize);
-  const shared = ranks.map(({ random, data, logbook }) => ({
-    random,
-    data,
+  const shared = ranks.map(({ windows, outputs, round, logbook, ...state }) => ({
+    ...state,
+    round: round && { ...round, batch: undefined },
     logbook: { ...logbook, epoch: { series: [], metrics: {} } },
   }));
   return { progress, ranks: Array.from({ length: worldSize }, (_, rank) => shared[rank % shared.length]) };

@@ -14,12 +14,13 @@ import type { RunObserver } from '../state/setup';
 import { writeLoops } from './lightning-loops';
 import { hpcCheckpoints } from './paths';
 import type { Recorder } from './recorder';
+import type { SaveQueue } from './save-queue';
 
 /** The version of Lightning whose layout this is. Lightning migrates a checkpoint by it. */
 const LIGHTNING_VERSION = '2.6.0';
 
 /** The version of what is under the key `fulmen`. */
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 /** What is under the key `fulmen`. */
 export interface OwnState extends State, ResumePoint {
@@ -32,6 +33,7 @@ interface WriterParts {
   strategy: Strategy;
   history: Readonly<FitHistory>;
   recorder: Recorder;
+  saves: SaveQueue;
   state: Readonly<TrainerState>;
   observer: RunObserver | undefined;
 }
@@ -40,6 +42,9 @@ const warned = new WeakSet<object>();
 
 /** Writes the checkpoints of one run. */
 export class CheckpointWriter {
+  /** The checkpoint that `fit` is in the middle of loading. Until it has, that is the run's state. */
+  loading: Checkpoint | undefined;
+
   constructor(private readonly parts: WriterParts) {}
 
   /**
@@ -52,7 +57,7 @@ export class CheckpointWriter {
     isUrgent = this.parts.state.status !== 'running' || this.parts.observer !== undefined,
   ): Promise<void> {
     const call = 'Trainer.saveCheckpoint';
-    const { strategy, observer } = this.parts;
+    const { hooks, strategy, state, saves } = this.parts;
     const { weightsOnly = false } = nameArguments<{ weightsOnly?: boolean }>(
       call,
       [options],
@@ -60,12 +65,53 @@ export class CheckpointWriter {
     );
     if (typeof path !== 'string' || path === '')
       throw new MisconfigurationError(`${call}: expected a path, received ${describe(path)}.`);
-    // Leaves the caller's scope, which would free the tensors of a checkpoint that a CheckpointIO holds on to.
-    await Promise.resolve();
-    await strategy.saveCheckpoint(await drive(this.assemble(weightsOnly)), path);
-    if (isUrgent) await strategy.flushCheckpoints();
-    await strategy.barrier('saveCheckpoint');
-    observer?.saved(path, weightsOnly);
+    const isBesideRun = state.status === 'running' && hooks.current === undefined;
+    if (isBesideRun && strategy.worldSize > 1)
+      await new Promise<void>((settle) => saves.requests.push({ path, weightsOnly, settle }));
+    else await this.#write(path, weightsOnly, isUrgent);
+    if (isBesideRun) await strategy.flushCheckpoints();
+  }
+
+  /** Whether code beside the run waits for a save, in which the other ranks have to take part. */
+  get hasRequests(): boolean {
+    return this.parts.saves.requests.length > 0;
+  }
+
+  /** Writes what any rank has been asked for. Every rank must be here. */
+  *serveRequests(): Task {
+    const { strategy, saves, state, observer } = this.parts;
+    const own = saves.requests.slice();
+    const all = yield* wait(
+      strategy.allGatherObject(own.map(({ path, weightsOnly }) => [path, weightsOnly] as const)),
+    );
+    saves.requests.splice(0, own.length);
+    for (const [path, weightsOnly] of new Map(all.flat())) {
+      const saved = this.#write(path, weightsOnly, state.status !== 'running' || observer !== undefined);
+      for (const request of own) if (request.path === path) request.settle(saved);
+      // A failure is the caller's to handle, and training goes on.
+      yield saved.catch(() => undefined);
+    }
+  }
+
+  /** The run has ended. What is still asked for is written as any save after a run is. */
+  releaseRequests(): void {
+    for (const { path, weightsOnly, settle } of this.parts.saves.requests.splice(0))
+      settle(this.#write(path, weightsOnly, true));
+  }
+
+  #write(path: string, weightsOnly: boolean, isUrgent: boolean): Promise<void> {
+    const { strategy, saves, observer } = this.parts;
+    return saves.add(async () => {
+      const checkpoint = await drive(this.assemble(weightsOnly));
+      try {
+        await strategy.saveCheckpoint(checkpoint, path);
+        if (isUrgent) await strategy.flushCheckpoints();
+      } finally {
+        // The other ranks wait here also when rank 0's write has failed, since its caller may go on.
+        await strategy.barrier('saveCheckpoint');
+      }
+      observer?.saved(path, weightsOnly);
+    });
   }
 
   /** Saves the next of the numbered checkpoints through which a SLURM job outlives a requeue, and gives its path. */
@@ -79,6 +125,7 @@ export class CheckpointWriter {
   *assemble(weightsOnly: boolean): Task<Checkpoint> {
     const { hooks, strategy, history } = this.parts;
     const { module, datamodule } = hooks;
+    if (this.loading && !weightsOnly) return this.loading;
     const checkpoint: Checkpoint = {
       epoch: history.progress.currentEpoch,
       global_step: history.progress.globalStep,
@@ -108,6 +155,7 @@ export class CheckpointWriter {
     checkpoint.lr_schedulers = schedulers.map(({ scheduler }) => ({ ...scheduler.stateDict() }));
     addUnlessEmpty(checkpoint, strategy.precisionPlugin.stateKey, strategy.precisionPlugin.stateDict());
     checkpoint.fulmen = { format: FORMAT, ...(yield* recorder.gather()) };
+    history.rewind?.recordIn(checkpoint, history.optimizers);
   }
 }
 

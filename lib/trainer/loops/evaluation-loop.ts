@@ -4,6 +4,7 @@ import type { Metrics, RunningStage, TrainerState } from '../../core';
 import type { HookName } from '../../core/hook-table';
 import type { Strategy } from '../../strategies';
 import { endStep, inferenceMode, mapTensors, noGrad } from '../../tensor';
+import type { HookCursor } from '../checkpoints/hook-cursor';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { RunState } from '../state/run-state';
@@ -51,6 +52,7 @@ const PREDICTION: Kind = { ...hooksOf('Predict'), split: 'predict', step: 'predi
 
 interface EvaluationParts {
   hooks: Hooks;
+  cursor: HookCursor;
   feeds: Feeds;
   logbook: Logbook;
   steps: StepRunner;
@@ -72,13 +74,18 @@ export class EvaluationLoop {
     return this.#inEvaluation(kind, stage, this.#measure(kind, step, onFinal));
   }
 
+  /** Calls only the end hook of a validation, for a run that resumes inside it. */
+  endValidation(): Task<unknown> {
+    return this.#inEvaluation(VALIDATION, 'validate');
+  }
+
   /** Predicts, and gives each loader's outputs, on the CPU: those of all ranks, in the order of the data. */
   predict(collects: boolean): Task<unknown[][]> {
     return this.#inEvaluation(PREDICTION, 'predict', this.#predict(collects));
   }
 
   *#measure(kind: Kind, step: number, onFinal?: () => void): Task<Metrics[]> {
-    const { hooks, logbook } = this.parts;
+    const { hooks, cursor, logbook } = this.parts;
     const collects = kind.outputs !== undefined && defines(hooks.module, kind.outputs);
     const outputs = yield* this.#runLoaders(kind, collects);
     yield* logbook.settle();
@@ -86,7 +93,7 @@ export class EvaluationLoop {
       const result = yield* hooks.callModule(kind.outputs, outputs.length === 1 ? outputs[0] : outputs);
       logbook.logReturned(kind.outputs, result);
     }
-    yield* hooks.call(kind.epochEnd);
+    yield* cursor.call(kind.epochEnd);
     yield* logbook.settle();
     const results = yield* logbook.closeEpoch(step, outputs.length);
     onFinal?.();
@@ -94,26 +101,24 @@ export class EvaluationLoop {
   }
 
   *#predict(collects: boolean): Task<unknown[][]> {
-    const { hooks, strategy } = this.parts;
+    const { cursor, strategy } = this.parts;
     const own = yield* this.#runLoaders(PREDICTION, collects);
-    yield* hooks.call(PREDICTION.epochEnd);
+    yield* cursor.call(PREDICTION.epochEnd);
     const ranks = yield* wait(strategy.allGatherObject(own));
     return own.map((_, loader) => interleave(ranks.map((outputs) => outputs[loader])));
   }
 
-  /** Runs `body` between the loop's start and end hooks, and puts every submodule's mode back. */
-  *#inEvaluation<T>(kind: Kind, stage: RunningStage, body: Task<T[]>): Task<T[]> {
-    const { hooks, feeds, logbook, state } = this.parts;
+  /** Runs `body` and the loop's end hook in evaluation mode, and puts every submodule's mode back. */
+  *#inEvaluation<T>(kind: Kind, stage: RunningStage, body?: Task<T[]>): Task<T[]> {
+    const { hooks, cursor, feeds, logbook, state } = this.parts;
     const outer = state.stage;
     const modes = hooks.module.modules().map((child) => [child, child.training] as const);
     let restoresModes = true;
 
     function* run(): Task<T[]> {
       yield* hooks.callModule(kind.modelEval);
-      yield* hooks.call(kind.start);
-      yield* hooks.call(kind.epochStart);
-      const results = yield* body;
-      yield* hooks.call(kind.end);
+      const results = body ? yield* body : [];
+      yield* cursor.call(kind.end);
       restoresModes = !(kind.modelTrain && defines(hooks.module, kind.modelTrain));
       if (kind.modelTrain) yield* hooks.callModule(kind.modelTrain);
       return results;
@@ -131,17 +136,19 @@ export class EvaluationLoop {
     }
   }
 
-  /** Runs the step on every batch. Gives one list for each loader, which holds the outputs if `collects`. */
+  /** Calls the start hooks, and runs the step on every batch. Gives one list for each loader, which holds the outputs if `collects`. */
   *#runLoaders(kind: Kind, collects: boolean): Task<unknown[][]> {
-    const { hooks, feeds, logbook, steps, strategy, state, runState } = this.parts;
+    const { cursor, feeds, logbook, steps, strategy, state, runState } = this.parts;
+    yield* cursor.call(kind.start);
+    yield* cursor.call(kind.epochStart);
     const outputs = feeds.lengths(kind.split).map((): unknown[] => []);
 
     function* runBatch(loaded: Fetched, batchIdx: number, loader: number): Task {
       const batch = yield* steps.prepare(loaded.collate(), loader);
       logbook.setBatch(batch, outputs.length > 1 ? loader : null);
-      yield* hooks.call(kind.batchStart, batch, batchIdx, loader);
+      yield* cursor.call(kind.batchStart, batch, batchIdx, loader);
       const output = steps.run(kind.step, [batch, batchIdx, loader]);
-      yield* hooks.call(kind.batchEnd, output, batch, batchIdx, loader);
+      yield* cursor.call(kind.batchEnd, output, batch, batchIdx, loader);
       logbook.setBatch();
       if (!collects || (output == null && kind !== PREDICTION)) return;
       const kept = kind === PREDICTION ? mapTensors(output, (tensor) => tensor.to('cpu')) : output;

@@ -1,15 +1,19 @@
-// The training loop, in the order that things happen. `progress.next` says where a resumed run takes it up.
+// The training loop, in the order that things happen. A resumed run takes it up at `progress.next`, and inside a
+// hook's round at the cursor.
 import { idle, Pacer, type Task } from '../../common/task';
 import type { Profiler } from '../../core';
 import { endStep } from '../../tensor';
+import type { HookCursor } from '../checkpoints/hook-cursor';
 import type { Recorder } from '../checkpoints/recorder';
+import type { CheckpointWriter } from '../checkpoints/save';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { Schedulers } from '../optimization/schedulers';
-import type { Settings } from '../options/settings';
+import { limit, type Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
+import type { RunState } from '../state/run-state';
 import { VALIDATION, type EvaluationLoop } from './evaluation-loop';
-import type { Feeds } from './feeds';
+import type { DataPosition, Feeds } from './feeds';
 import type { Fetched, Pass } from './pass';
 import type { StepRunner } from './step';
 import type { Stopping } from './stopping';
@@ -19,7 +23,9 @@ import type { ValidationSchedule } from './validation-schedule';
 interface FitLoopParts {
   settings: Readonly<Settings>;
   progress: Progress;
+  runState: RunState;
   hooks: Hooks;
+  cursor: HookCursor;
   feeds: Feeds;
   logbook: Logbook;
   steps: StepRunner;
@@ -29,84 +35,119 @@ interface FitLoopParts {
   validation: ValidationSchedule;
   stopping: Stopping;
   recorder: Recorder;
+  writer: Pick<CheckpointWriter, 'hasRequests' | 'serveRequests'>;
   profiler: Profiler | undefined;
 }
 
 /** The epochs of one `fit`. */
 export class FitLoop {
-  /** The steps' results, if `trainingEpochEnd` wants them. */
-  #outputs: unknown[] = [];
   readonly #pacer = new Pacer();
 
   constructor(private readonly parts: FitLoopParts) {}
 
-  /** Trains, and gives whether a signal ended it. */
-  *run(): Task<boolean> {
-    const { hooks, progress, feeds, stopping, recorder } = this.parts;
-    if (progress.next === 'epochSchedulers') yield* this.#leaveEpoch();
+  /** Trains. If a signal ends it, `onInterrupted` runs before `onTrainEnd` can change what a resumed run needs. */
+  *run(onInterrupted?: () => Task): Task {
+    const { hooks, cursor, progress, settings, feeds, stopping, recorder } = this.parts;
+    if (progress.next === 'epochSchedulers' && !cursor.resumed) yield* this.#leaveEpoch();
     stopping.agree();
-    if (stopping.isDone || feeds.numTrainingBatches === 0) return stopping.isInterrupted;
-
-    progress.cutShort = false;
-    yield* hooks.call('onTrainStart');
-    while (!stopping.isDone && !progress.cutShort) yield* this.#epoch();
-    recorder.pause();
-    yield* hooks.call('onTrainEnd');
-    return stopping.isInterrupted;
+    // Even with no batch left to train on, a resumed run owes its epoch the hooks that follow the last one.
+    let owesHooks =
+      progress.next !== 'epochStart' && !progress.cutShort && progress.epoch < limit(settings.maxEpochs);
+    const starts = feeds.numTrainingBatches > 0 && !stopping.isInterrupted && (owesHooks || !stopping.isDone);
+    if (starts) {
+      progress.cutShort = false;
+      yield* recorder.startTraining();
+      stopping.agree();
+      for (; owesHooks || !(stopping.isDone || progress.cutShort); owesHooks = false) yield* this.#epoch();
+    }
+    recorder.stop();
+    if (stopping.isInterrupted && onInterrupted) yield* onInterrupted();
+    if (starts) yield* hooks.call('onTrainEnd');
   }
 
   *#epoch(): Task {
-    const { hooks, progress, feeds, stopping, recorder, profiler } = this.parts;
-    const resumed = recorder.unpause();
+    const { cursor, progress, feeds, stopping, recorder, profiler } = this.parts;
     if (progress.next === 'epochStart') {
+      recorder.restoreRandom();
       yield* feeds.load('train');
-      yield* hooks.call('onTrainEpochStart');
+      yield* cursor.call('onTrainEpochStart');
       progress.next = 'batch';
       stopping.agree();
     }
 
     profiler?.start('runTrainingEpoch');
-    const pass = feeds.openTraining(resumed.data);
+    let pass: Pass | undefined;
     try {
-      if (progress.next !== 'batch') yield* this.#afterBatch();
+      pass = yield* this.#openPass();
+      if (progress.next === 'validation' || progress.next === 'stepSchedulers') yield* this.#afterBatch();
       while (!progress.isLastBatch && !stopping.isDone) {
-        const trained = yield* this.#batch(pass);
+        yield* this.#batch(pass);
+        endStep();
         if (this.#pacer.isDue()) yield idle;
-        if (trained) yield* this.#afterBatch();
+        yield* this.#afterBatch();
       }
-      if (!progress.isLastBatch) recorder.pause();
+      if (!progress.isLastBatch && stopping.isInterrupted) recorder.stop();
+      else if (!progress.isLastBatch) yield* this.#windDown();
     } finally {
       profiler?.stop('runTrainingEpoch');
-      yield* pass.close();
+      if (pass) yield* pass.close();
     }
     if (progress.isLastBatch || !stopping.isInterrupted) yield* this.#endEpoch();
   }
 
-  /** Loads a batch and trains on it. Gives false if the epoch ended instead. */
-  *#batch(pass: Pass): Task<boolean> {
-    const { progress, settings, feeds, schedulers, validation } = this.parts;
+  /** Opens the epoch's data. A run that resumes in `onTrainBatchEnd` first finishes that hook. */
+  *#openPass(): Task<Pass> {
+    const { cursor, progress, feeds, logbook, steps, recorder } = this.parts;
+    const { resumed } = cursor;
+    const [pass, loaded] =
+      resumed?.hook === 'onTrainBatchEnd'
+        ? yield* this.#reread(resumed.source)
+        : [feeds.openTraining(recorder.heldPosition)];
+    const batch = loaded && (yield* steps.prepare(loaded.collate(), 0));
+    recorder.restoreRandom();
+    recorder.release();
+    if (!loaded) return pass;
+    logbook.setBatch(batch);
+    yield* cursor.call('onTrainBatchEnd', steps.toDevice(resumed?.output), batch, progress.batches - 1);
+    logbook.setBatch();
+    return pass;
+  }
+
+  /** Reads the latest batch again from `source`, so that checkpoints need not hold it, and gives the pass after it. */
+  *#reread(source: DataPosition | undefined): Task<[Pass, Fetched | undefined]> {
+    const { progress, feeds, recorder } = this.parts;
+    const { batches } = progress;
+    recorder.batchSource = source;
+    progress.batches = Math.max(0, batches - 1);
+    const pass = feeds.openTraining(source);
+    progress.batches = batches;
+    const loaded = yield* pass.next();
+    const layoutOf = (position?: DataPosition): string | undefined =>
+      position?.feeds.map(({ batchSize, worldSize }) => [batchSize, worldSize]).join();
+    if (layoutOf(source) === layoutOf(feeds.position())) return [pass, loaded];
+    // Under another batch size or number of ranks, that batch has ended at another sample.
+    yield* pass.close();
+    return [feeds.openTraining(recorder.heldPosition), loaded];
+  }
+
+  /** Loads a batch and trains on it, unless the epoch ends instead. */
+  *#batch(pass: Pass): Task {
+    const { progress, settings, feeds, recorder } = this.parts;
     feeds.markPosition();
     progress.isInBatch = true;
+    recorder.batchSource = feeds.position();
     const loaded = yield* pass.next();
     if (loaded) {
       progress.isLastBatch = loaded.isLast;
       progress.isAccumulating =
         !loaded.isLast && (progress.batches + 1) % settings.accumulateGradBatches !== 0;
-      const hasTrained = yield* this.#train(loaded);
-      endStep();
-      if (hasTrained) return true;
     }
-    progress.isInBatch = false;
-    progress.isLastBatch = true;
-    schedulers.step('epoch');
-    // The data ran out before its length said, or a resumed run's epoch is shorter than what was done of it.
-    if (!loaded && settings.valCheckInterval === undefined && validation.isDue()) yield* this.#validate();
-    return false;
+    if (!loaded || !(yield* this.#train(loaded))) this.#endEarly(!loaded);
   }
 
   *#train(loaded: Fetched): Task<boolean> {
-    const { progress, steps, trainingBatch } = this.parts;
-    const batch = yield* steps.prepare(loaded.collate(), 0);
+    const { progress, steps, trainingBatch, recorder } = this.parts;
+    const batch = recorder.takeUpBatch(yield* steps.prepare(loaded.collate(), 0));
     const output = yield* trainingBatch.run(
       batch,
       progress.batches,
@@ -117,36 +158,67 @@ export class FitLoop {
   }
 
   readonly #onTrained = (output: object): void => {
-    const { hooks, progress, schedulers } = this.parts;
+    const { hooks, progress, recorder } = this.parts;
     progress.finishBatch();
-    schedulers.step('step');
-    if (progress.isLastBatch) schedulers.step('epoch');
-    if (!defines(hooks.module, 'trainingEpochEnd') || Object.keys(output).length === 0) return;
-    this.#outputs.push(output);
+    this.#stepSchedulers();
+    if (defines(hooks.module, 'trainingEpochEnd') && Object.keys(output).length > 0)
+      recorder.outputs.push(output);
   };
 
+  /** `onTrainBatchStart` has ended the epoch, or the data has `ranOut` before its length said. */
+  #endEarly(ranOut: boolean): void {
+    const { progress, settings, trainingBatch, validation } = this.parts;
+    Object.assign(progress, { isLastBatch: true, isAccumulating: false });
+    const hasStepped = trainingBatch.closeWindows(progress.batches - 1);
+    const validates = ranOut && settings.valCheckInterval === undefined && validation.isDue();
+    Object.assign(progress, { isInBatch: false, next: 'validation', earlyEnd: { hasStepped, validates } });
+    this.#stepSchedulers();
+  }
+
+  #stepSchedulers(): void {
+    const { progress, schedulers } = this.parts;
+    schedulers.step('step');
+    if (progress.isLastBatch) schedulers.step('epoch');
+  }
+
   *#afterBatch(): Task {
-    const { progress, logbook, settings, schedulers, validation, stopping } = this.parts;
+    const { cursor, progress, logbook, settings, schedulers, evaluation, validation, stopping, writer } =
+      this.parts;
     if (progress.next === 'validation') {
-      stopping.agree();
+      if (stopping.agree(writer.hasRequests)) yield* writer.serveRequests();
       const stopsEarly = stopping.isEarly;
       const logs =
         (progress.loggerStep + 1) % settings.logEveryNSteps === 0 || stopsEarly || settings.fastDevRun;
-      if (logs && !progress.isAccumulating) yield* logbook.sendStep(progress.loggerStep, true);
+      if (logs && progress.hasStepped) yield* logbook.sendStep(progress.loggerStep, true);
 
-      // A run that goes on from inside a validation does it again, because callbacks are yet to see its metrics.
-      const moveOn = (): void => void (progress.next = 'stepSchedulers');
-      const isDue = validation.isDue();
-      if (isDue) yield* this.#validate(moveOn);
-      moveOn();
-      if (!isDue && stopsEarly && validation.isEnabledThisEpoch()) yield* this.#validateEarlyStop();
+      const wasValidating = cursor.resumed?.count !== undefined;
+      if (wasValidating || (progress.earlyEnd?.validates ?? validation.isDue())) yield* this.#validate();
+      else if (stopsEarly && !progress.earlyEnd && validation.isEnabledThisEpoch()) {
+        yield* this.#windDown();
+        yield* this.#evaluate();
+      }
+      progress.next = 'stepSchedulers';
+    } else if (cursor.resumed?.hook === 'onValidationEnd') {
+      yield* evaluation.endValidation();
+      stopping.agree();
     }
     yield* schedulers.stepOnPlateau('step');
-    if (!progress.isAccumulating) progress.loggerStep++;
+    if (progress.hasStepped) progress.loggerStep++;
     progress.next = 'batch';
   }
 
-  *#validate(onFinal?: () => void): Task {
+  *#validate(): Task {
+    const { progress, recorder } = this.parts;
+    const moveOn = (): void => {
+      recorder.endValidation();
+      progress.next = 'stepSchedulers';
+    };
+    yield* recorder.beginValidation();
+    yield* this.#evaluate(moveOn);
+    moveOn();
+  }
+
+  *#evaluate(onFinal?: () => void): Task {
     const { hooks, progress, evaluation, validation, stopping } = this.parts;
     if (!progress.isAccumulating) yield* hooks.callModule('onValidationModelZeroGrad');
     yield* evaluation.evaluate(VALIDATION, 'validate', progress.loggerStep, onFinal);
@@ -154,30 +226,29 @@ export class FitLoop {
     stopping.agree();
   }
 
-  /** An early stop adds this validation. The random state is restored after it, so that a resumed run matches an unbroken one. */
-  *#validateEarlyStop(): Task {
-    this.parts.recorder.pause();
-    yield* this.#validate();
-    this.parts.recorder.unpause();
+  /** What follows is a validation or an epoch's end that an unbroken run does not have here. */
+  *#windDown(): Task {
+    yield* this.parts.recorder.stopEarly();
+    this.parts.runState.isWindingDown = true;
   }
 
   *#endEpoch(): Task {
-    const { hooks, progress, logbook, stopping } = this.parts;
-    const watchers = hooks.callbacks.filter(({ role }) => role === 'monitor' || role === 'checkpoint');
-    const others = hooks.owners.filter((owner) => !watchers.some((watcher) => watcher === owner));
+    const { hooks, cursor, progress, runState, logbook, stopping, recorder } = this.parts;
+    runState.isWindingDown = !progress.isLastBatch;
     logbook.setBatch();
     yield* logbook.settle();
-    if (defines(hooks.module, 'trainingEpochEnd')) {
-      const result = yield* hooks.callModule('trainingEpochEnd', this.#outputs.splice(0));
-      logbook.logReturned('trainingEpochEnd', result);
-    }
+    if (progress.next !== 'epochSchedulers' && defines(hooks.module, 'trainingEpochEnd'))
+      logbook.logReturned(
+        'trainingEpochEnd',
+        yield* hooks.callModule('trainingEpochEnd', [...recorder.outputs]),
+      );
+    recorder.outputs = [];
     if (progress.isLastBatch) progress.next = 'epochSchedulers';
-    yield* hooks.callOn(others, 'onTrainEpochEnd');
-    yield* logbook.settle();
-    yield* hooks.callOn(watchers, 'onTrainEpochEnd');
+    yield* cursor.callEpochEnd(() => logbook.settle());
     yield* logbook.closeEpoch(Math.max(0, progress.loggerStep - 1));
     if (progress.isLastBatch) yield* this.#leaveEpoch();
     else progress.cutShort = true;
+    runState.isWindingDown = false;
     stopping.agree();
   }
 

@@ -33,6 +33,11 @@ export class StepRunner {
     });
   }
 
+  /** Moves the tensors of something that a checkpoint held to the device. */
+  toDevice(saved: unknown): unknown {
+    return this.strategy.batchToDevice(saved);
+  }
+
   /** Runs a step hook and its step-end hook, and logs what the result asks for. */
   run(hook: StepHook, args: readonly unknown[]): unknown {
     const { hooks, strategy, logbook } = this;

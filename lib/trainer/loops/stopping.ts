@@ -5,6 +5,9 @@ import { limit, type Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
 import type { RunState } from '../state/run-state';
 
+/** The bit with which a request to save travels beside those of {@link Stop}. */
+const SAVE = 4;
+
 /** Gives the same answers on every rank. */
 export class Stopping {
   /** Why training is ending, as all ranks have agreed. */
@@ -17,16 +20,20 @@ export class Stopping {
     private readonly strategy: Strategy,
   ) {}
 
-  /** Tells the other ranks of this one's requests. A signal waits for the accumulation window to close. */
-  agree(): void {
+  /**
+   * Tells the other ranks of this one's requests. Inside an accumulation window they all wait, so that no batch's
+   * work is lost. Gives whether any rank `wantsSave`.
+   */
+  agree(wantsSave = false): boolean {
     const { runState, progress, strategy } = this;
-    // Ranks do not communicate inside a window, so there every request waits.
-    if (progress.isAccumulating && strategy.worldSize > 1) return;
-    const interrupted = this.isInterrupted || (!progress.isAccumulating && runState.isAborted);
+    if (progress.isAccumulating) return false;
     this.#agreed = strategy.agreeOnStop(
-      (runState.shouldStop ? Stop.requested : Stop.none) | (interrupted ? Stop.interrupted : Stop.none),
+      (runState.shouldStop ? Stop.requested : Stop.none) |
+        (this.isInterrupted || runState.isAborted ? Stop.interrupted : Stop.none) |
+        (wantsSave ? SAVE : Stop.none),
     );
     if (this.#agreed & Stop.requested) runState.shouldStop = true;
+    return (this.#agreed & SAVE) !== 0;
   }
 
   /** Whether a signal ends training. */
@@ -36,7 +43,7 @@ export class Stopping {
 
   /** Whether a hook's request ends training. It waits for `minEpochs` and `minSteps`. */
   get isEarly(): boolean {
-    if ((this.#agreed & Stop.requested) === 0) return false;
+    if ((this.#agreed & Stop.requested) === 0 || this.progress.isAccumulating) return false;
     const { minEpochs = 0, minSteps = 0 } = this.settings;
     return this.progress.epoch >= minEpochs && this.progress.globalStep >= minSteps;
   }

@@ -1,12 +1,15 @@
 // One training batch between its hooks, as `fit` and `trainer.runTrainingBatch` run it.
-import type { Task } from '../../common/task';
+import type { Step, Task } from '../../common/task';
 import type { Collectives, Profiler } from '../../core';
+import type { HookName } from '../../core/hook-table';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { Optimization } from '../optimization/optimization';
 
 interface BatchParts {
   hooks: Hooks;
+  /** What calls the two batch hooks: in `fit`, the cursor. */
+  caller: { call(hook: HookName, ...args: unknown[]): Step<unknown> };
   logbook: Logbook;
   optimization: Optimization;
   strategy: Collectives;
@@ -27,9 +30,9 @@ export class TrainingBatch {
     closes: boolean,
     onTrained?: (output: object) => void,
   ): Task<object | undefined> {
-    const { hooks, logbook, optimization, strategy, profiler } = this.parts;
+    const { hooks, caller, logbook, optimization, strategy, profiler } = this.parts;
     logbook.setBatch(batch);
-    const endsEpoch = (yield* hooks.call('onTrainBatchStart', batch, batchIdx)) === -1;
+    const endsEpoch = (yield* caller.call('onTrainBatchStart', batch, batchIdx)) === -1;
     if (defines(hooks.module, 'onTrainBatchStart') && strategy.reduceBooleanDecision(endsEpoch, false))
       return;
 
@@ -38,8 +41,13 @@ export class TrainingBatch {
     profiler?.stop('runTrainingBatch');
     onTrained?.(output);
 
-    yield* hooks.call('onTrainBatchEnd', output, batch, batchIdx);
+    yield* caller.call('onTrainBatchEnd', output, batch, batchIdx);
     logbook.setBatch();
     return output;
+  }
+
+  /** Steps the optimizers on what an epoch's early end has left in their windows. Gives whether there was any. */
+  closeWindows(batchIdx: number): boolean {
+    return this.parts.optimization.closeWindows(batchIdx);
   }
 }

@@ -52,20 +52,16 @@ export class AutomaticOptimization {
       if (args.closes) progress.globalStep++;
       return result;
     }
-    return this.proxies.map((proxy, optIdx) => {
-      hooks.module.toggleOptimizer(proxy);
-      try {
-        return this.#trainingStep({ ...args, optIdx }, optimizers[optIdx]);
-      } finally {
-        hooks.module.untoggleOptimizer(proxy);
-      }
-    });
+    return this.proxies.map((proxy, optIdx) =>
+      hooks.module.toggledOptimizer(proxy, () => this.#trainingStep({ ...args, optIdx }, optimizers[optIdx])),
+    );
   }
 
   /** The training step: forward, backward, and where the window closes, unscale, clip and update. */
   #trainingStep(args: StepArgs, optimizer: Optimizer): StepResult {
     const { hooks, progress } = this.parts;
-    if (args.closes && hooks.overrides('optimizerStep')) return this.#stepThroughModule(args, optimizer);
+    if (args.closes && hooks.overrides('optimizerStep'))
+      return this.#stepThroughModule(args.batchIdx, args.optIdx, () => this.closure(args, optimizer));
 
     const result = this.#forward(args);
     this.#backward(result, args, optimizer);
@@ -80,12 +76,12 @@ export class AutomaticOptimization {
     return output;
   }
 
-  /** A module's own `optimizerStep` decides when the forward and backward passes run, so it gets them as a closure. */
-  #stepThroughModule(args: StepArgs, optimizer: Optimizer): StepResult {
+  /** A module's own `optimizerStep` decides when the gradients are computed, so it gets `compute` as a closure. */
+  #stepThroughModule(batchIdx: number, optIdx: number, compute: () => StepResult): StepResult {
     const { hooks, progress } = this.parts;
     let first: StepResult | undefined;
-    hooks.callModuleSync('optimizerStep', progress.epoch, args.batchIdx, this.proxies[args.optIdx], () => {
-      const result = this.closure(args, optimizer);
+    hooks.callModuleSync('optimizerStep', progress.epoch, batchIdx, this.proxies[optIdx], () => {
+      const result = compute();
       first ??= result;
       return result.loss ?? null;
     });
@@ -97,6 +93,23 @@ export class AutomaticOptimization {
     }
     progress.globalStep++;
     return first;
+  }
+
+  /** Closes each open window as a skipped batch would. Gives whether there was one. */
+  closeWindows(batchIdx: number): boolean {
+    const { hooks, strategy, settings } = this.parts;
+    const { optimizers, windows } = this.set;
+    if (windows.every(({ batches }) => batches === 0)) return false;
+    optimizers.forEach((optimizer, optIdx) => {
+      const close = (): void => {
+        if (windows[optIdx].expected > 0) strategy.skipBackward(true);
+        this.#closeWindow(optIdx, optimizer, settings.accumulateGradBatches);
+        this.#stepThroughModule(batchIdx, optIdx, () => ({}));
+      };
+      if (optimizers.length === 1) close();
+      else hooks.module.toggledOptimizer(this.proxies[optIdx], close);
+    });
+    return true;
   }
 
   /** The forward and backward passes alone. */
@@ -137,8 +150,13 @@ export class AutomaticOptimization {
     const divisor = window.add(weight, length, strategy);
     if (loss && weight > 0) this.updater.backward(divisor === 1 ? loss : loss.div(divisor), closes);
     else if (window.expected > 0) strategy.skipBackward(closes);
+    if (closes) this.#closeWindow(optIdx, optimizer, length);
+  }
 
-    const correction = closes ? window.close(length, strategy) : 1;
+  /** Corrects the window's gradients, where its batches weighed other than was expected. */
+  #closeWindow(optIdx: number, optimizer: Optimizer, length: number): void {
+    const { strategy } = this.parts;
+    const correction = this.set.windows[optIdx].close(length, strategy);
     if (correction !== 1) strategy.scaleGradients(optimizer, correction);
   }
 }

@@ -37,6 +37,11 @@ export class Optimization {
     );
   }
 
+  /** Steps the optimizers on what the epoch's early end has left in their windows. Gives whether there was any. */
+  closeWindows(batchIdx: number): boolean {
+    return this.#automatic.closeWindows(batchIdx);
+  }
+
   /** Runs one step and its backward pass, with no update. */
   closure(args: StepArgs, optimizer: Optimizer): StepResult {
     const result = this.#automatic.closure(args, optimizer);

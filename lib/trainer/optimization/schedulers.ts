@@ -56,6 +56,7 @@ export class Schedulers {
     const { hooks, progress } = this.parts;
     if (config.interval !== interval || !hooks.module.automaticOptimization) return false;
     if (interval === 'epoch') return (progress.epoch + 1) % config.frequency === 0;
-    return !progress.isAccumulating && progress.batches % config.frequency === 0;
+    // `loggerStep` counts the run's earlier windows, however many optimizers each has stepped.
+    return progress.hasStepped && (progress.loggerStep + 1) % config.frequency === 0;
   }
 }

@@ -2,14 +2,13 @@
 import { drive, wait, type Task } from '../../common/task';
 import type { Checkpoint, Rehearsal } from '../../core';
 import { attachModule } from '../../core/lightning-module';
-import { mapTensors } from '../../tensor';
+import { collectGarbage, mapTensors } from '../../tensor';
 import { interruptedPath } from '../checkpoints/paths';
 import { VALIDATION } from '../loops/evaluation-loop';
 import { OptimizerSet, readOptimizers } from '../optimization/configure';
 import type { FitResult } from '../options/options';
 import { requeueIfAsked, stopOnRequeueSignal } from '../requeue';
 import { FitHistory } from '../state/history';
-import type { ResumePoint } from '../state/resume-point';
 import type { RunState } from '../state/run-state';
 import { RunParts } from './parts';
 import { Run } from './run';
@@ -17,19 +16,21 @@ import { listenForSignals } from './signals';
 
 /** One call of `fit`. */
 export class FitRun extends Run<FitResult> {
+  /** The checkpoint that a signal has caused. */
+  #interruptedPath: string | undefined;
+
   protected *body(): Task<FitResult> {
     const { trainer, strategy } = this.setup;
     const { runState } = this;
-    const point = yield* this.#prepare();
+    if (yield* this.#prepare()) collectGarbage();
     const stopListening = listenForSignals((signal) => {
       runState.receivedSignal = true;
       runState.receivedSigterm ||= signal === 'SIGTERM';
     });
     const stopRequeuing = stopOnRequeueSignal(strategy, runState);
-    let checkpointPath: string | undefined;
     try {
-      if (runState.ckptPath === undefined) yield* this.#sanityCheck();
-      checkpointPath = yield* this.#train(point);
+      yield* this.#sanityCheck();
+      yield* this.#train();
     } finally {
       stopRequeuing();
       stopListening();
@@ -42,14 +43,16 @@ export class FitRun extends Run<FitResult> {
       epochs: trainer.currentEpoch,
       steps: trainer.globalStep,
       metrics: { ...trainer.callbackMetrics },
-      checkpointPath: checkpointPath ?? (bestModelPath || lastModelPath || undefined),
+      checkpointPath: this.#interruptedPath ?? (bestModelPath || lastModelPath || undefined),
     };
   }
 
-  /** Makes the model and the optimizers ready, and gives the place to start from. No checkpoint outlives it. */
-  *#prepare(): Task<ResumePoint> {
-    const { hooks, feeds, reader, history } = this;
+  /** Readies the model, the optimizers and the place to start from. Gives whether it has used up a checkpoint. */
+  *#prepare(): Task<boolean> {
+    const { hooks, feeds, reader, writer, history } = this;
     const loaded = yield* this.prepareModel();
+    writer.loading = loaded?.checkpoint;
+    this.cleanUps.push(() => wait((writer.loading = undefined)));
     // Loaded first, so that configureOptimizers can read estimatedSteppingBatches.
     yield* feeds.load('train');
     const optimizers = readOptimizers(hooks.module, yield* hooks.callModule('configureOptimizers'));
@@ -59,48 +62,51 @@ export class FitRun extends Run<FitResult> {
     yield* this.logHyperparams();
     if (loaded) yield* reader.restoreOptimizers(loaded, optimizers);
     hooks.module.zeroGrad();
-    return loaded ? reader.resumePoint(loaded, feeds.numTrainingBatches) : history.continuation();
+    history.moveTo(loaded ? reader.resumePoint(loaded, feeds.numTrainingBatches) : history.continuation());
+    writer.loading = undefined;
+    return loaded !== undefined;
   }
 
-  /** A few validation batches, so that a mistake there shows at once. It leaves no trace. */
+  /** A few validation batches, so that a mistake there shows at once. A resumed run does only one that it was in. */
   *#sanityCheck(): Task {
-    const { hooks, recorder } = this;
+    const { cursor, recorder, runState } = this;
     const { settings, state } = this.setup;
-    if (!this.feeds.validates || settings.numSanityValSteps === 0 || this.runState.shouldStop) return;
-    recorder.pause();
+    const round = this.history.ranks.at(0)?.round;
+    if (!this.feeds.validates || settings.numSanityValSteps === 0 || runState.shouldStop) return;
+    if (round?.isSanityCheck) cursor.resumed = round;
+    else if (runState.ckptPath !== undefined) return;
+    yield* recorder.beginValidation(true);
     state.stage = 'sanity_check';
-    yield* hooks.call('onSanityCheckStart');
+    yield* cursor.call('onSanityCheckStart');
     yield* this.evaluation.evaluate(VALIDATION, 'sanity_check', 0);
-    yield* hooks.call('onSanityCheckEnd');
+    yield* cursor.call('onSanityCheckEnd');
     this.logbook.clear();
-    recorder.unpause();
+    recorder.restoreRandom();
+    recorder.endValidation();
   }
 
-  /** Trains from `point`, and leaves where it ended in the history. Gives the checkpoint that a signal has caused. */
-  *#train(point: ResumePoint): Task<string | undefined> {
-    const { history, recorder } = this;
+  /** Trains, and leaves in the history where each rank has ended. */
+  *#train(): Task {
+    const { history, recorder, writer } = this;
     const { state, strategy } = this.setup;
-    yield* recorder.resume(point);
-    this.cleanUps.push((failed) => {
-      const own = (rank: number) => (rank === strategy.globalRank ? recorder.capture() : null);
-      if (failed && history.ranks.length === 0)
-        history.ranks = Array.from({ length: strategy.worldSize }, (_, rank) => own(rank));
-      return wait(undefined);
-    });
+    yield* recorder.resume();
+    this.cleanUps.push((failed) => wait(failed ? recorder.stop() : undefined));
     yield* this.feeds.load('val');
     const loop = this.fitLoop();
     state.stage = 'train';
-    const isInterrupted = yield* loop.run();
+    yield* loop.run(() => this.#saveInterrupted());
+    if (strategy.worldSize === 1) return;
     history.ranks = yield* wait(strategy.allGatherObject(recorder.capture()));
-    return isInterrupted ? yield* this.#saveInterrupted() : undefined;
+    yield* writer.serveRequests();
   }
 
-  *#saveInterrupted(): Task<string | undefined> {
+  *#saveInterrupted(): Task {
     const { trainer, state, settings, strategy } = this.setup;
     state.status = 'interrupted';
     const path = settings.enableCheckpointing ? interruptedPath(trainer) : undefined;
     if (path) yield* wait(this.writer.save(path));
-    return (yield* requeueIfAsked(strategy, () => this.writer.hpcSave(settings.defaultRootDir))) ?? path;
+    this.#interruptedPath =
+      (yield* requeueIfAsked(strategy, () => this.writer.hpcSave(settings.defaultRootDir))) ?? path;
   }
 
   /** Whether {@link rehearse} may be called now. */
@@ -110,7 +116,7 @@ export class FitRun extends Run<FitResult> {
 
   /** Trains for a few steps from the start of the data, with parts of its own, and puts the weights back. */
   rehearse(rehearsal: Rehearsal): Promise<void> {
-    return drive(this.#rehearse(rehearsal));
+    return this.saves.add(() => drive(this.#rehearse(rehearsal)));
   }
 
   *#rehearse({ maxSteps, callbacks }: Rehearsal): Task {
@@ -137,7 +143,7 @@ export class FitRun extends Run<FitResult> {
     state.stage = 'train';
     try {
       yield* trial.feeds.load('train');
-      yield* trial.fitLoop().run();
+      yield* trial.saves.guard(trial.fitLoop().run());
     } finally {
       this.rehearsal = undefined;
       attachModule(module, this.moduleHost());

@@ -3,9 +3,11 @@ import { checkChoice } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { unwrapOptimizer } from '../../core/optimizer-proxy';
 import type { ModuleHost } from '../../core/trainer-view';
+import { HookCursor } from '../checkpoints/hook-cursor';
 import { Recorder } from '../checkpoints/recorder';
 import { CheckpointReader } from '../checkpoints/restore';
 import { CheckpointWriter } from '../checkpoints/save';
+import { SaveQueue } from '../checkpoints/save-queue';
 import { Hooks } from '../hooks';
 import { Logbook } from '../logging/logbook';
 import { ByHand } from '../loops/by-hand';
@@ -26,6 +28,8 @@ import type { TrainerSetup } from '../state/setup';
 /** The parts of a run or a rehearsal. They stay until the next run, so that its results can be read and saved. */
 export class RunParts {
   readonly hooks: Hooks;
+  readonly saves = new SaveQueue();
+  readonly cursor: HookCursor;
   readonly logbook: Logbook;
   readonly feeds: Feeds;
   readonly recorder: Recorder;
@@ -46,6 +50,8 @@ export class RunParts {
     const { trainer, state, settings, strategy, loggers, profiler, random, observer } = setup;
     const { module, datamodule, progress } = history;
     const hooks = (this.hooks = new Hooks(trainer, profiler, module, datamodule));
+    const { saves } = this;
+    const cursor = (this.cursor = new HookCursor(hooks, saves));
     const logbook = (this.logbook = new Logbook({ hooks, state, progress, strategy, loggers, observer }));
     const feeds = (this.feeds = new Feeds({
       hooks,
@@ -56,13 +62,22 @@ export class RunParts {
       strategy,
       profiler,
     }));
-    const recorder = (this.recorder = new Recorder({ history, random, feeds, logbook, strategy }));
+    const recorder = (this.recorder = new Recorder({
+      history,
+      hooks,
+      cursor,
+      random,
+      feeds,
+      logbook,
+      strategy,
+    }));
     this.reader = new CheckpointReader(hooks, strategy, history);
-    this.writer = new CheckpointWriter({ hooks, strategy, history, recorder, state, observer });
+    this.writer = new CheckpointWriter({ hooks, strategy, history, recorder, saves, state, observer });
     this.#steps = new StepRunner(hooks, strategy, logbook);
     this.#updater = new Updater(hooks, strategy, settings);
     this.evaluation = new EvaluationLoop({
       ...this.#batchParts(),
+      cursor,
       feeds,
       strategy,
       state,
@@ -73,7 +88,7 @@ export class RunParts {
 
   /** The training loop, once there are optimizers and data. */
   fitLoop(): FitLoop {
-    const { hooks, logbook, feeds, recorder, evaluation } = this;
+    const { runState, hooks, cursor, logbook, feeds, recorder, writer, evaluation } = this;
     const { settings, strategy, profiler } = this.setup;
     const { progress } = this.history;
     const optimization = this.#optimizationFor('Trainer.fit');
@@ -81,14 +96,17 @@ export class RunParts {
       ...this.#batchParts(),
       settings,
       progress,
+      runState,
+      cursor,
       feeds,
       recorder,
+      writer,
       evaluation,
       profiler,
-      trainingBatch: new TrainingBatch({ hooks, logbook, optimization, strategy, profiler }),
+      trainingBatch: new TrainingBatch({ hooks, caller: cursor, logbook, optimization, strategy, profiler }),
       schedulers: new Schedulers(optimization.set.schedulers, { hooks, progress, logbook, strategy }),
       validation: new ValidationSchedule({ feeds, settings, progress, strategy }),
-      stopping: new Stopping(this.runState, progress, settings, strategy),
+      stopping: new Stopping(runState, progress, settings, strategy),
     });
   }
 
@@ -97,7 +115,16 @@ export class RunParts {
     const { hooks, logbook } = this;
     const { state, strategy, profiler } = this.setup;
     const optimization = this.#optimizationFor(`Trainer.${method}`);
-    const trainingBatch = new TrainingBatch({ hooks, logbook, optimization, strategy, profiler });
+    const trainingBatch = new TrainingBatch({
+      hooks,
+      caller: hooks,
+      logbook,
+      optimization,
+      strategy,
+      profiler,
+    });
+    // What is trained by hand after `fit` comes on top of its end.
+    if (state.status !== 'running') this.history.rewind = undefined;
     return new ByHand({ ...this.#batchParts(), state, optimization, trainingBatch });
   }
 

@@ -51,7 +51,8 @@ export abstract class Run<Result> extends RunParts {
     attachModule(model, this.moduleHost());
     if (datamodule) attachDataModule(datamodule, trainer);
     strategy.connect(model, trainer);
-    const run = (): Promise<Result> => drive(random.isolate(withSwitches(settings, this.#live())));
+    const run = (): Promise<Result> =>
+      drive(this.saves.guard(random.isolate(withSwitches(settings, this.#live()))));
     return strategy.worldSize > 1 ? withRanks(metricGatherer(this.hooks, strategy), run) : run();
   }
 
@@ -61,6 +62,7 @@ export abstract class Run<Result> extends RunParts {
     try {
       yield* this.#start();
       const result = yield* this.body();
+      yield* this.saves.drain();
       for (let cleanUp; (cleanUp = this.cleanUps.pop());) yield* cleanUp(false);
       if (state.status === 'running') state.status = 'finished';
       return result;
@@ -71,6 +73,7 @@ export abstract class Run<Result> extends RunParts {
       throw error;
     } finally {
       state.stage = undefined;
+      this.writer.releaseRequests();
       emptyHostCache();
     }
   }

@@ -1,5 +1,6 @@
 // What one run of a Trainer leaves to the next.
 import type { Callback, LightningDataModule, LightningModule, TrainerFn } from '../../core';
+import type { Rewind } from '../checkpoints/rewind';
 import type { OptimizerSet } from '../optimization/configure';
 import { Progress } from './progress';
 import type { RankState, ResumePoint } from './resume-point';
@@ -16,6 +17,8 @@ export class FitHistory {
   optimizers: OptimizerSet | undefined;
   /** Each rank's state where the last `fit` stopped. It is empty while one trains. */
   ranks: (RankState | null)[] = [];
+  /** The state from before hooks that must leave no trace on a resumed run. */
+  rewind: Rewind | undefined;
   /** Whether any module has had a `fit`, and whether the counters are those of this one's. */
   hasFitted = false;
   hasFittedModule = false;
@@ -30,17 +33,24 @@ export class FitHistory {
     this.datamodule = datamodule ?? (isSameModel && fn !== 'fit' ? this.datamodule : undefined);
     this.hasFittedModule &&= isSameModel;
     if (!this.hasFittedModule) this.ranks = [];
-    if (fn === 'fit' || !isSameModel) this.optimizers = undefined;
+    if (fn === 'fit' || !isSameModel) this.optimizers = this.rewind = undefined;
     if (fn === 'fit') this.progress = new Progress(this.hasFittedModule ? this.progress.stateDict() : {});
   }
 
-  /** Where a second `fit` goes on. It completes the epoch's logged values, but has its own data and randomness. */
+  /** Where a second `fit` goes on. It completes the epoch's hooks and logged values, with its own data and randomness. */
   continuation(): ResumePoint {
     const ranks = this.progress.next === 'epochStart' ? [] : this.ranks;
     return {
       progress: this.progress.stateDict(),
-      ranks: ranks.map((rank) => rank && { logbook: rank.logbook }),
+      ranks: ranks.map((rank) => rank && { logbook: rank.logbook, round: rank.round, outputs: rank.outputs }),
     };
+  }
+
+  /** Makes `point` the place from which `fit` goes on. */
+  moveTo({ progress, ranks }: ResumePoint): void {
+    Object.assign(this.progress, progress);
+    this.ranks = ranks;
+    this.rewind = undefined;
   }
 
   /** What {@link follow} takes. */
@@ -48,10 +58,10 @@ export class FitHistory {
     return { hasFitted: this.hasFitted, hasFittedModule: this.hasFittedModule, point: this.continuation() };
   }
 
-  /** Takes over rank 0's history. Where rank 0 has lost a rank's state, that rank may still have it. */
+  /** Takes over rank 0's history. A rank that has kept its own state goes on with that. */
   follow({ point, ...flags }: SharedHistory): void {
     Object.assign(this, flags);
     Object.assign(this.progress, point.progress);
-    this.ranks = point.ranks.map((rank, index) => rank ?? this.ranks.at(index) ?? null);
+    this.ranks = point.ranks.map((rank, index) => this.ranks.at(index) ?? rank);
   }
 }

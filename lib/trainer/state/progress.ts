@@ -26,6 +26,8 @@ export class Progress {
   isAccumulating = false;
   /** Whether `fit` ended inside this epoch and ran its end hooks. Resuming goes back into it. */
   cutShort = false;
+  /** Set where the epoch ended before its last batch: whether that closed a window, and whether it is validated. */
+  earlyEnd: { hasStepped: boolean; validates: boolean } | null = null;
 
   constructor(saved: Partial<Progress> = {}) {
     Object.assign(this, saved);
@@ -34,6 +36,11 @@ export class Progress {
   /** The epoch as Lightning counts it, where one that was cut short is over. */
   get currentEpoch(): number {
     return this.epoch + Number(this.cutShort);
+  }
+
+  /** Whether the latest batch, or the epoch's early end, has closed an accumulation window. */
+  get hasStepped(): boolean {
+    return this.earlyEnd?.hasStepped ?? !this.isAccumulating;
   }
 
   /** The fields. A batch that has been read and not yet trained on does not count. */
@@ -54,6 +61,7 @@ export class Progress {
     this.epoch++;
     this.batches = 0;
     this.isLastBatch = false;
+    this.earlyEnd = null;
     this.next = 'epochStart';
   }
 }

@@ -1,5 +1,6 @@
 // The place from which `fit` goes on. A checkpoint, a stopped `fit` and rank 0's broadcast each give one, and
 // `Recorder.resume` applies it before the loop.
+import type { HookName } from '../../core/hook-table';
 import type { Tensor } from '../../tensor';
 import type { LogbookState } from '../logging/logbook';
 import type { DataPosition } from '../loops/feeds';
@@ -14,11 +15,34 @@ export interface SavedWindow {
   gradients: (Tensor | null)[];
 }
 
+/** The round of a hook through the callbacks and the module, as far as it had come. */
+export interface SavedRound {
+  /** `null` between two rounds of a validation. */
+  hook: HookName | null;
+  /** The `stateKey` of each callback that has yet to get the hook, and `''` for the module. */
+  waiting: string[];
+  /** In a validation, which round of it this is. */
+  count?: number;
+  isSanityCheck?: boolean;
+  /** In `onTrainEpochEnd`, whether the epoch's logged values may still change. */
+  isUnsettled?: boolean;
+  /** In `onTrainBatchStart`, the batch as the earlier hooks have left it. */
+  batch?: unknown;
+  /** In `onTrainBatchEnd`, the step's output, and where the batch can be read again. */
+  output?: unknown;
+  source?: DataPosition;
+}
+
 /** What differs from rank to rank. A part that is left out stays as the new run has it. */
 export interface RankState {
   logbook: LogbookState;
   random?: RandomState;
+  /** Whether `random` is from before the first `onTrainStart`, which may draw from it. */
+  isBeforeStart?: boolean;
   data?: DataPosition;
+  round?: SavedRound;
+  /** The epoch's step outputs so far, for `trainingEpochEnd`. */
+  outputs?: unknown[];
   /** One for each optimizer, `null` where no window is open. */
   windows?: (SavedWindow | null)[];
 }

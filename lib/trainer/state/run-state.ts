@@ -7,6 +7,8 @@ export class RunState {
   /** SIGINT, SIGTERM or SLURM's requeue signal has come. */
   receivedSignal = false;
   receivedSigterm = false;
+  /** Whether the hooks that are running are ones that only a stopped `fit` calls. */
+  isWindingDown = false;
   /** The folder that all ranks agreed on. */
   logDir: string | undefined;
   /** The checkpoint that the run started from. */
