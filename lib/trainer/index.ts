@@ -3,11 +3,12 @@ import { defineTravel, registerBuiltIns } from '../serialization';
 import { AbsentLogger } from './remote/spawn-command';
 import { Trainer } from './trainer';
 
+export type { Plugin } from '../strategies/connector';
 export type { TrainingJob } from './job/training-job';
 export * from './job/types';
 export type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
 export type { TrainerOptions } from './options/old-options';
-export type { EvaluateOptions, FitResult, Plugin, PredictOptions, RunOptions } from './options/options';
+export type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options/options';
 export { seedEverything } from './seed';
 export { Trainer, type EvaluationArguments, type FitArguments } from './trainer';
 export { Tuner, type LrFindOptions } from './tuner';

@@ -1,4 +1,4 @@
-// The Trainer: a table of contents. `options/` and `connector` read its options, and `state/` is what it remembers.
+// The Trainer: a table of contents. `options/` reads its options, and `state/` is what it remembers.
 // `run/` is the life of a run, which builds the loops of `loops/`, the training step of `optimization/`, `logging/`
 // and `checkpoints/`. `remote/` sends a run to another process, and `job/` is a `fit` that runs there.
 import { checkOptions, type Arguments } from '../common/arguments';
@@ -10,12 +10,11 @@ import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
 import type { Command } from '../process';
 import { refuseDuringImport } from '../serialization';
-import type { Tensor } from '../tensor';
-import { choose } from './connector';
+import { choose } from '../strategies/connector';
+import { backendOf, type Tensor } from '../tensor';
 import { isInJob, TrainingJob } from './job/training-job';
 import type { StartOptions } from './job/types';
 import type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
-import { thisMachine, warnOfIdleGpus } from './machine';
 import { readCall, readEvaluation, type Call } from './options/call-arguments';
 import { chooseCallbacks, chooseLoggers, chooseProfiler } from './options/defaults';
 import { oldOptionNames, translateOldOptions, type TrainerOptions } from './options/old-options';
@@ -74,10 +73,9 @@ export class Trainer extends TrainerProperties implements TrainerView {
     checkOptions('new Trainer', options, [...optionNames, ...oldOptionNames]);
     const { options: current, summaryDepth, needsGpu } = translateOldOptions(options);
     const settings = resolveSettings(current);
-    const { strategy, setup: hardware, settledForCpu } = choose(settings, thisMachine());
-    if (settledForCpu) warnOfIdleGpus();
+    const { strategy, setup: hardware } = choose(settings, process.env);
     strategy.configure(hardware);
-    this.#missingGpu = hardware.accelerator.name === 'cuda' ? undefined : needsGpu;
+    this.#missingGpu = backendOf(hardware.parallelDevices[0]).isHost ? needsGpu : undefined;
     const setup: TrainerSetup = {
       trainer: this,
       state: { status: 'initializing', fn: undefined, stage: undefined },

@@ -6,7 +6,8 @@ import {
   TorchElasticEnvironment,
   Trainer,
 } from 'fulmen';
-import { choose } from '#lib/trainer/connector';
+import { withDeviceCount } from 'fulmen/testing';
+import { choose } from '#lib/strategies/connector';
 
 const slurm = {
   SLURM_NTASKS: '4',
@@ -34,7 +35,7 @@ test.each([
   ['RANK and WORLD_SIZE', ranked, KubeflowEnvironment],
   ['a launch by hand', { LOCAL_RANK: '1', NODE_RANK: '1' }, LightningEnvironment],
 ])('the ranks come from %s', (_, env, expected) => {
-  const { strategy, setup } = choose({ devices: 2, numNodes: 2 }, { env, gpuCount: () => 2 });
+  const { strategy, setup } = withDeviceCount(2, () => choose({ devices: 2, numNodes: 2 }, env));
   strategy.configure(setup);
 
   expect(strategy.clusterEnvironment.constructor).toBe(expected);

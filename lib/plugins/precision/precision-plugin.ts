@@ -4,18 +4,8 @@ import type { Module } from '../../nn/module';
 import type { Optimizer } from '../../optim';
 import type { Device, Tensor } from '../../tensor';
 
-/** The precisions, by today's names. */
-export const precisionNames = [
-  '32-true',
-  '64-true',
-  '16-mixed',
-  'bf16-mixed',
-  '16-true',
-  'bf16-true',
-] as const;
-
 /** A precision under today's name, such as `'32-true'` or `'bf16-mixed'`. */
-export type PrecisionName = (typeof precisionNames)[number];
+export type PrecisionName = '32-true' | '64-true' | '16-mixed' | 'bf16-mixed' | '16-true' | 'bf16-true';
 
 /** Full precision, and the base class of all others. */
 export class PrecisionPlugin {

@@ -7,13 +7,12 @@ import { describe } from '../../common/values';
 import type { PerField } from '../../data/collate';
 import type { Module } from '../../nn/module';
 import type { PrecisionName } from '../../plugins';
+import { precisionPluginFor, type PrecisionOption } from '../../plugins/precision/names';
 import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import { dtypes, getDefaultDtype, getNumThreads, isDevice } from '../../tensor';
 import type { Device, DType, FloatDType } from '../../tensor';
 import { indexOf } from '../../tensor/cuda/addon';
-import { choosePrecision } from '../../trainer/connector';
-import type { HardwareOptions } from '../../trainer/options/options';
 
 /** Options of {@link Predictor.create}. */
 export interface PredictorOptions<Input = unknown> {
@@ -28,7 +27,7 @@ export interface PredictorOptions<Input = unknown> {
   /** Where the model runs. Default: where its weights are. */
   device?: Device | null;
   /** As the Trainer's. Default: the model as it is. */
-  precision?: HardwareOptions['precision'] | null;
+  precision?: PrecisionOption | null;
   /** A file of weights to serve in place of the model's own, as `update` takes. */
   ckptPath?: PathLike | null;
   /** The dtype of each field of a sample, as in `'int64'` or `{ tokens: 'int64' }`. */
@@ -136,7 +135,7 @@ export function settle(model: Module, given: unknown): Settings {
   if (typeof streamMethod !== 'string')
     throw new TypeError(`${CALL}: streamMethod must be a method's name, received ${describe(streamMethod)}.`);
 
-  const { precision } = choosePrecision(options.precision ?? undefined, undefined, CALL);
+  const { precision } = precisionPluginFor(CALL, options.precision);
   const held = [...model.parameters(), ...model.buffers()].find(({ device }) => device !== 'meta');
   return {
     batching: {

@@ -8,9 +8,9 @@ import { collate } from '../../data/collate';
 import { moveBatch } from '../../data/transfer';
 import type { Module } from '../../nn/module';
 import type { PrecisionPlugin } from '../../plugins';
+import { precisionPluginFor } from '../../plugins/precision/names';
 import { deserialize } from '../../serialization';
 import { endStep, inferenceMode, mapTensors, scope, type Tensor } from '../../tensor';
-import { choosePrecision } from '../../trainer/connector';
 import { PredictorError } from './errors';
 import type { ThreadSettings } from './options';
 import type { Snapshot } from './snapshot';
@@ -36,7 +36,7 @@ export class ServedModel {
     private readonly model: Module,
     private readonly settings: ThreadSettings,
   ) {
-    this.#precision = choosePrecision(settings.precision, undefined);
+    this.#precision = precisionPluginFor('Predictor', settings.precision);
     this.#precision.setup(settings.device);
     inUse.add(this);
   }

@@ -1,28 +1,7 @@
 // The Trainer's options under today's names, and the arguments and results of its four methods.
-import type { Accelerator } from '../../accelerators';
 import type { Duration } from '../../common/duration';
 import type { Callback, GradientClipAlgorithm, Logger, Metrics, Profiler } from '../../core';
-import type { CheckpointIO, ClusterEnvironment, PrecisionName, PrecisionPlugin } from '../../plugins';
-import type { Strategy } from '../../strategies';
-
-/** What the `plugins` option takes. */
-export type Plugin = PrecisionPlugin | ClusterEnvironment | CheckpointIO | Strategy;
-
-/** The options that decide what a run computes on. */
-export interface HardwareOptions {
-  /** Default: `'auto'`, which takes GPUs if there are any. */
-  accelerator?: 'auto' | 'cpu' | 'gpu' | 'cuda' | 'tpu' | Accelerator;
-  /** A count, a list of indices, or `-1` for all. On the CPU, the number of processes. Default: `'auto'`. */
-  devices?: number | string | readonly number[];
-  /** The number of machines. Default: 1. */
-  numNodes?: number;
-  /** A name in `StrategyRegistry`, or an instance. Default: `'auto'`, which is `'ddp'` for several devices. */
-  strategy?: string | Strategy;
-  /** 16 and `'bf16'` mean the mixed kinds. Default: 32. */
-  precision?: PrecisionName | 16 | 32 | 64 | '16' | '32' | '64' | 'bf16';
-  /** At most one of each kind. Each replaces the default. */
-  plugins?: Plugin | readonly Plugin[];
-}
+import type { HardwareOptions } from '../../strategies/connector';
 
 /** Options of the Trainer. For a number of batches, a whole number is a count and anything below 1 a fraction. */
 export interface CurrentOptions extends HardwareOptions {

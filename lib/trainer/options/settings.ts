@@ -4,7 +4,8 @@ import { A_DURATION, milliseconds, type Duration } from '../../common/duration';
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import { Callback, Logger, Profiler } from '../../core';
-import type { CurrentOptions, HardwareOptions } from './options';
+import type { HardwareOptions } from '../../strategies/connector';
+import type { CurrentOptions } from './options';
 
 type Rule = readonly [expected: string, accepts: (value: unknown) => boolean];
 

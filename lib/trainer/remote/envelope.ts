@@ -2,14 +2,15 @@
 import { buffer } from 'node:stream/consumers';
 import type { RunRequest } from '../../core';
 import { deserialize, serialize } from '../../serialization';
+import type { Strategy } from '../../strategies';
 import { getDefaultDtype, getNumThreads, setDefaultDtype, setNumThreads, setRngState } from '../../tensor';
 import type { FloatDType, Tensor } from '../../tensor';
 import type { CurrentOptions } from '../options/options';
 
 /** A run to send. */
 export interface RunEnvelope extends Omit<RunRequest, 'trainerOptions'> {
-  /** Its `strategy` is an object, because the name that selected it may be registered in the sender only. */
-  trainerOptions: CurrentOptions;
+  /** The strategy and its accelerator go as objects, because their names may be registered in the sender only. */
+  trainerOptions: CurrentOptions & { strategy: Strategy };
   /** So that the receiver draws what the sender would, as when one seeded script runs in both. */
   rngState: Tensor;
   /** Whether the callbacks may remember an earlier run, of which the receiver is to inherit nothing. */
@@ -24,7 +25,13 @@ interface Packed extends RunEnvelope {
 
 /** The bytes for the receiver's standard input. It rejects, naming what cannot travel. */
 export function pack(call: string, run: RunEnvelope): Promise<Uint8Array> {
-  const packed: Packed = { ...run, defaultDtype: getDefaultDtype(), numThreads: getNumThreads() };
+  const trainerOptions = { ...run.trainerOptions, accelerator: run.trainerOptions.strategy.accelerator };
+  const packed: Packed = {
+    ...run,
+    trainerOptions,
+    defaultDtype: getDefaultDtype(),
+    numThreads: getNumThreads(),
+  };
   return serialize(packed, { call, name: 'run' });
 }
 

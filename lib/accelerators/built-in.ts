@@ -1,0 +1,97 @@
+// The accelerators that come with Fulmen.
+import { MisconfigurationError } from '../common/errors';
+import { describe, isArray } from '../common/values';
+import type { Device } from '../tensor';
+import { deviceCount, isAvailable, setDevice, unavailableReason } from '../tensor/cuda';
+import { Accelerator, type DevicesOption } from './accelerator';
+
+/** The CPU. Each "device" is one process. */
+export class CPUAccelerator extends Accelerator {
+  readonly name = 'cpu';
+
+  getParallelDevices(indices: readonly number[]): Device[] {
+    return indices.map(() => 'cpu');
+  }
+
+  /** @internal Processes have no indices to choose among. */
+  protected override readDevices(option: DevicesOption): unknown {
+    const devices = super.readDevices(option);
+    return isArray(devices) ? undefined : devices;
+  }
+
+  /** @internal */
+  protected override otherFormsOfDevices(): string {
+    return '';
+  }
+}
+
+/** NVIDIA GPUs. */
+export class CUDAAccelerator extends Accelerator {
+  readonly name = 'cuda';
+
+  getParallelDevices(indices: readonly number[]): Device[] {
+    return indices.map((index) => `cuda:${index}` as const);
+  }
+
+  override isAvailable(): boolean {
+    return isAvailable();
+  }
+
+  /** With no GPU it asks for one, so that the error gives the reason. */
+  override autoDeviceCount(): number {
+    return deviceCount() || 1;
+  }
+
+  override parseDevices(option: DevicesOption): number[] {
+    const [indices, count] = [super.parseDevices(option), deviceCount()];
+    if (Math.max(...indices) < count) return indices;
+    const advice =
+      count === 0
+        ? `${unavailableReason() ?? ''} To do without, use accelerator: 'cpu' or 'auto'`.trimStart()
+        : `Ask for at most devices: ${count}`;
+    throw new MisconfigurationError(
+      `new Trainer: the GPUs ${describe(indices)} were asked for, but this machine has ${count || 'none'}. ${advice}.`,
+    );
+  }
+
+  /** NCCL, and tensors that a step makes on `'cuda'`, go to the current GPU. */
+  override setupDevice(device: Device): void {
+    setDevice(device);
+  }
+
+  /** @internal */
+  protected override readDevices(option: DevicesOption): unknown {
+    const devices = super.readDevices(option);
+    return devices === -1 ? this.autoDeviceCount() : devices;
+  }
+
+  /** @internal */
+  protected override otherFormsOfDevices(): string {
+    return ', a list of different indices, or -1';
+  }
+}
+
+/** TPUs. They can be chosen, but libtorch cannot run on them. */
+export class TPUAccelerator extends Accelerator {
+  readonly name = 'tpu';
+
+  getParallelDevices(indices: readonly number[]): Device[] {
+    return indices.map((index) => `xla:${index}` as Device);
+  }
+
+  override isAvailable(): boolean {
+    return false;
+  }
+
+  override setupDevice(): never {
+    throw new MisconfigurationError(
+      "Trainer: cannot run on a TPU, because libtorch has no XLA back end. Use accelerator: 'cpu' or 'cuda', " +
+        "with a strategy such as 'ddp'.",
+    );
+  }
+
+  /** @internal */
+  override defaultStrategy(): string {
+    return 'tpu_spawn';
+  }
+}
