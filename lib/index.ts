@@ -19,7 +19,7 @@ export * as optim from './optim';
 export * as metrics from './metrics';
 export * from './data';
 export { deserialize, FileFormatError, serialize } from './serialization';
-export type { DeserializeOptions, SerializeOptions } from './serialization';
+export type { DeserializeOptions, Reconstructible, SerializeOptions } from './serialization';
 export * from './loggers';
 export * from './callbacks';
 export * from './profilers';

@@ -14,7 +14,7 @@ export type LambdaCallbackHooks = Pick<
 const HOOKS = hooksOf('callback').filter((name) => name !== 'stateDict' && name !== 'loadStateDict');
 
 /**
- * Calls the functions that it is given. They cannot travel to other processes: set `rankZeroOnly` there.
+ * Calls the functions that it is given. For other processes, give each a `source`, or set `rankZeroOnly`.
  *
  * @example
  * new LambdaCallback({ onTrainEpochEnd: (trainer) => console.log(trainer.callbackMetrics) });

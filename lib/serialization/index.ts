@@ -12,6 +12,7 @@ export type { LoadSafetensorsOptions, SaveSafetensorsOptions } from './safetenso
 export { save } from './save';
 export type { MapLocation } from './storage';
 export { defineTravel, registerBuiltIns, type Class, type TravelRules } from './built-ins';
+export type { Reconstructible } from './travel/construction';
 export { deserialize, serialize, type DeserializeOptions, type SerializeOptions } from './travel/serialize';
 export { refuseDuringImport } from './travel/sources';
 export { formatYaml } from './yaml';

@@ -1,5 +1,6 @@
 // Finds the methods that were meant to be hooks. JavaScript lets any name pass, and a run would never call them.
 import { camelCase, snakeCase } from '../common/names';
+import { readsMember } from '../common/source-code';
 import { warnOnce } from '../common/warn';
 import { Callback, LightningDataModule, LightningModule } from '../core';
 import { hooksOf, type HookName } from '../core/hook-table';
@@ -70,9 +71,8 @@ function methodsOf(holder: object): [string, unknown][] {
 
 /** Whether the code of `owner` reads `this.name`. A field that holds an arrow function only assigns to it. */
 function isUsed(owner: Owner, name: string): boolean {
-  const use = new RegExp(String.raw`\bthis\.${name}\b(?!\s*=[^=])`);
   const pieces = [...userClasses(owner.constructor), ...methodsOf(owner).map(([, method]) => method)];
-  return pieces.some((piece) => use.test(Function.prototype.toString.call(piece)));
+  return pieces.some((piece) => readsMember(piece, name));
 }
 
 function hookMeantBy(name: string, hooks: readonly HookName[]): HookName | undefined {

@@ -2,6 +2,7 @@
 // This looks for each name in the class's code instead.
 import { readFileSync } from 'node:fs';
 import { distance } from 'fastest-levenshtein';
+import { passesOn, tokensOf } from '../../common/source-code';
 import { warn } from '../../common/warn';
 import { userClasses } from '../../serialization/travel/construction';
 import { wasLaunched } from '../../strategies/processes/children';
@@ -16,16 +17,16 @@ export function warnOfMisspellings(
   names: string[],
 ): void {
   if (wasLaunched()) return;
-  const code = [...userClasses(cls).map(String), readFileSync(file, 'utf8')].join('\n');
-  const words = [...new Set(code.match(/[\p{L}_$][\p{L}\p{N}_$]*/gu))];
-  // A class that hands all of `hparams` on reads names that cannot be seen here.
-  const handsOn = /[(,.]\s*(this\.)?hparams\s*[,)}]/.test(code.replace(/\b(super|constructor)\(.*/g, ''));
+  const tokens = [...userClasses(cls), readFileSync(file, 'utf8')].flatMap(tokensOf);
+  const words = [...new Set(tokens.map((token) => (/^['"]/.test(token) ? token.slice(1, -1) : token)))];
+  const read = tokens.filter((_, i) => tokens[i - 2] === 'hparams' && tokens[i - 1] === '.');
   for (const name of names) {
-    if (words.includes(name) || ['"', "'"].some((quote) => code.includes(quote + name + quote))) continue;
+    if (words.includes(name)) continue;
     const nearest =
       words.find((word) => letters(word) === letters(name)) ??
-      words.find((word) => code.includes(`hparams.${word}`) && distance(word, name) <= 1 + name.length / 5);
-    if (nearest === undefined && handsOn) continue;
+      read.find((word) => distance(word, name) <= 1 + name.length / 5);
+    // A class that hands all of `hparams` on reads names that cannot be seen here.
+    if (nearest === undefined && passesOn(tokens, 'hparams')) continue;
     const advice =
       nearest === undefined ? '' : ` Did you mean '${nearest}'? Hyperparameters are never renamed.`;
     warn(`${setting}.${name} is set, but ${cls.name} never mentions '${name}'.${advice}`);

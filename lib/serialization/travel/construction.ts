@@ -1,19 +1,33 @@
-// Works out from a user's object, and the text of its class, how its constructor was called.
-import { isPlainObject } from '../../common/values';
+// How a user's object was constructed: as its class states it, or else as the class's text shows it.
+import { isDeepStrictEqual } from 'node:util';
+import { readClass, type ClassSource, type ParameterSource } from '../../common/source-code';
+import { describe, isArray, isPlainObject } from '../../common/values';
 import { Generator, withGenerator } from '../../tensor';
 import { builtInName } from '../built-ins';
 import type { Callable } from './sources';
 
-/** The arguments that make an object again. */
-export interface Construction {
-  args: unknown[];
-  /** Whether they are its `hparams`, which by contract are its constructor's argument. */
-  fromHparams: boolean;
+/**
+ * An object that tells {@link serialize} how to call its constructor, which then runs in the receiver before the
+ * fields are filled in. A class needs this only if it has `#private` members or its constructor makes closures.
+ *
+ * @example
+ * constructorArguments() {
+ *   return [this.#path];
+ * }
+ */
+export interface Reconstructible {
+  /** The arguments with which the constructor makes an object like this one. They must be able to travel. */
+  constructorArguments(): readonly unknown[];
 }
 
-/** `#name` as written, and as TypeScript, Babel, swc and esbuild compile it for older targets. */
-const PRIVATE_MEMBER = /\.#[\p{L}_$]|class_?private|__private[A-Z]/iu;
-const CONSTRUCTOR = /(?<![.\w$])constructor\s*\((.*?)\)\s*\{/s;
+/** The arguments that make an object again. */
+export interface Construction {
+  args: readonly unknown[];
+  /** Where they come from: `constructorArguments`, `hparams`, or the fields that keep the parameters. */
+  origin: 'stated' | 'hparams' | 'fields';
+  /** Whether they were inferred from the constructor's text, and not promised by the class. */
+  isInferred: boolean;
+}
 
 /** `cls` and its ancestors, up to the first that is Fulmen's. */
 export function userClasses(cls: unknown): Callable[] {
@@ -21,44 +35,58 @@ export function userClasses(cls: unknown): Callable[] {
   return [cls, ...userClasses(Object.getPrototypeOf(cls))];
 }
 
-const codeOf = (cls: Callable): string => Function.prototype.toString.call(cls);
-
 /** Whether instances of `cls` have `#private` members of a user's, which only a constructor can give them. */
 export function hasPrivateMembers(cls: unknown): boolean {
-  return userClasses(cls).some((each) => PRIVATE_MEMBER.test(codeOf(each)));
+  return userClasses(cls).some((each) => readClass(each).hasPrivateMembers);
 }
 
-/**
- * How `value` was constructed, where that can be told: from its `hparams`, or from the fields in which its
- * constructor keeps each parameter under the parameter's own name.
- */
-export function constructionOf(value: object, cls: Callable): Construction | undefined {
-  const code =
-    userClasses(cls)
-      .map(codeOf)
-      .find((text) => CONSTRUCTOR.test(text)) ?? '';
-  const list = (CONSTRUCTOR.exec(code)?.[1] ?? '').trim();
-  const destructured = /^\{([^{}]*)\}(\s*=\s*\{\s*\})?$/.exec(list)?.[1];
-  const names = (destructured ?? list)
-    .split(',')
-    .flatMap((parameter) => parameter.split('=')[0].trim() || []);
-  const { hparams } = value as { hparams?: unknown };
+/** The constructor that takes the arguments of `new cls()`. A base that is no class, such as `Map`, is given none. */
+function signatureOf(cls: Callable): { owner?: Callable; signature: ClassSource['signature'] } {
+  const isClass = (each: Callable): boolean => Function.prototype.toString.call(each).startsWith('class');
+  const owner = userClasses(cls).find(
+    (each) => (each === cls || isClass(each)) && readClass(each).signature !== 'inherited',
+  );
+  return { owner, signature: owner ? readClass(owner).signature : 'inherited' };
+}
 
-  if (isPlainObject(hparams)) {
-    // `constructor(size) { super({ size }); }` takes its hyperparameters one by one.
-    const spread = !destructured && names.length > 0 && names.every((name) => Object.hasOwn(hparams, name));
-    if (spread) return { args: names.map((name) => hparams[name]), fromHparams: true };
-    const forwarded = names.length === 0 || list.startsWith('...') || !/\bsuper\(\s*\)/.test(code);
-    if (forwarded && (destructured || names.length <= 1)) return { args: [hparams], fromHparams: true };
+/** How `value` was constructed, where that can be told. */
+export function constructionOf(value: object, cls: Callable): Construction | undefined {
+  const { owner, signature } = signatureOf(cls);
+  const { constructorArguments, hparams: held } = value as Partial<Reconstructible> & { hparams?: unknown };
+  // What a base class states does not fit the constructor of a subclass.
+  const inherited: unknown =
+    owner && Reflect.get(Object.getPrototypeOf(owner.prototype) ?? {}, 'constructorArguments');
+  if (typeof constructorArguments === 'function' && constructorArguments !== inherited) {
+    const args: unknown = constructorArguments.call(value);
+    if (isArray(args)) return { args, origin: 'stated', isInferred: false };
+    throw new TypeError(`${cls.name}.constructorArguments must return an array, received ${describe(args)}.`);
   }
-  const isKept = (name: string): boolean =>
-    /^\w+$/.test(name) && new RegExp(`this\\.${name}\\s*=\\s*${name}\\s*[;,}\\n]`).test(code);
-  if (!names.every(isKept)) return undefined;
-  const kept = names.map((name): [string, unknown] => [name, Reflect.get(value, name)]);
-  return {
-    args: destructured ? [Object.fromEntries(kept)] : kept.map(([, field]) => field),
-    fromHparams: false,
+
+  const hparams = isPlainObject(held) ? held : undefined;
+  const whole: Construction | undefined = hparams && {
+    args: [hparams],
+    origin: 'hparams',
+    isInferred: false,
   };
+  if (signature === 'unknown') return whole;
+  if (signature === 'inherited') return whole ?? { args: [], origin: 'fields', isInferred: false };
+
+  const { parameters, isPositional, takesHparams } = signature;
+  const keyOf = ({ key, name }: ParameterSource): string | undefined =>
+    [key, name].find((each) => each !== undefined && Object.hasOwn(hparams ?? {}, each));
+  // `constructor(size) { super({ size }); }` takes its hyperparameters one by one.
+  const isSpread = isPositional && parameters.length > 0 && parameters.every(keyOf);
+  if (whole && takesHparams && !isSpread) return whole;
+  if (!parameters.every((parameter) => parameter.field ?? keyOf(parameter))) return undefined;
+  const args = signature.argumentsFrom((parameter) =>
+    parameter.field && !isSpread ? Reflect.get(value, parameter.field) : hparams![keyOf(parameter)!],
+  );
+  return { args, origin: isSpread ? 'hparams' : 'fields', isInferred: true };
+}
+
+/** Whether `value` looks as if it was constructed with `args`. */
+export function hasArguments(value: object, cls: Callable, args: readonly unknown[]): boolean {
+  return isDeepStrictEqual(constructionOf(value, cls)?.args, [...args]);
 }
 
 /** Runs a constructor whose random weights are about to be replaced, apart from the process's random stream. */

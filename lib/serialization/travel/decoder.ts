@@ -10,7 +10,7 @@ import { defineField } from '../fields';
 import { tuples } from '../python-types';
 import { tensorOver } from '../storage';
 import { travelRules, type Class } from '../built-ins';
-import { construct } from './construction';
+import { construct, constructionOf, hasArguments } from './construction';
 import { fieldOf } from './counterparts';
 import type { CompoundNode, Fields, InstanceNode, TensorNode, TravelNode } from './nodes';
 import type { Callable } from './sources';
@@ -102,18 +102,7 @@ export class Decoder {
 
   private instance(node: InstanceNode, counterpart: unknown): object {
     const cls = node.definition === undefined ? undefined : this.definitions[node.definition];
-    let value: object;
-    if (cls && node.construct !== 'never') {
-      value = this.adopt(node, this.construct(cls, node));
-    } else {
-      const fits = cls
-        ? this.isFree(counterpart) && counterpart.constructor === cls
-        : counterpart !== undefined;
-      const own = cls ?? (counterpart ?? notRebuilt()).constructor;
-      value = this.adopt(node, fits && !this.taken.has(counterpart) ? counterpart! : blank(own));
-      // Unused here, but later nodes may refer to what is inside them.
-      for (const arg of node.args) this.decode(arg);
-    }
+    const value = this.adopt(node, this.emptyInstance(node, cls, counterpart));
     const rules = travelRules(Object.getPrototypeOf(value));
     const staysBehind = rules.flatMap((rule) => rule.staysBehind ?? []);
     this.setFields(value, node.fields, node.construct === 'never' ? counterpart : value, staysBehind);
@@ -129,8 +118,21 @@ export class Decoder {
     return value;
   }
 
-  private construct(cls: Callable, node: InstanceNode): object {
+  /** The object to fill in. The counterpart is preferred, because closures of the enclosing object may hold it. */
+  private emptyInstance(node: InstanceNode, cls: Callable | undefined, counterpart: unknown): object {
+    if (!cls) {
+      const made = (counterpart ?? notRebuilt()) as object;
+      return this.taken.has(made) ? blank(made.constructor) : made;
+    }
+    const own = this.isFree(counterpart) && counterpart.constructor === cls ? counterpart : undefined;
+    if (node.construct === 'never') {
+      // The arguments are unused here, but later nodes may refer to what is inside them.
+      const before = own && node.args.length > 0 ? constructionOf(own, cls)?.args : undefined;
+      node.args.forEach((arg, index) => this.decode(arg, before?.[index]));
+      return own ?? blank(cls);
+    }
     const args = node.args.map((arg) => this.decode(arg));
+    if (own && hasArguments(own, cls, args)) return own;
     try {
       return construct(cls, args);
     } catch (error) {

@@ -13,7 +13,8 @@ import { MAX_DEPTH } from '../limits';
 import { tuples } from '../python-types';
 import { unwritable, type StorageSet } from '../storage';
 import { builtInName, travelRules } from '../built-ins';
-import { construct, constructionOf, hasPrivateMembers, userClasses } from './construction';
+import { construct, constructionOf, hasArguments, hasPrivateMembers, userClasses } from './construction';
+import type { Construction } from './construction';
 import { fieldOf, isSameKind } from './counterparts';
 import type { CompoundNode, Definition, Fields, InstanceNode, TravelNode } from './nodes';
 import { definitionOf, hasSource, type Callable } from './sources';
@@ -94,7 +95,29 @@ export class Encoder {
     return { kind: 'tensor', id, storage: index, view, requiresGrad, parameter: tensor instanceof Parameter };
   }
 
+  /** An instance with a constructor of its own is made by that. If that is not enough, the enclosing one may make it. */
   private instance(value: object, id: number, outer: Twin): InstanceNode {
+    const cls = value.constructor as Callable;
+    const construction = !builtInName(cls) && hasSource(cls) && constructionOf(value, cls);
+    if (!construction) return this.describeInstance(value, id, outer);
+    const depth = this.path.length;
+    try {
+      return this.describeInstance(value, id, outer, construction);
+    } catch (refusal) {
+      if (!(refusal instanceof MisconfigurationError) || !isSameKind(value, outer())) throw refusal;
+      this.path.length = depth;
+      for (const [object, later] of this.ids) if (later > id) this.ids.delete(object);
+      this.unborn.delete(value);
+      return this.describeInstance(value, id, outer);
+    }
+  }
+
+  private describeInstance(
+    value: object,
+    id: number,
+    outer: Twin,
+    construction?: Construction,
+  ): InstanceNode {
     const cls = value.constructor as Callable;
     const node: InstanceNode = { kind: 'instance', id, construct: 'never', args: [], fields: [], states: [] };
     const rules = travelRules(Object.getPrototypeOf(value));
@@ -104,7 +127,7 @@ export class Encoder {
     let twin = outer;
     if (isBuiltIn || hasSource(cls)) {
       node.definition = this.definition(cls);
-      if (!isBuiltIn) twin = this.ownTwin(value, cls, node, outer);
+      if (!isBuiltIn) twin = this.ownTwin(value, node, construction, outer);
       if (isPrivate && !isSameKind(value, twin())) {
         throw this.refusal(`${describe(value)}, whose #private fields only its constructor can make`);
       }
@@ -119,7 +142,8 @@ export class Encoder {
     );
     for (const rule of rules) this.checkHooks(value, twin, (each) => rule.countHooks?.(each) ?? 0);
     node.states = rules.map((rule) => this.child('state', rule.getState?.(value)));
-    if (isPrivate && keepsOwnState(value)) node.stateDict = this.child('stateDict()', value.stateDict());
+    const hasHiddenState = isPrivate || construction?.origin === 'stated';
+    if (hasHiddenState && keepsOwnState(value)) node.stateDict = this.child('stateDict()', value.stateDict());
     return node;
   }
 
@@ -131,29 +155,37 @@ export class Encoder {
   }
 
   /** Encodes the constructor's arguments into `node`, and gives the twin that they make. */
-  private ownTwin(value: object, cls: Callable, node: InstanceNode, outer: Twin): Twin {
-    const construction = constructionOf(value, cls);
+  private ownTwin(
+    value: object,
+    node: InstanceNode,
+    construction: Construction | undefined,
+    outer: Twin,
+  ): Twin {
+    const cls = value.constructor as Callable;
+    const unknown = ` The arguments of new ${cls.name}() are unknown: give the class a method constructorArguments() that returns them.`;
+    if (!construction) return () => ((this.obstacle = unknown), outer());
+    const { args, origin, isInferred } = construction;
     this.unborn.set(value, false);
-    node.args =
-      construction?.args.map((arg) => this.child(construction.fromHparams ? 'hparams' : 'argument', arg)) ??
-      [];
-    const circular = this.unborn.get(value);
+    node.args = args.map((arg) => this.child(origin === 'hparams' ? origin : 'argument', arg));
+    const isCircular = this.unborn.get(value);
     this.unborn.delete(value);
-    if (!construction || circular) {
-      return () => {
-        this.obstacle = ` The arguments of new ${cls.name}() ${circular ? 'lead back to it' : "are unknown: keep each in a field of the parameter's name"}.`;
-        return outer();
-      };
+    if (isCircular) {
+      if (origin === 'stated')
+        throw this.refusal(`${describe(value)}, whose constructorArguments() lead back to it`);
+      return () => ((this.obstacle = ` The arguments of new ${cls.name}() lead back to it.`), outer());
     }
-    if (construction.fromHparams) node.construct = 'try';
+    node.construct = ({ stated: 'always', hparams: 'try', fields: 'never' } as const)[origin];
     let made: object | undefined;
     return () => {
       node.construct = 'always';
       try {
-        return (made ??= construct(cls, construction.args));
+        if (made) return made;
+        const twin = construct(cls, args);
+        // A constructor that changes what it keeps, as `this.size *= 2` does, would change it a second time.
+        if (!isInferred || hasArguments(twin, cls, args)) return (made = twin);
+        this.obstacle = unknown;
       } catch (error) {
         this.obstacle = ` Running new ${cls.name}() again failed: ${messageOf(error)}`;
-        return undefined;
       }
     };
   }

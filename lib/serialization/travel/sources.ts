@@ -7,6 +7,7 @@ import { createRequire } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { MisconfigurationError, messageOf } from '../../common/errors';
+import { isUnexported, moduleStyleOf } from '../../common/source-code';
 import { builtInName, builtInNamed } from '../built-ins';
 import type { Definition } from './nodes';
 
@@ -38,9 +39,10 @@ export function definitionOf(member: Callable): Definition | string {
   if (text === undefined) {
     return `the source of ${name}, '${source}', is not a file. Set it to import.meta.url, or to __filename in CommonJS`;
   }
-  if (isUnexported(name, text)) return `${name} is not exported by '${file}'. Export it`;
   let token = tokens.get(member);
   if (!token) {
+    // Judged from the text, because the sender may be that very file, which cannot be imported while it runs.
+    if (isUnexported(name, text)) return `${name} is not exported by '${file}'. Export it`;
     tokens.set(member, (token = randomUUID()));
     sent.set(token, new WeakRef(member));
   }
@@ -53,16 +55,6 @@ function textOf(file: string): string | undefined {
   } catch {
     return undefined;
   }
-}
-
-/** Judged from the text, because the sender may be that very file, which cannot be imported while it runs. */
-function isUnexported(name: string, text: string): boolean {
-  const word = `(?<![\\w$])${name.replace(/[^\w]/g, '\\$&')}(?![\\w$])`;
-  if (!new RegExp(`\\b(class|function)\\s+${word}`).test(text)) return false;
-  const declaration = String.raw`\bexport\s+((default|abstract|async|class|function|const|let|var)\s+)*(\w*\s*=\s*)?`;
-  const list = String.raw`\bexport\s*\{[^}]*`;
-  const commonJs = String.raw`(\bexports\b|\b__export\b|\bexport\s*=)[^;]*`;
-  return !new RegExp(`(${declaration}|${list}|${commonJs})${word}`).test(text);
 }
 
 /** The class or function that `definition` stands for, importing its file if need be. */
@@ -139,11 +131,11 @@ async function importFile(file: string): Promise<unknown> {
   // Under jest, Fulmen runs in another realm than Node's own modules. There `require` is jest's, which
   // compiles the file as the project is set up to, and `import()` is not available.
   if (Object.getPrototypeOf(readFileSync) !== Function.prototype) return load(file);
-  const text = textOf(file) ?? '';
+  const { usesFilename, hasModuleSyntax } = moduleStyleOf(textOf(file) ?? '');
   const isTyped = /\.[cm]?tsx?$/.test(file);
   // A file that reads `__filename` was written to run as CommonJS, whatever its package says. Jest allows that.
-  if (/\bsource\b[^=\n]*=\s*__filename\b/.test(text)) {
-    if (isTyped || /^\s*(import|export)\s/m.test(text)) compileRequires();
+  if (usesFilename) {
+    if (isTyped || hasModuleSyntax) compileRequires();
     return load(file);
   }
   if (isTyped) await compileImports();

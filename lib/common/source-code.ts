@@ -1,0 +1,261 @@
+// All that Fulmen reads from users' source code. A class is parsed. A file may be TypeScript, which acorn cannot
+// parse, so it is read as tokens: that still tells code from comments and strings.
+import { createRequire } from 'node:module';
+import type * as Acorn from 'acorn';
+import type { AnyNode, Function as FunctionNode, Pattern } from 'acorn';
+
+/** Most programs never need the parser. */
+const acorn = (): typeof Acorn => createRequire(__filename)('acorn') as typeof Acorn;
+
+/** A class or a method is cut from its file, so it may use what only its surroundings allow. */
+const OPTIONS: Acorn.Options = {
+  ecmaVersion: 'latest',
+  allowImportExportEverywhere: true,
+  checkPrivateFields: false,
+};
+
+/** The helpers through which TypeScript, Babel, swc and esbuild compile `#name` for older targets. */
+const PRIVATE_HELPER = /^(_*class_?private|__private)\w+$/i;
+
+/** The tokens of a text or a function, as they are written. What is not JavaScript, such as `@`, is skipped. */
+export function tokensOf(code: unknown): string[] {
+  const tokens: string[] = [];
+  for (let text = typeof code === 'string' ? code : Function.prototype.toString.call(code); text;) {
+    try {
+      for (const { start, end } of acorn().tokenizer(text, OPTIONS)) tokens.push(text.slice(start, end));
+      break;
+    } catch (error) {
+      text = text.slice(((error as { pos?: number }).pos ?? text.length) + 1);
+    }
+  }
+  return tokens;
+}
+
+/** Whether a function or a class reads `this.name`, as opposed to assigning to it. */
+export function readsMember(code: unknown, name: string): boolean {
+  return tokensOf(code).some(
+    (token, i, all) => token === name && all[i - 2] === 'this' && all[i - 1] === '.' && all[i + 1] !== '=',
+  );
+}
+
+/** Whether the code passes the whole of `name` or `this.name` to something other than a constructor's `super`. */
+export function passesOn(tokens: readonly string[], name: string): boolean {
+  const callees: string[] = [];
+  return tokens.some((token, i) => {
+    if (token === '(') callees.push(tokens[i - 1]);
+    if (token === ')') callees.pop();
+    if (token !== name || callees.includes('super') || callees.includes('constructor')) return false;
+    const before = tokens[tokens[i - 2] === 'this' ? i - 3 : i - 1];
+    return ['(', ',', '...'].includes(before) && [',', ')', '}'].includes(tokens[i + 1]);
+  });
+}
+
+/** Whether a file declares a class or function `name`, and no export of either module system mentions it. */
+export function isUnexported(name: string, text: string): boolean {
+  const tokens = tokensOf(text);
+  const isDeclared = tokens.some(
+    (token, i) => token === name && ['class', 'function'].includes(tokens[i - 1]),
+  );
+  const isExportedAt = (start: number): boolean => {
+    const isDeclaration = tokens[start] === 'export' && !['{', '='].includes(tokens[start + 1]);
+    for (let i = start, depth = 0; i < tokens.length; i++) {
+      if (tokens[i] === name) return true;
+      if (isDeclaration && ['{', 'extends'].includes(tokens[i])) break;
+      depth += Number(['{', '${'].includes(tokens[i])) - Number(tokens[i] === '}');
+      if (depth <= 0 && tokens[i] === ';') break;
+    }
+    return false;
+  };
+  const opensExport = (token: string): boolean => ['export', 'exports', '__export'].includes(token);
+  return isDeclared && !tokens.some((token, i) => opensExport(token) && isExportedAt(i));
+}
+
+/** Whether a file sets a `source` to `__filename`, and whether it has `import` or `export` statements. */
+export function moduleStyleOf(text: string): { usesFilename: boolean; hasModuleSyntax: boolean } {
+  const tokens = tokensOf(text);
+  return {
+    // A type may stand between the name and its value.
+    usesFilename: tokens.some(
+      (token, i) =>
+        token === '__filename' && tokens[i - 1] === '=' && [2, 4].some((by) => tokens[i - by] === 'source'),
+    ),
+    hasModuleSyntax: tokens.some(
+      (token, i) =>
+        ['import', 'export'].includes(token) &&
+        tokens[i - 1] !== '.' &&
+        !['(', '.', ':'].includes(tokens[i + 1]),
+    ),
+  };
+}
+
+/** A variable among a constructor's parameters, and where the constructor puts its value. */
+export interface ParameterSource {
+  name: string;
+  /** The field that still holds it afterwards: `this.field = name`. */
+  field: string | undefined;
+  /** Its key in an object that becomes the hyperparameters: `super({ key: name })`. */
+  key: string | undefined;
+}
+
+/** What the text of a constructor tells of its arguments. */
+export interface ConstructorSource {
+  parameters: ParameterSource[];
+  /** Whether each parameter is a plain name, with no destructuring. */
+  isPositional: boolean;
+  /** Whether all that it takes could be one object of hyperparameters. */
+  takesHparams: boolean;
+  /** The arguments that give each parameter the value that `valueOf` has for it. */
+  argumentsFrom(valueOf: (parameter: ParameterSource) => unknown): unknown[];
+}
+
+/** What the text of one class tells, without its ancestors. */
+export interface ClassSource {
+  hasPrivateMembers: boolean;
+  /** `'inherited'` if it has none or hands all its arguments to `super`, and `'unknown'` if it cannot be parsed. */
+  signature: ConstructorSource | 'inherited' | 'unknown';
+}
+
+const classes = new WeakMap<object, ClassSource>();
+
+/** Reads a class, or a function that is called with `new`. */
+export function readClass(cls: object): ClassSource {
+  if (!classes.has(cls)) classes.set(cls, parseClass(Function.prototype.toString.call(cls)));
+  return classes.get(cls)!;
+}
+
+function parseClass(text: string): ClassSource {
+  const tokens = tokensOf(text);
+  const isStatic = (name: string): boolean =>
+    tokens.some((token, i) => token === name && [1, 2].some((by) => tokens[i - by] === 'static'));
+  const hasPrivateMembers = tokens.some((token, i) =>
+    token.startsWith('#')
+      ? ['.', '?.'].includes(tokens[i - 1]) && !isStatic(token)
+      : PRIVATE_HELPER.test(token),
+  );
+  let root: AnyNode;
+  try {
+    root = acorn().parseExpressionAt(text, 0, OPTIONS);
+  } catch {
+    return { hasPrivateMembers, signature: 'unknown' };
+  }
+  const members = root.type === 'ClassExpression' ? root.body.body : [];
+  const method = members.find(
+    (member) => member.type === 'MethodDefinition' && member.kind === 'constructor',
+  );
+  const constructor =
+    root.type === 'FunctionExpression' ? root : (method as Acorn.MethodDefinition | undefined)?.value;
+  return { hasPrivateMembers, signature: constructor ? readConstructor(constructor, root) : 'inherited' };
+}
+
+function readConstructor({ params, body }: FunctionNode, cls: AnyNode): ClassSource['signature'] {
+  const steps = nodesOf(body, (node) => !/Function|Class/.test(node.type));
+  const superCall = steps.find((node) => node.type === 'CallExpression' && node.callee.type === 'Super');
+  const [toSuper] = (superCall as Acorn.CallExpression | undefined)?.arguments ?? [];
+  const rest =
+    params[0]?.type === 'RestElement' ? nameOf(params[0].argument) : params.length === 0 && 'arguments';
+  if (toSuper?.type === 'SpreadElement' && nameOf(toSuper.argument) === rest) return 'inherited';
+
+  const variables = nodesOf(body);
+  const names: string[] = [];
+  valuesOf(params, (name) => void names.push(name));
+  const parameters = names.map((name): ParameterSource => {
+    const property = nodesOf(toSuper).find((node) => node.type === 'Property' && nameOf(node.value) === name);
+    return {
+      name,
+      field: fieldOf(name, steps, variables, cls),
+      key: property && keyOf(property as Acorn.Property),
+    };
+  });
+  const patterns = params.map((param) => (param.type === 'AssignmentPattern' ? param.left : param));
+  const isPositional = patterns.every(({ type }) => type === 'Identifier');
+
+  const [{ name, field } = { name: '', field: undefined }] = parameters;
+  const isLookedInto = variables.some(
+    (node) =>
+      (node.type === 'MemberExpression' && nameOf(node.object) === name) ||
+      (node.type === 'VariableDeclarator' && nameOf(node.init) === name),
+  );
+  // `super({ size: 2 * n })` makes the hyperparameters from a value, and `this.net = net` keeps something else.
+  const isOneValue =
+    toSuper?.type === 'ObjectExpression' &&
+    toSuper.properties.every(({ type }) => type === 'Property') &&
+    !isLookedInto;
+  const isOtherThing =
+    field !== undefined && field !== 'hparams' && !nodesOf(toSuper).some((node) => nameOf(node) === name);
+  const isForwarded =
+    (!superCall || toSuper !== undefined) && !(isPositional && (isOneValue || isOtherThing));
+  return {
+    parameters,
+    isPositional,
+    takesHparams: params.length === 0 || !!rest || (params.length === 1 && isForwarded),
+    argumentsFrom: (valueOf) => valuesOf(params, (each) => valueOf(parameters[names.indexOf(each)])),
+  };
+}
+
+/**
+ * The field in which a constructor keeps its parameter `name`. There is none if the class changes that field while
+ * the constructor has another use for the value that it was given.
+ */
+function fieldOf(name: string, steps: AnyNode[], variables: AnyNode[], cls: AnyNode): string | undefined {
+  const keeps = (node: AnyNode): boolean =>
+    node.type === 'AssignmentExpression' && node.operator === '=' && nameOf(node.right) === name;
+  const all = nodesOf(cls);
+  // A method that the constructor calls may keep it, under the same name.
+  const field =
+    steps.filter(keeps).map(targetOf).find(Boolean) ??
+    all
+      .filter(keeps)
+      .map(targetOf)
+      .find((each) => each === name);
+  if (field === undefined) return undefined;
+  const writes = steps.filter((node) => targetOf(node) === field);
+  const isUpdated = all.some(
+    (node) => targetOf(node) === field && (node as Acorn.UpdateExpression).operator !== ('=' as string),
+  );
+  const inWrites = new Set(writes.flatMap((write) => nodesOf(write)));
+  const hasOtherUse = variables.some((node) => nameOf(node) === name && !inWrites.has(node));
+  return (writes.length > 1 || isUpdated) && hasOtherUse ? undefined : field;
+}
+
+/** The values that, matched against `patterns`, give each variable what `valueOf` has for it. */
+function valuesOf(patterns: readonly (Pattern | null)[], valueOf: (name: string) => unknown): unknown[] {
+  const build = (pattern: Pattern | null): unknown => {
+    if (pattern?.type === 'AssignmentPattern') return build(pattern.left);
+    if (pattern?.type === 'RestElement') return build(pattern.argument);
+    if (pattern?.type === 'ArrayPattern') return valuesOf(pattern.elements, valueOf);
+    if (pattern?.type !== 'ObjectPattern') return pattern ? valueOf(nameOf(pattern)!) : undefined;
+    const parts = pattern.properties.map((part) =>
+      part.type === 'Property' ? { [keyOf(part)]: build(part.value) } : build(part),
+    );
+    return Object.assign({}, ...parts);
+  };
+  return patterns.flatMap((pattern) => (pattern?.type === 'RestElement' ? build(pattern) : [build(pattern)]));
+}
+
+/** `root` and the nodes below it, less the names of properties. It looks inside only those that `enters` accepts. */
+function nodesOf(root: unknown, enters = (_node: AnyNode): boolean => true): AnyNode[] {
+  if (Array.isArray(root)) return root.flatMap((item) => nodesOf(item, enters));
+  const node = root as AnyNode | null | undefined;
+  if (typeof node?.type !== 'string') return [];
+  const isName = (part: string): boolean =>
+    ['key', 'property'].includes(part) && !Reflect.get(node, 'computed');
+  const parts = enters(node) ? Object.entries(node).filter(([part]) => !isName(part)) : [];
+  return [node, ...parts.flatMap(([, child]) => nodesOf(child, enters))];
+}
+
+const nameOf = (node: AnyNode | null | undefined): string | undefined =>
+  node?.type === 'Identifier' ? node.name : undefined;
+
+const keyOf = ({ key }: { key: AnyNode }): string => nameOf(key) ?? String((key as Acorn.Literal).value);
+
+/** The field of `this` to which `node` writes, if it does. */
+function targetOf(node: AnyNode): string | undefined {
+  const target =
+    node.type === 'AssignmentExpression' ? node.left : node.type === 'UpdateExpression' && node.argument;
+  const isField =
+    target &&
+    target.type === 'MemberExpression' &&
+    target.object.type === 'ThisExpression' &&
+    !target.computed;
+  return isField ? nameOf(target.property) : undefined;
+}
