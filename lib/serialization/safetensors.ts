@@ -5,6 +5,7 @@ import { scope, Tensor, type Device } from '../tensor';
 import { writeAtomically } from './atomic-write';
 import { checkPath, withInputFile, type PathLike } from './input-file';
 import { dtypeCode, encodeHeader, isMetadata, METADATA, readHeader } from './safetensors-header';
+import { steadier } from './live-tensors';
 import { allocate, chunksOf, fill, tensorOver, unwritable } from './storage';
 
 /** The options of `torch.loadSafetensors`. */
@@ -80,7 +81,8 @@ export async function saveSafetensors(
     return { name, dtype: tensor.dtype, shape: tensor.shape, length: tensor.numel() * tensor.elementSize() };
   });
   const header = encodeHeader(entries, metadata);
-  const held = named.map(([, tensor]) => tensor.detach().keep());
+  const steady = steadier();
+  const held = named.map(([, tensor]) => steady(tensor.detach()).keep());
   try {
     await writeAtomically(call, path, contents(header, held));
   } finally {

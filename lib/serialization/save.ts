@@ -15,7 +15,7 @@ const ARCHIVE_VERSION = '3\n';
  * atomically, and is on the disk when the promise resolves.
  *
  * The structure of `value` is read at once and the tensors' data as it is written, so wait for the promise
- * before changing them in place.
+ * before changing them in place. The weights of a `fit` that runs beside the caller are copied at once.
  *
  * @example
  * await torch.save(model.stateDict(), 'weights.pt');

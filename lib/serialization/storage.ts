@@ -4,6 +4,7 @@ import { messageOf } from '../common/errors';
 import { dtypeSize, empty, scope, type Device, type DType, type Tensor } from '../tensor';
 import { corrupt } from './input-file';
 import { CHUNK_BYTES, MAX_DIMENSIONS } from './limits';
+import { steadier } from './live-tensors';
 
 /** Where loaded tensors go: one device for all, or a table or function from the device that each was on. */
 export type MapLocation = Device | Readonly<Partial<Record<Device, Device>>> | ((saved: Device) => Device);
@@ -48,6 +49,7 @@ export class StorageSet {
   /** A uint8 tensor over each storage. */
   readonly all: Tensor[] = [];
   private readonly indices = new Map<number | bigint, number>();
+  private readonly steady = steadier();
 
   /** The place in `all` of the storage of `tensor`, and the view of it that has the values of `tensor`. */
   add(tensor: Tensor): { index: number; view: View } {
@@ -55,7 +57,7 @@ export class StorageSet {
       const plain = tensor.detach().resolveConj().resolveNeg();
       let index = this.indices.get(plain.storageId);
       if (index === undefined) {
-        index = this.all.push(plain.storageBytes().keep()) - 1;
+        index = this.all.push(this.steady(plain.storageBytes()).keep()) - 1;
         this.indices.set(plain.storageId, index);
       }
       return { index, view: viewOf(plain) };

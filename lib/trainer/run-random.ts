@@ -30,6 +30,11 @@ export class RunRandom {
     }
   }
 
+  /** Whether the calling code is part of the run: its loops, or a hook that has not yet ended. */
+  get isInside(): boolean {
+    return randomContext.value === this.#context;
+  }
+
   /** The run has a device, and may draw there too. */
   useDevice(device: Device): void {
     this.#generators = device === 'cpu' ? [defaultGenerator] : [defaultGenerator, defaultGeneratorOf(device)];

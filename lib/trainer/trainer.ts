@@ -137,9 +137,9 @@ export class Trainer extends TrainerProperties implements TrainerView {
     path: string,
     options: { weightsOnly?: boolean | null } | boolean | null = {},
   ): Promise<void> {
-    const { run } = this.context;
+    const { setup, run } = this.context;
     // A rehearsal's own hooks cannot wait for its end, as other callers do.
-    return (run.rehearsal?.hooks.current ? run.rehearsal : run).writer.save(path, options);
+    return ((setup.random.isInside && run.rehearsal) || run).writer.save(path, options);
   }
 
   /** Saves the next numbered checkpoint in `folder`, as a SLURM job does before it is requeued. Gives its path. */

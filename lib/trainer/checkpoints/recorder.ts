@@ -69,6 +69,17 @@ export class Recorder {
     yield* feeds.load('train');
   }
 
+  /** If the history's point lies in the sanity check, gets ready to repeat that, and gives true. */
+  resumeSanityCheck(): boolean {
+    const { history, cursor, random, feeds, strategy } = this.parts;
+    const own = history.ranks.at(strategy.globalRank);
+    if (!own?.round?.isSanityCheck) return false;
+    cursor.resumed = own.round;
+    random.load(own.random ?? []);
+    feeds.seed = own.data?.seed ?? feeds.seed;
+    return true;
+  }
+
   /** Calls `onTrainStart`, which every `fit` does. Only the draws of the first one count. */
   *startTraining(): Task {
     const { hooks, random } = this.parts;

@@ -2,6 +2,9 @@
 // one is written, whether a hook, a timer or a request handler asked for it.
 import type { Task } from '../../common/task';
 
+/** How long a save waits for an asynchronous hook to end. That hook may in turn be waiting for the save. */
+const HOOK_WAIT_MILLISECONDS = 1000;
+
 /** A save that waits for all ranks to hear of it. */
 export interface SaveRequest {
   path: string;
@@ -14,6 +17,7 @@ export class SaveQueue {
   /** What code beside the run has asked for on this rank alone. */
   readonly requests: SaveRequest[] = [];
   #tail: Promise<unknown> | undefined;
+  readonly #afterHook = new Set<() => void>();
 
   /** Whether a job is running or waiting. */
   get isBusy(): boolean {
@@ -28,8 +32,22 @@ export class SaveQueue {
     return done;
   }
 
+  /** Adds `job` once the hook that the run is waiting for has ended, so that its state is not saved half changed. */
+  addAfterHook(job: () => Promise<void>): Promise<void> {
+    return new Promise((settle) => {
+      const start = (): void => {
+        clearTimeout(timer);
+        this.#afterHook.delete(start);
+        settle(this.add(job));
+      };
+      const timer = setTimeout(start, HOOK_WAIT_MILLISECONDS);
+      this.#afterHook.add(start);
+    });
+  }
+
   /** Waits until there is no job left. */
   *drain(): Task {
+    for (const start of this.#afterHook) start();
     while (this.#tail) yield this.#tail;
   }
 

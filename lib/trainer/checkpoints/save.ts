@@ -8,6 +8,7 @@ import type { Checkpoint, State, TrainerState } from '../../core';
 import { keptHparams, savableHparams } from '../../core/hyperparameters';
 import type { Strategy } from '../../strategies';
 import type { Hooks } from '../hooks';
+import type { RunRandom } from '../run-random';
 import type { FitHistory } from '../state/history';
 import type { RankState, ResumePoint } from '../state/resume-point';
 import type { RunObserver } from '../state/setup';
@@ -34,6 +35,7 @@ interface WriterParts {
   history: Readonly<FitHistory>;
   recorder: Recorder;
   saves: SaveQueue;
+  random: Pick<RunRandom, 'isInside'>;
   state: Readonly<TrainerState>;
   observer: RunObserver | undefined;
 }
@@ -57,7 +59,7 @@ export class CheckpointWriter {
     isUrgent = this.parts.state.status !== 'running' || this.parts.observer !== undefined,
   ): Promise<void> {
     const call = 'Trainer.saveCheckpoint';
-    const { hooks, strategy, state, saves } = this.parts;
+    const { hooks, strategy, state, saves, random } = this.parts;
     const { weightsOnly = false } = nameArguments<{ weightsOnly?: boolean }>(
       call,
       [options],
@@ -65,11 +67,14 @@ export class CheckpointWriter {
     );
     if (typeof path !== 'string' || path === '')
       throw new MisconfigurationError(`${call}: expected a path, received ${describe(path)}.`);
-    const isBesideRun = state.status === 'running' && hooks.current === undefined;
-    if (isBesideRun && strategy.worldSize > 1)
+    const write = (): Promise<void> => this.#write(path, weightsOnly, isUrgent);
+    if (state.status !== 'running' || random.isInside) return saves.add(write);
+
+    // The caller is beside the run, as a timer or a request handler is.
+    if (strategy.worldSize > 1)
       await new Promise<void>((settle) => saves.requests.push({ path, weightsOnly, settle }));
-    else await this.#write(path, weightsOnly, isUrgent);
-    if (isBesideRun) await strategy.flushCheckpoints();
+    else await (hooks.current ? saves.addAfterHook(write) : saves.add(write));
+    await strategy.flushCheckpoints();
   }
 
   /** Whether code beside the run waits for a save, in which the other ranks have to take part. */
@@ -79,14 +84,14 @@ export class CheckpointWriter {
 
   /** Writes what any rank has been asked for. Every rank must be here. */
   *serveRequests(): Task {
-    const { strategy, saves, state, observer } = this.parts;
+    const { strategy, saves, observer } = this.parts;
     const own = saves.requests.slice();
     const all = yield* wait(
       strategy.allGatherObject(own.map(({ path, weightsOnly }) => [path, weightsOnly] as const)),
     );
     saves.requests.splice(0, own.length);
     for (const [path, weightsOnly] of new Map(all.flat())) {
-      const saved = this.#write(path, weightsOnly, state.status !== 'running' || observer !== undefined);
+      const saved = saves.add(() => this.#write(path, weightsOnly, observer !== undefined));
       for (const request of own) if (request.path === path) request.settle(saved);
       // A failure is the caller's to handle, and training goes on.
       yield saved.catch(() => undefined);
@@ -95,23 +100,22 @@ export class CheckpointWriter {
 
   /** The run has ended. What is still asked for is written as any save after a run is. */
   releaseRequests(): void {
-    for (const { path, weightsOnly, settle } of this.parts.saves.requests.splice(0))
-      settle(this.#write(path, weightsOnly, true));
+    const { saves } = this.parts;
+    for (const { path, weightsOnly, settle } of saves.requests.splice(0))
+      settle(saves.add(() => this.#write(path, weightsOnly, true)));
   }
 
-  #write(path: string, weightsOnly: boolean, isUrgent: boolean): Promise<void> {
-    const { strategy, saves, observer } = this.parts;
-    return saves.add(async () => {
-      const checkpoint = await drive(this.assemble(weightsOnly));
-      try {
-        await strategy.saveCheckpoint(checkpoint, path);
-        if (isUrgent) await strategy.flushCheckpoints();
-      } finally {
-        // The other ranks wait here also when rank 0's write has failed, since its caller may go on.
-        await strategy.barrier('saveCheckpoint');
-      }
-      observer?.saved(path, weightsOnly);
-    });
+  async #write(path: string, weightsOnly: boolean, isUrgent: boolean): Promise<void> {
+    const { strategy, observer } = this.parts;
+    const checkpoint = await drive(this.assemble(weightsOnly));
+    try {
+      await strategy.saveCheckpoint(checkpoint, path);
+      if (isUrgent) await strategy.flushCheckpoints();
+    } finally {
+      // The other ranks wait here also when rank 0's write has failed, since its caller may go on.
+      await strategy.barrier('saveCheckpoint');
+    }
+    observer?.saved(path, weightsOnly);
   }
 
   /** Saves the next of the numbered checkpoints through which a SLURM job outlives a requeue, and gives its path. */

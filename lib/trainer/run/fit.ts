@@ -2,7 +2,8 @@
 import { drive, wait, type Task } from '../../common/task';
 import type { Checkpoint, Rehearsal } from '../../core';
 import { attachModule } from '../../core/lightning-module';
-import { collectGarbage, mapTensors } from '../../tensor';
+import { markLive } from '../../serialization/live-tensors';
+import { collectGarbage, mapTensors, Tensor } from '../../tensor';
 import { interruptedPath } from '../checkpoints/paths';
 import { VALIDATION } from '../loops/evaluation-loop';
 import { OptimizerSet, readOptimizers } from '../optimization/configure';
@@ -20,7 +21,7 @@ export class FitRun extends Run<FitResult> {
   #interruptedPath: string | undefined;
 
   protected *body(): Task<FitResult> {
-    const { trainer, strategy } = this.setup;
+    const { trainer, strategy, random } = this.setup;
     const { runState } = this;
     if (yield* this.#prepare()) collectGarbage();
     const stopListening = listenForSignals((signal) => {
@@ -28,10 +29,12 @@ export class FitRun extends Run<FitResult> {
       runState.receivedSigterm ||= signal === 'SIGTERM';
     });
     const stopRequeuing = stopOnRequeueSignal(strategy, runState);
+    const unmark = markLive(() => (random.isInside ? [] : this.#trainedTensors()));
     try {
       yield* this.#sanityCheck();
       yield* this.#train();
     } finally {
+      unmark();
       stopRequeuing();
       stopListening();
     }
@@ -67,14 +70,22 @@ export class FitRun extends Run<FitResult> {
     return loaded !== undefined;
   }
 
+  /** What a training step changes in place. */
+  #trainedTensors(): Tensor[] {
+    const { module } = this.hooks;
+    const entries = this.history.optimizers!.optimizers.flatMap(({ state }) => [...state.values()]);
+    const moments = entries
+      .flatMap((entry) => Object.values(entry))
+      .filter((value) => value instanceof Tensor);
+    return [...module.parameters(), ...module.buffers(), ...moments];
+  }
+
   /** A few validation batches, so that a mistake there shows at once. A resumed run does only one that it was in. */
   *#sanityCheck(): Task {
     const { cursor, recorder, runState } = this;
     const { settings, state } = this.setup;
-    const round = this.history.ranks.at(0)?.round;
     if (!this.feeds.validates || settings.numSanityValSteps === 0 || runState.shouldStop) return;
-    if (round?.isSanityCheck) cursor.resumed = round;
-    else if (runState.ckptPath !== undefined) return;
+    if (!recorder.resumeSanityCheck() && runState.ckptPath !== undefined) return;
     yield* recorder.beginValidation(true);
     state.stage = 'sanity_check';
     yield* cursor.call('onSanityCheckStart');

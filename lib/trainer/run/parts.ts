@@ -72,7 +72,16 @@ export class RunParts {
       strategy,
     }));
     this.reader = new CheckpointReader(hooks, strategy, history);
-    this.writer = new CheckpointWriter({ hooks, strategy, history, recorder, saves, state, observer });
+    this.writer = new CheckpointWriter({
+      hooks,
+      strategy,
+      history,
+      recorder,
+      saves,
+      random,
+      state,
+      observer,
+    });
     this.#steps = new StepRunner(hooks, strategy, logbook);
     this.#updater = new Updater(hooks, strategy, settings);
     this.evaluation = new EvaluationLoop({
