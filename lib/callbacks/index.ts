@@ -76,4 +76,5 @@ registerBuiltIns('callbacks', {
   Timer,
   WeightAveraging,
 });
+defineTravel(ModelCheckpoint, { staysBehind: ['activeSaver'] });
 defineTravel(ProgressBar, { blank: (cls) => Reflect.construct(ProgressBar, [], cls) as ProgressBar });

@@ -174,6 +174,12 @@ export interface CheckpointCallback extends Callback {
   readonly lastModelPath?: string;
   /** The monitored value of the best checkpoint. */
   readonly bestModelScore?: number;
+  /** @internal The checkpoint that it wrote last, or `''`. */
+  readonly latestSave?: { file: string; step: number };
+  /** @internal The files in `folder` that bear any name that it could give. */
+  findFiles?(folder: string): Promise<string[]>;
+  /** @internal Adds its ranking to a checkpoint, also to one with only weights. */
+  recordRanking?(checkpoint: Checkpoint): void;
 }
 
 /** An `EarlyStopping`, as hooks see it. */

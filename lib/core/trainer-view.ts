@@ -45,7 +45,17 @@ export interface Collectives {
   removeCheckpoint(path: string): Awaitable<void>;
   /** @internal Waits for what this rank is writing in the background. */
   flushCheckpoints(): Awaitable<void>;
+  /** @internal The `CheckpointIO`, for work that rank 0 does alone. */
+  readonly checkpointIo: {
+    loadCheckpoint(path: string): Awaitable<unknown>;
+    flush?(): Awaitable<void>;
+    whenStored?(): Promise<void>;
+    checkFolder?(call: string, folder: string): Awaitable<void>;
+  };
 }
+
+/** @internal Says of a metric that is older than the weights whether a training step or an epoch's end logs it. */
+export type Staleness = 'step' | 'epoch';
 
 /** A throwaway training run: see {@link TrainerView.rehearse}. */
 export interface Rehearsal {
@@ -169,6 +179,8 @@ export interface TrainerView {
   readonly loggedMetrics: Metrics;
   /** The latest of what was logged with `progBar`. */
   readonly progressBarMetrics: Metrics;
+  /** @internal Gives nothing if the value of `name` in `callbackMetrics` is that of the present weights. */
+  stalenessOf(name: string): Staleness | undefined;
 
   /** The model of this run, or of the last. */
   readonly lightningModule: LightningModule;

@@ -46,7 +46,10 @@ export class AsyncCheckpointIO extends CheckpointIO {
     if (queue.saves.length >= MAX_COPIES) await queue.saves.shift();
     if (queue.failure) await this.flush();
     const { copy, tensors } = snapshot(checkpoint);
-    enqueue(queue, () => this.checkpointIo.saveCheckpoint(copy, path));
+    enqueue(queue, async () => {
+      await this.checkpointIo.saveCheckpoint(copy, path);
+      await this.checkpointIo.flush?.();
+    });
     queue.tail = queue.tail.then(() => tensors.forEach((tensor) => tensor.dispose()));
     queue.saves.push(queue.tail);
   }
@@ -66,6 +69,19 @@ export class AsyncCheckpointIO extends CheckpointIO {
     const { failure } = queue;
     delete queue.failure;
     if (failure) throw failure.error;
+  }
+
+  /** @internal */
+  override whenStored(): Promise<void> {
+    const queue = queueOf(this);
+    return queue.tail.then(() => {
+      if (queue.failure) throw queue.failure.error;
+    });
+  }
+
+  /** @internal */
+  override checkFolder(call: string, folder: string): Awaitable<void> {
+    return this.checkpointIo.checkFolder?.(call, folder);
   }
 
   override async teardown(): Promise<void> {

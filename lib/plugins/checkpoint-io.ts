@@ -1,7 +1,10 @@
 // Where checkpoints go. A subclass can send them to object storage or a database.
 import { rm } from 'node:fs/promises';
+import { messageOf } from '../common/errors';
+import { warn } from '../common/warn';
 import type { Awaitable, Checkpoint } from '../core';
 import { load, save } from '../serialization';
+import { checkWritable } from '../serialization/folders';
 
 /** Reads, writes and deletes checkpoints. Writing and deleting happen on rank 0 only. */
 export abstract class CheckpointIO {
@@ -19,6 +22,15 @@ export abstract class CheckpointIO {
 
   /** Called as a run ends. */
   teardown?(): Awaitable<void>;
+
+  /**
+   * @internal For one whose background saves and removals keep their order, and stop at the first failure:
+   * settles as `flush` would, but leaves a failure to be reported.
+   */
+  whenStored?(): Promise<void>;
+
+  /** @internal For one that writes local files: reports a `folder` that cannot be written. */
+  checkFolder?(call: string, folder: string): Awaitable<void>;
 }
 
 /** Files in PyTorch's format, each replaced atomically and flushed to the disk. */
@@ -33,5 +45,15 @@ export class TorchCheckpointIO extends CheckpointIO {
 
   removeCheckpoint(path: string): Promise<void> {
     return rm(path, { force: true });
+  }
+
+  /** @internal A subclass that does its own saving may store elsewhere, so it only gets a warning. */
+  override async checkFolder(call: string, folder: string): Promise<void> {
+    try {
+      await checkWritable(call, folder);
+    } catch (error) {
+      if (this.saveCheckpoint === TorchCheckpointIO.prototype.saveCheckpoint) throw error;
+      warn(messageOf(error));
+    }
   }
 }

@@ -5,6 +5,7 @@ import { EarlyStopping } from '../callbacks';
 import type { Duration } from '../common/duration';
 import { MisconfigurationError } from '../common/errors';
 import type * as core from '../core';
+import type { Staleness } from '../core/trainer-view';
 import type { Optimizer } from '../optim';
 import {
   LightningEnvironment,
@@ -118,6 +119,11 @@ export abstract class TrainerProperties implements Omit<
 
   get callbackMetrics(): core.Metrics {
     return this.#run.logbook.published.callback;
+  }
+
+  /** @internal */
+  stalenessOf(name: string): Staleness | undefined {
+    return this.#run.logbook.stalenessOf(name);
   }
 
   get loggedMetrics(): core.Metrics {

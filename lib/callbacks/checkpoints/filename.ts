@@ -26,8 +26,34 @@ export function checkRelative(call: string, name: unknown): void {
 
 /** `template` with each field replaced by its metric, or by 0 if there is none. `equals` also inserts the name. */
 export function fillTemplate(call: string, template: string, metrics: Metrics, equals?: string): string {
+  const filled = replaceFields(call, template, equals, (name, format) => {
+    const isLogged = Object.hasOwn(metrics, name);
+    const isInteger = !isLogged || name === 'epoch' || name === 'step';
+    return formatNumber(isLogged ? Number(metrics[name]) : 0, format, isInteger);
+  });
+  checkRelative(call, filled);
+  return filled;
+}
+
+/** The source of a regular expression for every name that {@link fillTemplate} can make of `template`. */
+export function templatePattern(call: string, template: string, equals?: string): string {
+  const outline = path.posix.normalize(replaceFields(call, template, equals, () => '\0'));
+  return escapePattern(outline).replaceAll('\0', String.raw`[-+ .%\deinaf]+`);
+}
+
+/** The source of a regular expression for `text` itself. */
+export function escapePattern(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+}
+
+function replaceFields(
+  call: string,
+  template: string,
+  equals: string | undefined,
+  valueOf: (name: string, format: string) => string,
+): string {
   if (typeof template !== 'string' || template.length > MAX_LENGTH) checkRelative(call, template);
-  const filled = template.replace(TOKEN, (token, name?: string, format: string = '') => {
+  return template.replace(TOKEN, (token, name?: string, format: string = '') => {
     if (token === '{{' || token === '}}') return token[0];
     if (name === undefined || !isSpecification(format)) {
       throw new TypeError(
@@ -35,11 +61,6 @@ export function fillTemplate(call: string, template: string, metrics: Metrics, e
           'Write fields as {epoch}, {step:06d} or {val_loss:.2f}, and double a brace that is meant as text.',
       );
     }
-    const isLogged = Object.hasOwn(metrics, name);
-    const isInteger = !isLogged || name === 'epoch' || name === 'step';
-    const value = formatNumber(isLogged ? Number(metrics[name]) : 0, format, isInteger);
-    return equals === undefined ? value : name.replace(UNSAFE, '_') + equals + value;
+    return (equals === undefined ? '' : name.replace(UNSAFE, '_') + equals) + valueOf(name, format);
   });
-  checkRelative(call, filled);
-  return filled;
 }

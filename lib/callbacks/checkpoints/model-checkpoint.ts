@@ -1,18 +1,28 @@
-// Decides when to save a checkpoint, under which name, and which older one to remove. Rank 0's metrics, clock
-// and files decide for all ranks. Nothing is removed until everything new is on the disk.
+// Decides when to save a checkpoint, under which name, and which older one it replaces. Rank 0's metrics, clock
+// and files decide for all ranks.
+import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { nameArguments, type Arguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { warn } from '../../common/warn';
 import { Callback, type Awaitable, type CheckpointCallback, type LightningModule } from '../../core';
-import type { Metrics, State, TrainerFn, TrainerView } from '../../core';
+import type { Checkpoint, Metrics, State, TrainerFn, TrainerView } from '../../core';
+import type { Staleness } from '../../core/trainer-view';
 import { writeAtomically } from '../../serialization/atomic-write';
 import { isAnotherModel } from '../model-change';
 import { isBetter, notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
-import { fillTemplate } from './filename';
-import { canSaveAfterError, exists, inFolder, isInside, relink, resolveFolder, unlinkIfLink } from './files';
-import { EMPTY, ranked, readLedger, weakest, writeLedger, type Ledger } from './ledger';
+import { escapePattern, fillTemplate, templatePattern } from './filename';
+import { canSaveAfterError, checkFolder, findFiles, inFolder, resolveFolder } from './files';
 import { readOptions, timedelta, type ModelCheckpointOptions, type Settings } from './options';
+import { EMPTY, ranked, readRanking, resumed, saved, weakest, writeRanking } from './ranking';
+import { writeWholeRanking, type Ranking } from './ranking';
+import { addRecord, recoverRanking, type Recovered } from './recovery';
+import { Saver, type Rankings } from './saver';
+
+/** How deep the folder is searched for the files of a subclass that makes its own names. */
+const MAX_NAME_DEPTH = 8;
+/** The key under which the staleness crosses ranks with the metrics. No metric can be monitored under it. */
+const STALENESS = '';
 
 interface NameOptions {
   filename?: string | null;
@@ -47,13 +57,16 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   readonly mode: MonitorMode;
 
   private readonly settings: Settings;
-  private ledger = EMPTY;
+  private readonly rankings: Rankings = { planned: EMPTY, stored: EMPTY };
+  /** Tells the files of this run, and of the runs that it resumes, from others in the folder. */
+  private run: string | undefined;
+  /** What `onLoadCheckpoint` found out about the state that `loadStateDict` is about to get. */
+  private recovered: (Recovered & { state: State }) | undefined;
+  private activeSaver: Saver | undefined;
   /** The folder that a run chose, for want of a `dirpath`. */
   private defaultFolder: string | undefined;
-  /** The files that this run has saved and not removed. One may not be on the disk yet. */
-  private readonly taken = new Set<string>();
-  /** A save is due, and waits for the monitored metric to be fresh. */
-  private isDeferred = false;
+  /** Set while a save is due and waits for the monitored metric: says when that may next be logged. */
+  private awaited: Staleness | undefined;
   private lastTriggerTime = 0;
   private hasStarted = false;
   private hasValidated = false;
@@ -89,9 +102,9 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     this.mode = mode;
   }
 
-  /** The best checkpoint, or without a monitor the newest. Empty until there is one. */
+  /** The best checkpoint, or without a monitor the newest. Empty until one is stored. */
   get bestModelPath(): string {
-    return this.ledger.bestModelPath;
+    return this.rankings.stored.bestModelPath;
   }
 
   /** Its value of the monitored metric. */
@@ -101,12 +114,12 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   /** The score of each checkpoint that is kept, by path. */
   get bestKModels(): Readonly<Record<string, number>> {
-    return this.ledger.bestKModels;
+    return this.rankings.stored.bestKModels;
   }
 
   /** The checkpoint that the next better one replaces. */
   get kthBestModelPath(): string {
-    return this.ledger.kthBestModelPath;
+    return this.rankings.stored.kthBestModelPath;
   }
 
   /** Its score, which is the one to beat. */
@@ -116,12 +129,18 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   /** The score of the checkpoint that was ranked last. */
   get currentScore(): number | undefined {
-    return this.ledger.currentScore;
+    return this.rankings.stored.currentScore;
   }
 
   /** The file of `saveLast`. */
   get lastModelPath(): string {
-    return this.ledger.lastModelPath;
+    return this.rankings.stored.lastModelPath;
+  }
+
+  /** @internal */
+  get latestSave(): { file: string; step: number } {
+    const { lastModelPath, savedPath, savedStep } = this.rankings.stored;
+    return { file: lastModelPath || savedPath, step: savedStep };
   }
 
   override get stateKey(): string {
@@ -147,7 +166,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       'prefix',
     ]);
     const { CHECKPOINT_JOIN_CHAR: join, CHECKPOINT_EQUALS_CHAR: equals, settings } = this;
-    const template = filename || settings.filename || `{epoch}${join}{step}`;
+    const template = filename || this.template;
     const stem = fillTemplate(call, template, metrics, settings.autoInsertMetricName ? equals : undefined);
     const parts = [prefix, stem, ver === undefined ? '' : `v${ver}`];
     const name = parts.filter(Boolean).join(join) + this.FILE_EXTENSION;
@@ -169,29 +188,79 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (this.dirpath === undefined || this.dirpath === this.defaultFolder) this.dirpath = folder;
   }
 
+  /** @internal */
+  async findFiles(folder: string): Promise<string[]> {
+    const { CHECKPOINT_JOIN_CHAR: join, CHECKPOINT_EQUALS_CHAR: equals, settings } = this;
+    const ending = `(${escapePattern(join)}v\\d+)?${escapePattern(this.FILE_EXTENSION)}$`;
+    if (this.formatCheckpointName !== ModelCheckpoint.prototype.formatCheckpointName)
+      return findFiles(folder, new RegExp(`${ending}(?<!\\.tmp)`), MAX_NAME_DEPTH);
+    const names = [this.template, this.CHECKPOINT_NAME_LAST].map((template) =>
+      templatePattern(this.constructor.name, template, settings.autoInsertMetricName ? equals : undefined),
+    );
+    const depth = Math.max(...names.map((name) => name.split('/').length));
+    return findFiles(folder, new RegExp(`^(${names.join('|')})${ending}`), depth);
+  }
+
+  /** @internal */
+  recordRanking(checkpoint: Checkpoint): void {
+    const record = { ...writeWholeRanking(this.rankings.planned, this.mode), run: this.run ?? '' };
+    addRecord(checkpoint, this.stateKey, record);
+  }
+
   override stateDict(): State {
-    const { monitor = null, dirpath = null, isDeferred } = this;
-    return { monitor, dirpath, ...writeLedger(this.ledger, this.mode), deferred: isDeferred };
+    const { monitor = null, dirpath = null, awaited } = this;
+    return { monitor, dirpath, ...writeRanking(this.rankings.planned, this.mode), deferred: !!awaited };
   }
 
   override loadStateDict(state: State): void {
-    const ledger = readLedger(state);
-    const hasMoved = (state.dirpath ?? this.dirpath) !== this.dirpath;
-    this.ledger = hasMoved
-      ? { ...EMPTY, bestModelPath: ledger.bestModelPath, savedStep: ledger.savedStep }
-      : ledger;
-    this.isDeferred = state.deferred === true;
-    if (!hasMoved || !this.monitor) return;
-    warn(
-      `${this.constructor.name}: dirpath was '${String(state.dirpath)}' and is now '${this.dirpath}', so the ` +
-        'ranking starts afresh and the earlier files stay. Give a fixed dirpath to rank across runs.',
-    );
+    const recovered = this.recovered?.state === state ? this.recovered : undefined;
+    const ranking = recovered?.ranking ?? readRanking(state);
+    const { bestModelPath, savedStep } = ranking;
+    this.recovered = undefined;
+    this.awaited = state.deferred === true ? 'step' : undefined;
+    if (this.hasMovedFrom(state)) {
+      this.setRanking({ ...EMPTY, bestModelPath, savedStep });
+      if (!this.monitor) return;
+      return warn(
+        `${this.constructor.name}: dirpath was '${String(state.dirpath)}' and is now '${this.dirpath}', so the ` +
+          'ranking starts afresh and the earlier files stay. Give a fixed dirpath to rank across runs.',
+      );
+    }
+    this.setRanking(ranking);
+    this.run = recovered?.run || this.run;
+    for (const file of recovered?.later ?? []) this.activeSaver?.spared.add(file);
+  }
+
+  /** @internal */
+  override async onLoadCheckpoint(
+    trainer: TrainerView,
+    _module: LightningModule,
+    checkpoint: Checkpoint,
+  ): Promise<void> {
+    const { stateKey, monitor, dirpath = '' } = this;
+    const state = checkpoint.callbacks?.[stateKey];
+    // After a fit, a test of one of its checkpoints leaves the ranking as it is.
+    if (!state || (trainer.state.fn !== 'fit' && this.bestModelPath)) return;
+    let recovered: Recovered | undefined;
+    if (trainer.isGlobalZero) {
+      const files = this.hasMovedFrom(state) ? [] : await this.findFiles(dirpath);
+      // With these monitors the newest files are the best, and no save of the resumed run could beat later ones.
+      const adoptsLater = monitor !== 'step' && monitor !== 'epoch';
+      recovered = await recoverRanking(trainer, checkpoint, {
+        ...this.settings,
+        stateKey,
+        adoptsLater,
+        files,
+      });
+    }
+    this.recovered = { ...(await trainer.strategy.broadcast(recovered))!, state };
   }
 
   override onFitStart(trainer: TrainerView, module: LightningModule): void {
     if (!isAnotherModel(this, trainer, module)) return;
-    this.ledger = EMPTY;
-    this.isDeferred = this.hasValidated = false;
+    this.setRanking(EMPTY);
+    this.awaited = undefined;
+    this.hasValidated = false;
   }
 
   override async setup(trainer: TrainerView, _module: LightningModule, stage: TrainerFn): Promise<void> {
@@ -200,51 +269,77 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (this.dirpath === undefined) this.defaultFolder = folder;
     this.dirpath = await trainer.strategy.broadcast(folder);
     this.hasStarted = false;
-    this.taken.clear();
-    if (stage === 'fit' && trainer.globalStep === 0) this.ledger = { ...this.ledger, savedStep: 0 };
+    if (stage !== 'fit') return;
+    await this.activeSaver?.close();
+    this.activeSaver = new Saver(trainer, this.rankings);
+    if (trainer.globalStep === 0) this.setRanking({ ...this.rankings.planned, savedStep: 0, steps: {} });
+    if (trainer.globalStep === 0 || !this.run) this.run = randomUUID();
+    const { saveTopK, saveLast, saveOnException } = this.settings;
+    if (saveTopK !== 0 || saveLast || saveOnException) await checkFolder(this, trainer, this.dirpath);
   }
 
   override onTrainStart(): void {
     this.hasStarted = true;
+    this.setRanking(resumed(this.rankings.planned));
     this.lastTriggerTime = performance.now();
   }
 
   override onTrainBatchEnd(trainer: TrainerView): Awaitable<void> {
-    if (!this.isTriggeredByBatch(trainer) || !this.maySave(trainer)) return;
-    const validatesNext =
-      trainer.isLastBatch && !this.savesAtEpochEnd(trainer) && validatesThisEpoch(trainer);
-    return this.save(
-      trainer,
-      (metrics) => !!this.monitor && (validatesNext || !Object.hasOwn(metrics, this.monitor)),
-    );
+    const isTriggered = this.isTriggeredByBatch(trainer) && this.isNewStep(trainer);
+    if ((isTriggered || this.awaited === 'step') && isFitting(trainer))
+      return this.save(trainer, { isTriggered, needsMetric: false });
   }
 
   override onValidationEnd(trainer: TrainerView): Awaitable<void> {
     this.hasValidated ||= !trainer.sanityChecking;
-    if (!this.savesAtEpochEnd(trainer)) return this.saveIfDue(trainer);
+    const isRegular = !this.savesAtEpochEnd(trainer);
+    if (isRegular || !trainer.isLastBatch) return this.saveIfDue(trainer, isRegular);
   }
 
   override onTrainEpochEnd(trainer: TrainerView): Awaitable<void> {
-    if (this.savesAtEpochEnd(trainer)) return this.saveIfDue(trainer);
+    return this.saveIfDue(trainer, this.savesAtEpochEnd(trainer));
   }
 
   override async onTrainEnd(trainer: TrainerView): Promise<void> {
-    if (!this.settings.saveLast || this.lastModelPath || !this.maySave(trainer)) return;
-    await this.commit(trainer, await metricsOf(trainer), this.ledger);
+    if (!isFitting(trainer)) return;
+    const { planned } = this.rankings;
+    if (this.awaited && !planned.bestModelPath) await this.saveUnranked(trainer);
+    else if (this.settings.saveLast && !planned.lastModelPath && this.isNewStep(trainer))
+      await this.commit(trainer, (await this.readMetrics(trainer)).metrics, planned);
+    await this.activeSaver?.finish();
   }
 
   override async onException(trainer: TrainerView): Promise<void> {
-    if (!this.settings.saveOnException || !this.hasStarted || !this.maySave(trainer)) return;
-    if (!canSaveAfterError(this, trainer)) return;
-    const metrics = await metricsOf(trainer);
-    const file = await this.freePath(trainer, metrics, this.settings.filename, '');
-    await this.commit(trainer, metrics, this.ledger, file);
+    if (!this.settings.saveOnException || !this.hasStarted || !isFitting(trainer)) return;
+    if (!this.isNewStep(trainer) || !canSaveAfterError(this, trainer)) return;
+    const { metrics } = await this.readMetrics(trainer);
+    const file = await this.claimName(trainer, metrics, this.template, '');
+    await this.commit(trainer, metrics, this.rankings.planned, file);
+    await this.activeSaver?.finish();
     trainer.print(`Training failed. Its state is saved in '${file}'.`);
   }
 
-  private maySave(trainer: TrainerView): boolean {
-    if (trainer.fastDevRun || trainer.state.fn !== 'fit' || trainer.sanityChecking) return false;
-    return this.ledger.savedStep !== trainer.globalStep;
+  /** @internal */
+  override teardown(): Awaitable<void> {
+    const saver = this.activeSaver;
+    this.activeSaver = this.recovered = undefined;
+    return saver?.close();
+  }
+
+  private get template(): string {
+    return this.settings.filename || `{epoch}${this.CHECKPOINT_JOIN_CHAR}{step}`;
+  }
+
+  private setRanking(ranking: Ranking): void {
+    this.rankings.planned = this.rankings.stored = ranking;
+  }
+
+  private hasMovedFrom(state: State): boolean {
+    return (state.dirpath ?? this.dirpath) !== this.dirpath;
+  }
+
+  private isNewStep(trainer: TrainerView): boolean {
+    return this.rankings.planned.savedStep !== trainer.globalStep;
   }
 
   private isTriggeredByBatch(trainer: TrainerView): boolean {
@@ -261,44 +356,101 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     return this.settings.saveOnTrainEpochEnd ?? (trainer.validatesOncePerEpoch || !trainer.enableValidation);
   }
 
-  private saveIfDue(trainer: TrainerView): Awaitable<void> {
+  /** At the end of a validation or an epoch. `isRegular` says whether it is the kind at which epochs are saved. */
+  private saveIfDue(trainer: TrainerView, isRegular: boolean): Awaitable<void> {
     const { everyNEpochs } = this.settings;
-    const isDue = this.isDeferred || (everyNEpochs > 0 && (trainer.currentEpoch + 1) % everyNEpochs === 0);
-    if (isDue && this.maySave(trainer)) return this.save(trainer);
+    const isDue = isRegular && everyNEpochs > 0 && (trainer.currentEpoch + 1) % everyNEpochs === 0;
+    const isTriggered = isDue && this.isNewStep(trainer);
+    if ((isTriggered || this.awaited) && isFitting(trainer))
+      return this.save(trainer, { isTriggered, needsMetric: isRegular });
   }
 
-  /** Saves what the metrics call for, unless `mustWait` for better ones. */
-  private async save(trainer: TrainerView, mustWait?: (metrics: Metrics) => boolean): Promise<void> {
-    const { ledger, monitor, mode } = this;
-    const { saveTopK, filename, verbose } = this.settings;
-    const metrics = await metricsOf(trainer);
-    this.isDeferred = mustWait?.(metrics) ?? false;
-    if (this.isDeferred) return;
-    if (saveTopK === 0) return this.commit(trainer, metrics, ledger);
+  /** What can be monitored or put in a name, and whether the monitored value is stale, as rank 0 sees them. */
+  private async readMetrics(trainer: TrainerView): Promise<{ metrics: Metrics; staleness?: Staleness }> {
+    const { [STALENESS]: staleness, ...metrics } = await trainer.strategy.broadcast({
+      epoch: trainer.currentEpoch,
+      step: trainer.globalStep,
+      ...trainer.callbackMetrics,
+      [STALENESS]: this.monitor === undefined ? undefined : trainer.stalenessOf(this.monitor),
+    });
+    return { metrics, staleness };
+  }
 
+  /** Saves what the metrics call for. A metric that is not of the present weights puts the ranking off. */
+  private async save(
+    trainer: TrainerView,
+    { isTriggered, needsMetric }: { isTriggered: boolean; needsMetric: boolean },
+  ): Promise<void> {
+    const { monitor } = this;
+    const { saveTopK } = this.settings;
+    const { metrics, staleness } = await this.readMetrics(trainer);
+    const { planned } = this.rankings;
+    // What a stopping run adds must not settle a save that the resumed run still owes.
+    if (!trainer.isWindingDown) this.awaited = undefined;
+    if (saveTopK === 0) return this.commit(trainer, metrics, planned);
     if (!monitor) {
-      const file = await this.freePath(trainer, metrics, filename, ledger.bestModelPath);
-      const replaced = saveTopK === 1 ? ledger.bestModelPath : '';
-      return this.commit(trainer, metrics, { ...ledger, bestModelPath: file }, file, replaced);
+      const file = await this.claimName(trainer, metrics, this.template, planned.bestModelPath);
+      const replaced = saveTopK === 1 ? planned.bestModelPath : '';
+      return this.commit(trainer, metrics, { ...planned, bestModelPath: file }, file, replaced);
     }
     if (!Object.hasOwn(metrics, monitor)) {
-      await this.commit(trainer, metrics, ledger);
-      return this.reportMissing(notLogged(this.constructor.name, monitor, metrics));
+      if (!needsMetric) this.awaited = 'epoch';
+      if (isTriggered || needsMetric) await this.commit(trainer, metrics, planned);
+      if (needsMetric) this.reportMissing(notLogged(this.constructor.name, monitor, metrics));
+      return;
     }
+    if (!staleness) return this.rank(trainer, metrics, metrics[monitor]);
+    if (!trainer.isWindingDown || !planned.bestModelPath) this.awaited = staleness;
+    if (!isTriggered) return;
+    // Where every checkpoint is kept, one needs no score to be saved.
+    const file = saveTopK === -1 ? await this.claimName(trainer, metrics, this.template, '') : '';
+    await this.commit(trainer, metrics, planned, file);
+  }
 
-    const score = metrics[monitor];
-    const rival = weakest(ledger, saveTopK, mode);
-    const heading = `Epoch ${metrics.epoch}, global step ${metrics.step}: '${monitor}'`;
-    if (rival && !isBetter(mode, score, ledger.bestKModels[rival])) {
-      if (verbose) trainer.print(`${heading} was not in the top ${saveTopK}.`);
-      return this.commit(trainer, metrics, ledger);
+  /** Saves the present weights if their `value` of the metric puts them among the best. NaN ranks last. */
+  private async rank(trainer: TrainerView, metrics: Metrics, value: number): Promise<void> {
+    const { mode, settings } = this;
+    const { planned } = this.rankings;
+    const { bestKModels, steps } = planned;
+    const score = Number.isNaN(value) ? worstScore(mode) : value;
+    const report = (outcome: string): void => {
+      if (!settings.verbose) return;
+      trainer.print(`Epoch ${metrics.epoch}, global step ${metrics.step}: '${this.monitor}' ${outcome}.`);
+    };
+
+    const atThisStep = Object.keys(steps).filter((file) => steps[file] === trainer.globalStep);
+    // A resumed run comes again to the checkpoints that were ranked after the one that it started from.
+    const same = atThisStep.find((file) => bestKModels[file] === score);
+    if (same) {
+      this.activeSaver?.spared.delete(same);
+      return this.commit(trainer, metrics, { ...planned, currentScore: score });
     }
-    const file = await this.freePath(trainer, metrics, filename, rival);
-    await this.commit(trainer, metrics, ranked(ledger, file, score, saveTopK, mode), file, rival);
-    if (!verbose) return;
-    trainer.print(
-      `${heading} reached ${score.toFixed(5)} (best ${this.bestModelScore?.toFixed(5)}), saved as '${file}'.`,
+    const rival = weakest(planned, settings);
+    if (rival && !isBetter(mode, score, bestKModels[rival])) {
+      report(`was not in the top ${settings.saveTopK}`);
+      return this.commit(trainer, metrics, planned);
+    }
+    const replaced = rival || (atThisStep.find((file) => !Object.hasOwn(bestKModels, file)) ?? '');
+    const file = await this.claimName(trainer, metrics, this.template, replaced);
+    // The file that a stopping run displaces is kept, if it can be, for a resumed run to go on with.
+    const isProvisional = trainer.isWindingDown && file !== replaced;
+    const beforeStop = isProvisional ? (planned.beforeStop ?? planned) : undefined;
+    const next = ranked({ ...planned, beforeStop }, file, score, settings);
+    await this.commit(trainer, metrics, next, file, replaced);
+    const best = next.bestKModels[next.bestModelPath];
+    report(`reached ${value.toFixed(5)} (best ${best.toFixed(5)}), saved as '${file}'`);
+  }
+
+  /** Training ends with no checkpoint, because the metric was last logged before any save was due. */
+  private async saveUnranked(trainer: TrainerView): Promise<void> {
+    const { metrics } = await this.readMetrics(trainer);
+    warn(
+      `${this.constructor.name}: '${this.monitor}' was not logged for the weights of any step at which a save was ` +
+        'due, so the final weights are saved without a score. Validate at the steps that are saved.',
     );
+    const { planned } = this.rankings;
+    const file = await this.claimName(trainer, metrics, this.template, planned.savedPath);
+    await this.commit(trainer, metrics, { ...planned, bestModelPath: file }, file);
   }
 
   /** Until validation has run, the metric may yet come. */
@@ -308,80 +460,54 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     this.hasWarned = true;
   }
 
-  /** Writes `file` and the last checkpoint, both of which hold `next`, and only then removes what they replace. */
+  /** Writes `file`, if there is one, and the last checkpoint. Both record `next`. */
   private async commit(
     trainer: TrainerView,
     metrics: Metrics,
-    next: Ledger,
+    next: Ranking,
     file = '',
     replaced = '',
   ): Promise<void> {
     const { saveLast, saveWeightsOnly: weightsOnly } = this.settings;
-    const { strategy, isGlobalZero, globalStep: savedStep } = trainer;
-    const before = this.ledger;
-    const last = saveLast
-      ? await this.freePath(trainer, metrics, this.CHECKPOINT_NAME_LAST, before.lastModelPath)
+    if (!file && !(saveLast && this.isNewStep(trainer))) return;
+    const earlierLast = saveLast ? next.lastModelPath : '';
+    const lastModelPath = saveLast
+      ? await this.claimName(trainer, metrics, this.CHECKPOINT_NAME_LAST, earlierLast)
       : '';
-    if (!file && !last) return;
-
-    this.ledger = { ...next, lastModelPath: last, savedPath: file || before.savedPath, savedStep };
-    let ifItFails = before;
-    try {
-      if (file) await trainer.saveCheckpoint(file, { weightsOnly });
-      if (saveLast === 'link') await strategy.flushCheckpoints();
-      if (file) ifItFails = { ...this.ledger, lastModelPath: before.lastModelPath };
-      if (last && last !== file && !(await this.linkLast(trainer))) {
-        if (isGlobalZero) await unlinkIfLink(last);
-        await trainer.saveCheckpoint(last, { weightsOnly });
-      }
-    } catch (error) {
-      this.ledger = ifItFails;
-      throw error;
-    }
-    if (file) this.taken.add(file);
-    for (const older of [replaced, before.lastModelPath]) {
-      const isKept = older === file || older === last || (older === before.lastModelPath && !last);
-      if (isKept || !this.mayRemove(trainer, older)) continue;
-      await strategy.removeCheckpoint(older);
-      this.taken.delete(older);
-    }
-  }
-
-  /** Makes the last checkpoint a link, if that was asked for and can be done. */
-  private async linkLast({ strategy, isGlobalZero }: TrainerView): Promise<boolean> {
-    const { savedPath, lastModelPath } = this.ledger;
-    if (this.settings.saveLast !== 'link' || !savedPath) return false;
-    return strategy.broadcast(isGlobalZero && (await relink(savedPath, lastModelPath)));
-  }
-
-  /** Paths come back from checkpoints, so only those in this callback's folder are its to remove. */
-  private mayRemove({ ckptPath }: TrainerView, file: string): boolean {
-    if (!file || (ckptPath && path.resolve(ckptPath) === path.resolve(file))) return false;
-    return this.dirpath !== undefined && isInside(this.dirpath, file);
+    await this.saverFor(trainer).write({
+      ranking: saved({ ...next, lastModelPath }, file, trainer.globalStep),
+      file,
+      replaced: [replaced, earlierLast],
+      folder: this.dirpath ?? '',
+      saveLast,
+      weightsOnly,
+    });
   }
 
   /** The first version of the template's name that is unused, or is `replaceable`. */
-  private async freePath(
+  private claimName(
     trainer: TrainerView,
     metrics: Metrics,
-    template: string | null,
+    template: string,
     replaceable: string,
-  ): Promise<string> {
-    let file = this.formatCheckpointName(metrics, template);
-    if (!this.settings.enableVersionCounter) return file;
-    for (let version = this.STARTING_VERSION; trainer.isGlobalZero && file !== replaceable; version++) {
-      if (!Object.hasOwn(this.bestKModels, file) && !this.taken.has(file) && !(await exists(file))) break;
-      file = this.formatCheckpointName(metrics, template, version);
-    }
-    return trainer.strategy.broadcast(file);
+  ): Awaitable<string> {
+    const nameOf = (attempt: number): string =>
+      this.formatCheckpointName(
+        metrics,
+        template,
+        attempt === 0 ? undefined : this.STARTING_VERSION + attempt - 1,
+      );
+    if (!this.settings.enableVersionCounter) return nameOf(0);
+    return this.saverFor(trainer).claimName(nameOf, replaceable);
+  }
+
+  /** A subclass that replaces `setup` has none at first. */
+  private saverFor(trainer: TrainerView): Saver {
+    if (this.activeSaver?.trainer !== trainer) this.activeSaver = new Saver(trainer, this.rankings);
+    return this.activeSaver;
   }
 }
 
-/** What can be monitored or put in a name, as rank 0 sees it. */
-function metricsOf({ strategy, callbackMetrics, currentEpoch, globalStep }: TrainerView): Awaitable<Metrics> {
-  return strategy.broadcast({ epoch: currentEpoch, step: globalStep, ...callbackMetrics });
-}
-
-function validatesThisEpoch({ enableValidation, currentEpoch, checkValEveryNEpoch }: TrainerView): boolean {
-  return enableValidation && (currentEpoch + 1) % (checkValEveryNEpoch ?? 1) === 0;
+function isFitting({ fastDevRun, state, sanityChecking }: TrainerView): boolean {
+  return !fastDevRun && state.fn === 'fit' && !sanityChecking;
 }

@@ -1,8 +1,11 @@
 // A checkpoint of the moment at which training failed.
+import path from 'node:path';
 import { bindArguments, required, type Arguments } from '../../common/arguments';
-import { Callback, type CheckpointCallback, type TrainerView } from '../../core';
-import { checkRelative } from './filename';
-import { canSaveAfterError, inFolder, resolveFolder } from './files';
+import { Callback, type CheckpointCallback, type LightningModule } from '../../core';
+import type { TrainerFn, TrainerView } from '../../core';
+import { saveUnderFixedName } from './claims';
+import { checkRelative, escapePattern } from './filename';
+import { canSaveAfterError, checkFolder, findFiles, inFolder, resolveFolder } from './files';
 
 /** Options of {@link OnExceptionCheckpoint}. */
 export interface OnExceptionCheckpointOptions {
@@ -19,8 +22,10 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
   override readonly role = 'checkpoint';
   /** The folder. */
   readonly dirpath: string;
-  /** The file. */
-  readonly ckptPath: string;
+  /** The file. It gets a version if a run beside this one has written it first. */
+  ckptPath: string;
+  private readonly filename: string;
+  private startedAt = Infinity;
   private hasStarted = false;
 
   constructor(...args: Arguments<OnExceptionCheckpointOptions, ['dirpath', 'filename']>) {
@@ -30,7 +35,20 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
     const { dirpath, filename } = bindArguments<OnExceptionCheckpointOptions>(call, args, defaults);
     checkRelative(call, filename);
     this.dirpath = resolveFolder(call, dirpath);
+    this.filename = filename;
     this.ckptPath = inFolder(this.dirpath, `${filename}.ckpt`);
+  }
+
+  /** @internal */
+  findFiles(folder: string): Promise<string[]> {
+    const name = path.posix.normalize(this.filename);
+    return findFiles(folder, new RegExp(`^${escapePattern(name)}(-v\\d+)?\\.ckpt$`), name.split('/').length);
+  }
+
+  /** @internal */
+  override async setup(trainer: TrainerView, _module: LightningModule, stage: TrainerFn): Promise<void> {
+    this.startedAt = Date.now();
+    if (stage === 'fit') await checkFolder(this, trainer, this.dirpath);
   }
 
   override onTrainStart(): void {
@@ -38,7 +56,8 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
   }
 
   override async onException(trainer: TrainerView): Promise<void> {
-    if (this.hasStarted && canSaveAfterError(this, trainer)) await trainer.saveCheckpoint(this.ckptPath);
+    if (!this.hasStarted || !canSaveAfterError(this, trainer)) return;
+    this.ckptPath = await saveUnderFixedName(trainer, inFolder(this.dirpath, this.filename), this.startedAt);
   }
 
   override teardown(): void {

@@ -1,6 +1,8 @@
 // Which file `ckptPath: 'last'` and `'best'` mean, and where the Trainer's own checkpoints go.
-import { readdir, stat } from 'node:fs/promises';
+import { readdir } from 'node:fs/promises';
 import path from 'node:path';
+import { saveUnderFixedName } from '../../callbacks/checkpoints/claims';
+import { findFiles, inFolder, newestFirst } from '../../callbacks/checkpoints/files';
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
@@ -15,9 +17,9 @@ function checkpointFolder(trainer: TrainerView): string {
   return trainer.checkpointCallback?.dirpath ?? path.join(trainer.logDir, 'checkpoints');
 }
 
-/** Where `fit` saves when a signal stops it. */
-export function interruptedPath(trainer: TrainerView): string {
-  return path.join(checkpointFolder(trainer), 'interrupted.ckpt');
+/** Saves the state of a `fit` that began at `startedAt` and that a signal has stopped, and gives the file. */
+export function saveInterrupted(trainer: TrainerView, startedAt: number): Promise<string> {
+  return saveUnderFixedName(trainer, inFolder(checkpointFolder(trainer), 'interrupted'), startedAt);
 }
 
 /** The file that `ckptPath` stands for; for `'last'`, all, the newest first. With none yet, `fit` starts afresh. */
@@ -44,31 +46,31 @@ export async function checkpointCandidates(trainer: TrainerView, ckptPath: strin
 }
 
 async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
+  const { checkpointCallbacks: callbacks, logger } = trainer;
   const own = checkpointFolder(trainer);
-  const folders = [own, ...trainer.checkpointCallbacks.flatMap(({ dirpath }) => dirpath ?? [])];
-  const found = await newestIn(folders);
-  const { rootDir, logDir } = trainer.logger ?? {};
-  if (found.length > 0 || !rootDir || !logDir || path.resolve(own) !== path.resolve(logDir, 'checkpoints')) {
-    // A CheckpointIO that writes no files leaves only the callback's word.
-    return found.length > 0 ? found : listOf(trainer.checkpointCallback?.lastModelPath);
+  /** The checkpoints, where `folderOf` says which folder stands for each of this run's. */
+  const search = async (folderOf: (folder: string) => string): Promise<string[]> => {
+    const searches = [own, ...callbacks.flatMap(({ dirpath }) => dirpath ?? [])].map((folder) =>
+      findFiles(folderOf(folder), /\.ckpt$/),
+    );
+    const named = callbacks.map(
+      async (each) => (await each.findFiles?.(folderOf(each.dirpath ?? own))) ?? [],
+    );
+    return (await Promise.all([...searches, ...named])).flat();
+  };
+  let found = await newestFirst(await search((folder) => folder));
+  const { rootDir, logDir } = logger ?? {};
+  if (found.length === 0 && rootDir && logDir && path.resolve(own) === path.resolve(logDir, 'checkpoints')) {
+    // A new process gets a new version folder, so what it continues lies in an earlier one.
+    const versions = (await namesIn(rootDir)).map((version) =>
+      search((folder) => (folder === own ? path.join(rootDir, version, 'checkpoints') : folder)),
+    );
+    found = await newestFirst((await Promise.all(versions)).flat());
   }
-  // A new process gets a new version folder, so what it continues lies in an earlier one.
-  return newestIn((await namesIn(rootDir)).map((version) => path.join(rootDir, version, 'checkpoints')));
-}
-
-async function newestIn(folders: readonly string[]): Promise<string[]> {
-  const files: { file: string; time: bigint }[] = [];
-  for (const folder of new Set(folders)) {
-    for (const name of await namesIn(folder)) {
-      const file = path.join(folder, name);
-      const stats = name.endsWith('.ckpt') && (await stat(file, { bigint: true }).catch(() => undefined));
-      if (stats && stats.isFile()) files.push({ file, time: stats.mtimeNs });
-    }
-  }
-  return files
-    .reverse()
-    .sort((a, b) => Number(b.time - a.time))
-    .map(({ file }) => file);
+  if (found.length > 0) return found;
+  // A CheckpointIO that writes no files leaves only the callbacks' word.
+  const latest = callbacks.flatMap((each) => each.latestSave ?? { file: each.lastModelPath ?? '', step: 0 });
+  return latest.sort((a, b) => b.step - a.step).flatMap(({ file }) => listOf(file));
 }
 
 /** The newest of the numbered checkpoints that a SLURM job saves before it is requeued, and the next name. */

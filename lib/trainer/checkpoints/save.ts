@@ -4,7 +4,7 @@ import { MisconfigurationError } from '../../common/errors';
 import { drive, wait, type Task } from '../../common/task';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
-import type { Checkpoint, State, TrainerState } from '../../core';
+import type { Checkpoint, CheckpointCallback, State, TrainerState } from '../../core';
 import { keptHparams, savableHparams } from '../../core/hyperparameters';
 import type { Strategy } from '../../strategies';
 import type { Hooks } from '../hooks';
@@ -138,6 +138,8 @@ export class CheckpointWriter {
       loops: writeLoops(history.progress, module.automaticOptimization),
     };
     if (!weightsOnly) yield* this.#addTrainingState(checkpoint);
+    for (const callback of hooks.callbacks as readonly CheckpointCallback[])
+      callback.recordRanking?.(checkpoint);
     addHparams(checkpoint, '', module);
     if (datamodule) {
       addHparams(checkpoint, 'datamodule_', datamodule);

@@ -7,6 +7,7 @@ import { warnOnce } from '../../common/warn';
 import type { Logger, LogOptions, LogValue, Metrics, TrainerState } from '../../core';
 import { batchSizeOf } from '../../core/batch-size';
 import type { HookName } from '../../core/hook-table';
+import type { Staleness } from '../../core/trainer-view';
 import { Metric } from '../../metrics';
 import type { Strategy } from '../../strategies';
 import { Tensor } from '../../tensor';
@@ -33,9 +34,14 @@ export interface Published {
   progressBar: Metrics;
 }
 
+/** When a value was logged: after how many batches for a training step's, and at which global step for any other. */
+type LoggedAt = { batch: number } | { globalStep: number };
+
 /** What a checkpoint needs for an epoch's values to come out the same after a resume. */
 export interface LogbookState {
   published: Published;
+  /** Format 1 lacks it. */
+  loggedAt?: Record<string, LoggedAt>;
   epoch: SavedEpoch;
 }
 
@@ -53,6 +59,7 @@ interface LogbookParts {
 /** One run's logged values. */
 export class Logbook {
   #published: Published = { callback: {}, logged: {}, progressBar: {} };
+  #loggedAt = new Map<string, LoggedAt>();
   #training = new EpochLog();
   #evaluation = new EpochLog();
   #batch: unknown;
@@ -77,6 +84,15 @@ export class Logbook {
   get published(): Published {
     this.#publishPending();
     return this.#published;
+  }
+
+  /** Gives nothing if the callbacks' value of `name` is that of the present weights, or of the batch that made them. */
+  stalenessOf(name: string): Staleness | undefined {
+    const { totalBatches, globalStep } = this.parts.progress;
+    this.#publishPending();
+    const at = this.#loggedAt.get(name) ?? { globalStep };
+    if ('batch' in at) return at.batch < totalBatches ? 'step' : undefined;
+    return at.globalStep < globalStep ? 'epoch' : undefined;
   }
 
   /** Names the batch that values now come from, and its loader if there are several. With nothing, it ends one. */
@@ -108,6 +124,8 @@ export class Logbook {
         `log('${name}') was called twice in ${hook} with different options. Use two names.`,
       );
     }
+    const { totalBatches, isInBatch } = this.parts.progress;
+    series.latestBatch = totalBatches + Number(isInBatch);
     if (typeof value === 'boolean') value = Number(value);
     if (value instanceof Metric) {
       this.#shared.noteLogged(value);
@@ -229,6 +247,7 @@ export class Logbook {
     this.#discard(this.#training);
     this.#discard(this.#evaluation);
     this.#published = { callback: {}, logged: {}, progressBar: {} };
+    this.#loggedAt.clear();
   }
 
   /** A copy of the metrics and of the training epoch's running values. */
@@ -237,13 +256,14 @@ export class Logbook {
       ...series.values(),
     ]);
     const epoch = saveEpoch(this.parts.hooks, training, evaluation);
-    return { published: copy(this.published), epoch };
+    return { published: copy(this.published), loggedAt: Object.fromEntries(this.#loggedAt), epoch };
   }
 
   /** Puts back the metrics, and if the epoch goes on, its running values. */
-  loadStateDict({ published, epoch }: LogbookState, epochGoesOn = true): void {
+  loadStateDict({ published, loggedAt = {}, epoch }: LogbookState, epochGoesOn = true): void {
     this.clear();
     this.#published = copy(published);
+    this.#loggedAt = new Map(Object.entries(loggedAt));
     for (const series of loadEpoch(this.parts.hooks, epoch, epochGoesOn)) {
       if (epochGoesOn) this.#training.series.set(series.key, series);
       else series.metric?.reset();
@@ -305,7 +325,8 @@ export class Logbook {
   }
 
   #publishStep(state: SeriesState, value: number): void {
-    this.#publish(state, stepName(state), value);
+    const batch = this.#training.series.get(state.key)?.latestBatch;
+    this.#publish(state, stepName(state), value, batch);
   }
 
   #publishEpoch(epochLog: EpochLog, state: SeriesState, value: number): void {
@@ -317,7 +338,9 @@ export class Logbook {
     this.#publish(state, name, value);
   }
 
-  #publish({ name, suffix, settings }: SeriesState, fullName: string, value: number): void {
+  #publish({ name, suffix, settings }: SeriesState, fullName: string, value: number, batch?: number): void {
+    const at = batch === undefined ? { globalStep: this.parts.progress.globalStep } : { batch };
+    this.#loggedAt.set(name + suffix, at).set(fullName, at);
     const { callback, logged, progressBar } = this.#published;
     callback[name + suffix] = callback[fullName] = value;
     if (settings.logger) logged[fullName] = value;

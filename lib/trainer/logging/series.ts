@@ -52,6 +52,8 @@ export class Series {
   unsent = false;
   /** Whether the epoch's value has yet to be combined over ranks. */
   unsettled = false;
+  /** The number of the training batch in or after which the latest value came, counted from 1. */
+  latestBatch = 0;
 
   readonly #state: SeriesState;
   #latestOnDevice: Tensor | undefined;

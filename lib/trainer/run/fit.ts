@@ -4,7 +4,7 @@ import type { Checkpoint, Rehearsal } from '../../core';
 import { attachModule } from '../../core/lightning-module';
 import { markLive } from '../../serialization/live-tensors';
 import { collectGarbage, mapTensors, Tensor } from '../../tensor';
-import { interruptedPath } from '../checkpoints/paths';
+import { saveInterrupted } from '../checkpoints/paths';
 import { VALIDATION } from '../loops/evaluation-loop';
 import { OptimizerSet, readOptimizers } from '../optimization/configure';
 import type { FitResult } from '../options/options';
@@ -17,6 +17,7 @@ import { listenForSignals } from './signals';
 
 /** One call of `fit`. */
 export class FitRun extends Run<FitResult> {
+  readonly #startedAt = Date.now();
   /** The checkpoint that a signal has caused. */
   #interruptedPath: string | undefined;
 
@@ -114,8 +115,9 @@ export class FitRun extends Run<FitResult> {
   *#saveInterrupted(): Task {
     const { trainer, state, settings, strategy } = this.setup;
     state.status = 'interrupted';
-    const path = settings.enableCheckpointing ? interruptedPath(trainer) : undefined;
-    if (path) yield* wait(this.writer.save(path));
+    const path = settings.enableCheckpointing
+      ? yield* wait(saveInterrupted(trainer, this.#startedAt))
+      : undefined;
     this.#interruptedPath =
       (yield* requeueIfAsked(strategy, () => this.writer.hpcSave(settings.defaultRootDir))) ?? path;
   }
