@@ -40,6 +40,12 @@ export function checkCheckpoint(call: string, path: string, value: unknown): Che
   );
 }
 
+/** The state that `checkpoint` holds for `callback`. Lightning before 1.5 keys it by `module.Class`. */
+export function callbackState({ callbacks }: Checkpoint, callback: { stateKey: string }): State | undefined {
+  const byClass = Object.keys(callbacks ?? {}).find((key) => key.endsWith(`.${callback.constructor.name}`));
+  return callbacks?.[callback.stateKey] ?? (byClass ? callbacks?.[byClass] : undefined);
+}
+
 /** The error for weights that do not fit the module named `model`. */
 export function otherModelError(call: string, path: string, model: string, cause: unknown): Error {
   return new MisconfigurationError(

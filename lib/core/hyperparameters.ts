@@ -2,6 +2,7 @@
 import { types } from 'node:util';
 import { checkOptions } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
+import { isPlaceholder } from '../serialization';
 import { Tensor } from '../tensor';
 import type { State } from './types';
 
@@ -108,7 +109,7 @@ export function savableHparams(hparams: object): { saved: State; dropped: string
 
 function isData(value: unknown, depth: number): boolean {
   if (typeof value !== 'object') return typeof value !== 'function' && typeof value !== 'symbol';
-  if (value === null || value instanceof Tensor) return true;
+  if (value === null || value instanceof Tensor || isPlaceholder(value)) return true;
   if (depth === 0) return false;
   if (isArray(value)) return value.every((item) => isData(item, depth - 1));
   if (types.isMap(value)) return isData([...value], depth - 1);

@@ -1,6 +1,7 @@
 // Turns what users log into what files and servers take: numbers for metrics, plain data for hyperparameters.
 import { types } from 'node:util';
 import { describe, isArray, isPlainObject } from '../common/values';
+import { isPlaceholder } from '../serialization';
 import { Float, Tensor } from '../tensor';
 
 /** A metric's value, as a logger's own methods take it. */
@@ -46,6 +47,7 @@ function plain(value: unknown, parents: readonly object[]): unknown {
   if (typeof value !== 'object' || value === null) return value ?? null;
   if (value instanceof Float) return value.value;
   if (value instanceof Tensor && value.numel() === 1) return value.item();
+  if (isPlaceholder(value)) return `<${value.$python}>`;
   if (types.isDate(value)) return value.toJSON();
   if (parents.includes(value) || parents.length >= MAX_DEPTH) return describe(value, 0);
   const inner = (item: unknown): unknown => plain(item, [...parents, value]);

@@ -5,22 +5,26 @@ import { FileFormatError, type InputFile } from './input-file';
 const LEGACY_MAGIC = Buffer.from('8a0a6cfc9c46f9206aa85019', 'hex').toString('latin1');
 const SAVE_AGAIN = 'In Python, load it and write it again with torch.save.';
 
-type Format = 'zip' | 'safetensors';
+/** `legacy` is the format of `torch.save` before PyTorch 1.6. */
+type Format = 'zip' | 'legacy' | 'safetensors';
 
-/** Throws, saying what the file is instead, unless it begins as `format` does. */
-export async function expectFormat(input: InputFile, format: Format): Promise<void> {
+/** Which of `formats` the file begins as. If none, it throws and says what the file is instead. */
+export async function expectFormat(input: InputFile, ...formats: Format[]): Promise<Format> {
   const head = (await input.read(0, Math.min(input.size, 512))).toString('latin1');
   const found = formatOf(head);
-  if (found === format) return;
+  if (found && formats.includes(found)) return found;
+  if (found === 'legacy')
+    throw new FileFormatError('it has the format of PyTorch before 1.6. Use torch.load.');
   if (found === 'zip') throw new FileFormatError("it is a zip archive, as PyTorch's are. Use torch.load.");
   if (found) throw new FileFormatError('it is a safetensors file. Use torch.loadSafetensors.');
-  const expected = format === 'zip' ? 'a PyTorch archive' : 'a safetensors file';
+  const expected = formats.includes('zip') ? 'a PyTorch archive' : 'a safetensors file';
   throw new FileFormatError(otherKind(head) ?? `it is not ${expected}, or its first bytes are corrupt.`);
 }
 
 function formatOf(head: string): Format | undefined {
   // A little-endian length that fits in four bytes, then JSON. One such length spells a zip's signature.
   if (head.startsWith('\0\0\0\0', 4) && /^\s*\{/.test(head.slice(8))) return 'safetensors';
+  if (head.startsWith('\x80') && head.slice(0, 32).includes(LEGACY_MAGIC)) return 'legacy';
   return head.startsWith('PK\x03\x04') ? 'zip' : undefined;
 }
 
@@ -33,11 +37,8 @@ function otherKind(head: string): string | undefined {
   if (/^<(!doctype|!--|html|head|body|\?xml)/i.test(text)) {
     return 'it is an HTML or XML page, most likely the error or sign-in page of a failed download. Download it again from a direct link.';
   }
-  if (head.slice(0, 32).includes(LEGACY_MAGIC) || head.startsWith('ustar', 257)) {
-    return head.startsWith('\x80')
-      ? `it has the format of PyTorch before 1.6. ${SAVE_AGAIN}`
-      : `it is a tar archive. Unpack it, unless PyTorch 0.1 wrote it. ${SAVE_AGAIN}`;
-  }
+  if (head.startsWith('ustar', 257))
+    return `it is a tar archive. Unpack it, unless PyTorch 0.1 wrote it. ${SAVE_AGAIN}`;
   if (head[0] === '\x80' && head[1] >= '\x02' && head[1] <= '\x05') {
     return `it is a bare Python pickle. ${SAVE_AGAIN}`;
   }

@@ -6,7 +6,7 @@ export { writeAtomically, type Contents } from './atomic-write';
 export { checkWritable } from './folders';
 export { FileFormatError, withInputFile, type InputFile, type PathLike } from './input-file';
 export { load, type LoadOptions } from './load';
-export { tuple } from './python-types';
+export { isPlaceholder, tuple } from './python/types';
 export { loadSafetensors, loadSafetensorsMetadata, saveSafetensors } from './safetensors';
 export type { LoadSafetensorsOptions, SaveSafetensorsOptions } from './safetensors';
 export { save } from './save';

@@ -1,13 +1,15 @@
-// `torch.load`: builds the value of an archive's pickle over empty storages, then fills them from the file.
+// `torch.load`: builds the value of a file's pickle over empty storages, then fills them from the file.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
+import { warn } from '../common/warn';
 import type { Device, Tensor } from '../tensor';
-import { fromPython } from './from-python';
-import { corrupt, FileFormatError, withInputFile, type PathLike } from './input-file';
-import { MAX_PICKLE_BYTES } from './limits';
-import { readPickle } from './pickle/reader';
+import { expectFormat } from './file-kind';
+import { fromPython, type Converted } from './python/from-python';
+import { checkPath, corrupt, withInputFile, type PathLike } from './input-file';
 import { allocate, checkMapLocation, fill, type MapLocation } from './storage';
-import { ZipReader } from './zip-reader';
+import { openLegacy, openZip, type TorchFile } from './torch-file';
+
+const MAX_NAMES_SHOWN = 12;
 
 /** The options of `torch.load`. */
 export interface LoadOptions {
@@ -18,8 +20,9 @@ export interface LoadOptions {
 }
 
 /**
- * Reads a file that `torch.save` wrote, here or in Python. It never runs code from the file: a pickled
- * class is a {@link FileFormatError} that names it. `T` is the caller's word for what the file holds.
+ * Reads a file that `torch.save` wrote, here or in Python. It never runs code from the file: a Python
+ * object becomes a plain `{ $python: 'its.Class', … }`, with a warning, and is a {@link FileFormatError} where
+ * weights should be. `T` is the caller's word for what the file holds.
  *
  * @example
  * model.loadStateDict(await torch.load('weights.pt', { mapLocation: 'cpu' }));
@@ -34,56 +37,45 @@ export async function load<T = Record<string, Tensor>>(
   });
   const place = checkMapLocation('torch.load', mapLocation);
   return withInputFile('torch.load', file, async (input) => {
-    const zip = await ZipReader.open(input);
-    await checkContents(zip);
-    return (await unpickle(zip, place)) as T;
+    const open = (await expectFormat(input, 'zip', 'legacy')) === 'zip' ? openZip : openLegacy;
+    const { value, foreignNames } = await unpickle(await open(input), place);
+    if (foreignNames.length > 0) warnOfObjects(checkPath('torch.load', file), foreignNames);
+    return value as T;
   });
 }
 
-async function checkContents(zip: ZipReader): Promise<void> {
-  if (zip.has('constants.pkl')) {
-    throw new FileFormatError(
-      'it is a TorchScript program. In Python, save its state_dict() or use torch.export.',
-    );
-  }
-  if (zip.has('archive_format'))
-    throw new FileFormatError('it is an exported program. Use torch.export.load.');
-  if (!zip.has('data.pkl')) {
-    throw new FileFormatError(
-      `it is a zip archive of ${describe(zip.names)}, not one of PyTorch's. Unpack it first.`,
-    );
-  }
-  if (zip.has('byteorder') && String(await zip.read('byteorder', 16)) !== 'little') {
-    throw new FileFormatError('it comes from a big-endian machine. In Python, load it and save it again.');
-  }
+function warnOfObjects(file: string, names: string[]): void {
+  const listed = names.slice(0, MAX_NAMES_SHOWN).join(', ');
+  const others = names.length > MAX_NAMES_SHOWN ? ` and ${names.length - MAX_NAMES_SHOWN} more` : '';
+  warn(
+    `torch.load: '${file}' holds Python objects (${listed}${others}). Loading never runs code, so they are ` +
+      "plain data here, with placeholders such as { $python: 'its.Class' }.",
+  );
 }
 
-async function unpickle(zip: ZipReader, place: (saved: Device) => Device): Promise<unknown> {
-  const pickle = await zip.read('data.pkl', MAX_PICKLE_BYTES);
-  const pickled = await readPickle(pickle);
+async function unpickle(file: TorchFile, place: (saved: Device) => Device): Promise<Converted> {
   const storages = new Map<string, Tensor>();
   const tensors: Tensor[] = [];
   try {
-    const value = fromPython(pickled, {
-      pickleSize: pickle.length,
+    const converted = fromPython(file.pickle.value, {
+      pickleSize: file.pickle.length,
       storage(key, length, device) {
-        const name = `data/${key}`;
-        // The directory's sizes are bounded by the file's, so nothing is allocated on the pickle's word alone.
-        if (zip.size(name) !== length) {
+        // These sizes are bounded by the file's, so nothing is allocated on the pickle's word alone.
+        if (file.size(key) !== length) {
           throw corrupt(
-            `record ${describe(name)} has ${zip.size(name)} bytes, where its pickle declares ${length}`,
+            `storage ${describe(key)} has ${file.size(key)} bytes, where its pickle declares ${length}`,
           );
         }
-        if (!storages.has(name)) storages.set(name, allocate(length, place(device)));
-        return storages.get(name)!;
+        if (!storages.has(key)) storages.set(key, allocate(length, place(device)));
+        return storages.get(key)!;
       },
       made(tensor) {
         tensors.push(tensor);
         return tensor;
       },
     });
-    for (const [name, bytes] of storages) await fill(bytes, zip.chunks(name));
-    return value;
+    for (const [key, bytes] of storages) await fill(bytes, file.chunks(key));
+    return converted;
   } catch (error) {
     for (const tensor of tensors) tensor.dispose();
     throw error;

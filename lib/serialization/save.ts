@@ -3,7 +3,7 @@ import { writeAtomically } from './atomic-write';
 import { checkPath, type PathLike } from './input-file';
 import { writePickle } from './pickle/writer';
 import { chunksOf, StorageSet } from './storage';
-import { toPython } from './to-python';
+import { toPython } from './python/to-python';
 import { zipArchive } from './zip-writer';
 
 /** The version of the archive's layout, unchanged since PyTorch 1.6. */

@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import { isArray, isPlainObject } from '../common/values';
 import { Parameter, scope, Tensor } from '../tensor';
 import { defineField } from './fields';
-import { stringKeyed, tuples } from './python-types';
+import { stringKeyed, tuples } from './python/types';
 
 /**
  * A copy of all that `torch.save` reads in `value`, and the tensors in it, which are on the CPU and are the

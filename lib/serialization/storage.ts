@@ -40,7 +40,7 @@ export function unwritable(tensor: Tensor): string | undefined {
 }
 
 /** Whether the product of the sizes other than 0 is exact in JavaScript. */
-function isCountable(shape: readonly number[]): boolean {
+export function isCountable(shape: readonly number[]): boolean {
   return isCount(shape.reduce((product, size) => product * Math.max(size, 1), 1));
 }
 

@@ -7,6 +7,9 @@ import type { Pickled } from '#lib/serialization/pickle/values';
 import { writePickle } from '#lib/serialization/pickle/writer';
 import { withInputFile, ZipReader } from '#lib/serialization/index';
 import { zipArchive } from '#lib/serialization/zip-writer';
+import { storageOf } from '#lib/serialization/python/loader';
+import { dtypeSize } from '#lib/tensor/index';
+import { legacyFile, OBJECTS } from '../../test/serialization/archives';
 import { mutateBytes, mutateTree, type Mutant } from './mutations';
 import { Finding, isFinding, type Pick, type Subject } from './subject';
 
@@ -66,7 +69,7 @@ async function checkpoints(): Promise<Subject[]> {
     const zip = await ZipReader.open(input);
     for (const name of zip.names) records[name] = await zip.read(name, Infinity);
   });
-  const tree = await readPickle(records['data.pkl']);
+  const { value: tree, persistentIds } = await readPickle(records['data.pkl']);
   const packed = ([pickle, change]: Mutant<Buffer>): Mutant<Buffer> => [
     zipOf({ ...records, 'data.pkl': pickle }),
     change,
@@ -80,11 +83,27 @@ async function checkpoints(): Promise<Subject[]> {
       return mutatePickle(pick);
     }
   };
+  const storages = new Map(
+    persistentIds.map((id) => storageOf(id)!).map((storage) => [storage.key, storage]),
+  );
+  const legacyOf = (pickle: Buffer): Buffer =>
+    legacyFile(
+      pickle,
+      Array.from(storages.values(), ({ key, dtype, length }) => [
+        key,
+        length / dtypeSize(dtype),
+        records[`data/${key}`],
+      ]),
+    );
+  const inLegacy = ([pickle, change]: Mutant<Buffer>): Mutant<Buffer> => [legacyOf(pickle), change];
   const load = (file: string) => torch.load<unknown>(file);
   return [
     reader('zip', 1500, (pick) => mutateBytes(pick, whole), load),
     reader('pickle.bytes', 1500, (pick) => packed(mutateBytes(pick, records['data.pkl'])), load),
     reader('pickle.tree', 1500, (pick) => packed(mutatePickle(pick)), load),
+    reader('legacy.bytes', 1500, (pick) => mutateBytes(pick, legacyOf(records['data.pkl'])), load),
+    reader('legacy.tree', 1000, (pick) => inLegacy(mutatePickle(pick)), load),
+    reader('objects.bytes', 2000, (pick) => packed(mutateBytes(pick, OBJECTS)), load),
   ];
 }
 

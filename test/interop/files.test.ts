@@ -97,7 +97,6 @@ test("Lightning's checkpoint loads", async () => {
 test.each([
   ['class.pt', "pickled Python class or function '__main__.Net'"],
   ['sparse.pt', 'not dense'],
-  ['legacy.pt', 'before 1.6'],
 ])('%s is refused with its cause', async (name, cause) => {
   await expect(torch.load(file(name))).rejects.toThrow(cause);
 });

@@ -55,6 +55,13 @@ describe('the table', () => {
     expect(read(logger)).toBe('loss,step\n1,0\n2,1\n3,2\n');
   });
 
+  test('loses the part of a row that a killed run left', async () => {
+    const logger = loggerOver('loss,step\n1,0\n1.25');
+    logger.logMetrics({ loss: 3 }, 2);
+    await logger.finalize();
+    expect(read(logger)).toBe('loss,step\n1,0\n3,2\n');
+  });
+
   test('that a spreadsheet rewrote is set aside, not lost', async () => {
     const logger = loggerOver('loss;step\n0,5;0\n');
     logger.logMetrics({ loss: 3 }, 2);

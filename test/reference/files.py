@@ -97,7 +97,6 @@ def write(folder):
             packed.writestr(name, plain.read(name))
     torch.save(Net(), folder / "class.pt")
     torch.save(torch.eye(2).to_sparse(), folder / "sparse.pt")
-    torch.save(torch.ones(1), folder / "legacy.pt", _use_new_zipfile_serialization=False)
     safetensors.torch.save_file(dtypes(), folder / "dtypes.safetensors", {"format": "pt"})
     lightning_checkpoint(folder / "lightning.ckpt")
 

@@ -3,9 +3,11 @@ import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { FileFormatError, torch } from 'fulmen';
 import { useScratch } from '../support/scratch';
+import { useWarnings } from '../support/warnings';
 import { raw, str, tensorPickle, writeArchive, writePickled } from './archives';
 
 const scratch = useScratch();
+useWarnings();
 
 function written(contents: string | Uint8Array): string {
   writeFileSync(scratch('file'), contents);

@@ -1,5 +1,6 @@
 // Parses a pickle into inert values. It imports nothing and calls nothing, does not recurse, and takes time
 // and memory in proportion to the bytes that it is given.
+import { isUtf8 } from 'node:buffer';
 import { setImmediate } from 'node:timers/promises';
 import { corrupt, FileFormatError } from '../input-file';
 import { MAX_INTEGER_BYTES, MAX_PICKLE_INSTRUCTIONS } from '../limits';
@@ -8,17 +9,28 @@ import { decodeText } from './text';
 import { BIGINT_BYTES, isKind, pickledTuple, type Pickled } from './values';
 
 const INSTRUCTIONS_PER_TURN = 100_000;
+const NAME = /^[^\p{C}\ufffd]{1,1000}$/u;
 
-/** The value that `bytes` describe. */
-export async function readPickle(bytes: Buffer): Promise<Pickled> {
-  if (bytes[0] !== Op.PROTO) {
+/** One pickle. */
+export interface Pickle {
+  value: Pickled;
+  /** Every reference to something outside it. */
+  persistentIds: Pickled[];
+  /** The bytes that it takes. */
+  length: number;
+}
+
+/** The pickle with which `bytes` begin. */
+export async function readPickle(bytes: Buffer): Promise<Pickle> {
+  if (bytes.length > 0 && bytes[0] !== Op.PROTO) {
     throw new FileFormatError(
       'its pickle is corrupt or of protocol 0 or 1. Save it with protocol 2, the default.',
     );
   }
   const machine = new Machine(bytes);
   for (let count = 1; count <= MAX_PICKLE_INSTRUCTIONS; count++) {
-    if (!machine.step()) return machine.pop();
+    if (!machine.step())
+      return { value: machine.pop(), persistentIds: machine.persistentIds, length: machine.position };
     if (count % INSTRUCTIONS_PER_TURN === 0) await setImmediate();
   }
   throw new FileFormatError(
@@ -26,9 +38,15 @@ export async function readPickle(bytes: Buffer): Promise<Pickled> {
   );
 }
 
+/** A string of Python 2, which is text or binary data. */
+function textOrBytes(value: Buffer): Pickled {
+  return isUtf8(value) ? value.toString() : { kind: 'bytes', value };
+}
+
 /** Pickle's stack machine. */
 class Machine {
-  private position = 0;
+  position = 0;
+  readonly persistentIds: Pickled[] = [];
   private readonly stack: Pickled[] = [];
   private readonly marks: number[] = [];
   private readonly memo = new Map<number, Pickled>();
@@ -64,10 +82,10 @@ class Machine {
       case Op.LONG1: return this.integer(this.unsigned(1));
       case Op.LONG4: return this.integer(this.unsigned(4));
       case Op.BINFLOAT: return { kind: 'float', value: this.bytes.readDoubleBE(this.advance(8)) };
-      case Op.SHORT_BINUNICODE:
-      case Op.SHORT_BINSTRING: return decodeText(this.take(this.unsigned(1)));
-      case Op.BINUNICODE:
-      case Op.BINSTRING: return decodeText(this.take(this.unsigned(4)));
+      case Op.SHORT_BINUNICODE: return decodeText(this.take(this.unsigned(1)));
+      case Op.BINUNICODE: return decodeText(this.take(this.unsigned(4)));
+      case Op.SHORT_BINSTRING: return textOrBytes(this.take(this.unsigned(1)));
+      case Op.BINSTRING: return textOrBytes(this.take(this.unsigned(4)));
       case Op.SHORT_BINBYTES: return { kind: 'bytes', value: this.take(this.unsigned(1)) };
       case Op.BINBYTES: return { kind: 'bytes', value: this.take(this.unsigned(4)) };
       case Op.BYTEARRAY8: return { kind: 'bytes', value: this.take(this.unsigned(4) + this.unsigned(4) * 2 ** 32) };
@@ -84,7 +102,8 @@ class Machine {
       case Op.STACK_GLOBAL: return this.global(this.popMany(2));
       case Op.REDUCE:
       case Op.NEWOBJ: return this.call(this.popMany(2));
-      case Op.BINPERSID: return { kind: 'persistent', id: this.pop() };
+      case Op.NEWOBJ_EX: return this.call(this.popMany(3));
+      case Op.BINPERSID: return this.persistent(this.pop());
       case Op.BINGET: return this.recall(this.unsigned(1));
       case Op.LONG_BINGET: return this.recall(this.unsigned(4));
       default: return undefined;
@@ -116,6 +135,7 @@ class Machine {
     const target = this.top();
     if (!isKind(target, kind, 'call')) throw this.fault(`items for what is not a ${kind}`);
     if (kind === 'dict' && items.length % 2 === 1) throw this.fault('a key without a value');
+    if (kind === 'dict' && target.kind === 'call') target.isKeyed = true;
     for (const item of items) target.items.push(item);
   }
 
@@ -126,7 +146,7 @@ class Machine {
   }
 
   private global([module, name]: Pickled[]): Pickled {
-    if (typeof module !== 'string' || typeof name !== 'string' || module.length + name.length > 1000) {
+    if (typeof module !== 'string' || typeof name !== 'string' || !NAME.test(module + name)) {
       throw this.fault('a bad name');
     }
     return { kind: 'global', name: `${module === '__builtin__' ? 'builtins' : module}.${name}` };
@@ -134,11 +154,18 @@ class Machine {
 
   private call([callee, args]: Pickled[]): Pickled {
     if (!isKind(args, 'tuple')) throw this.fault('a call without arguments');
-    // What a call returns is never one of the names that are allowed, so the inner call is the one to report.
+    // What a call returns is never a name that has a builder, so the inner call is the one to report.
     if (isKind(callee, 'call'))
       return { kind: 'call', callee: `${callee.callee.slice(0, 200)}()`, args: [], items: [] };
     if (!isKind(callee, 'global')) throw this.fault('a call of what is not a function');
     return { kind: 'call', callee: callee.name, args: args.items, items: [] };
+  }
+
+  private persistent(id: Pickled): Pickled {
+    // The format before 1.6 stores a module's class as ('module', class, file, source text).
+    if (isKind(id, 'tuple') && id.items[0] === 'module' && isKind(id.items[1], 'global')) return id.items[1];
+    this.persistentIds.push(id);
+    return { kind: 'persistent', id };
   }
 
   private recall(key: number): Pickled {

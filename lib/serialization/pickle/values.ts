@@ -57,6 +57,8 @@ export interface PickledCall {
   callee: string;
   args: Pickled[];
   items: Pickled[];
+  /** Whether `items` are keys and values in turn, as a dict's are. */
+  isKeyed?: boolean;
   state?: Pickled;
 }
 

@@ -7,7 +7,7 @@ import { MisconfigurationError, messageOf } from '../../common/errors';
 import { isArray, isPlainObject } from '../../common/values';
 import { Parameter, type Tensor } from '../../tensor';
 import { defineField } from '../fields';
-import { tuples } from '../python-types';
+import { tuples } from '../python/types';
 import { tensorOver } from '../storage';
 import { travelRules, type Class } from '../built-ins';
 import { construct, constructionOf, hasArguments } from './construction';

@@ -10,7 +10,7 @@ import { contentsOf, Parameter, Tensor } from '../../tensor';
 import { countTensorHooks } from '../../tensor/autograd/hooks';
 import { formatPath } from '../fields';
 import { MAX_DEPTH } from '../limits';
-import { tuples } from '../python-types';
+import { tuples } from '../python/types';
 import { unwritable, type StorageSet } from '../storage';
 import { builtInName, travelRules } from '../built-ins';
 import { construct, constructionOf, hasArguments, hasPrivateMembers, userClasses } from './construction';

@@ -2,7 +2,7 @@
 import { MisconfigurationError } from '../../common/errors';
 import { drive, wait, type Task } from '../../common/task';
 import type { Checkpoint, State } from '../../core';
-import { checkCheckpoint, otherModelError } from '../../core/checkpoint';
+import { callbackState, checkCheckpoint, otherModelError } from '../../core/checkpoint';
 import type { Strategy } from '../../strategies';
 import { watchesMetrics, type Hooks } from '../hooks';
 import type { OptimizerSet } from '../optimization/configure';
@@ -62,7 +62,7 @@ export class CheckpointReader {
     yield* hooks.callOn(hooks.callbacks, 'onLoadCheckpoint', [checkpoint]);
     for (const callback of hooks.callbacks) {
       if (keepsScores && watchesMetrics(callback)) continue;
-      const state = checkpoint.callbacks?.[callback.stateKey];
+      const state = callbackState(checkpoint, callback);
       if (state) yield* hooks.callOn([callback], 'loadStateDict', [state]);
     }
   }

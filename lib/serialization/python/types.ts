@@ -1,5 +1,6 @@
 // What Python tells apart and JavaScript does not, and the names that PyTorch's files give to dtypes.
-import type { DType } from '../tensor';
+import { isPlainObject } from '../../common/values';
+import type { DType } from '../../tensor';
 
 /** Arrays that are saved as tuples: those from {@link tuple}, and those that were loaded from one. */
 export const tuples = new WeakSet<readonly unknown[]>();
@@ -16,6 +17,23 @@ export const stringKeyed = new WeakSet<object>();
 export function tuple<Items extends unknown[]>(...items: Items): Items {
   tuples.add(items);
   return items;
+}
+
+/** What stands for a Python class, function or object. It is plain data, so it can be saved, sent and logged. */
+export interface Placeholder {
+  /** The class or function, as `module.name`. */
+  $python: string;
+  /** What Python would call it with. */
+  args?: unknown[];
+  /** The contents of a subclass of `list` or `dict`. */
+  items?: unknown;
+  /** Usually the object's attributes. */
+  state?: unknown;
+}
+
+/** Whether `value` stands for a Python object. */
+export function isPlaceholder(value: unknown): value is Placeholder {
+  return isPlainObject(value) && typeof value.$python === 'string';
 }
 
 /** Whether the property name `key` is a non-negative integer as JavaScript would print it. */
@@ -41,3 +59,13 @@ export const storageClasses: ReadonlyMap<DType, string> = new Map([
 
 /** The class of a storage of bare bytes. */
 export const UNTYPED_STORAGE = 'torch.storage.UntypedStorage';
+
+const storageDtypes = new Map<string, DType>([
+  ...Array.from(storageClasses, ([dtype, name]) => [name, dtype] as const),
+  [UNTYPED_STORAGE, 'uint8'],
+]);
+
+/** The dtype of the elements of the storage class `name`, if it is one. */
+export function storageDtype(name: string): DType | undefined {
+  return storageDtypes.get(name.replace('.cuda.', '.'));
+}

@@ -1,12 +1,9 @@
-import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { CSVLogger } from 'fulmen';
 import { useScratch } from '../support/scratch';
 import { onSmallDisk } from '../support/small-disk';
 
 const scratch = useScratch();
-const onLinux = process.platform === 'linux' ? test : test.skip;
 
-onLinux('a table keeps only whole rows, and grows again with less room than its own size', () => {
+test('a table keeps only whole rows, and grows again with less room than its own size', () => {
   const { text, warnings } = onSmallDisk(scratch(), async ({ CSVLogger }, disk) => {
     const logger = new CSVLogger(disk.folder);
     let step = 0;
@@ -23,7 +20,7 @@ onLinux('a table keeps only whole rows, and grows again with less room than its 
   expect(warnings).toEqual([expect.stringContaining('the disk is full')]);
 });
 
-onLinux('a new metric with no room to widen the table starts another, and loses no row', () => {
+test('a new metric with no room to widen the table starts another, and loses no row', () => {
   const [earlier, current] = onSmallDisk(scratch(), async ({ CSVLogger }, { fs, folder }) => {
     const logger = new CSVLogger(folder);
     for (let step = 0; step < 26_000; step++) logger.logMetrics({ loss: 0.123456789012345 }, step);
@@ -35,7 +32,7 @@ onLinux('a new metric with no room to widen the table starts another, and loses 
   expect([earlier.split('\n').length, current]).toEqual([26_002, 'acc,loss,step\n1,,26000\n']);
 });
 
-onLinux('a new metric on a full disk leaves the table where it is', () => {
+test('a new metric on a full disk leaves the table where it is', () => {
   const files = onSmallDisk(scratch(), async ({ CSVLogger }, disk) => {
     const logger = new CSVLogger(disk.folder);
     const log = (metrics: Record<string, number>) => (logger.logMetrics(metrics), logger.save());
@@ -50,16 +47,7 @@ onLinux('a new metric on a full disk leaves the table where it is', () => {
   expect(files).toEqual(['acc,loss,step\n,1,0\n3,,2\n']);
 });
 
-test('the part of a row that a killed run left is dropped', async () => {
-  mkdirSync(scratch('run'));
-  writeFileSync(scratch('run', 'metrics.csv'), 'loss,step\n1,0\n1.25');
-  const logger = new CSVLogger(scratch(), '', 'run');
-  logger.logMetrics({ loss: 3 }, 2);
-  await logger.finalize();
-  expect(readFileSync(scratch('run', 'metrics.csv'), 'utf8')).toBe('loss,step\n1,0\n3,2\n');
-});
-
-onLinux('an event file keeps only whole records, and grows again', () => {
+test('an event file keeps only whole records, and grows again', () => {
   const hex = onSmallDisk(scratch(), async ({ SummaryWriter }, disk) => {
     const writer = new SummaryWriter(`${disk.folder}/run`);
     const log = (text: string) => (writer.addText('note', text), writer.flush());
@@ -84,7 +72,7 @@ onLinux('an event file keeps only whole records, and grows again', () => {
   expect(records).toEqual(['brain', 'first', 'last']);
 });
 
-onLinux('hyperparameters that met a full disk are written once there is room', () => {
+test('hyperparameters that met a full disk are written once there is room', () => {
   const text = onSmallDisk(scratch(), async ({ CSVLogger }, disk) => {
     const logger = new CSVLogger(disk.folder);
     await logger.logHyperparams({ lr: 1 });
@@ -97,7 +85,7 @@ onLinux('hyperparameters that met a full disk are written once there is room', (
   expect(text).toBe('lr: 1\ndepth: 2\n');
 });
 
-onLinux('a trace that meets a full disk costs a warning and leaves no file', () => {
+test('a trace that meets a full disk costs a warning and leaves no file', () => {
   const result = onSmallDisk(scratch(), async ({ ChromeTraceProfiler }, disk) => {
     const profiler = new ChromeTraceProfiler(disk.folder);
     disk.fill();
@@ -107,7 +95,7 @@ onLinux('a trace that meets a full disk costs a warning and leaves no file', () 
   expect(result).toEqual([['filler'], [expect.stringContaining('the disk is full')]]);
 });
 
-onLinux('a read-only folder is named as such by a save, and by loggers and profilers as they start', () => {
+test('a read-only folder is named as such by a save, and by loggers and profilers as they start', () => {
   const messages = onSmallDisk(scratch(), async (library, disk) => {
     const { folder } = disk;
     disk.fs.mkdirSync(`${folder}/run`);

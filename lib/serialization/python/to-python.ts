@@ -1,18 +1,19 @@
 // Turns JavaScript values into the Python values that `torch.save` pickles. docs/files.md has the table.
 import { types } from 'node:util';
-import { describe, isArray, isPlainObject } from '../common/values';
-import { Complex, dtypeSize, Float, Parameter, Tensor, type DType } from '../tensor';
-import { formatPath } from './fields';
-import { MAX_DEPTH, MAX_INTEGER_BYTES } from './limits';
+import { MAX_DEPTH } from '../../common/tree';
+import { describe, isArray, isPlainObject } from '../../common/values';
+import { Complex, dtypeSize, Float, Parameter, Tensor, type DType } from '../../tensor';
+import { formatPath } from '../fields';
+import { MAX_INTEGER_BYTES } from '../limits';
 import {
   pickledCall,
   pickledTuple,
   type Pickled,
   type PickledDict,
   type PickledSequence,
-} from './pickle/values';
-import { isIndex, storageClasses, stringKeyed, tuples, UNTYPED_STORAGE } from './python-types';
-import { unwritable, type StorageSet } from './storage';
+} from '../pickle/values';
+import { isIndex, storageClasses, stringKeyed, tuples, UNTYPED_STORAGE } from './types';
+import { unwritable, type StorageSet } from '../storage';
 
 /** `value` as Python will see it. The storages of its tensors are added to `storages`. */
 export function toPython(value: unknown, storages: StorageSet): Pickled {
