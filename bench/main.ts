@@ -4,13 +4,13 @@ import { availableParallelism, cpus } from 'node:os';
 import { Command, Option } from 'commander';
 import { torch } from 'fulmen';
 import { peers, type Peer } from './speed/peers';
-import { chart, comparison, growth, starts } from './speed/report';
+import { chart, comparison, growth, hostCost, starts } from './speed/report';
 import { measure, measureStarts, type Measurement } from './speed/session';
 import { gpuWorkloads, growthWorkloads, memoryWorkloads, speedWorkloads } from './speed/workloads';
-import { startWorkload, type Workload } from './speed/workloads';
+import { hostWorkloads, startWorkload, type Workload } from './speed/workloads';
 
 const hasGpu = torch.cuda.isAvailable();
-const workloads = [...(hasGpu ? gpuWorkloads : []), ...speedWorkloads, ...memoryWorkloads];
+const workloads = [...(hasGpu ? gpuWorkloads : []), ...speedWorkloads, ...memoryWorkloads, ...hostWorkloads];
 const oneOf = (flags: string, description: string, names: string[]): Option =>
   new Option(flags, description).choices(names).default(names, 'all');
 
@@ -31,9 +31,15 @@ const options = new Command('npm run bench --')
     (count) => Math.max(1, parseInt(count) || 1),
     9,
   )
+  .option(
+    '--heap <megabytes>',
+    "live objects in Fulmen's process, as a service has",
+    (size) => parseInt(size) || 0,
+    0,
+  )
   .option('--chart <file>', 'where to write an SVG of the speeds')
   .parse()
-  .opts<{ workloads: string[]; peers: string[]; rounds: number; chart?: string }>();
+  .opts<{ workloads: string[]; peers: string[]; rounds: number; heap: number; chart?: string }>();
 
 const gpu = hasGpu ? `, ${torch.cuda.getDeviceName()}` : '';
 console.log(`${availableParallelism()} cores of ${cpus()[0].model}${gpu}, Node ${process.versions.node}\n`);
@@ -43,10 +49,10 @@ for (const workload of workloads.filter(({ name }) => options.workloads.includes
   const chosen = peers.filter((peer) => options.peers.includes(peer.name) && peer.suits(workload));
   if (chosen.length === 0) continue;
   const forMemory = memoryWorkloads.includes(workload);
-  const runs = chosen.map((peer): [Workload, Peer] => [workload, peer]);
+  const runs = chosen.map((peer): [Workload, Peer] => [{ ...workload, heap: options.heap }, peer]);
   const results = await measure(runs, forMemory ? Math.min(3, options.rounds) : options.rounds);
-  console.log(`${comparison(workload.name, results)}\n`);
-  if (!forMemory) speeds.set(workload.name, results);
+  console.log(`${(workload.simulated ? hostCost : comparison)(workload.name, results)}\n`);
+  if (!forMemory && !workload.simulated) speeds.set(workload.name, results);
 }
 
 const stock = peers.filter(({ name, tuned }) => options.peers.includes(name) && !tuned);

@@ -67,7 +67,9 @@ function limit(plan: Plan): string[] {
 
 const always = (): boolean => true;
 const forSpeed = ({ model }: Workload): boolean => model !== 'residual';
-const inOneLoop = (workload: Workload): boolean => forSpeed(workload) && workload.ranks === 1;
+const computes = ({ simulated }: Workload): boolean => !simulated;
+const inOneLoop = (workload: Workload): boolean =>
+  forSpeed(workload) && computes(workload) && workload.ranks === 1;
 const onOneCpu = (workload: Workload): boolean => inOneLoop(workload) && workload.device === 'cpu';
 
 const stock = { tuned: false, compiled: false };

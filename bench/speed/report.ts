@@ -35,6 +35,26 @@ export function comparison(workload: string, results: Measurement[]): string {
   return table([workload, 'ms a step', 'Spread', relative, 'Peak, MiB', 'Last loss'], rows);
 }
 
+/** The host's cost of a step on the simulated runtime, each peer against the first. */
+export function hostCost(workload: string, results: Measurement[]): string {
+  const rows = results.map((result) => [
+    result.peer,
+    milliseconds(result),
+    spread(result.stepSeconds),
+    (stepTime(result) / stepTime(results[0])).toFixed(2),
+    (1000 * result.cpuSeconds).toFixed(1),
+    Number.isNaN(result.collections) ? '' : result.collections.toFixed(3),
+  ]);
+  const columns = [
+    'Host ms a step',
+    'Spread',
+    `Time ÷ ${results[0].peer}'s`,
+    'CPU ms, all threads',
+    'Full collections a step',
+  ];
+  return table([`${workload} (simulated CUDA runtime, no GPU)`, ...columns], rows);
+}
+
 /** Each peer's times from the start of its process to the end of its first step, against the first peer's. */
 export function starts(seconds: Map<string, number[]>): string {
   const medians = Array.from(seconds.values(), (times) => quantile(times, 0.5));

@@ -1,7 +1,7 @@
 // Runs one workload in several peers at once, which take turns a round at a time so that all meet the same noise.
 //
-// A peer talks on descriptor 3. It writes `started` after its first step, and `<loss> <seconds>` after each round.
-// Then it waits for a byte before it goes on.
+// A peer talks on descriptor 3. It writes `started` after its first step, and `<loss> <seconds>` after each round,
+// which the number of full garbage collections may follow. Then it waits for a byte before it goes on.
 import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
@@ -10,6 +10,7 @@ import path from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Duplex } from 'node:stream';
 import type { Peer } from './peers';
+import { simulatedGpu } from './simulated-gpu';
 import type { Plan, Workload } from './workloads';
 
 /** What one peer showed on one workload. */
@@ -19,6 +20,10 @@ export interface Measurement {
   startSeconds: number;
   /** For each timed round, the mean time of a step. */
   stepSeconds: number[];
+  /** Over all timed rounds, the mean processor time of a step on all of the first rank's threads. */
+  cpuSeconds: number;
+  /** Likewise the full garbage collections in a step, or NaN where they are not counted. */
+  collections: number;
   /** The last step's loss. */
   loss: number;
   /** The peak resident memory of the first rank. */
@@ -36,12 +41,11 @@ class Runner {
   constructor(
     readonly name: string,
     [program, ...args]: string[],
-    threads: number,
+    variables: Record<string, string>,
   ) {
-    const env = { ...process.env, OMP_NUM_THREADS: `${threads}` };
     this.#child = spawn(program, args, {
       cwd: this.#folder,
-      env,
+      env: { ...process.env, ...variables },
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
     });
     this.#child.stderr!.on('data', (chunk) => (this.#stderr += String(chunk)));
@@ -53,7 +57,19 @@ class Runner {
   }
 
   get peakBytes(): number {
-    return 1024 * Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${this.#child.pid}/status`, 'utf8'))?.[1]);
+    return 1024 * Number(/VmHWM:\s+(\d+)/.exec(this.#status('status'))?.[1]);
+  }
+
+  /** The kernel counts in hundredths of a second. */
+  get cpuSeconds(): number {
+    const fields = this.#status('stat').split(' ').slice(2);
+    return (Number(fields[11]) + Number(fields[12])) / 100;
+  }
+
+  /** A peer that has ended has no files, and `hear` reports that. */
+  #status(file: 'stat' | 'status'): string {
+    const { pid, exitCode, signalCode } = this.#child;
+    return exitCode === null && signalCode === null ? readFileSync(`/proc/${pid}/${file}`, 'utf8') : '';
   }
 
   async hear(): Promise<string> {
@@ -117,8 +133,9 @@ async function takeTurns(
   for (const [workload, peer] of runs) {
     const command = await peer.command(planOf(workload, peer, rounds + 1));
     const threads = Math.max(1, Math.floor(availableParallelism() / workload.ranks));
+    const gpu = workload.simulated ? await simulatedGpu() : {};
     const launched = performance.now();
-    const runner = new Runner(peer.name, command, threads);
+    const runner = new Runner(peer.name, command, { ...gpu, OMP_NUM_THREADS: `${threads}` });
     runners.push(runner);
     try {
       await runner.hear();
@@ -129,12 +146,23 @@ async function takeTurns(
     }
     const startSeconds = (performance.now() - launched) / 1000;
     await runner.hear();
-    const result = { peer: peer.name, startSeconds, stepSeconds: [], loss: NaN, peakBytes: 0 };
+    const result = {
+      peer: peer.name,
+      startSeconds,
+      stepSeconds: [],
+      cpuSeconds: 0,
+      collections: 0,
+      loss: NaN,
+      peakBytes: 0,
+    };
     active.push({ runner, steps: workload.steps, result });
   }
   for (let round = 0; round < rounds; round++) {
     for (const { runner, steps, result } of round % 2 === 0 ? active : active.toReversed()) {
-      const [loss, seconds] = await runner.round();
+      const cpuBefore = runner.cpuSeconds;
+      const [loss, seconds, collections = NaN] = await runner.round();
+      result.cpuSeconds += (runner.cpuSeconds - cpuBefore) / steps / rounds;
+      result.collections += collections / steps / rounds;
       result.stepSeconds.push(seconds / steps);
       Object.assign(result, { loss, peakBytes: runner.peakBytes });
     }

@@ -17,8 +17,11 @@ export interface Workload {
   length: number;
   ranks: number;
   device: 'cpu' | 'cuda';
-  /** Whether to run under bfloat16 autocast. */
-  mixed: boolean;
+  /** Whether the GPU is the simulated one, whose kernels do nothing, so that only the host's time is left. */
+  simulated: boolean;
+  precision: '32-true' | '16-mixed' | 'bf16-mixed';
+  /** The megabytes of live objects that Fulmen's process holds beside the run, as a service would. */
+  heap: number;
   /** Whether to evaluate instead of training. */
   inference: boolean;
   /** How many times the samples that are read the dataset holds. */
@@ -42,7 +45,9 @@ const usual = {
   ranks: 1,
   surplus: 1,
   device: 'cpu',
-  mixed: false,
+  simulated: false,
+  precision: '32-true',
+  heap: 0,
   inference: false,
 } as const;
 
@@ -87,7 +92,16 @@ const gpt2 = { ...gpt, batchSize: 8, steps: 5, depth: 12, width: 768, length: 10
 export const gpuWorkloads: Workload[] = [
   { ...cnn, name: 'cnn-cuda', device: 'cuda', steps: 100 },
   { ...gpt2, name: 'gpt2-cuda' },
-  { ...gpt2, name: 'gpt2-cuda-mixed', mixed: true },
+  { ...gpt2, name: 'gpt2-cuda-mixed', precision: 'bf16-mixed' },
+];
+
+const host: Workload = { ...gpt2, name: 'host', simulated: true, steps: 50 };
+
+/** The host's share of a GPT-2-sized step. */
+export const hostWorkloads: Workload[] = [
+  host,
+  { ...host, name: 'host-16', precision: '16-mixed' },
+  { ...host, name: 'host-bf16', precision: 'bf16-mixed' },
 ];
 
 const deep: Workload = { ...tiny, name: 'base', steps: 200, depth: 11 };

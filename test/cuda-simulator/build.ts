@@ -82,6 +82,8 @@ export function simulatorEnvironment(libtorch: string, gpus = 2): Record<string,
   return {
     LIBTORCH,
     FULMEN_CUDA: '1',
+    // The simulated cuDNN plans no attention, so half precision takes libtorch's flash kernel.
+    TORCH_CUDNN_SDPA_DEPRIORITIZED: '1',
     LD_PRELOAD: path.join(folder, LIBRARY),
     CUDA_SIMULATOR: path.join(folder, ADDON),
     CUDA_VISIBLE_DEVICES: Array.from({ length: gpus }, (_, index) => index).join(),

@@ -1,5 +1,6 @@
 // The workloads in Fulmen's Trainer. `../session.ts` describes what a peer reports.
 import { readSync, writeSync } from 'node:fs';
+import { GCProfiler } from 'node:v8';
 import { DataLoader, F, LightningModule, nn, optim, TensorDataset, torch, Trainer } from 'fulmen';
 import type { Tensor } from 'fulmen';
 import type { Plan } from '../workloads';
@@ -10,6 +11,17 @@ const VOCABULARY = 65;
 
 const times = <T>(count: number, make: (index: number) => T): T[] =>
   Array.from({ length: count }, (_, index) => make(index));
+
+// Each entry takes about 100 bytes.
+Object.assign(globalThis, { heap: times(plan.heap * 10_000, (id) => ({ id, tags: [id] })) });
+
+/** Starts counting full collections, and gives the function that stops. Only a simulated run pays for this. */
+function countCollections(): () => number {
+  if (!plan.simulated) return () => NaN;
+  const profiler = new GCProfiler();
+  profiler.start();
+  return () => profiler.stop().statistics.filter(({ gcType }) => gcType === 'MarkSweepCompact').length;
+}
 
 class Attention extends nn.Module {
   static override scoped = plan.tuned;
@@ -106,6 +118,7 @@ class Model extends LightningModule {
   net = new nn.Sequential(...layers[plan.model]());
   #steps = 0;
   #started = 0;
+  #collections = countCollections();
 
   override trainingStep([x, y]: Tensor[]): Tensor {
     if (this.#steps === 0) torch.manualSeed(1);
@@ -137,8 +150,12 @@ class Model extends LightningModule {
     if (this.globalRank > 0) return;
     if (steps === 1) writeSync(CHANNEL, 'started\n');
     if (steps % plan.steps > 0) return;
-    writeSync(CHANNEL, `${loss.item()} ${(performance.now() - this.#started) / 1000}\n`);
+    writeSync(
+      CHANNEL,
+      `${loss.item()} ${(performance.now() - this.#started) / 1000} ${this.#collections()}\n`,
+    );
     readSync(CHANNEL, Buffer.alloc(1));
+    this.#collections = countCollections();
     this.#started = performance.now();
   }
 }
@@ -150,7 +167,7 @@ if (plan.tuned && plan.model === 'cnn') model.to({ memoryFormat: 'channels_last'
 const trainer = new Trainer({
   accelerator: plan.device,
   devices: plan.ranks,
-  precision: plan.mixed ? 'bf16-mixed' : '32-true',
+  precision: plan.precision,
   maxSteps: plan.rounds * plan.steps,
 });
 await (plan.inference ? trainer.validate(model, loader) : trainer.fit(model, loader));

@@ -129,7 +129,7 @@ def run_plain(data: TensorDataset, net: nn.Module, clock: Clock) -> None:
     optimizer = make_optimizer(net.to(plan.device))
     logged = []
     for x, y in make_loader(data):
-        with torch.autocast(plan.device, torch.bfloat16) if plan.mixed else nullcontext():
+        with torch.autocast(plan.device, torch.bfloat16) if plan.precision == "bf16-mixed" else nullcontext():
             loss = clock.loss(net, x.to(plan.device), y.to(plan.device))
         optimizer.zero_grad()
         loss.backward()
@@ -184,7 +184,7 @@ def run_lightning(data: TensorDataset, net: nn.Module, clock: Clock) -> None:
     trainer = lightning.Trainer(
         accelerator=plan.device,
         devices=plan.ranks,
-        precision="bf16-mixed" if plan.mixed else "32-true",
+        precision=plan.precision,
         max_steps=plan.rounds * plan.steps,
         # Its default where TensorBoard is not installed, and Fulmen's.
         logger=lightning.pytorch.loggers.CSVLogger("."),
