@@ -62,6 +62,7 @@ interface CoreAddon {
   release(tensor: Handle): string;
   holdWeakly(tensor: Handle, owner: object): void;
   ownerOf(tensor: Handle): object | undefined;
+  beforeBackward(): void;
   endStep(): void;
   collectGarbage(): void;
   weakenCallbacks(): [owner: object, held: object][];

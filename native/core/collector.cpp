@@ -2,8 +2,8 @@
 //
 // V8 is never told of a tensor's bytes, because it answers those with full collections, whose cost grows with
 // the program's heap. This file reads the allocators instead. A minor collection, whose cost does not, runs
-// when their use has grown. A full one runs only when minor ones leave more in use than the job has ever
-// needed.
+// when their use has grown. What survives two of those is promoted, and only a full collection can free it.
+// One runs when much has been promoted and more is in use than the job has been shown to need.
 #include "core/collector.h"
 
 #include <ATen/SequenceNumber.h>
@@ -15,6 +15,7 @@
 #include <chrono>
 #include <deque>
 #include <limits>
+#include <utility>
 
 #include "core/allocator.h"
 #include "core/exports.h"
@@ -36,9 +37,12 @@ constexpr int64_t kNoticeableBytes = kMiB / 16;
 constexpr int kSmallTensorsPerReading = 16;
 
 constexpr size_t kHandlesPerCollection = 4096;
-// V8 promotes what survives two minor collections, after which only a full one frees it. So these are spaced
-// by several of the recent large tensors, which lets a block's input die between one and the next.
+// Minor collections are spaced by several of the recent large tensors, which lets a block's input die between
+// one and the next and so escape promotion.
 constexpr int64_t kTensorsPerCollection = 4;
+// A full collection promotes the temporaries that are alive, so it waits for the end of a step. A loop that
+// marks none is taken to have one after this many minor collections.
+constexpr int kCollectionsPerStep = 32;
 // A full collection that is not urgent waits this many times as long as the last one took.
 constexpr int kRestPerFullCollection = 30;
 
@@ -62,7 +66,9 @@ struct Pool {
   Budgets budgets;
   int64_t after_minor = 0;  // The least use since the last minor collection.
   int64_t after_step = 0;   // The least use since the last one at the end of a step.
-  int64_t job_size = 0;     // The most that was in use just after a full collection.
+  int64_t step_peak = 0;    // The most that a minor collection has left in this step.
+  int64_t promoted = 0;     // What the tensors promoted since the last full collection hold, at most.
+  int64_t job_size = 0;     // The highest `step_peak`, less the garbage that a full collection found in it.
   int64_t spare = -1;       // What the device has beyond `job_size`, or -1 until that is needed.
   int64_t recent = 0;       // The size of the largest recent tensor. It decays.
 };
@@ -92,29 +98,48 @@ class Collector {
     pool.recent = std::max(bytes, pool.recent - (pool.recent / 16));
     if (instance_.tensors.newly_held() >= kHandlesPerCollection || is_due(pool) ||
         (&pool != &host() && is_due(host()))) {
-      collect();
+      collect_young();
+      if (++collections_in_step_ >= kCollectionsPerStep) return close_step();
+      if (std::ranges::any_of(pools_, [&](Pool& each) { return is_urgent(each); })) collect_all();
     }
   }
 
+  // Memory peaks as a backward pass starts, and no collection runs during one.
+  void before_backward() {
+    const auto is_large = [](const Pool& pool) {
+      return kTensorsPerCollection * pool.recent >= pool.budgets.within_step;
+    };
+    if (std::ranges::any_of(pools_, is_large)) collect_young();
+    // In a loop that marks no steps, this is the quietest moment.
+    if (!std::exchange(has_ended_step_, false) && collections_in_step_ > 0) close_step();
+  }
+
   void end_step() {
+    has_ended_step_ = true;
     const auto has_grown = [&](Pool& pool) {
       return growth(pool, pool.after_step) >= pool.budgets.between_steps;
     };
-    if (std::ranges::none_of(pools_, has_grown)) return;
-    collect();
+    if (collections_in_step_ == 0 && std::ranges::none_of(pools_, has_grown)) return;
+    collect_young();
+    close_step();
     for (Pool& pool : pools_) pool.after_step = in_use(pool);
   }
 
   void collect_all() {
     const auto start = Clock::now();
-    // First too, or the handles that V8's own collections have orphaned would count as roots of their cycles.
-    instance_.tensors.sweep_all();
-    if (!ask_v8("collectAll")) return;
-    instance_.tensors.sweep_all();
-    promoted_graphs_ = 0;
-    restart_growth();
     for (Pool& pool : pools_) {
-      pool.job_size = std::max(pool.job_size, pool.after_minor);
+      pool.after_minor = in_use(pool);
+      pool.promoted = 0;
+    }
+    if (!ask_v8("collectAll")) return;
+    promoted_graphs_ = 0;
+    instance_.tensors.sweep_all([&](const at::Tensor& tensor) { count_promoted(tensor); });
+    first_recent_node_ = at::sequence_number::peek();
+    for (Pool& pool : pools_) {
+      const int64_t left = in_use(pool);
+      const int64_t garbage = std::exchange(pool.after_minor, left) - left;
+      pool.job_size = std::max({pool.job_size, pool.step_peak - garbage, left});
+      pool.step_peak = left;
       pool.spare = -1;
     }
     const auto end = Clock::now();
@@ -189,29 +214,53 @@ class Collector {
     return grown >= affordable(pool, std::max(pool.budgets.within_step, kTensorsPerCollection * pool.recent));
   }
 
-  // What a minor collection has left beyond the job's size is either new and needed, or was promoted and has
-  // died since. Only a full collection can tell.
-  bool needs_full(Pool& pool) {
-    const int64_t excess = pool.after_minor - pool.job_size;
-    if (excess < kHostBudgets.full) return false;
-    const Budgets& budgets = pool.budgets;
-    if (excess >= affordable(pool, std::max(budgets.urgent, pool.job_size / 2))) return true;
-    return excess >= affordable(pool, std::max(budgets.full, pool.job_size / budgets.full_divisor)) &&
-           Clock::now() >= rested_;
+  // An upper bound on the garbage that adds to the peak, and that only a full collection can free.
+  static int64_t suspect(const Pool& pool) { return std::min(pool.promoted, pool.step_peak - pool.job_size); }
+
+  bool exceeds(Pool& pool, int64_t budget) {
+    return suspect(pool) >= kHostBudgets.full && suspect(pool) >= affordable(pool, budget);
   }
 
-  void collect() {
-    if (instance_.tensors.has_young()) {
-      if (!ask_v8("collectYoung")) return;
-      if (instance_.tensors.sweep_young()) promoted_graphs_ += recent_graphs();
+  bool is_urgent(Pool& pool) {
+    return exceeds(pool,
+                   std::max({pool.budgets.urgent, pool.job_size / 2, kTensorsPerCollection * pool.recent}));
+  }
+
+  void close_step() {
+    const bool is_rested = Clock::now() >= rested_;
+    const auto needs_full = [&](Pool& pool) {
+      const int64_t budget = std::max(pool.budgets.full, pool.job_size / pool.budgets.full_divisor);
+      return is_urgent(pool) || (is_rested && exceeds(pool, budget));
+    };
+    if (std::ranges::any_of(pools_, needs_full)) collect_all();
+    collections_in_step_ = 0;
+    for (Pool& pool : pools_) pool.step_peak = 0;
+  }
+
+  void collect_young() {
+    bool holds_graph = false;
+    if (instance_.tensors.has_young() && ask_v8("collectYoung")) {
+      instance_.tensors.sweep_young([&](const at::Tensor& tensor) {
+        count_promoted(tensor);
+        holds_graph |= !tensor.is_leaf();
+      });
     }
-    restart_growth();
-    if (std::ranges::any_of(pools_, [&](Pool& pool) { return needs_full(pool); })) collect_all();
+    if (holds_graph) promoted_graphs_ += recent_graphs();
+    first_recent_node_ = at::sequence_number::peek();
+    for (Pool& pool : pools_) {
+      pool.after_minor = in_use(pool);
+      pool.step_peak = std::max(pool.step_peak, pool.after_minor);
+    }
   }
 
-  void restart_growth() {
-    first_recent_node_ = at::sequence_number::peek();
-    for (Pool& pool : pools_) pool.after_minor = in_use(pool);
+  void count_promoted(const at::Tensor& tensor) {
+    host().promoted += kHandleBytes;
+    if (tensor.has_storage() && !tensor.is_meta()) {
+      pool_of(tensor.device()).promoted += static_cast<int64_t>(tensor.storage().nbytes());
+    }
+    if (tensor.is_leaf()) return;
+    // A graph can hold any amount, on any device.
+    for (Pool& pool : pools_) pool.promoted = kUnlimited;
   }
 
   // False while JavaScript cannot run, as when an exception is on its way out.
@@ -223,6 +272,8 @@ class Collector {
   Instance& instance_;
   std::deque<Pool> pools_{Pool{at::kCPU, nullptr, kHostBudgets}};
   int unread_ = 0;  // Small tensors since the allocators were last read.
+  int collections_in_step_ = 0;
+  bool has_ended_step_ = true;  // Since the last backward pass.
   uint64_t first_recent_node_ = at::sequence_number::peek();
   int64_t promoted_graphs_ = 0;  // An upper bound on the graphs that promoted tensors hold.
   Clock::time_point rested_;     // When the next full collection that is not urgent may run.
@@ -263,6 +314,7 @@ RetryWhenOutOfMemory::RetryWhenOutOfMemory(Napi::Env env) {
 void export_collector(Exports& exports, Instance& instance) {
   instance.collector = std::make_shared<Collector>(instance);
   instance.tensors.before_add = [&](const at::Tensor& tensor) { instance.collector->before_add(tensor); };
+  exports.function("beforeBackward", [](Napi::Env env) { Instance::of(env).collector->before_backward(); });
   exports.function("endStep", [](Napi::Env env) { Instance::of(env).collector->end_step(); });
   exports.function("collectGarbage", [](Napi::Env env) { Instance::of(env).collector->collect_all(); });
 }

@@ -99,33 +99,32 @@ bool TensorTable::survives(Handle handle) {
   return false;
 }
 
-bool TensorTable::sweep_young() {
+void TensorTable::sweep_young(const Promoted& promoted) {
   const Napi::HandleScope scope(env_);
-  bool promoted_graph = false;
   for (const Handle handle : survivors_) {
-    if (survives(handle) && !get(handle).is_leaf()) promoted_graph = true;
+    if (survives(handle)) promoted(get(handle));
   }
   survivors_.clear();
   for (const Handle handle : newborn_) {
     if (survives(handle)) survivors_.push_back(handle);
   }
   newborn_.clear();
-  return promoted_graph;
 }
 
-void TensorTable::sweep_all() {
+void TensorTable::sweep_all(const Promoted& promoted) {
   const Napi::HandleScope scope(env_);
   for (uint32_t index = 0; index < slots_.size(); ++index) {
     if (slots_[index].owner != nullptr && owner_of(slots_[index]) == nullptr) release_slot(index);
   }
-  // A full collection promotes everything that it leaves.
+  survivors_.insert(survivors_.end(), newborn_.begin(), newborn_.end());
   newborn_.clear();
-  survivors_.clear();
+  sweep_young(promoted);
 }
 
 void TensorTable::for_each(const std::function<void(const at::Tensor&, napi_value)>& visit) const {
   for (const Slot& slot : slots_) {
-    if (slot.tensor.defined()) visit(slot.tensor, owner_of(slot));
+    napi_value owner = owner_of(slot);
+    if (slot.tensor.defined() && (owner != nullptr || slot.owner == nullptr)) visit(slot.tensor, owner);
   }
 }
 

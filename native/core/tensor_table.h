@@ -32,15 +32,16 @@ class TensorTable {
   // The owner of a handle that is held weakly. It is null for any other, and if the owner has been collected.
   napi_value owner_of(Handle handle) const;
 
+  using Promoted = std::function<void(const at::Tensor&)>;
+
   // Frees the young handles whose owners a minor collection took. A handle is young until it has lived
-  // through two of these sweeps, which is when V8 promotes its owner. Gives whether a promoted tensor holds a
-  // graph.
-  bool sweep_young();
+  // through two of these sweeps, which is when V8 promotes its owner.
+  void sweep_young(const Promoted& promoted);
 
-  // Frees every handle whose owner has been collected.
-  void sweep_all();
+  // Frees every handle whose owner has been collected. A full collection promotes all that it leaves.
+  void sweep_all(const Promoted& promoted);
 
-  // Calls `visit` with each tensor and its owner, which is null as in `owner_of`.
+  // Calls `visit` with each tensor that may be in use, and its owner. That is null unless it is held weakly.
   void for_each(const std::function<void(const at::Tensor&, napi_value)>& visit) const;
 
   size_t size() const { return live_; }

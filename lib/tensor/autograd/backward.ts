@@ -1,8 +1,8 @@
 // The backward pass. It runs on the calling thread, and so do its hooks.
 import { bindArguments, type Arguments } from '../../common/arguments';
+import { checkLength } from '../../common/tree';
 import { isArray } from '../../common/values';
 import { native, type Handle } from '../native';
-import { checkLength } from '../nested';
 import { adopt, defineMethods, handleOf, type Tensor } from '../tensor';
 
 type Tensors = Tensor | readonly Tensor[];
@@ -70,6 +70,7 @@ function run(
   options: Required<Omit<BackwardOptions, 'gradTensors'>>,
 ): void {
   const { retainGraph, createGraph, inputs } = options;
+  native.beforeBackward();
   const outputs = handlesOf(call, tensors);
   native.backward(
     outputs,
