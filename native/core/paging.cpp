@@ -6,6 +6,7 @@
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/DeviceGuard.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/mman.h>
@@ -50,7 +51,11 @@ struct Page {
   // Puts `page` behind the storage of `tensor`, with `bytes` of memory.
   static void install(Tensor tensor, Page page, size_t bytes) {
     const c10::Storage& storage = tensor.storage();
-    if (bytes > 0) page.memory = storage.allocator()->allocate(bytes);
+    if (bytes > 0) {
+      // An accelerator's allocator uses the thread's current device, whichever the storage is on.
+      const c10::DeviceGuard device(storage.device());
+      page.memory = storage.allocator()->allocate(bytes);
+    }
     void* data = page.memory.get();
     storage.set_data_ptr_noswap({data, new Page(std::move(page)), &destroy, storage.device()});
     storage.set_nbytes(bytes);
