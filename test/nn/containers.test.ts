@@ -157,3 +157,37 @@ describe('intermediates', () => {
     expect([usable(plain.seen), scoped.seen[1].isDisposed]).toEqual([true, true]);
   });
 });
+
+describe('a long list', () => {
+  const relus = (length: number) => Array.from({ length }, () => new nn.ReLU());
+
+  test('is indexed and appended to without reading all its items each time', () => {
+    let reads = 0;
+    class Counting extends nn.ModuleList<nn.Layer> {
+      protected override _holds(value: unknown): value is nn.Layer {
+        reads++;
+        return super._holds(value);
+      }
+    }
+    const list = new Counting(relus(1000));
+    for (let i = 0; i < list.length; i++) list.set(i, list.at(i));
+    for (const module of relus(1000)) list.append(module);
+    expect([list.length, reads < 30_000]).toEqual([2000, true]);
+  });
+
+  test('follows assignments to its positions', () => {
+    const list = new nn.ModuleList<nn.Layer>(relus(100));
+    list[list.length] = new nn.Tanh();
+    list[3] = new nn.GELU();
+    expect([list.length, ...kinds([list.at(-1), list.at(3)])]).toEqual([101, 'Tanh', 'GELU']);
+    Reflect.deleteProperty(list, 2);
+    expect([...kinds([list.at(2)]), list.length]).toEqual(['GELU', 100]);
+  });
+
+  test("counts a subclass's own fields", () => {
+    class Headed extends nn.Sequential {
+      head = new nn.Tanh();
+    }
+    expect(kinds([new Headed(...relus(100)).at(-1)])).toEqual(['Tanh']);
+  });
+});

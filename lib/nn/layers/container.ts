@@ -8,6 +8,12 @@ import { checkFieldName } from '../names';
 /** Named items: an object, a Map, or `[name, item]` pairs. */
 export type Entries<T> = Readonly<Record<string, T>> | Iterable<readonly [string, T]>;
 
+/** A list up to this long is read afresh for each lookup, which sees every change to its fields. */
+const SHORT_LIST = 64;
+
+/** The names of the items of each longer list, from when they were last listed. */
+const knownNames = new WeakMap<object, string[]>();
+
 /** A module whose items keep the order in which they came. */
 export abstract class Container<T> extends Module {
   /** JavaScript lists integer keys before all others, so the true order is recorded. */
@@ -54,6 +60,7 @@ export abstract class Container<T> extends Module {
   protected _drop(names: readonly string[]): void {
     for (const name of names) Reflect.deleteProperty(this, name);
     this._order = this._order.filter((name) => Object.hasOwn(this, name));
+    knownNames.delete(this);
   }
 
   protected _toArray<Item>(items: Iterable<Item>): Item[] {
@@ -62,11 +69,14 @@ export abstract class Container<T> extends Module {
   }
 
   override addModule(name: string, module: Module | null): void {
+    const isNew = !Object.hasOwn(this, name);
     super.addModule(name, module);
-    if (!this._order.includes(name)) this._order.push(name);
+    if (isNew || !this._order.includes(name)) this._order.push(name);
+    knownNames.delete(this);
   }
 
   override [fieldsOf](): Iterable<string> {
+    knownNames.delete(this);
     const fields = new Set(this._order);
     for (const field of Object.keys(this)) fields.add(field);
     return fields;
@@ -77,9 +87,25 @@ export abstract class Container<T> extends Module {
 export abstract class ListContainer<T> extends Container<T> {
   [index: number]: T;
 
+  override get length(): number {
+    return this._positions().length;
+  }
+
+  /** @internal The names of the items, in constant time while a long list changes only through its methods or at its end. */
+  protected _positions(): string[] {
+    const known = knownNames.get(this);
+    const isItem = (name: string): boolean => this._holds(this._item(name));
+    if (known && isItem(known.at(-1)!) && !isItem(String(known.length))) return known;
+    const names = this._names();
+    if (names.length > SHORT_LIST) knownNames.set(this, names);
+    return names;
+  }
+
   /** The item at `index`, counted from the end if negative. Name its class as in `at<nn.Linear>(-1)`. */
   at<Item extends T = T>(index: number): NoInfer<Item> {
-    return this._item(this._names()[this._position(index)]) as Item;
+    const item = this._item(this._positions()[this._position(index)]);
+    // The field may have been deleted since a long list's names were listed.
+    return this._holds(item) || !knownNames.delete(this) ? (item as Item) : this.at<Item>(index);
   }
 
   /** The same as {@link at}. */
@@ -89,7 +115,7 @@ export abstract class ListContainer<T> extends Container<T> {
 
   /** Replaces the item at `index`. */
   set(index: number, item: T): this {
-    this._put(this._names()[this._position(index)], item);
+    this._put(this._positions()[this._position(index)], item);
     return this;
   }
 
@@ -98,6 +124,7 @@ export abstract class ListContainer<T> extends Container<T> {
     for (const item of this._toArray(items).map((value) => this._admit(value))) {
       while (next in this) next++;
       this._put(String(next), item);
+      knownNames.get(this)?.push(String(next));
     }
     return this;
   }
