@@ -1,8 +1,8 @@
 // Checks that the JSON of a `.pt2` archive has the layout of `schema.ts`, so that the rest can trust those types.
 // Fields and kinds that Fulmen does not read pass: a later version of the format may add them.
+import { MAX_DEPTH } from '../common/tree';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { corrupt } from '../serialization/input-file';
-import { MAX_DEPTH } from '../serialization/limits';
 import { itemKindOf, parseJson } from './schema';
 
 /** Gives the path to the first thing in `value` that is wrong, and what stands there. */

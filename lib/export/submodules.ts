@@ -1,11 +1,12 @@
 // The tree of modules that holds a program's tensors under the names that they had in Python.
+import { MAX_DEPTH } from '../common/tree';
 import { describe } from '../common/values';
 import { Linear } from '../nn/layers/linear';
-import { defineBuffer, isModule, keyOf } from '../nn/members';
+import { defineBuffer } from '../nn/buffers';
+import { isModule, keyOf } from '../nn/members';
 import { Module } from '../nn/module';
 import { TransposedLinear } from '../pretrained/transposed-linear';
 import { corrupt } from '../serialization/input-file';
-import { MAX_DEPTH } from '../serialization/limits';
 import { Parameter, type Tensor } from '../tensor';
 import { parentOf, type Roles } from './ownership';
 import { stateNameOf, type Program } from './schema';
@@ -91,7 +92,7 @@ export function populate(
     if (tensor instanceof Parameter) {
       Reflect.set(holder, field, tensor);
     } else {
-      defineBuffer(holder, field, tensor);
+      defineBuffer(holder, [field], tensor);
       holder._buffers[field] = spec.buffer?.persistent ?? false;
     }
   }

@@ -1,9 +1,11 @@
 // Python's `copy.deepcopy`, for modules.
 import { types } from 'node:util';
-import { describe, isArray, isPlainObject } from '../common/values';
+import { isContainer } from '../common/tree';
+import { describe, isArray } from '../common/values';
 import { Parameter, scope, Tensor } from '../tensor';
+import { redefineBuffers } from './buffers';
 import { copyHooks } from './hooks';
-import { isModule, onNewMemory, redefineBuffers } from './members';
+import { isModule, onNewMemory } from './members';
 import type { Module } from './module';
 
 function copyTensor(tensor: Tensor): Tensor {
@@ -25,7 +27,7 @@ function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
     for (const [key, item] of value) copy.set(key, copyValue(item, copies));
     return copy;
   }
-  if (!isArray(value) && !isPlainObject(value) && !isModule(value)) return value;
+  if (!isContainer(value) && !isModule(value)) return value;
 
   const copy = remember(
     isArray(value) ? [] : (Object.create(Object.getPrototypeOf(value) as object) as object),

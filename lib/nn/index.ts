@@ -4,7 +4,8 @@ import * as functional from './functional';
 import { markBuiltIn } from './intermediates';
 import * as layers from './layers';
 import { countHooks } from './hooks';
-import { onNewMemory, redefineBuffers } from './members';
+import { redefineBuffers } from './buffers';
+import { onNewMemory } from './members';
 import { Module } from './module';
 import { PackedSequence } from './utils/rnn';
 

@@ -1,12 +1,10 @@
 // When a built-in module may free the tensors that it makes on the way to its output. It may not once a
 // user's code can see them: a module, hook or function of theirs is free to store its input or output.
+import { MAX_DEPTH } from '../common/tree';
 import { Scope, scope, Tensor } from '../tensor';
 import { isModule } from './members';
 import type { Module } from './module';
 import { isScoped } from './scoped-forward';
-
-/** Deeper nesting than this is taken to be a field that points back at a parent. */
-const MAX_DEPTH = 32;
 
 const builtInPrototypes = new WeakSet<object>();
 
@@ -17,7 +15,9 @@ export function markBuiltIn(type: { prototype: object }): void {
 
 /** Whether only built-in code runs in a call of `module`. Hooks show as a function in the field `forward`. */
 export function isSealed(module: Module, depth = 0): boolean {
-  if (depth > MAX_DEPTH || !builtInPrototypes.has(Object.getPrototypeOf(module) as object)) return false;
+  if (!builtInPrototypes.has(Object.getPrototypeOf(module) as object)) return false;
+  // Only a field that points back at a parent nests this deep.
+  if (depth > MAX_DEPTH) return false;
   for (const field in module) {
     const value: unknown = (module as unknown as Record<string, unknown>)[field];
     if (typeof value === 'function') return false;

@@ -1,8 +1,10 @@
 // What a module holds. Nothing is registered on assignment: parameters and children are found by looking
 // through the module's own fields whenever they are asked for, which is what lets class fields work.
+import { types } from 'node:util';
+import { isContainer, MAX_DEPTH } from '../common/tree';
 import { isArray } from '../common/values';
 import { Parameter, Tensor } from '../tensor';
-import { beforeFreeing } from '../tensor/memory';
+import { runBeforeFreeing } from '../tensor/memory';
 import type { Module } from './module';
 
 /** The method that lists a module's fields in order. Having it is what makes a value a module. */
@@ -12,13 +14,13 @@ export const keyOf = Symbol('keyOf');
 /** The method by which a layer hears that its own tensors have new memory, after a move, a cast or a copy. */
 export const onNewMemory = Symbol('onNewMemory');
 
-/** An array whose first items hold no member is data, such as a vocabulary, and is not searched further. */
-const MAX_ITEMS_WITHOUT_MEMBER = 256;
-const MAX_ARRAY_DEPTH = 4;
+/** A container whose first items hold nothing of interest is data, such as a vocabulary, and is not searched further. */
+const MAX_ITEMS_WITHOUT_FIND = 256;
 
 interface Place {
+  /** The dotted name within the module. */
   key: string;
-  /** The module or array that holds the member, as `holder[field]`. */
+  /** The module or container that holds the value, under `field`. */
   holder: object;
   field: string;
 }
@@ -38,24 +40,50 @@ export function isModule(value: unknown): value is Module {
   return typeof value === 'object' && value !== null && fieldsOf in value;
 }
 
-function collect(
-  found: Member[],
-  value: unknown,
-  key: string,
-  holder: object,
-  field: string,
-  depth = 0,
-): void {
-  if (value instanceof Parameter) {
-    found.push({ kind: 'parameter', value, persistent: true, key, holder, field });
-  } else if (isModule(value)) {
-    found.push({ kind: 'module', value, key, holder, field });
-  } else if (isArray(value) && depth < MAX_ARRAY_DEPTH) {
+/** An item of a Set, or of a Map whose key is an object, is named by its place. */
+function* entriesOf(holder: object): Iterable<[string | number, unknown]> {
+  let place = 0;
+  if (isArray(holder) || types.isSet(holder)) for (const item of holder) yield [place++, item];
+  else if (!types.isMap(holder)) yield* Object.entries(holder);
+  else for (const [key, item] of holder) yield [Object(key) === key ? `#${place++}` : String(key), item];
+}
+
+/**
+ * The one search of the fields of a module, or of another object: each value for which `isWanted` holds, in a field
+ * or below one. It looks inside the objects for which `enters` holds, by default arrays, plain objects and Maps.
+ */
+export function findInFields<T>(
+  root: object,
+  isWanted: (value: object, holder: object, field: string) => value is T & object,
+  enters: (value: object) => boolean = isContainer,
+): (Place & { value: T })[] {
+  const found: (Place & { value: T })[] = [];
+  const entered = new Set<object>();
+  const search = (value: object, key: string, holder: object, field: string, depth: number): void => {
+    if (isWanted(value, holder, field)) return void found.push({ value, key, holder, field });
+    if (!enters(value) || entered.has(value) || depth > MAX_DEPTH) return;
+    entered.add(value);
     const before = found.length;
-    for (let i = 0; i < value.length && (i < MAX_ITEMS_WITHOUT_MEMBER || found.length > before); i++) {
-      if (typeof value[i] === 'object') collect(found, value[i], `${key}.${i}`, value, String(i), depth + 1);
+    let count = 0;
+    for (const [name, item] of entriesOf(value)) {
+      if (++count > MAX_ITEMS_WITHOUT_FIND && found.length === before) break;
+      if (typeof item === 'object' && item !== null)
+        search(item, `${key}.${name}`, value, String(name), depth + 1);
     }
+    // An array of members that is held twice is listed twice, as a shared `ModuleList` is.
+    if (found.length > before && isArray(value)) entered.delete(value);
+  };
+  for (const field of isModule(root) ? root[fieldsOf]() : Object.keys(root)) {
+    const value: unknown = Reflect.get(root, field);
+    if (typeof value === 'object' && value !== null)
+      search(value, isModule(root) ? root[keyOf](field) : field, root, field, 0);
   }
+  return found;
+}
+
+function isMember(value: object, holder: object, field: string): value is Tensor | Module {
+  if (!(value instanceof Tensor)) return isModule(value);
+  return value instanceof Parameter || (isModule(holder) && Object.hasOwn(holder._buffers, field));
 }
 
 /**
@@ -63,17 +91,17 @@ function collect(
  * place that a `ModuleList` or `ParameterList` would have, among the children.
  */
 export function membersOf(module: Module): Member[] {
-  const parameters: Member[] = [];
-  const buffers: Member[] = [];
-  const children: Member[] = [];
-  for (const field of module[fieldsOf]()) {
-    const value: unknown = Reflect.get(module, field);
-    if (typeof value !== 'object' || value === null) continue;
-    const key = module[keyOf](field);
-    if (value instanceof Parameter || !(value instanceof Tensor)) {
-      collect(value instanceof Parameter ? parameters : children, value, key, module, field);
-    } else if (Object.hasOwn(module._buffers, field)) {
-      buffers.push({ kind: 'buffer', value, persistent: module._buffers[field], key, holder: module, field });
+  // A class field that names a buffer is bound to it now, if nothing has done that yet.
+  runBeforeFreeing();
+  const [parameters, buffers, children]: Member[][] = [[], [], []];
+  for (const { value, key, holder, field } of findInFields(module, isMember, isArray)) {
+    if (!(value instanceof Tensor)) {
+      children.push({ kind: 'module', value, key, holder, field });
+    } else if (value instanceof Parameter) {
+      const list = holder === module ? parameters : children;
+      list.push({ kind: 'parameter', value, persistent: true, key, holder, field });
+    } else {
+      buffers.push({ kind: 'buffer', value, persistent: module._buffers[field], key, holder, field });
     }
   }
   return parameters.concat(buffers, children);
@@ -109,41 +137,17 @@ export function tensorMembers(module: Module): TensorMember[] {
   return members;
 }
 
-/** Puts each replacement in every place that holds the tensor it replaces, so that ties survive. */
-export function replaceTensors(module: Module, replacements: ReadonlyMap<Tensor, Tensor>): void {
+/** Puts each replacement in every field and array that holds the tensor it replaces, so that ties and aliases survive. */
+export function replaceTensors(root: Module, replacements: ReadonlyMap<Tensor, Tensor>): void {
   if (replacements.size === 0) return;
-  for (const { holder, field, value } of tensorMembers(module)) {
-    const replacement = replacements.get(value);
-    if (replacement) Reflect.set(holder, field, replacement.keep());
-  }
-}
-
-/** Makes `field` a property that keeps whatever tensor it is given, so a buffer outlives any scope. */
-export function defineBuffer(module: Module, field: string, initial: Tensor | null): void {
-  let buffer: unknown = initial?.keep() ?? null;
-  Object.defineProperty(module, field, {
-    enumerable: true,
-    configurable: true,
-    get: () => buffer,
-    set: (value: unknown) => {
-      buffer = value instanceof Tensor ? value.keep() : value;
+  const isReplaced = (value: object): value is Tensor => replacements.has(value as Tensor);
+  walk(root, {
+    leave(module) {
+      for (const { value, holder, field } of findInFields(module, isReplaced, isArray)) {
+        // An array of plain tensors is data, which its owner may share with others.
+        if (holder === module || value instanceof Parameter)
+          Reflect.set(holder, field, replacements.get(value)!.keep());
+      }
     },
   });
-}
-
-/** `mask = this.registerBuffer('mask', …)` as a class field replaces that property with a plain one. This undoes it. */
-export function outlastClassField(module: Module, field: string): void {
-  beforeFreeing.push(() => {
-    const value: unknown = Object.getOwnPropertyDescriptor(module, field)?.value;
-    if ((value === null || value instanceof Tensor) && !Object.isSealed(module))
-      defineBuffer(module, field, value);
-  });
-}
-
-/** Makes the buffers of a module whose fields were copied one by one into such properties again. */
-export function redefineBuffers(module: Module): void {
-  for (const field of Object.keys(module._buffers)) {
-    if (Object.hasOwn(module, field))
-      defineBuffer(module, field, Reflect.get(module, field) as Tensor | null);
-  }
 }

@@ -3,19 +3,19 @@
 import { inspect } from 'node:util';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
-import { Parameter, Tensor, zeroGradient, type Device, type DType, type RemovableHandle } from '../tensor';
+import {
+  Parameter,
+  zeroGradient,
+  type Device,
+  type DType,
+  type RemovableHandle,
+  type Tensor,
+} from '../tensor';
 import type { Gradients } from './backward-hooks';
+import { addBuffer, isBufferValue } from './buffers';
 import { castTo, convertModule, emptyOn, moveTo, type ModuleToArguments } from './conversion';
 import { addHook, type HookOptions } from './hooks';
-import {
-  defineBuffer,
-  fieldsOf,
-  isModule,
-  keyOf,
-  onNewMemory,
-  membersOf,
-  outlastClassField,
-} from './members';
+import { fieldsOf, isModule, keyOf, membersOf, onNewMemory } from './members';
 import { checkFieldName, findByName, namedModules, namedTensors, type NamingOptions } from './names';
 import { printModule } from './printing';
 import { scopeForward } from './scoped-forward';
@@ -72,13 +72,12 @@ export class Module {
   ): T {
     const { persistent } = bindArguments('registerBuffer', args, { persistent: true });
     checkFieldName('registerBuffer', this, name);
-    if (tensor !== null && (!(tensor instanceof Tensor) || tensor instanceof Parameter)) {
+    if (!isBufferValue(tensor)) {
       throw new TypeError(
         `registerBuffer: '${name}' takes a plain tensor or null, received ${describe(tensor)}.`,
       );
     }
-    defineBuffer(this, name, tensor);
-    outlastClassField(this, name);
+    addBuffer(this, name, tensor);
     this._buffers[name] = persistent;
     return tensor;
   }

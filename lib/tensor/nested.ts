@@ -2,8 +2,6 @@
 import { contentsOf, map } from '../common/tree';
 import { Tensor } from './tensor';
 
-export { checkLength, contentsOf } from '../common/tree';
-
 /** Calls `visit` for each tensor that `value` refers to, also through Sets and objects of any class. */
 export function forEachTensor(value: unknown, visit: (tensor: Tensor) => void): void {
   if (value instanceof Tensor) return visit(value);

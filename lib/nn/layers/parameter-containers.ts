@@ -1,6 +1,6 @@
 // Containers of parameters. A plain tensor that is put in one becomes a parameter.
 import { describe } from '../../common/values';
-import { Parameter, Tensor } from '../../tensor';
+import { backendOf, Parameter, Tensor } from '../../tensor';
 import type { Module } from '../module';
 import { DictContainer, ListContainer, type Entries } from './container';
 
@@ -14,7 +14,7 @@ function printParameters(container: Module): string {
   const lines = container
     .namedParameters({ removeDuplicate: false })
     .map(([key, { dtype, shape, device }]) => {
-      const place = device.startsWith('cuda') ? ` (${device})` : '';
+      const place = backendOf(device).hasStreams ? ` (${device})` : '';
       return `  (${key}): Parameter containing: [torch.${dtype} of size ${shape.join('x')}${place}]`;
     });
   return lines.join('\n');

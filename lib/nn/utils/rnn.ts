@@ -2,7 +2,7 @@
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
-import { kernels, scope, Tensor, type Device, type DType } from '../../tensor';
+import { backendOf, kernels, scope, Tensor, type Device, type DType } from '../../tensor';
 
 /** The steps of a batch of sequences with no padding between them. {@link packPaddedSequence} makes one. */
 export class PackedSequence {
@@ -19,7 +19,11 @@ export class PackedSequence {
     readonly sortedIndices: Tensor | null = null,
     unsortedIndices: Tensor | null = null,
   ) {
-    if (!(data instanceof Tensor) || !(batchSizes instanceof Tensor) || batchSizes.device !== 'cpu') {
+    if (
+      !(data instanceof Tensor) ||
+      !(batchSizes instanceof Tensor) ||
+      !backendOf(batchSizes.device).isHost
+    ) {
       throw new TypeError(
         `PackedSequence: expected data and batch sizes on the CPU, received ${describe([data, batchSizes])}.`,
       );

@@ -5,8 +5,9 @@
 // in that *twin*. The receiver's own run of the constructor then supplies the value.
 import { types } from 'node:util';
 import { MisconfigurationError, messageOf } from '../../common/errors';
+import { contentsOf } from '../../common/tree';
 import { describe, isArray, isPlainObject } from '../../common/values';
-import { contentsOf, Parameter, Tensor } from '../../tensor';
+import { Parameter, Tensor } from '../../tensor';
 import { countTensorHooks } from '../../tensor/autograd/hooks';
 import { formatPath } from '../fields';
 import { MAX_DEPTH } from '../limits';

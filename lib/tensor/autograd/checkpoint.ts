@@ -2,6 +2,7 @@
 import { checkFunction } from '../../common/arguments';
 import { fromBytes } from '../creation';
 import { getDefaultDtype, withDefaultDtype } from '../default-dtype';
+import { backendOf } from '../device-backends';
 import type { Device } from '../dtype';
 import { captureAutocast, enableGrad, isGradEnabled } from '../modes';
 import { native, type Handle } from '../native';
@@ -65,7 +66,7 @@ export function checkpoint<Args extends unknown[], Result>(
   });
   const devices = new Set<Device>([
     'cpu',
-    ...inputs.filter((input) => input.isCuda).map((input) => input.device),
+    ...inputs.map((input) => input.device).filter((device) => backendOf(device).hasStreams),
   ]);
   return native.checkpoint(
     inputs.map((input) => input.handle),

@@ -16,10 +16,15 @@ export function collectGarbage(): void {
   native.collectGarbage();
 }
 
+/** The number of handles that have not been freed yet, whether or not they can be reached. It does not collect. */
+export function countHandles(): number {
+  return native.liveTensors();
+}
+
 /** The number of tensors that this thread can still reach. It pauses for a full collection, so a leak is all that makes it grow. */
 export function liveTensors(): number {
   collectGarbage();
-  return native.liveTensors();
+  return countHandles();
 }
 
 /** Gives back the freed host memory that is kept for new tensors, which is at most 256 MiB. Each run ends with this. */
