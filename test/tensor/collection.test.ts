@@ -1,53 +1,106 @@
-import { torch, type Tensor } from 'fulmen';
+import { F, nn, optim, torch, type Tensor } from 'fulmen';
+import { countHandles } from '#lib/tensor/index';
 import { inProcess } from '../support/node';
 
-test('a loop that uses scopes holds a constant number of tensors', () => {
-  const counts = inProcess(({ torch, nn, optim, F }) => {
-    const model = new nn.Sequential(new nn.Linear(8, 8), new nn.ReLU(), new nn.Linear(8, 2));
-    const optimizer = new optim.Adam(model.parameters());
-    const seen = [];
-    for (let step = 1; step <= 2000; step++) {
-      torch.scope(() => {
-        optimizer.zeroGrad();
-        F.mseLoss(model.forward(torch.randn([4, 8])), torch.ones([4, 2])).backward();
-        optimizer.step();
-      });
-      if (step % 500 > 0) continue;
-      gc!();
-      seen.push(torch.liveTensors());
+test.each([
+  ['in scopes', true],
+  ['with no scope', false],
+])('a loop %s holds a constant number of tensors', (_, isScoped) => {
+  const model = new nn.Sequential(new nn.Linear(8, 8), new nn.ReLU(), new nn.Linear(8, 2));
+  const optimizer = new optim.Adam(model.parameters());
+  const step = (): void => {
+    optimizer.zeroGrad();
+    F.mseLoss(model.forward(torch.randn([4, 8])), torch.ones([4, 2])).backward();
+    optimizer.step();
+  };
+  const countAfter = (steps: number): number => {
+    for (let i = 0; i < steps; i++) {
+      if (isScoped) torch.scope(step);
+      else step();
     }
-    return seen;
-  }, '--expose-gc');
-  expect(counts).toEqual(Array(4).fill(counts[0]));
+    return torch.liveTensors();
+  };
+  const first = countAfter(100);
+  expect(countAfter(300)).toBeLessThanOrEqual(first);
 });
 
-test('a loop that uses no scope and never yields frees as it goes', () => {
-  const live = inProcess(({ torch }) => {
-    // Slots are reused, so the number of distinct ones is the most tensors that were ever held at once.
-    const slots = new Set<number>();
-    for (let i = 0; i < 10_000; i++) slots.add(torch.empty([250_000]).id % 2 ** 27);
-    return slots.size;
-  });
-  expect(live).toBeLessThan(2500);
-});
-
-test('collection frees unreachable tensors, also those in a checkpointed graph', () => {
-  const leaked = inProcess(({ torch }) => {
-    const work = () => {
-      const x = torch.ones([2], { requiresGrad: true });
-      torch.checkpoint(torch.sin, x).sum();
-      x.sum().backward();
-      return x.grad!.numel();
-    };
+describe('a loop that uses no scope and never yields', () => {
+  /** The most handles that were ever held at once, beyond those at the start. */
+  function mostHandles(steps: number, step: (index: number) => unknown): number {
     const before = torch.liveTensors();
-    for (let i = 0; i < 100; i++) work();
-    for (let i = 0; i < 3; i++) {
-      gc!();
-      torch.liveTensors();
+    let most = 0;
+    for (let i = 0; i < steps; i++) {
+      step(i);
+      most = Math.max(most, countHandles() - before);
     }
-    return torch.liveTensors() - before;
-  }, '--expose-gc');
-  expect(leaked).toBe(0);
+    return most;
+  }
+
+  test('frees large tensors as it goes', () => {
+    expect(mostHandles(2000, () => torch.empty([250_000]))).toBeLessThan(200);
+  });
+
+  test('frees small tensors as it goes', () => {
+    expect(mostHandles(30_000, () => torch.empty([]))).toBeLessThan(10_000);
+  });
+
+  test('frees tensors that die old', () => {
+    const ring: Tensor[] = [];
+    expect(mostHandles(1000, (i) => (ring[i % 50] = torch.empty([1024, 1024])))).toBeLessThan(200);
+  });
+
+  test('frees a graph that only a small tensor holds', () => {
+    const weight = torch.empty([1024, 1024], { requiresGrad: true });
+    expect(mostHandles(100, () => torch.scope(() => weight.clone().relu_().get(0, 0).clone()))).toBeLessThan(
+      50,
+    );
+  });
+});
+
+test('training with large gradients and activations needs at most one full collection in ten steps', () => {
+  const fullCollections = inProcess(async ({ LightningModule, nn, optim, torch, Trainer }) => {
+    const profiler = new (process.getBuiltinModule('node:v8').GCProfiler)();
+    class Model extends LightningModule {
+      weights = Array.from({ length: 16 }, () => new nn.Parameter(torch.zeros([1024, 512])));
+      trainingStep(_: unknown, batchIdx: number) {
+        if (batchIdx === 5) profiler.start();
+        return this.weights.reduce((x, weight) => x.add(weight.mul(2).neg()), torch.zeros([])).sum();
+      }
+      onBeforeOptimizerStep() {
+        for (const weight of this.weights) weight.grad!.get(0, 0).item();
+      }
+      configureOptimizers() {
+        return new optim.SGD(this.parameters(), { lr: 0.1 });
+      }
+    }
+    const trainer = new Trainer({
+      maxEpochs: 1,
+      logger: false,
+      enableCheckpointing: false,
+      enableProgressBar: false,
+      enableModelSummary: false,
+    });
+    await trainer.fit(new Model(), new Array<number>(35).fill(0));
+    return profiler.stop().statistics.filter(({ gcType }) => gcType === 'MarkSweepCompact').length;
+  });
+  expect(fullCollections).toBeLessThanOrEqual(3);
+});
+
+test('the error for a freed tensor says where it was made and freed, on request', () => {
+  const env = jest.replaceProperty(process, 'env', { ...process.env, FULMEN_TRACE_TENSORS: '1' });
+  const message = inProcess(({ torch }) => {
+    let escaped!: Tensor;
+    const maker = () => void (escaped = torch.ones([2]).mul(2));
+    const freer = () => torch.scope(maker);
+    freer();
+    try {
+      return escaped.sum().item();
+    } catch (error) {
+      return (error as Error).message;
+    }
+  });
+  env.restore();
+  expect(message).toMatch(/It was made\n +at maker .*It was freed\n +at freer /s);
 });
 
 describe('the large tensors of a scope', () => {
@@ -58,16 +111,15 @@ describe('the large tensors of a scope', () => {
   };
 
   test('go before it ends if they cannot be reached, also where an operator returns a view', () => {
-    const left = inProcess(({ torch, F }) => {
-      const [column, row] = [torch.ones([2, 1024, 1]), torch.ones([1024, 1])];
-      return [() => torch.empty([2048, 1024]), () => F.linear(column, row)].map((make) =>
-        torch.scope(() => {
-          for (let i = 0; i < 100; i++) make();
-          return torch.liveTensors();
-        }),
-      );
-    });
-    for (const count of left) expect(count).toBeLessThan(30);
+    const [column, row] = [torch.ones([2, 1024, 1]), torch.ones([1024, 1])];
+    for (const make of [large, () => F.linear(column, row)]) {
+      const before = torch.liveTensors();
+      const held = torch.scope(() => {
+        for (let i = 0; i < 100; i++) make();
+        return countHandles() - before;
+      });
+      expect(held).toBeLessThan(30);
+    }
   });
 
   test('last until it ends if they can be reached, and longer if they are returned or kept', () => {

@@ -78,6 +78,23 @@ describe('torch.scope', () => {
 });
 
 describe('a handle', () => {
+  test('that was freed names its dtype and shape', () => {
+    let scoped!: Tensor;
+    torch.scope(() => void (scoped = torch.zeros([2, 3], { dtype: 'int64' })));
+    const disposed = torch.zeros([]);
+    disposed.dispose();
+    expect(() => scoped.sum()).toThrow('int64[2, 3], has been freed');
+    expect(() => disposed.sum()).toThrow('float32[], has been freed');
+  });
+
+  test('to a gradient is the same object while the program holds it', () => {
+    const weight = new nn.Parameter(one());
+    weight.sum().backward();
+    const first = weight.grad;
+    torch.liveTensors();
+    expect(weight.grad).toBe(first);
+  });
+
   test('can be disposed twice, and its views live on', () => {
     const base = torch.arange(4);
     const view = base.view(2, 2);
