@@ -4,6 +4,7 @@ import { markHandled } from '../common/promises';
 import { checkWhole } from '../common/ranges';
 import { describe, isThenable } from '../common/values';
 import { endStep, Generator as RandomGenerator, initialSeed, type DType, type Tensor } from '../tensor';
+import { randomContext } from '../tensor/random-stream';
 import type { Collated, CollateOptions, PerField } from './collate';
 import type { DatasetLike, IterableDataset } from './dataset';
 import { asMapDataset, type Indexable } from './datasets';
@@ -259,12 +260,13 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
     byHand.set(this, memory);
     const feed = memory.feed as DataFeed<Batch>;
     const epoch = memory.passes++;
-    if (this.ownSeed !== null || !this.batchSampler || !isRandom(this.batchSampler)) {
-      return feed.pass(epoch, this.seed, epoch);
+    if (this.ownSeed === null && this.batchSampler && isRandom(this.batchSampler)) {
+      // PyTorch draws a seed for its workers, then one for the order. Doing the same gives its batches.
+      drawSeed(null);
+      return feed.openSeeded(epoch, { seed: drawSeed(null), orderEpoch: 0, lap: 0 });
     }
-    // PyTorch draws a seed for its workers, then one for the order. Doing the same gives its batches.
-    drawSeed(null);
-    return feed.pass(epoch, drawSeed(null), 0);
+    const seed = this.ownSeed ?? shortSeed(randomContext.value.stream.seedFor(this));
+    return feed.openSeeded(epoch, { seed, orderEpoch: epoch, lap: 0 });
   }
 }
 

@@ -8,9 +8,11 @@ import { warn } from '../common/warn';
 import type { DataLoader } from './data-loader';
 import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
-import { fetcherOf, gathersWhole, IndexReader } from './index-reader';
+import { fetcherOf, gathersWhole, IndexReader, repeatsIn } from './index-reader';
+import { seedOfLap } from './randomness';
 import type { LanePosition, Reader, StreamPosition } from './reader';
-import { countBatches, cutSize, planBatches, type Share } from './sharding';
+import type { SamplerLike } from './samplers';
+import { countBatches, cutSize, isDivided, planBatches, type OrderObserver, type Share } from './sharding';
 import { openerOf, START, StreamReader } from './stream-reader';
 import { pinning } from './transfer';
 import { WorkerPool, WorkerStreamReader } from './workers';
@@ -35,6 +37,26 @@ export interface FeedState {
   partial?: number;
   /** The batches in the whole epoch, where that was known. */
   length?: number;
+  /** How often the loader has started again within the epoch, beside a longer one. */
+  lap?: number;
+  /** How the random streams are derived. A state without it goes on with those of the version that saved it. */
+  version?: number;
+}
+
+/** From this version on, a sample's repeats and a loader's laps have random streams of their own. */
+const VERSION = 2;
+
+/** What a pass's order and random draws derive from. */
+interface PassSeed {
+  seed: number;
+  /** The epoch that the sampler is given. */
+  orderEpoch: number;
+  lap: number;
+}
+
+/** Whether the run that saved `state` began when repeats, laps and loaders shared random streams. */
+export function sharesStreams(state: FeedState): boolean {
+  return (state.version ?? 1) < VERSION;
 }
 
 /** Where `samples` samples end, in batches of `size`. */
@@ -57,8 +79,14 @@ function inBatches(samples: number, size: number): { batches: number; partial: n
 export class DataFeed<Batch = unknown> {
   readonly #share: Share;
   #state: FeedState;
-  /** Whether the position was loaded, and the dataset has yet to be brought to it. */
-  #restored = false;
+  /** @internal Whether repeats and laps share random streams, as they do in a run that began under format 1. */
+  sharesStreams = false;
+  /** @internal The start of the order that this feed has last divided among ranks. All must have the same. */
+  orderStart: readonly number[] | undefined;
+  /** Whether a position was loaded, and the next pass of its epoch goes on from it. */
+  #resumes = false;
+  /** Whether the dataset has yet to be given the state that was loaded. */
+  #owesState = false;
   #epoch: Epoch<Batch> | undefined;
   #pool: WorkerPool | undefined;
   #layout: Pick<FeedState, 'batchSize' | 'length'> | undefined;
@@ -109,23 +137,40 @@ export class DataFeed<Batch = unknown> {
     return this.#state.batches;
   }
 
+  /** @internal Whether the dataset is a stream, which may end before its length says. */
+  get isStream(): boolean {
+    return !this.loader.batchSampler;
+  }
+
+  /** @internal How often the loader has started again within the open epoch. */
+  get lap(): number {
+    return this.#state.lap ?? 0;
+  }
+
   /** Starts `epoch`, or continues it if {@link loadStateDict} has just restored a position inside it. */
   open(epoch: number): Epoch<Batch> {
     checkWhole('DataFeed.open', 'epoch', epoch);
-    this.loader.batchSampler?.setEpoch?.(epoch);
-    return this.pass(epoch, this.#state.seed, epoch);
+    return this.openLap(epoch, this.#resumes && this.#state.epoch === epoch ? this.lap : 0);
   }
 
-  /** @internal Opens an epoch whose order is that of `seed` at `orderEpoch`. */
-  pass(epoch: number, seed: number, orderEpoch: number): Epoch<Batch> {
+  /** @internal Starts a pass of `epoch`. Each `lap` has another order and other random draws. */
+  openLap(epoch: number, lap: number): Epoch<Batch> {
+    this.loader.batchSampler?.setEpoch?.(epoch);
+    return this.openSeeded(epoch, { seed: this.#state.seed, orderEpoch: epoch, lap });
+  }
+
+  /** @internal Starts a pass of `epoch` whose seed is not the feed's. */
+  openSeeded(epoch: number, passSeed: PassSeed): Epoch<Batch> {
     const { loader } = this;
-    const continues = this.#restored && this.#state.epoch === epoch;
+    const continues = this.#resumes && this.#state.epoch === epoch;
     const stream = loader.batchSampler ? null : this.#streamPosition(continues);
-    // A finished stream is not opened again, so its state is still to be loaded in the epoch after.
-    this.#restored = continues && stream !== null && stream.lanes.every(({ ended }) => ended);
+    this.#resumes = false;
+    // A finished stream is not opened again, so its state is loaded in the pass after.
+    this.#owesState = continues && stream !== null && stream.lanes.some(({ ended }) => ended);
     const state = (this.#state = {
       ...this.#state,
       epoch,
+      lap: passSeed.lap,
       batches: continues ? this.#state.batches : 0,
       partial: continues ? this.#state.partial : undefined,
       stream,
@@ -139,7 +184,7 @@ export class DataFeed<Batch = unknown> {
     const pool = threads > 0 ? (this.#pool ?? new WorkerPool(loader.dataset, loader, threads)) : undefined;
     if (loader.persistentWorkers) this.#pool = pool;
 
-    const source = this.#reader({ seed, epoch }, orderEpoch, pool);
+    const source = this.#reader(passSeed, pool);
     const reader = loader.pinMemory ? pinning(source) : source;
     return (this.#epoch = new Epoch<Batch>(reader, loader.prefetchFactor * Math.max(1, threads), {
       taken: (read) => {
@@ -155,7 +200,7 @@ export class DataFeed<Batch = unknown> {
   stateDict(): FeedState {
     // A user's sampler may count its batches by making them, and this runs at every step.
     this.#layout ??= { batchSize: this.#batchSize, length: this.length };
-    return { ...this.#state, ...this.#layout };
+    return { ...this.#state, ...this.#layout, version: this.sharesStreams ? 1 : VERSION };
   }
 
   /**
@@ -178,7 +223,15 @@ export class DataFeed<Batch = unknown> {
       stream = null;
     }
     const taken = this.loader.batchSampler || stream ? Math.floor((batches * ranks) / worldSize) : 0;
-    this.#state = { seed, epoch, batches: taken, worldSize, stream };
+    this.#state = {
+      seed,
+      epoch,
+      lap: checkWhole(call, 'lap', state.lap ?? 0),
+      batches: taken,
+      worldSize,
+      stream,
+    };
+    this.sharesStreams = sharesStreams(state);
     const [before, now] = [state.batchSize, this.#batchSize];
     if (before !== undefined && now !== undefined && (this.loader.batchSampler || stream)) {
       checkWhole(call, 'batchSize', before, 1);
@@ -188,7 +241,25 @@ export class DataFeed<Batch = unknown> {
       const recut = (lane: LanePosition): LanePosition => ({ ...lane, ...inBatches(samples(lane), now) });
       this.#state.stream = stream && { ...stream, lanes: stream.lanes.map(recut) };
     }
-    this.#restored = true;
+    this.#resumes = this.#owesState = true;
+  }
+
+  /**
+   * @internal Goes on after `done` batches of `epoch`: from the `saved` position, or with none by counting batches.
+   * Gives `done` in today's batch size, if the position says where that lies.
+   */
+  resume(saved: FeedState | undefined, epoch: number, done: number): number | undefined {
+    if (!saved) {
+      const length = this.length || Infinity;
+      const place = { epoch, lap: Math.floor(done / length), batches: done % length };
+      if (done > 0) this.loadStateDict({ ...this.stateDict(), ...place });
+      return undefined;
+    }
+    // Overfitting gives every epoch the same number, so the position may be at the end of the one before.
+    const isAtStart = done === 0 && saved.epoch === epoch && !saved.partial;
+    this.loadStateDict(isAtStart ? { ...saved, lap: 0, batches: 0, stream: null } : saved);
+    if (isAtStart || saved.epoch !== epoch || !saved.batchSize || !this.#batchSize) return undefined;
+    return saved.batchSize !== this.#batchSize || saved.partial ? this.batches : undefined;
   }
 
   /** Closes the open epoch and ends any workers. The feed can be opened again. */
@@ -219,28 +290,30 @@ export class DataFeed<Batch = unknown> {
   #streamPosition(continues: boolean): StreamPosition {
     const last = this.#state.stream;
     if (continues && last) return last;
-    // A dataset's own state can outlast an epoch. It must not include what was read ahead and never used.
-    const [lane] = last?.lanes ?? [START];
-    const outlasts = lane.owner === 'dataset' && this.#share.training && this.loader.numWorkers === 0;
-    const start =
-      outlasts && (this.#restored || !lane.ended) ? { ...lane, batches: 0, partial: 0, ended: false } : START;
-    return { lanes: Array.from({ length: this.#lanes }, () => start), turn: 0 };
+    const { numWorkers, persistentWorkers } = this.loader;
+    // A dataset's own state outlasts a pass, unless its copy ends with its worker. It is loaded again where the
+    // dataset has yet to get it, or has been read further than its batches were used.
+    const outlasts = this.#share.training && (numWorkers === 0 || persistentWorkers);
+    const startAfter = (lane = START): LanePosition =>
+      outlasts && lane.owner === 'dataset' && (this.#owesState || !lane.ended)
+        ? { ...lane, batches: 0, partial: 0, ended: false }
+        : START;
+    return { lanes: Array.from({ length: this.#lanes }, (_, id) => startAfter(last?.lanes[id])), turn: 0 };
   }
 
-  #reader(pass: { seed: number; epoch: number }, orderEpoch: number, pool: WorkerPool | undefined): Reader {
+  #reader(passSeed: PassSeed, pool: WorkerPool | undefined): Reader {
     const { loader } = this;
     const { dataset, batchSampler } = loader;
-    const { stream } = this.#state;
-    const context = { ...pass, rank: this.#share.rank, worldSize: this.#share.worldSize };
+    const { epoch, stream } = this.#state;
+    const lap = this.sharesStreams ? 0 : passSeed.lap;
+    const seed = seedOfLap(passSeed.seed, lap);
+    const context = { seed, epoch, rank: this.#share.rank, worldSize: this.#share.worldSize };
     if (batchSampler) {
-      const plan = planBatches(batchSampler, this.#share, { ...context, epoch: orderEpoch });
+      const order = { ...context, epoch: passSeed.orderEpoch, lap };
+      const plan = planBatches(batchSampler, this.#share, order, this.#observer(batchSampler));
+      const fetch = pool?.fetcher() ?? fetcherOf(dataset, loader);
       const datasetLength = asMapDataset(dataset)?.length ?? 0;
-      return new IndexReader(
-        plan,
-        pool?.fetcher() ?? fetcherOf(dataset, loader),
-        { ...pass, datasetLength },
-        this.#state,
-      );
+      return new IndexReader(plan, fetch, { seed, epoch, datasetLength }, this.#state);
     }
     if (pool) return new WorkerStreamReader(pool, context, stream!);
     return new StreamReader(
@@ -249,5 +322,15 @@ export class DataFeed<Batch = unknown> {
       { ...context, worker: { id: 0, numWorkers: 1 } },
       stream!.lanes[0],
     );
+  }
+
+  #observer(batchSampler: SamplerLike<number[]>): OrderObserver {
+    const { dataset } = this.loader;
+    const count = this.sharesStreams || gathersWhole(dataset, this.loader) ? undefined : repeatsIn(dataset);
+    this.orderStart = isDivided(batchSampler, this.#share) ? undefined : [];
+    return (indices) => {
+      this.orderStart ??= indices;
+      return count?.(indices);
+    };
   }
 }

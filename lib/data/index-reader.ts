@@ -7,10 +7,10 @@ import { describe, isArray, isThenable } from '../common/values';
 import { scope } from '../tensor';
 import { convertRows } from './collate';
 import type { MapDataset } from './dataset';
-import { checkMapDataset, gatherRows, isRows, unwrap, type Indexable } from './datasets';
-import { Draws, Purpose } from './randomness';
+import { asMapDataset, checkMapDataset, gatherRows, isRows, unwrap, type Indexable } from './datasets';
+import { Draws, Purpose, repeatCounter } from './randomness';
 import { join, type BatchIdentity, type Collation, type Read, type Reader } from './reader';
-import type { PlannedBatch } from './sharding';
+import type { OrderObserver, PlannedBatch } from './sharding';
 
 /** A planned batch of a particular epoch. */
 export type Order = BatchIdentity & PlannedBatch;
@@ -31,12 +31,15 @@ function blaming<T>(what: () => string, load: () => T | PromiseLike<T>): Eventua
   }
 }
 
-function fetchSamples(source: unknown, { seed, epoch, indices }: Order): Eventually<unknown[]> {
+function fetchSamples(source: unknown, { seed, epoch, indices, repeats }: Order): Eventually<unknown[]> {
   const [inner, innerIndices] = unwrap(source, indices);
   const dataset: MapDataset = checkMapDataset('DataLoader', inner as Indexable);
-  const drawsFor = (index: number): Draws => new Draws(seed, epoch, Purpose.sample, index);
+  const drawsFor = (position: number): Draws => {
+    const repeat = repeats?.[position] ? [repeats[position]] : [];
+    return new Draws(seed, epoch, Purpose.sample, innerIndices[position], ...repeat);
+  };
   if (dataset.getItems) {
-    const draws = drawsFor(innerIndices[0]);
+    const draws = drawsFor(0);
     const checked = (samples: unknown): unknown[] => {
       if (isArray(samples) && samples.length === indices.length) return samples as unknown[];
       throw new TypeError(
@@ -51,8 +54,8 @@ function fetchSamples(source: unknown, { seed, epoch, indices }: Order): Eventua
       },
     );
   }
-  const samples = innerIndices.map((index) => {
-    const draws = drawsFor(index);
+  const samples = innerIndices.map((index, position) => {
+    const draws = drawsFor(position);
     return blaming(
       () => `sample ${index}`,
       () => draws.during(() => dataset.get(index, draws)),
@@ -91,6 +94,13 @@ export function fetcherOf(dataset: unknown, collation: Collation): Fetch {
   };
 }
 
+/** Counts how often each sample of `dataset` is used, so that every use has random numbers of its own. */
+export function repeatsIn(dataset: unknown): OrderObserver {
+  const count = repeatCounter(asMapDataset(unwrap(dataset, [])[0])?.length ?? 0);
+  // What is not an array of indices is reported when its batch is read.
+  return (indices) => (isArray(indices) ? unwrap(dataset, indices)[1].map(count) : undefined);
+}
+
 /** The batches of `plan`, after the first `batches` and then `partial` samples, which are not fetched. */
 export class IndexReader implements Reader {
   readonly #draws: Draws;
@@ -122,7 +132,7 @@ export class IndexReader implements Reader {
     const loaded = (collate: () => unknown): Read => ({
       batch: { collate, size: indices.length, indices, number },
     });
-    const fetched = this.fetch({ seed, epoch, indices, number });
+    const fetched = this.fetch({ seed, epoch, indices, number, repeats: planned.repeats });
     return typeof fetched === 'function' ? loaded(fetched) : fetched.then(loaded);
   }
 
@@ -134,8 +144,11 @@ export class IndexReader implements Reader {
     const step = this.#draws.during(() => this.plan.next());
     if (step.done) return undefined;
     if (this.#partial === 0) return step.value;
-    const indices = step.value.indices.slice(this.#partial);
+    const [indices, repeats] = [
+      step.value.indices.slice(this.#partial),
+      step.value.repeats?.slice(this.#partial),
+    ];
     this.#partial = 0;
-    return indices.length > 0 ? { ...step.value, indices } : this.#plan();
+    return indices.length > 0 ? { ...step.value, indices, repeats } : this.#plan();
   }
 }

@@ -5,20 +5,39 @@ import { empty, Generator, rand, scope, withGeneratorOf } from '../tensor';
 /** What a dataset's `get` receives after the index. */
 export interface SampleContext {
   readonly epoch: number;
-  /** This sample's generator. Random operations use it unasked, except after an `await` in `get`. */
+  /** This sample's generator. Random operations in `get` use it unasked. */
   readonly generator: Generator;
   /** A repeatable `Math.random()`. */
   readonly random: () => number;
 }
 
 /** What the draws are for. It keeps a sample's stream apart from that of the batch with the same index. */
-export const Purpose = { sample: 1, collation: 2, order: 3, stream: 4 } as const;
+export const Purpose = { sample: 1, collation: 2, order: 3, stream: 4, lap: 5, loader: 6 } as const;
 
 /** The finaliser of MurmurHash3, a one-to-one scrambling of 32 bits. */
 function scramble(bits: number): number {
   bits = Math.imul(bits ^ (bits >>> 16), 0x85ebca6b);
   bits = Math.imul(bits ^ (bits >>> 13), 0xc2b2ae35);
   return (bits ^ (bits >>> 16)) >>> 0;
+}
+
+/** A seed of 32 bits for the stream that `parts` name. */
+export function mixSeed(...parts: number[]): number {
+  return parts.reduce((hash, part) => scramble(scramble(hash + 0x9e3779b9) ^ part), 0);
+}
+
+/** The seed of a loader's `lap`-th further pass within one epoch. */
+export function seedOfLap(seed: number, lap: number): number {
+  return lap === 0 ? seed : mixSeed(seed, Purpose.lap, lap);
+}
+
+/** The most counters that {@link repeatCounter} keeps. Indices that share one still never get the same count twice. */
+const MAX_COUNTERS = 2 ** 24;
+
+/** A function that tells how often it has been given each index before, for a dataset of `length` samples. */
+export function repeatCounter(length: number): (index: number) => number {
+  const counts = new Uint32Array(Math.min(length, MAX_COUNTERS));
+  return (index) => counts[index % counts.length]++;
 }
 
 /** The 32 bits of `seed` that libtorch's CPU generator uses. */
@@ -43,8 +62,7 @@ export class Draws implements SampleContext {
   }
 
   get generator(): Generator {
-    const absorb = (hash: number, part: number): number => scramble(scramble(hash + 0x9e3779b9) ^ part);
-    return (this.#generator ??= new Generator().manualSeed(this.#parts.reduce(absorb, 0)));
+    return (this.#generator ??= new Generator().manualSeed(mixSeed(...this.#parts)));
   }
 
   get random(): () => number {

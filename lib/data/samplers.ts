@@ -6,14 +6,17 @@ import { describe } from '../common/values';
 import { Generator, multinomial, randint, scope, tensor, type Tensor } from '../tensor';
 import { methodOf } from './dataset';
 import { checkMapDataset, listNumbers, permutation, type Indexable } from './datasets';
-import { drawSeed, shortSeed } from './randomness';
+import { drawSeed, seedOfLap, shortSeed } from './randomness';
 
 /** What the order of an epoch may depend on. */
 export interface SamplerContext {
   seed: number;
   epoch: number;
+  /** With `worldSize`, the share to give. Where the loader divides the order itself, it asks for all: rank 0 of 1. */
   rank: number;
   worldSize: number;
+  /** @internal How often the loader has started again within this epoch. `seed` already differs from lap to lap. */
+  lap?: number;
 }
 
 /** Any iterable serves as a sampler. A loader calls `setEpoch` before each epoch. */
@@ -326,7 +329,11 @@ export class DistributedSampler extends Sampler {
   override order(context: SamplerContext): Iterable<number> {
     const { length } = checkMapDataset('DistributedSampler', this.dataset);
     const [rank, replicas] = [this.rank ?? context.rank, this.numReplicas ?? context.worldSize];
-    const generator = generatorFor({ ...context, seed: this.seed, epoch: this.epoch });
+    const generator = generatorFor({
+      ...context,
+      seed: seedOfLap(this.seed, context.lap ?? 0),
+      epoch: this.epoch,
+    });
     const order = this.shuffle ? permutation(length, generator) : null;
     return Array.from({ length: this.lengthAmong(replicas) }, (_, i) => {
       const position = (rank + i * replicas) % length;

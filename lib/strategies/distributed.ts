@@ -161,6 +161,22 @@ export abstract class DistributedStrategy<
     return this.meet('the end of a training batch', stop).reduce((all, other) => all | other);
   }
 
+  /** @internal */
+  override agreeAsync(point: string, flags: number): Awaitable<number> {
+    const heard = this.otherRanks(point)?.meetAsync(point, flags);
+    return heard?.then((all) => all.reduce((a, b) => a | b)) ?? flags;
+  }
+
+  /** @internal */
+  override announceStop(): void {
+    this.ranks?.announceStop();
+  }
+
+  /** @internal */
+  override isStopAnnounced(): boolean {
+    return this.ranks?.isStopAnnounced() ?? false;
+  }
+
   override async join(): Promise<void> {
     this.placement.serveOthers();
     await this.otherRanks('join')?.meetAsync('the end of its batches');

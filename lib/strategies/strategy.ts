@@ -279,6 +279,20 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     return stop;
   }
 
+  /** @internal The bitwise or of every rank's `flags`. The event loop turns while it waits for them at `point`. */
+  agreeAsync(_point: string, flags: number): Awaitable<number> {
+    if (this.worldSize === 1) return flags;
+    return Promise.resolve(this.allGatherObject(flags)).then((all) => all.reduce((a, b) => a | b));
+  }
+
+  /** @internal Lets the other ranks know, with no collective, that this one was asked to stop. */
+  announceStop(): void {}
+
+  /** @internal Whether some rank has called {@link announceStop} in this run. It throws if one has failed. */
+  isStopAnnounced(): boolean {
+    return false;
+  }
+
   /** This rank has no more batches to evaluate or predict on. Returns once no other rank needs it. */
   join(): Awaitable<void> {}
 

@@ -79,8 +79,8 @@ const holders = new Map<Device, DeviceState>();
 export class RandomStream {
   readonly #states = new Map<Device, DeviceState>();
   readonly #forks = new Set<RandomStream>();
-  /** How many seeds {@link deriveSeed} has given since the CPU's state had `moves`. */
-  #derived = { moves: 0, count: 0 };
+  /** The seeds that {@link seedFor} has given since the stream was last seeded, by their owners. */
+  #given = { count: 0, seeds: new WeakMap<object, bigint>() };
 
   /** The stream with no `parent` is that of all code outside runs. */
   constructor(private readonly parent?: RandomStream) {}
@@ -140,6 +140,7 @@ export class RandomStream {
     state.moves++;
     state.writes++;
     state.mayRepeatFork = what === 'state';
+    if (what === 'seed' && device === 'cpu') this.#given = { count: 0, seeds: new WeakMap() };
     return this.read(device);
   }
 
@@ -156,11 +157,16 @@ export class RandomStream {
     this.#hold(device);
   }
 
-  /** A new seed at each call. The seeds follow from the CPU's state, which does not move. */
-  deriveSeed(): bigint {
-    const { moves } = this.#stateOn('cpu');
-    if (this.#derived.moves !== moves) this.#derived = { moves, count: 0 };
-    return hashOfState(this.read('cpu')) + BigInt(this.#derived.count++);
+  /** A seed that only `owner` gets, until this stream is seeded again. Nothing is drawn. */
+  seedFor(owner: object): bigint {
+    const { seeds } = this.#given;
+    if (seeds.has(owner)) return seeds.get(owner)!;
+    const [generator, place] = [this.read('cpu'), this.#given.count++];
+    // The first owner gets the initial seed itself, except in a run, whose training loader has it.
+    const isFirst = place === 0 && !this.parent;
+    const seed = isFirst ? BigInt(native.initialSeed(generator)) : hashOfState(generator) + BigInt(place);
+    seeds.set(owner, seed);
+    return seed;
   }
 
   #hold(device: Device): void {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
-import { DataLoader, DistributedSampler, TensorDataset, torch, type LoadedBatch } from 'fulmen';
+import { DataLoader, DistributedSampler, Sampler, TensorDataset, torch } from 'fulmen';
+import type { LoadedBatch, SamplerContext, SamplerLike } from 'fulmen';
 import { range, take } from '../support/data';
 
 function plan(loader: DataLoader<number>, worldSize: number, training: boolean): LoadedBatch[][] {
@@ -52,6 +53,48 @@ test('a DistributedSampler is not divided a second time', () => {
   const sampler = new DistributedSampler(range(4), { shuffle: false });
   const ranks = plan(new DataLoader(range(4), { sampler, batchSize: 2 }), 2, true);
   expect(ranks.map(indicesOf)).toEqual([[[0, 2]], [[1, 3]]]);
+});
+
+describe('a sampler of your own is divided once', () => {
+  class ByContext extends Sampler {
+    readonly length = 8;
+    override order({ rank, worldSize }: SamplerContext): number[] {
+      return range(8).filter((index) => index % worldSize === rank);
+    }
+  }
+
+  class ByFields {
+    readonly numReplicas = 2;
+    readonly length = 4;
+    constructor(readonly rank: number) {}
+    [Symbol.iterator] = () =>
+      range(4)
+        .map((i) => 2 * i + this.rank)
+        .values();
+  }
+
+  class Wrapping {
+    readonly length = 4;
+    constructor(readonly inner: Sampler) {}
+    [Symbol.iterator] = () => this.inner[Symbol.iterator]();
+  }
+
+  test.each<[string, (rank: number) => SamplerLike]>([
+    ["that reads its context's rank", () => new ByContext()],
+    ['that was given its rank', (rank) => new ByFields(rank)],
+    ['that wraps a DistributedSampler', (rank) => new Wrapping(new DistributedSampler(range(8), 2, rank))],
+  ])('%s', async (_, samplerOf) => {
+    for (const training of [true, false]) {
+      const feedOf = (rank: number) =>
+        new DataLoader(range(8), { batchSize: 2, sampler: samplerOf(rank) }).feed({
+          rank,
+          worldSize: 2,
+          training,
+        });
+      expect([await take(feedOf(0), 0), await take(feedOf(1), 0)].flat(2).sort()).toEqual(range(8));
+      expect(feedOf(0).length).toBe(2);
+    }
+  });
 });
 
 test("a batch belongs to the caller's scope, and the dataset's samples do not", () => {

@@ -54,6 +54,8 @@ export class RankGroup {
   /** For calls that some ranks may leave out, such as a metric's `compute`. */
   readonly optionalGather: OptionalGather;
   readonly #parts: RankGroupParts;
+  /** How many runs the group has ended. */
+  #runs = 0;
 
   constructor(parts: RankGroupParts) {
     this.#parts = parts;
@@ -137,6 +139,17 @@ export class RankGroup {
     });
   }
 
+  /** Lets the others know, with no collective, that this rank was asked to stop the run. */
+  announceStop(): void {
+    this.world.group.settings.store.set(`stop/${this.#runs}`, '');
+  }
+
+  /** Whether some rank has called {@link announceStop} in this run. It throws if one is known to have failed. */
+  isStopAnnounced(): boolean {
+    this.throwIfFailed();
+    return this.world.group.settings.store.check([`stop/${this.#runs}`]);
+  }
+
   /** Throws if another rank is known to have failed. It communicates nothing. */
   throwIfFailed(): void {
     const failure = this.#parts.watchdog?.failure();
@@ -158,6 +171,7 @@ export class RankGroup {
   /** Ends a run. A group that failed or was spawned for this run closes, and leaves no child behind. */
   async endRun(): Promise<void> {
     const { world, watchdog, children } = this.#parts;
+    this.#runs++;
     try {
       if (!this.hasFailed) await this.meetAsync('the end of the run');
     } catch (error) {

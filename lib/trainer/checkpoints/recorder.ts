@@ -65,7 +65,7 @@ export class Recorder {
       Object.assign(optimizers.windows[index], window);
       strategy.loadPendingGradients(optimizers.optimizers[index], gradients);
     });
-    feeds.seed = own.data?.seed ?? feeds.seed;
+    if (own.data) feeds.adoptSeed(own.data);
     yield* feeds.load('train');
   }
 
@@ -76,7 +76,7 @@ export class Recorder {
     if (!own?.round?.isSanityCheck) return false;
     cursor.resumed = own.round;
     random.load(own.random ?? []);
-    feeds.seed = own.data?.seed ?? feeds.seed;
+    if (own.data) feeds.adoptSeed(own.data);
     return true;
   }
 

@@ -8,6 +8,7 @@ import type { HookCursor } from '../checkpoints/hook-cursor';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { RunState } from '../state/run-state';
+import type { DataWaits } from './data-waits';
 import type { Feeds, Split } from './feeds';
 import type { Fetched } from './pass';
 import type { StepRunner } from './step';
@@ -54,6 +55,7 @@ interface EvaluationParts {
   hooks: Hooks;
   cursor: HookCursor;
   feeds: Feeds;
+  waits: DataWaits;
   logbook: Logbook;
   steps: StepRunner;
   strategy: Strategy;
@@ -138,9 +140,14 @@ export class EvaluationLoop {
 
   /** Calls the start hooks, and runs the step on every batch. Gives one list for each loader, which holds the outputs if `collects`. */
   *#runLoaders(kind: Kind, collects: boolean): Task<unknown[][]> {
-    const { cursor, feeds, logbook, steps, strategy, state, runState } = this.parts;
+    const { cursor, waits, strategy } = this.parts;
     yield* cursor.call(kind.start);
     yield* cursor.call(kind.epochStart);
+    return yield* waits.together(this.#runOwnBatches(kind, collects), () => strategy.join());
+  }
+
+  *#runOwnBatches(kind: Kind, collects: boolean): Task<unknown[][]> {
+    const { cursor, feeds, logbook, steps, state, runState } = this.parts;
     const outputs = feeds.lengths(kind.split).map((): unknown[] => []);
 
     function* runBatch(loaded: Fetched, batchIdx: number, loader: number): Task {
@@ -173,7 +180,6 @@ export class EvaluationLoop {
       }
       if (batchIdx === 0) feeds.reportEmptyStream(kind.split, loader);
     }
-    yield* wait(strategy.join());
     return outputs;
   }
 }

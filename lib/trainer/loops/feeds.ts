@@ -3,31 +3,34 @@ import { MisconfigurationError } from '../../common/errors';
 import { wait, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Profiler, RunningStage, TrainerFn, TrainerState, TrainingData } from '../../core';
-import type { DataFeed, FeedState } from '../../data';
-import { shortSeed } from '../../data/randomness';
+import type { DataFeed, DataLoader, FeedState } from '../../data';
+import { sharesStreams } from '../../data/feed';
+import { mixSeed, Purpose, shortSeed } from '../../data/randomness';
 import type { Strategy } from '../../strategies';
 import { initialSeed } from '../../tensor';
 import { defines, type Hooks } from '../hooks';
 import type { Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
 import type { RunState } from '../state/run-state';
+import type { DataWaits } from './data-waits';
 import { only, readLoaders } from './loaders';
-import { emptyLoader, Pass, type Plan } from './pass';
+import { emptyLoader, Pass, type PassPlan } from './pass';
 
 /** The four kinds of data. */
 export type Split = 'train' | 'val' | 'test' | 'predict';
 
+/** `stream` keeps the random numbers of a split apart from those of the others. */
 const SPLITS = {
-  train: { hook: 'trainDataloader', limit: 'limitTrainBatches' },
-  val: { hook: 'valDataloader', limit: 'limitValBatches' },
-  test: { hook: 'testDataloader', limit: 'limitTestBatches' },
-  predict: { hook: 'predictDataloader', limit: 'limitPredictBatches' },
+  train: { hook: 'trainDataloader', limit: 'limitTrainBatches', stream: 0 },
+  val: { hook: 'valDataloader', limit: 'limitValBatches', stream: 1 },
+  test: { hook: 'testDataloader', limit: 'limitTestBatches', stream: 2 },
+  predict: { hook: 'predictDataloader', limit: 'limitPredictBatches', stream: 3 },
 } as const;
 
 const NEEDS: Record<TrainerFn, Split> = { fit: 'train', validate: 'val', test: 'test', predict: 'predict' };
 
 /** One split's loaders, as this rank reads them. */
-interface SplitData extends Pick<Plan, 'feeds' | 'combine'> {
+interface SplitData extends Pick<PassPlan, 'feeds' | 'combine'> {
   /** What the call or the hook gave. */
   source: TrainingData;
   /** Each loader's batches in an epoch, after limits. */
@@ -42,7 +45,8 @@ interface SplitData extends Pick<Plan, 'feeds' | 'combine'> {
 export interface DataPosition {
   seed: number | null;
   feeds: FeedState[];
-  lapped: number[];
+  /** Format 1 only: the loaders that had come to their end in this epoch. */
+  lapped?: number[];
 }
 
 interface FeedsParts {
@@ -52,6 +56,7 @@ interface FeedsParts {
   runState: Readonly<RunState>;
   progress: Progress;
   strategy: Strategy;
+  waits: DataWaits;
   profiler: Profiler | undefined;
 }
 
@@ -60,13 +65,14 @@ export class Feeds {
   #given: Partial<Record<Split, unknown>> = {};
   #feeds: Partial<Record<Split, SplitData>> = {};
   #seen = new Map<string, number>();
-  #lapped = new Set<number>();
   /** The position before the batch that is being trained on. */
   #marked: DataPosition | undefined;
   /** Where the loaders of the last `fit` stood, for one that goes on with its epoch. */
   #earlier: FeedState[] = [];
   /** The seed of the loaders that have none of their own, the same on every rank. */
-  seed: number | null = null;
+  #seed: number | null = null;
+  /** Whether the run began under format 1, where all loaders took that seed as it is. */
+  #sharesStreams = false;
 
   constructor(private readonly parts: FeedsParts) {}
 
@@ -75,6 +81,12 @@ export class Feeds {
     this.#given = given;
     if (fn === 'fit') this.#earlier = previous.#feeds.train?.feeds.map((feed) => feed.stateDict()) ?? [];
     else this.#feeds = { ...previous.#feeds, [NEEDS[fn]]: undefined };
+  }
+
+  /** Takes the seed of the run that reached `position`, for the loaders that are loaded from now on. */
+  adoptSeed(position: DataPosition): void {
+    this.#seed = position.seed ?? this.#seed;
+    this.#sharesStreams = position.feeds.some(sharesStreams);
   }
 
   /** Throws if `fn` has no data. */
@@ -121,20 +133,17 @@ export class Feeds {
 
   /** Asks for a split's loaders, unless they are here and not due to be reloaded. */
   *load(split: Split): Task {
-    const { settings, progress, hooks, strategy } = this.parts;
+    const { settings, progress, hooks, strategy, waits } = this.parts;
     const { hook, limit } = SPLITS[split];
     const period = Math.floor(progress.epoch / (settings.reloadDataloadersEveryNEpochs || Infinity));
     if (this.#feeds[split]?.period === period) return;
     if (settings[limit] === 0 || (split === 'val' && !this.validates)) return;
 
-    const data = this.#given[split] ?? (yield* hooks.callOn([hooks.dataOwner(hook)], hook));
+    const data =
+      this.#given[split] ?? (yield* waits.forHooks(() => hooks.callOn([hooks.dataOwner(hook)], hook)));
     const { loaders, combine } = readLoaders(this.#call, hook, data);
-    this.seed ??= yield* wait(strategy.broadcast(shortSeed(initialSeed())));
-    const { globalRank: rank, worldSize } = strategy;
-    const share = { rank, worldSize, training: split === 'train', shard: settings.useDistributedSampler };
-    const feeds: DataFeed[] = loaders.map((loader) =>
-      loader.feed({ ...share, seed: loader.ownSeed ?? this.seed ?? 0 }),
-    );
+    this.#seed ??= yield* wait(strategy.broadcast(shortSeed(initialSeed())));
+    const feeds = loaders.map((loader, index) => this.#feedOf(loader, split, index));
 
     const own = feeds.map(({ length }) => length ?? Infinity);
     const ranks = yield* wait(strategy.allGatherObject(own));
@@ -156,60 +165,77 @@ export class Feeds {
     };
   }
 
+  #feedOf(loader: DataLoader, split: Split, index: number): DataFeed {
+    const { settings, strategy } = this.parts;
+    const { globalRank: rank, worldSize } = strategy;
+    const isApart = !this.#sharesStreams && (split !== 'train' || index > 0);
+    const seed =
+      loader.ownSeed ??
+      (isApart ? mixSeed(this.#seed!, Purpose.loader, SPLITS[split].stream, index) : this.#seed!);
+    const feed = loader.feed({
+      rank,
+      worldSize,
+      training: split === 'train',
+      shard: settings.useDistributedSampler,
+      seed,
+    });
+    feed.sharesStreams = this.#sharesStreams;
+    return feed;
+  }
+
   /** Starts a pass over the training data, or takes one up after the batches that are done. */
   openTraining(position: DataPosition | undefined): Pass {
     const { feeds, combine } = this.#feeds.train as SplitData;
-    const { progress } = this.parts;
-    const done = progress.batches;
-    const epoch = this.#epoch;
+    const { progress, runState } = this.parts;
+    const [epoch, done] = [this.#epoch, progress.batches];
+    const earlier = position?.feeds ?? (runState.ckptPath === undefined ? this.#earlier : []);
+    const longest = Math.max(...feeds.map(({ length }) => length ?? Infinity));
     feeds.forEach((feed, index) => {
       const saved = position?.feeds.at(index);
-      if (saved && (done > 0 || saved.epoch !== epoch)) feed.loadStateDict(saved);
-      else if (saved) feed.loadStateDict({ ...saved, batches: 0, stream: null });
-      else if (done > 0)
-        feed.loadStateDict({ ...feed.stateDict(), epoch, batches: done % (feed.length ?? Infinity) });
+      const recounted = feed.resume(
+        saved && position?.lapped?.includes(index) ? { ...saved, lap: 1 } : saved,
+        epoch,
+        done,
+      );
+      if (progress.isLastBatch) return;
+      if (recounted === undefined) this.#warnIfLost(earlier.at(index), feed, done);
+      else if (feed.length === longest) progress.batches = recounted;
     });
-    this.#lapped = new Set(done > 0 ? position?.lapped : []);
-    if (!progress.isLastBatch) this.#recount(feeds, position);
-
-    const training = { done: progress.batches, lapped: this.#lapped };
-    return new Pass(this.parts, { feeds, combine, epoch, length: this.numTrainingBatches, training });
-  }
-
-  /** Counts what is done of the epoch in the batches that the loaders give now, or warns that it cannot. */
-  #recount(feeds: readonly DataFeed[], position: DataPosition | undefined): void {
-    const { progress, runState } = this.parts;
-    const saved = position?.feeds ?? (runState.ckptPath === undefined ? this.#earlier : []);
-    const longest = Math.max(...feeds.map(({ length }) => length ?? Infinity));
-    const done = progress.batches;
-    feeds.forEach((feed, index) => {
-      const before = saved.at(index);
-      if (before?.epoch !== this.#epoch || (done === 0 && !before.partial)) return;
-      const { batchSize, length, worldSize } = feed.stateDict();
-      const isResized = before.batchSize !== batchSize;
-      if (position && before.batchSize && batchSize && (isResized || before.partial)) {
-        if (length === longest) progress.batches = feed.batches;
-      } else if (before.worldSize === worldSize && (before.length ?? length) !== length) {
-        warn(
-          `${this.#call}: a training loader had ${before.length} batches, and now has ${length ?? 'no length'}. ` +
-            `Epoch ${progress.epoch} goes on after batch ${done}, so some of its samples may be missed or repeated.`,
-        );
-      }
+    return new Pass(this.parts, {
+      feeds,
+      combine,
+      epoch,
+      length: this.numTrainingBatches,
+      done: progress.batches,
     });
   }
 
-  /** Starts a pass over one loader of another split. */
+  /** A count of batches finds the same sample only in a loader of the same length. */
+  #warnIfLost(before: FeedState | undefined, feed: DataFeed, done: number): void {
+    if (done === 0 || before?.epoch !== this.#epoch) return;
+    const { length, worldSize } = feed.stateDict();
+    if (before.worldSize !== worldSize || (before.length ?? length) === length) return;
+    warn(
+      `${this.#call}: a training loader had ${before.length} batches, and now has ${length ?? 'no length'}. ` +
+        `Epoch ${this.parts.progress.epoch} goes on after batch ${done}, so some of its samples may be missed or repeated.`,
+    );
+  }
+
+  /** Starts a pass over one loader of another split. Each validation inside an epoch is a lap of its own. */
   open(split: Split, loader: number): Pass {
     const { feeds } = this.#feeds[split] as SplitData;
-    const length = this.lengths(split, this.parts.state.stage)[loader];
-    return new Pass(this.parts, { feeds: [feeds[loader]], combine: only, epoch: this.#epoch, length });
+    const { state, progress, settings } = this.parts;
+    const length = this.lengths(split, state.stage)[loader];
+    const isInsideEpoch = state.fn === 'fit' && !progress.isLastBatch && !settings.overfitBatches;
+    const lap = isInsideEpoch ? progress.batches + 1 : 0;
+    return new Pass(this.parts, { feeds: [feeds[loader]], combine: only, epoch: this.#epoch, length, lap });
   }
 
   /** Where the training data stands. */
   position(): DataPosition {
     if (this.parts.progress.isInBatch && this.#marked) return this.#marked;
     const feeds = this.#feeds.train?.feeds ?? [];
-    return { seed: this.seed, feeds: feeds.map((feed) => feed.stateDict()), lapped: [...this.#lapped] };
+    return { seed: this.#seed, feeds: feeds.map((feed) => feed.stateDict()) };
   }
 
   /** A batch is about to be read. Until it is trained on, a checkpoint must not count it. */
@@ -220,7 +246,7 @@ export class Feeds {
   /** Ends the workers of one split's loaders, or of all. */
   *close(split?: Split): Task {
     for (const data of split ? [this.#feeds[split]] : Object.values(this.#feeds)) {
-      for (const feed of data?.feeds ?? []) yield* wait(feed.close());
+      for (const feed of data?.feeds ?? []) yield* this.parts.waits.forClosing(feed.close());
     }
   }
 

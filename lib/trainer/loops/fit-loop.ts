@@ -12,6 +12,7 @@ import type { Schedulers } from '../optimization/schedulers';
 import { limit, type Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
 import type { RunState } from '../state/run-state';
+import { unlessInterrupted } from './data-waits';
 import { VALIDATION, type EvaluationLoop } from './evaluation-loop';
 import type { DataPosition, Feeds } from './feeds';
 import type { Fetched, Pass } from './pass';
@@ -47,7 +48,7 @@ export class FitLoop {
 
   /** Trains. If a signal ends it, `onInterrupted` runs before `onTrainEnd` can change what a resumed run needs. */
   *run(onInterrupted?: () => Task): Task {
-    const { hooks, cursor, progress, settings, feeds, stopping, recorder } = this.parts;
+    const { hooks, cursor, progress, runState, settings, feeds, stopping, recorder } = this.parts;
     if (progress.next === 'epochSchedulers' && !cursor.resumed) yield* this.#leaveEpoch();
     stopping.agree();
     // Even with no batch left to train on, a resumed run owes its epoch the hooks that follow the last one.
@@ -58,9 +59,13 @@ export class FitLoop {
       progress.cutShort = false;
       yield* recorder.startTraining();
       stopping.agree();
-      for (; owesHooks || !(stopping.isDone || progress.cutShort); owesHooks = false) yield* this.#epoch();
+      for (; owesHooks || !(stopping.isDone || progress.cutShort); owesHooks = false)
+        yield* unlessInterrupted(this.#epoch());
     }
     recorder.stop();
+    // A wait for data that was given up leaves its batch, or its validation, unfinished.
+    Object.assign(progress, progress.stateDict());
+    runState.isWindingDown = false;
     if (stopping.isInterrupted && onInterrupted) yield* onInterrupted();
     if (starts) yield* hooks.call('onTrainEnd');
   }

@@ -5,10 +5,10 @@ import { describe, isArray, isPlainObject } from '../../common/values';
 import type { Loader } from '../../core';
 import { DataLoader } from '../../data';
 import { Tensor } from '../../tensor';
-import type { Plan } from './pass';
+import type { PassPlan } from './pass';
 
 /** Loaders, and how one batch of each becomes the batch that a step gets. */
-export interface Loaders extends Pick<Plan, 'combine'> {
+export interface Loaders extends Pick<PassPlan, 'combine'> {
   loaders: DataLoader[];
 }
 

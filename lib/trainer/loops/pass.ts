@@ -1,23 +1,28 @@
 // One pass over a loader, or for training over several at once, of which the shorter ones start again.
 import { MisconfigurationError } from '../../common/errors';
 import { wait, type Task } from '../../common/task';
+import { isThenable } from '../../common/values';
+import { warnOnce } from '../../common/warn';
 import type { Profiler } from '../../core';
 import type { DataFeed, Epoch, LoadedBatch } from '../../data';
 import type { Strategy } from '../../strategies';
+import { Interruption, type DataWaits } from './data-waits';
 
 /** What a pass goes over. */
-export interface Plan {
+export interface PassPlan {
   feeds: readonly DataFeed[];
   /** Gives one batch of each loader the shape in which the loaders came. */
   combine: (batches: unknown[]) => unknown;
   epoch: number;
   /** At most this many batches. */
   length: number;
-  /** For training: how many batches are done, and which loaders have run out in this epoch. */
-  training?: { done: number; lapped: Set<number> };
+  /** For training: how many batches of the epoch are done. */
+  done?: number;
+  /** For evaluation: which of the epoch's passes over this loader it is. */
+  lap?: number;
 }
 
-/** A batch that has been read. Its tensors are made by `collate`, in the scope that is open then. */
+/** A batch that has been read. Its tensors are made by `collate`. */
 export interface Fetched {
   collate(): unknown;
   /** Its samples' places in the first loader's dataset, or `null` for a stream. */
@@ -25,6 +30,9 @@ export interface Fetched {
   /** Whether the pass ends with it. For evaluation data with no length, that is not known. */
   isLast: boolean;
 }
+
+/** What ranks tell each other after reading a training batch. */
+const Read = { isLast: 1, ranOut: 2, waited: 4 } as const;
 
 /** The message for a loader with no batches. */
 export function emptyLoader(call: string, hook: string): string {
@@ -34,56 +42,97 @@ export function emptyLoader(call: string, hook: string): string {
 /** One pass. It must be closed. */
 export class Pass {
   readonly #epochs: Epoch[] = [];
+  readonly #isTraining: boolean;
   /** Training data with no length is read one batch ahead, so that the last batch can close its window. */
   readonly #looksAhead: boolean;
+  /**
+   * Whether ranks meet after each read. They must where one may run out, or may wait: the others would otherwise
+   * block in the step, where no request to stop reaches them. The first batch shows whether any rank waits.
+   */
+  #meets: boolean;
+  #isFirst = true;
+  #hasWaited: boolean;
   #count: number;
 
   constructor(
-    private readonly parts: { strategy: Strategy; profiler: Profiler | undefined },
-    private readonly plan: Plan,
+    private readonly parts: { strategy: Strategy; waits: DataWaits; profiler: Profiler | undefined },
+    private readonly plan: PassPlan,
   ) {
-    this.#count = plan.training?.done ?? 0;
-    this.#looksAhead = Boolean(plan.training) && plan.feeds.some(({ length }) => length === undefined);
+    this.#count = plan.done ?? 0;
+    this.#meets = this.#isTraining = plan.done !== undefined;
+    this.#looksAhead = this.#isTraining && plan.feeds.some(({ length }) => length === undefined);
+    this.#hasWaited = plan.feeds.some(({ isStream }) => isStream);
   }
 
   /** The next batch, or `undefined` after the last. In training, all ranks get the same answer. */
   *next(): Task<Fetched | undefined> {
-    const { profiler, strategy } = this.parts;
-    const { feeds, combine, length, training } = this.plan;
+    const { profiler, strategy, waits } = this.parts;
+    const { combine, length } = this.plan;
     if (this.#count >= length) return undefined;
-    const action = training ? 'trainDataloaderNext' : 'evaluationDataloaderNext';
-    profiler?.start(action);
+    const action = this.#isTraining ? 'trainDataloaderNext' : 'evaluationDataloaderNext';
     const batches: LoadedBatch[] = [];
-    for (let i = 0; i < feeds.length; i++) {
-      let batch = yield* wait((this.#epochs[i] ?? this.#open(i)).next());
-      if (!batch && feeds.length > 1) batch = yield* wait(this.#open(i).next());
-      if (batch) batches.push(batch);
+    let flags: number;
+    profiler?.start(action);
+    try {
+      flags = yield* this.#read(batches);
+    } catch (error) {
+      if (this.#isTraining && error instanceof Interruption) yield* waits.agree(true);
+      throw error;
+    } finally {
+      profiler?.stop(action);
     }
-    profiler?.stop(action);
-    if (batches.length < feeds.length) {
-      if (!training || this.#count > 0) return undefined;
+    if (this.#meets && strategy.worldSize > 1) flags = yield* this.#meet(flags);
+    if (flags & Read.ranOut) {
+      if (!this.#isTraining || this.#count > 0) return undefined;
       throw new MisconfigurationError(emptyLoader('Trainer.fit', 'trainDataloader'));
-    }
-
-    let isLast = ++this.#count >= length;
-    if (training && this.#looksAhead && !isLast) {
-      for (const [i, epoch] of this.#epochs.entries())
-        if (!(yield* wait(epoch.hasNext()))) training.lapped.add(i);
-      isLast = strategy.reduceBooleanDecision(training.lapped.size === feeds.length, false);
     }
     return {
       collate: () => combine(batches.map((batch) => batch.collate())),
       indices: batches[0].indices,
-      isLast,
+      isLast: ++this.#count >= length || (flags & Read.isLast) !== 0,
     };
   }
 
   /** Closes what the loaders opened. */
   *close(): Task {
-    for (const epoch of this.#epochs.splice(0)) yield* wait(epoch.close());
+    for (const epoch of this.#epochs.splice(0)) yield* this.parts.waits.forClosing(epoch.close());
   }
 
-  #open(index: number): Epoch {
-    return (this.#epochs[index] = this.plan.feeds[index].open(this.plan.epoch));
+  /** Adds a batch of each loader to `batches`, and gives this rank's flags. */
+  *#read(batches: LoadedBatch[]): Task<number> {
+    const { waits } = this.parts;
+    const { feeds, epoch, lap, length } = this.plan;
+    for (const [i, feed] of feeds.entries()) {
+      const read = (this.#epochs[i] ??= lap ? feed.openLap(epoch, lap) : feed.open(epoch)).next();
+      this.#hasWaited ||= isThenable(read);
+      let batch = yield* waits.forData(read);
+      if (!batch && feeds.length > 1)
+        batch = yield* waits.forData((this.#epochs[i] = feed.openLap(epoch, feed.lap + 1)).next());
+      if (!batch) return Read.ranOut;
+      batches.push(batch);
+    }
+    if (!this.#looksAhead || this.#count + 1 >= length) return 0;
+    // The epoch ends when the last of the loaders comes to the end of its first lap.
+    for (const [i, feed] of feeds.entries())
+      if (feed.lap === 0 && (yield* waits.forData(this.#epochs[i].hasNext()))) return 0;
+    return Read.isLast;
+  }
+
+  *#meet(own: number): Task<number> {
+    const flags = yield* this.parts.waits.agree(false, own | (this.#hasWaited ? Read.waited : 0));
+    this.#meets = (flags & Read.waited) !== 0;
+    if (this.#isFirst) yield* this.#checkSameOrder();
+    this.#isFirst = false;
+    return flags;
+  }
+
+  *#checkSameOrder(): Task {
+    const own = JSON.stringify(this.plan.feeds.map(({ orderStart }) => orderStart));
+    if ((yield* wait(this.parts.strategy.allGatherObject(own))).every((other) => other === own)) return;
+    warnOnce(
+      "Trainer.fit: the ranks' samplers give different indices, and the Trainer divides those among the ranks, so " +
+        'some samples are never seen. If the sampler gives one share, set useDistributedSampler: false. If it ' +
+        'shuffles, use the seed that order(context) is given.',
+    );
   }
 }

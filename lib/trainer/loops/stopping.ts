@@ -38,7 +38,7 @@ export class Stopping {
 
   /** Whether a signal ends training. */
   get isInterrupted(): boolean {
-    return (this.#agreed & Stop.interrupted) !== 0;
+    return (this.#agreed & Stop.interrupted) !== 0 || this.runState.wasInterrupted;
   }
 
   /** Whether a hook's request ends training. It waits for `minEpochs` and `minSteps`. */

@@ -5,6 +5,7 @@ import { attachModule } from '../../core/lightning-module';
 import { markLive } from '../../serialization/live-tensors';
 import { collectGarbage, mapTensors, Tensor } from '../../tensor';
 import { saveInterrupted } from '../checkpoints/paths';
+import { unlessInterrupted } from '../loops/data-waits';
 import { VALIDATION } from '../loops/evaluation-loop';
 import { OptimizerSet, readOptimizers } from '../optimization/configure';
 import type { FitResult } from '../options/options';
@@ -22,7 +23,7 @@ export class FitRun extends Run<FitResult> {
   #interruptedPath: string | undefined;
 
   protected *body(): Task<FitResult> {
-    const { trainer, strategy, random } = this.setup;
+    const { strategy, random } = this.setup;
     const { runState } = this;
     if (yield* this.#prepare()) collectGarbage();
     const stopListening = listenForSignals((signal) => {
@@ -41,6 +42,17 @@ export class FitRun extends Run<FitResult> {
     }
 
     yield* this.hooks.call('onFitEnd');
+    return this.#result();
+  }
+
+  /** There are no optimizers yet, so there is nothing to save. */
+  protected override interruptedEarly(): FitResult {
+    this.setup.state.status = 'interrupted';
+    return this.#result();
+  }
+
+  #result(): FitResult {
+    const { trainer } = this.setup;
     const { bestModelPath, lastModelPath } = trainer.checkpointCallback ?? {};
     return {
       status: trainer.interrupted ? 'stopped' : 'finished',
@@ -90,7 +102,7 @@ export class FitRun extends Run<FitResult> {
     yield* recorder.beginValidation(true);
     state.stage = 'sanity_check';
     yield* cursor.call('onSanityCheckStart');
-    yield* this.evaluation.evaluate(VALIDATION, 'sanity_check', 0);
+    yield* unlessInterrupted(this.evaluation.evaluate(VALIDATION, 'sanity_check', 0));
     yield* cursor.call('onSanityCheckEnd');
     this.logbook.clear();
     recorder.restoreRandom();
@@ -101,9 +113,9 @@ export class FitRun extends Run<FitResult> {
   *#train(): Task {
     const { history, recorder, writer } = this;
     const { state, strategy } = this.setup;
-    yield* recorder.resume();
+    yield* unlessInterrupted(recorder.resume());
     this.cleanUps.push((failed) => wait(failed ? recorder.stop() : undefined));
-    yield* this.feeds.load('val');
+    if (!this.runState.wasInterrupted) yield* unlessInterrupted(this.feeds.load('val'));
     const loop = this.fitLoop();
     state.stage = 'train';
     yield* loop.run(() => this.#saveInterrupted());
@@ -151,7 +163,7 @@ export class FitRun extends Run<FitResult> {
     const before = { stage: state.stage, random: random.state(), logbook: logbook.stateDict() };
     trial.hooks.attach(callbacks);
     trial.feeds.begin('fit', { train: feeds.source('train') }, feeds);
-    trial.feeds.seed = feeds.seed;
+    trial.feeds.adoptSeed(feeds.position());
     attachModule(module, (this.rehearsal = trial).moduleHost());
     state.stage = 'train';
     try {

@@ -11,6 +11,7 @@ import { SaveQueue } from '../checkpoints/save-queue';
 import { Hooks } from '../hooks';
 import { Logbook } from '../logging/logbook';
 import { ByHand } from '../loops/by-hand';
+import { DataWaits } from '../loops/data-waits';
 import { EvaluationLoop } from '../loops/evaluation-loop';
 import { Feeds } from '../loops/feeds';
 import { FitLoop } from '../loops/fit-loop';
@@ -32,6 +33,7 @@ export class RunParts {
   readonly cursor: HookCursor;
   readonly logbook: Logbook;
   readonly feeds: Feeds;
+  readonly waits: DataWaits;
   readonly recorder: Recorder;
   readonly reader: CheckpointReader;
   readonly writer: CheckpointWriter;
@@ -53,6 +55,7 @@ export class RunParts {
     const { saves } = this;
     const cursor = (this.cursor = new HookCursor(hooks, saves));
     const logbook = (this.logbook = new Logbook({ hooks, state, progress, strategy, loggers, observer }));
+    const waits = (this.waits = new DataWaits(runState, state, strategy));
     const feeds = (this.feeds = new Feeds({
       hooks,
       settings,
@@ -60,6 +63,7 @@ export class RunParts {
       runState,
       progress,
       strategy,
+      waits,
       profiler,
     }));
     const recorder = (this.recorder = new Recorder({
@@ -88,6 +92,7 @@ export class RunParts {
       ...this.#batchParts(),
       cursor,
       feeds,
+      waits,
       strategy,
       state,
       runState,

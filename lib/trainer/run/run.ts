@@ -1,5 +1,6 @@
 // The life of a run: what happens before and after the loops of `fit`, `validate`, `test` and `predict`.
 import { messageOf } from '../../common/errors';
+import { keepAlive } from '../../common/promises';
 import { drive, wait, type Step, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Callback } from '../../core';
@@ -15,6 +16,7 @@ import { warnOfHiddenParameters } from '../checks/hidden-parameters';
 import { verifyModule } from '../checks/verify';
 import type { Owner } from '../hooks';
 import { metricGatherer } from '../logging/metric-sync';
+import { unlessInterrupted } from '../loops/data-waits';
 import type { Feeds } from '../loops/feeds';
 import type { Call } from '../options/call-arguments';
 import { keepCheckpointCallbacks, mergeCallbacks } from '../options/defaults';
@@ -42,6 +44,9 @@ export abstract class Run<Result> extends RunParts {
   /** What differs between the four methods: from {@link prepareModel} to the result. */
   protected abstract body(): Task<Result>;
 
+  /** The result of a run that was stopped while it waited for its first data. Only `fit` has one. */
+  protected interruptedEarly?(): Result;
+
   /** Sets everything up, runs the body, and takes everything down. */
   execute(previousFeeds: Feeds): Promise<Result> {
     const { trainer, settings, strategy, random } = this.setup;
@@ -59,9 +64,9 @@ export abstract class Run<Result> extends RunParts {
   *#live(): Task<Result> {
     const { state, strategy } = this.setup;
     Object.assign(state, { status: 'running', fn: this.call.fn });
+    const letProcessExit = keepAlive();
     try {
-      yield* this.#start();
-      const result = yield* this.body();
+      const result = (yield* unlessInterrupted(this.#work())) ?? this.interruptedEarly!();
       yield* this.saves.drain();
       for (let cleanUp; (cleanUp = this.cleanUps.pop());) yield* cleanUp(false);
       if (state.status === 'running') state.status = 'finished';
@@ -72,15 +77,21 @@ export abstract class Run<Result> extends RunParts {
       yield* this.#fail(error);
       throw error;
     } finally {
+      letProcessExit();
       state.stage = undefined;
       this.writer.releaseRequests();
       emptyHostCache();
     }
   }
 
+  *#work(): Task<Result> {
+    yield* this.#start();
+    return yield* this.body();
+  }
+
   /** From the first hook until all ranks have joined and called `setup`. */
   *#start(): Task {
-    const { hooks, feeds, runState, cleanUps } = this;
+    const { hooks, feeds, waits, runState, cleanUps } = this;
     const { trainer, options, settings, strategy, loggers, profiler, random } = this.setup;
     const { module, datamodule } = hooks;
     const { fn, args } = this.call;
@@ -112,13 +123,16 @@ export abstract class Run<Result> extends RunParts {
     }
 
     const withData = (owners: readonly Owner[]): Owner[] => [datamodule ?? [], owners].flat();
-    if (strategy.localRank === 0) yield* hooks.callOn(withData([module]), 'prepareData');
-    yield* wait(strategy.barrier('prepareData'));
+    const callAndMeet = (owners: Owner[], hook: 'prepareData' | 'setup', ...args: unknown[]): Task<unknown> =>
+      waits.forHooks(
+        () => hooks.callOn(owners, hook, args),
+        () => strategy.barrier(hook),
+      );
+    yield* callAndMeet(strategy.localRank === 0 ? withData([module]) : [], 'prepareData');
     const owners = withData(hooks.owners);
     for (const owner of owners.toReversed()) cleanUps.push(() => hooks.callOn([owner], 'teardown', [fn]));
     cleanUps.push(() => feeds.close());
-    yield* hooks.callOn(owners, 'setup', [fn]);
-    yield* wait(strategy.barrier('setup'));
+    yield* callAndMeet(owners, 'setup', fn);
   }
 
   /** Mixes in the module's `own` callbacks. A `fit` has none left from the module of an earlier run. */

@@ -9,6 +9,8 @@ export class RunState {
   receivedSigterm = false;
   /** Whether the hooks that are running are ones that only a stopped `fit` calls. */
   isWindingDown = false;
+  /** The ranks have agreed to give up a wait for data. */
+  wasInterrupted = false;
   /** The folder that all ranks agreed on. */
   logDir: string | undefined;
   /** The checkpoint that the run started from. */
