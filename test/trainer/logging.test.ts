@@ -71,7 +71,8 @@ test('the sanity check leaves no metrics', async () => {
 });
 
 test('a logged tensor on another device is not read during the step', async () => {
-  // Reading a tensor on the meta device throws, as reading one on a GPU would wait.
+  // Reading a tensor on the meta device throws, as reading one on a GPU would wait. The failed run's end warns of that.
+  jest.spyOn(process, 'emitWarning').mockImplementation(() => undefined);
   const model = new BoringModel();
   model.trainingStep = () => {
     model.log('value', torch.empty([], { device: 'meta' }), { onEpoch: true });
@@ -81,4 +82,5 @@ test('a logged tensor on another device is not read during the step', async () =
     if (batchIdx === 3) throw new Error('four steps, no read');
   };
   await expect(quietTrainer({ limitValBatches: 0 }).fit(model)).rejects.toThrow('four steps, no read');
+  jest.restoreAllMocks();
 });

@@ -32,8 +32,7 @@ export class Recorder {
   batchSource: DataPosition | undefined;
   /** What a checkpoint gets in place of the live state, while the run is in work that a resumed run does anew. */
   #held: Partial<Pick<RankState, 'random' | 'data' | 'logbook'>> = {};
-  #isBeforeStart = true;
-  #isSanityCheck = false;
+  #startUp: RankState['startUp'] = 'sanityCheck';
   /** The random state with which a run that resumes in `onTrainBatchStart` goes on, once it has its batch again. */
   #randomInBatch: RandomState | undefined;
 
@@ -50,7 +49,7 @@ export class Recorder {
     // Inside a batch, the saved flag is of that batch, which is yet to be trained on.
     if (progress.next === 'batch') progress.isAccumulating = own.windows?.some(Boolean) ?? false;
     this.#held = { random: own.random, data: own.data };
-    this.#isBeforeStart = !own.random || own.isBeforeStart === true;
+    if (own.random && own.startUp !== 'sanityCheck') this.#startUp = own.startUp;
     this.outputs = own.outputs ? (strategy.batchToDevice(own.outputs) as unknown[]) : [];
     cursor.resumed = hasCallsLeft(ranks) ? own.round : undefined;
     this.#randomInBatch = cursor.resumed?.hook === 'onTrainBatchStart' ? own.random : undefined;
@@ -69,11 +68,11 @@ export class Recorder {
     yield* feeds.load('train');
   }
 
-  /** If the history's point lies in the sanity check, gets ready to repeat that, and gives true. */
+  /** If the history's point lies before the end of the sanity check, gets ready for that, and gives true. */
   resumeSanityCheck(): boolean {
     const { history, cursor, random, feeds, strategy } = this.parts;
     const own = history.ranks.at(strategy.globalRank);
-    if (!own?.round?.isSanityCheck) return false;
+    if (own?.startUp !== 'sanityCheck') return false;
     cursor.resumed = own.round;
     random.load(own.random ?? []);
     if (own.data) feeds.adoptSeed(own.data);
@@ -83,10 +82,10 @@ export class Recorder {
   /** Calls `onTrainStart`, which every `fit` does. Only the draws of the first one count. */
   *startTraining(): Task {
     const { hooks, random } = this.parts;
-    if (this.#isBeforeStart) random.load((this.#held.random ??= random.state()));
+    if (this.#startUp) random.load((this.#held.random ??= random.state()));
     yield* hooks.call('onTrainStart');
-    if (this.#isBeforeStart) this.#held.random = undefined;
-    this.#isBeforeStart = false;
+    if (this.#startUp) this.#held.random = undefined;
+    this.#startUp = undefined;
   }
 
   /** The position from which a resumed run's data goes on. */
@@ -123,10 +122,9 @@ export class Recorder {
    * A validation starts. A run that resumes inside it does it again from here, because hooks may collect what no
    * checkpoint holds. When it is back where it was saved, the callbacks get their saved state once more.
    */
-  *beginValidation(isSanityCheck = false): Task {
+  *beginValidation(): Task {
     const { history, hooks, cursor, random, logbook } = this.parts;
     this.#held = { ...this.#held, random: random.state(), logbook: logbook.stateDict() };
-    this.#isSanityCheck = isSanityCheck;
     cursor.count = 0;
     if (cursor.resumed?.count === undefined) return;
     const rewind = (history.rewind = yield* Rewind.take(hooks, history.progress, history.optimizers));
@@ -140,6 +138,7 @@ export class Recorder {
   endValidation(): void {
     const { history, cursor } = this.parts;
     cursor.count = cursor.resumed = cursor.onCaughtUp = history.rewind = undefined;
+    this.#startUp &&= 'onTrainStart';
     this.release();
   }
 
@@ -160,6 +159,13 @@ export class Recorder {
     history.rewind ??= yield* Rewind.take(hooks, history.progress, history.optimizers);
   }
 
+  /** The run has ended, perhaps by failing. What is left of it is a copy on the CPU, and nothing on its device. */
+  close(): void {
+    this.stop();
+    this.release();
+    this.outputs = [];
+  }
+
   // Saving.
 
   /** This rank's state, less its gradients. */
@@ -171,7 +177,7 @@ export class Recorder {
       random: held.random ?? random.state(),
       data: held.data ?? feeds.position(),
       logbook: held.logbook ?? logbook.stateDict(),
-      isBeforeStart: stopped ? stopped.isBeforeStart : this.#isBeforeStart,
+      startUp: stopped ? stopped.startUp : this.#startUp,
       round: stopped ? stopped.round : this.#round(),
       outputs: stopped ? stopped.outputs : isSavable(this.outputs) ? snapshot(this.outputs).copy : undefined,
     };
@@ -193,7 +199,6 @@ export class Recorder {
     const saved = cursor.stateDict();
     if (!saved || cursor.resumed) return saved;
     const [first] = cursor.round?.args ?? [];
-    if (saved.count) return { ...saved, isSanityCheck: this.#isSanityCheck };
     if (saved.hook === 'onTrainBatchStart' && isSavable(first))
       return { ...saved, batch: snapshot(first).copy };
     if (saved.hook !== 'onTrainBatchEnd') return saved;
@@ -214,8 +219,8 @@ export class Recorder {
 
 /** Whether the saved round matters on resuming. Hooks may communicate, so all ranks take it up or none does. */
 function hasCallsLeft(ranks: ResumePoint['ranks']): boolean {
-  const round = ranks.at(0)?.round;
-  if (!round || round.isSanityCheck || ranks.includes(null)) return false;
+  const { round, startUp } = ranks.at(0) ?? {};
+  if (!round || startUp || ranks.includes(null)) return false;
   const isAfterItsWork = round.count === undefined && round.hook?.endsWith('End');
   return !isAfterItsWork || ranks.some((rank) => rank?.round?.waiting.length);
 }

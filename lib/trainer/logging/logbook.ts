@@ -234,6 +234,7 @@ export class Logbook {
 
   /** The run ends. It resets the metric objects of an unfinished epoch, whose batches must not count in another run. */
   close(): void {
+    this.setBatch();
     try {
       this.#publishPending();
     } finally {

@@ -93,13 +93,13 @@ export class FitRun extends Run<FitResult> {
     return [...module.parameters(), ...module.buffers(), ...moments];
   }
 
-  /** A few validation batches, so that a mistake there shows at once. A resumed run does only one that it was in. */
+  /** A few validation batches, so that a mistake there shows at once. A resumed run has it only if it is owed. */
   *#sanityCheck(): Task {
     const { cursor, recorder, runState } = this;
     const { settings, state } = this.setup;
     if (!this.feeds.validates || settings.numSanityValSteps === 0 || runState.shouldStop) return;
     if (!recorder.resumeSanityCheck() && runState.ckptPath !== undefined) return;
-    yield* recorder.beginValidation(true);
+    yield* recorder.beginValidation();
     state.stage = 'sanity_check';
     yield* cursor.call('onSanityCheckStart');
     yield* unlessInterrupted(this.evaluation.evaluate(VALIDATION, 'sanity_check', 0));
@@ -114,7 +114,7 @@ export class FitRun extends Run<FitResult> {
     const { history, recorder, writer } = this;
     const { state, strategy } = this.setup;
     yield* unlessInterrupted(recorder.resume());
-    this.cleanUps.push((failed) => wait(failed ? recorder.stop() : undefined));
+    this.cleanUps.push(() => wait(recorder.close()));
     if (!this.runState.wasInterrupted) yield* unlessInterrupted(this.feeds.load('val'));
     const loop = this.fitLoop();
     state.stage = 'train';

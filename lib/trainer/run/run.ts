@@ -78,7 +78,7 @@ export abstract class Run<Result> extends RunParts {
       throw error;
     } finally {
       letProcessExit();
-      state.stage = undefined;
+      state.stage = this.cursor.round = undefined;
       this.writer.releaseRequests();
       emptyHostCache();
     }

@@ -23,7 +23,6 @@ export interface SavedRound {
   waiting: string[];
   /** In a validation, which round of it this is. */
   count?: number;
-  isSanityCheck?: boolean;
   /** In `onTrainEpochEnd`, whether the epoch's logged values may still change. */
   isUnsettled?: boolean;
   /** In `onTrainBatchStart`, the batch as the earlier hooks have left it. */
@@ -37,8 +36,8 @@ export interface SavedRound {
 export interface RankState {
   logbook: LogbookState;
   random?: RandomState;
-  /** Whether `random` is from before the first `onTrainStart`, which may draw from it. */
-  isBeforeStart?: boolean;
+  /** Before training has first started: what the run has yet to finish. `random` is from before that. */
+  startUp?: 'sanityCheck' | 'onTrainStart';
   data?: DataPosition;
   round?: SavedRound;
   /** The epoch's step outputs so far, for `trainingEpochEnd`. */
