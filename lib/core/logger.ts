@@ -43,6 +43,9 @@ export abstract class Logger {
   /** Called after each `logMetrics` and `logHyperparams`: the chance to write out what is buffered. */
   save?(): Awaitable<void>;
 
+  /** @internal Called before `finalize` when a signal or an `AbortSignal` ended the run. */
+  markStopped?(): void;
+
   /** Called as each run ends. Everything must be written, and every file and timer released. */
   finalize?(status: LoggerStatus): Awaitable<void>;
 }

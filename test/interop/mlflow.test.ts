@@ -111,3 +111,35 @@ test('a resumed run keeps its id, and a changed hyperparameter costs only itself
   expect([byKey(data.params), byKey(data.metrics)]).toEqual([{ lr: '1', epochs: '3' }, { loss: 1 }]);
   expect(warnings).toEqual([expect.stringContaining('refused some values')]);
 });
+
+test('a resumed run shows as running', async () => {
+  const first = new MLFlowLogger({ trackingUri, timeoutMs: 60_000 });
+  await first.setup();
+  await first.finalize('failed');
+  await new MLFlowLogger({ trackingUri, runId: first.runId, timeoutMs: 60_000 }).setup();
+  expect((await runOf(first)).info.status).toBe('RUNNING');
+});
+
+test('a hyperparameter is cut between characters, and half an emoji costs nothing else', async () => {
+  const logger = new MLFlowLogger({ trackingUri, timeoutMs: 60_000 });
+  logger.logHyperparams({ long: `a${'😀'.repeat(7000)}`, half: '😀'[0], later: 1 });
+  await logger.finalize();
+  const { params } = (await runOf(logger)).data;
+  expect(byKey(params)).toEqual({ long: `a${'😀'.repeat(5999)}`, half: '\ufffd', later: '1' });
+});
+
+test('the run of a deleted experiment is logged under a numbered name', async () => {
+  const options = { experimentName: 'gone', trackingUri, timeoutMs: 60_000 };
+  const first = new MLFlowLogger(options);
+  await first.setup();
+  await fetch(`${trackingUri}/api/2.0/mlflow/experiments/delete`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify({ experiment_id: first.experimentId }),
+  });
+  const resumed = new MLFlowLogger({ ...options, runId: first.runId });
+  resumed.logMetrics({ loss: 1 });
+  await resumed.finalize();
+  expect(byKey((await runOf(resumed)).data.metrics)).toEqual({ loss: 1 });
+  expect(warnings).toEqual([expect.stringContaining('a new run'), expect.stringContaining("'gone-2'")]);
+});

@@ -40,6 +40,11 @@ export interface MLFlowLoggerOptions {
 const MAX_KEY_LENGTH = 250;
 const MAX_PARAM_LENGTH = 6000;
 
+/** The first `length` characters of `text`. MLflow counts code points, so an emoji is one and is never split. */
+function truncate(text: string, length: number): string {
+  return text.length <= length ? text : [...text.slice(0, 2 * length)].slice(0, length).join('');
+}
+
 /**
  * Sends metrics and hyperparameters to MLflow over its REST API, in the background. A server that is down
  * costs a warning and bounded memory, never the run, and gets the backlog when it returns.
@@ -58,6 +63,7 @@ export class MLFlowLogger extends Logger {
   /** Stands for the run's id, in the path of its checkpoints, while the server has not given one. */
   private readonly offlineId = randomUUID().replaceAll('-', '');
   private hasReportedRenaming = false;
+  private isStopped = false;
   private outbox: Outbox | undefined;
 
   constructor(
@@ -162,13 +168,20 @@ export class MLFlowLogger extends Logger {
 
   logHyperparams(params: Readonly<Record<string, unknown>>): void {
     const records = flatten(plainHyperparams('MLFlowLogger.logHyperparams', params)).map(([name, value]) => {
-      return { key: this.keyFor(name), value: String(value).slice(0, MAX_PARAM_LENGTH) };
+      return { key: this.keyFor(name), value: truncate(String(value), MAX_PARAM_LENGTH) };
     });
     if (!this.isSilent) this.open().addParams(records);
   }
 
   override async finalize(status: LoggerStatus = 'success'): Promise<void> {
-    await this.outbox?.close(status === 'success' ? 'FINISHED' : 'FAILED');
+    const ending = status !== 'success' ? 'FAILED' : this.isStopped ? 'KILLED' : 'FINISHED';
+    this.isStopped = false;
+    await this.outbox?.close(ending);
+  }
+
+  /** @internal */
+  override markStopped(): void {
+    this.isStopped = true;
   }
 
   /** Whether this is a rank other than 0, which must not create a run of its own. */
@@ -183,14 +196,13 @@ export class MLFlowLogger extends Logger {
 
   /** `name` as MLflow allows it: few punctuation marks, and nothing that reads as an odd path. */
   private keyFor(name: string): string {
-    const segments = name
+    const segments = truncate(name, MAX_KEY_LENGTH)
       .replace(/[^\p{L}\p{N}_/. :-]/gu, '_')
-      .slice(0, MAX_KEY_LENGTH)
       .split('/');
-    const key = segments
-      .map((segment) => segment.replace(/^\.{1,2}|^$/, '_'))
-      .join('/')
-      .slice(0, MAX_KEY_LENGTH);
+    const key = truncate(
+      segments.map((segment) => segment.replace(/^\.{1,2}|^$/, '_')).join('/'),
+      MAX_KEY_LENGTH,
+    );
     if (key !== name && !this.hasReportedRenaming) {
       warn(
         `MLFlowLogger: MLflow does not allow the name ${describe(name)}, so it is logged as ${describe(key)}.`,

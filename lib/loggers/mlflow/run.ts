@@ -1,5 +1,6 @@
 // Finds or creates the experiment and the run that a logger writes to.
 import { describe } from '../../common/values';
+import { warn } from '../../common/warn';
 import { Refusal, type Client } from './client';
 
 /** What names a run. The two ids are filled in as the server gives them. */
@@ -12,45 +13,87 @@ export interface Run {
   runId?: string;
 }
 
-interface RunAnswer {
-  run?: { info?: { run_id?: unknown; experiment_id?: unknown } };
+interface RunInfo {
+  run_id?: unknown;
+  experiment_id?: unknown;
+  status?: string;
+  lifecycle_stage?: string;
 }
 
-/** Makes sure that `run` exists on the server, and gives it its ids. */
+interface Experiment {
+  experiment_id?: unknown;
+  lifecycle_stage?: string;
+}
+
+/** How many names are tried in place of a deleted experiment's. */
+const MAX_SUBSTITUTES = 20;
+
+/** Makes sure that `run` exists on the server and shows as running, and gives it its ids. */
 export async function openRun(client: Client, run: Run): Promise<void> {
-  if (run.runId && run.experimentId) return;
-  const answer = run.runId
-    ? await client.get<RunAnswer>('runs/get', { run_id: run.runId })
-    : await client.post<RunAnswer>('runs/create', {
-        experiment_id: await experimentId(client, run),
-        run_name: run.runName ?? undefined,
-        start_time: Date.now(),
-        tags: run.tags,
-      });
-  run.experimentId = checkId(answer.run?.info?.experiment_id);
-  run.runId = checkId(answer.run?.info?.run_id);
+  const info = (await reopenRun(client, run)) ?? (await createRun(client, run));
+  run.experimentId = checkId(info.experiment_id);
+  run.runId = checkId(info.run_id);
 }
 
-async function experimentId(
+async function reopenRun(client: Client, { runId, experimentId }: Run): Promise<RunInfo | undefined> {
+  if (!runId) return undefined;
+  const info =
+    (await client.get<{ run?: { info?: RunInfo } }>('runs/get', { run_id: runId })).run?.info ?? {};
+  if (info.lifecycle_stage === 'deleted') {
+    warn(`MLFlowLogger: the run ${runId} was deleted, so a new run takes its place.`);
+    return undefined;
+  }
+  const isResumed = experimentId === undefined;
+  if (isResumed || (info.status ?? 'RUNNING') !== 'RUNNING')
+    await client.post('runs/update', { run_id: runId, status: 'RUNNING' });
+  return info;
+}
+
+async function createRun(client: Client, run: Run): Promise<RunInfo> {
+  const answer = await client.post<{ run?: { info?: RunInfo } }>('runs/create', {
+    experiment_id: await activeExperimentId(client, run),
+    run_name: run.runName ?? undefined,
+    start_time: Date.now(),
+    tags: run.tags,
+  });
+  return answer.run?.info ?? {};
+}
+
+/** A deleted experiment takes no runs and keeps its name, so a numbered name stands in for it. */
+async function activeExperimentId(
   client: Client,
-  { experimentName: name, artifactLocation }: Run,
+  { experimentName, artifactLocation }: Run,
 ): Promise<string> {
-  const find = async (): Promise<unknown> => {
-    type Found = { experiment?: { experiment_id?: unknown } };
-    return (await client.get<Found>('experiments/get-by-name', { experiment_name: name })).experiment
-      ?.experiment_id;
-  };
-  const create = async (): Promise<unknown> => {
-    const body = { name, artifact_location: artifactLocation ?? undefined };
-    return (await client.post<{ experiment_id?: unknown }>('experiments/create', body)).experiment_id;
-  };
-  // Another run may create the experiment between the two requests.
-  return checkId(
-    await find().catch(on('RESOURCE_DOES_NOT_EXIST', create)).catch(on('RESOURCE_ALREADY_EXISTS', find)),
-  );
+  for (let number = 1; number <= MAX_SUBSTITUTES; number++) {
+    const name = number === 1 ? experimentName : `${experimentName}-${number}`;
+    const experiment = await findOrCreateExperiment(client, name, artifactLocation);
+    if (experiment.lifecycle_stage === 'deleted') continue;
+    if (number > 1) {
+      warn(
+        `MLFlowLogger: the experiment '${experimentName}' was deleted, so this run is logged to '${name}'. ` +
+          'Restore it with `mlflow experiments restore`, or choose another experimentName.',
+      );
+    }
+    return checkId(experiment.experiment_id);
+  }
+  throw new Error(`the experiment '${experimentName}' was deleted`);
 }
 
-function on(errorCode: string, recover: () => Promise<unknown>): (error: unknown) => Promise<unknown> {
+function findOrCreateExperiment(
+  client: Client,
+  name: string,
+  artifactLocation: string | null,
+): Promise<Experiment> {
+  const find = async (): Promise<Experiment> =>
+    (await client.get<{ experiment?: Experiment }>('experiments/get-by-name', { experiment_name: name }))
+      .experiment ?? {};
+  const create = (): Promise<Experiment> =>
+    client.post('experiments/create', { name, artifact_location: artifactLocation ?? undefined });
+  // Another run may create the experiment between the two requests.
+  return find().catch(on('RESOURCE_DOES_NOT_EXIST', create)).catch(on('RESOURCE_ALREADY_EXISTS', find));
+}
+
+function on<T>(errorCode: string, recover: () => Promise<T>): (error: unknown) => Promise<T> {
   return (error) => {
     if (error instanceof Refusal && error.errorCode === errorCode) return recover();
     throw error;

@@ -110,7 +110,10 @@ export abstract class Run<Result> extends RunParts {
 
     for (const logger of strategy.isGlobalZero ? loggers : []) {
       yield* wait(logger.setup?.());
-      cleanUps.push((failed) => wait(logger.finalize?.(failed ? 'failed' : 'success')));
+      cleanUps.push((failed) => {
+        if (trainer.interrupted) logger.markStopped?.();
+        return wait(logger.finalize?.(failed ? 'failed' : 'success'));
+      });
     }
     runState.logDir = yield* wait(strategy.broadcast(trainer.logDir));
     if (strategy.worldSize > 1) yield* this.#followRankZero();
