@@ -1,7 +1,7 @@
 // Communication between processes, as the rest of Fulmen sees it: the public names, and what strategies need.
 export * from './api';
 
-export { addressToward, isLoopback, LOOPBACK } from './network';
+export { addressToward, isLoopback, LOOPBACK, warnOfLoopback } from './network';
 export { exchangeObjects, nothing } from './objects';
 export { OptionalGather } from './optional-gather';
 export { checkTimeout, DEFAULT_TIMEOUT, until } from './waiting';

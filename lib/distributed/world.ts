@@ -3,7 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { describe, isArray } from '../common/values';
-import { addressToward, isLoopback, LOOPBACK } from './network';
+import { addressToward, isLoopback, LOOPBACK, spansMachines, warnOfLoopback } from './network';
 import { ProcessGroup, type Backend, type GroupSettings } from './process-group';
 import { FileStore, PrefixStore, Store, TCPStore } from './store';
 import { checkTimeout, DEFAULT_TIMEOUT } from './waiting';
@@ -188,19 +188,18 @@ export async function initProcessGroup(
     );
   }
 
+  if (options.store && !(options.store instanceof Store))
+    throw new TypeError(`${call}: expected a store, received ${describe(options.store)}.`);
+
+  const point =
+    options.store || initMethod?.startsWith('file:') ? undefined : meetingPoint(initMethod ?? 'env://');
+  const host =
+    options.store instanceof TCPStore ? options.store.host : (point?.host ?? (env.MASTER_ADDR || LOOPBACK));
+  if (isLoopback(host) && spansMachines(env, size)) warnOfLoopback(call, host);
+  const address = await addressToward(host, timeout);
   let owned: Store[] = [];
-  let address = await addressToward(env.MASTER_ADDR || LOOPBACK);
-  if (options.store) {
-    if (!(options.store instanceof Store))
-      throw new TypeError(`${call}: expected a store, received ${describe(options.store)}.`);
-    if (options.store instanceof TCPStore) address = await addressToward(options.store.host);
-  } else if (initMethod?.startsWith('file:')) {
-    owned = [new FileStore(fileURLToPath(initMethod), size)];
-  } else {
-    const { host, port } = meetingPoint(initMethod ?? 'env://');
-    address = await addressToward(host);
-    owned = await openStores({ host, port, rank, timeout });
-  }
+  if (point) owned = await openStores({ ...point, rank, timeout });
+  else if (!options.store) owned = [new FileStore(fileURLToPath(initMethod!), size)];
   // A store that outlives a group, as torchrun's does, still holds that group's keys.
   const lasts = options.store !== null || agentServesStore();
   const round = lasts ? initializations++ : 0;

@@ -104,7 +104,7 @@ function defaultStrategy({
   numNodes,
   clusterEnvironment,
 }: StrategySetup): string {
-  // A batch script sees SLURM's count of tasks even when nothing has started them.
+  // SLURM's tasks may be separate runs, and a batch script sees their count even when nothing has started them.
   const launched =
     clusterEnvironment instanceof plugins.SLURMEnvironment ? 1 : clusterEnvironment.worldSize();
   const ranks = Math.max(parallelDevices.length * numNodes, launched ?? 1);
@@ -137,9 +137,15 @@ function chooseAccelerator(
   return asked ?? needed ?? autoAccelerator();
 }
 
-/** torchrun comes first, because it may itself run inside a SLURM job. */
+/** torchrun and mpirun come first, because they may run inside a SLURM job, as may a script that sets `RANK` itself. */
 function detectEnvironment(env: plugins.Variables): plugins.ClusterEnvironment {
   const { TorchElasticEnvironment, SLURMEnvironment, MPIEnvironment, KubeflowEnvironment } = plugins;
-  const launchers = [TorchElasticEnvironment, SLURMEnvironment, MPIEnvironment, KubeflowEnvironment];
+  const isRankedByScript = KubeflowEnvironment.detect(env) && new SLURMEnvironment({ env }).isBatchScript;
+  const launchers = [
+    TorchElasticEnvironment,
+    MPIEnvironment,
+    ...(isRankedByScript ? [] : [SLURMEnvironment]),
+    KubeflowEnvironment,
+  ];
   return new (launchers.find((launcher) => launcher.detect(env)) ?? plugins.LightningEnvironment)({ env });
 }

@@ -6,14 +6,14 @@ import { warn } from '../common/warn';
 import type { Awaitable } from '../core';
 import { SLURMEnvironment } from '../plugins';
 import type { Strategy } from '../strategies';
-import { hpcCheckpoints } from './checkpoints/paths';
+import { hpcCheckpoints } from './checkpoints/hpc';
 import type { RunState } from './state/run-state';
 
 /** For each signal that is listened for, whether it has come and is yet to be acted on. */
 const received = new Map<NodeJS.Signals, boolean>();
 const runs = new Set<() => void>();
 
-/** For good: with no listener, SIGUSR1 opens Node's debugger, and once there has been one, ends the process. */
+/** The listener is never removed: without one, SIGUSR1 would open Node's debugger or end the process. */
 function listen(signal: NodeJS.Signals): void {
   if (received.has(signal) || !isMainThread) return;
   received.set(signal, false);
@@ -70,5 +70,12 @@ export function requeuedFrom(
 ): Awaitable<string | undefined> {
   const slurm = requeuer(strategy);
   if (!slurm || (ckptPath != null && !slurm.wasRestarted)) return undefined;
-  return hpcCheckpoints(folder).then(({ last }) => last);
+  return hpcCheckpoints(folder, slurm).then(({ own, last }) => {
+    // An array task that was restarted has saved before, so a checkpoint that names no task is taken for its own.
+    if (own || !last || (slurm.wasRestarted && slurm.arrayTaskId !== undefined)) return last;
+    warn(
+      `Trainer.fit: '${last}' may be another job's, so it is not resumed. To resume it, pass ckptPath: 'hpc'.`,
+    );
+    return undefined;
+  });
 }

@@ -11,6 +11,7 @@ import { SLURMEnvironment } from '../plugins';
 import type { Command } from '../process';
 import { refuseDuringImport } from '../serialization';
 import { choose } from '../strategies/connector';
+import { warnOfLauncherMismatch } from '../strategies/launcher-mismatch';
 import { backendOf, type Tensor } from '../tensor';
 import { isInJob, TrainingJob } from './job/training-job';
 import type { StartOptions } from './job/types';
@@ -75,6 +76,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
     const settings = resolveSettings(current);
     const { strategy, setup: hardware } = choose(settings, process.env);
     strategy.configure(hardware);
+    warnOfLauncherMismatch(strategy, settings);
     this.#missingGpu = backendOf(hardware.parallelDevices[0]).isHost ? needsGpu : undefined;
     const setup: TrainerSetup = {
       trainer: this,

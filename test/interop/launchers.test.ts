@@ -44,6 +44,13 @@ describe('under SLURM', () => {
     await expectOneProcessResult(reports, [0, 1], { environment: 'SLURMEnvironment', firstStep: 4 });
   });
 
+  test('a batch job of two tasks that forgets srun fails at once, and says so', async () => {
+    const quoted = script({ options: { strategy: 'ddp', devices: 2 } }).map((word) => `'${word}'`);
+    const options = ['--wait', '-n2', `--chdir=${inScratch()}`, '--output=output'];
+    await expect(slurm.run('sbatch', ...options, `--wrap=${quoted.join(' ')}`)).rejects.toThrow();
+    expect(readFileSync(inScratch('output'), 'utf8')).toMatch(/Error: Trainer.fit: .*Put srun before/);
+  });
+
   test('a batch job that gets SIGUSR1 saves, is requeued, and goes on from that step', async () => {
     const quoted = script({ options: { strategy: 'ddp', devices: 2 }, event: 'signal' }).map(
       (word) => `'${word}'`,

@@ -32,6 +32,12 @@ test.each([
     TorchElasticEnvironment,
   ],
   ['mpirun', mpi, MPIEnvironment],
+  ['mpirun inside SLURM', { ...slurm, ...mpi, SLURM_PROCID: '0' }, MPIEnvironment],
+  [
+    'a batch script that sets RANK',
+    { ...slurm, ...ranked, SLURM_PROCID: '0', ENVIRONMENT: 'BATCH' },
+    KubeflowEnvironment,
+  ],
   ['RANK and WORLD_SIZE', ranked, KubeflowEnvironment],
   ['a launch by hand', { LOCAL_RANK: '1', NODE_RANK: '1' }, LightningEnvironment],
 ])('the ranks come from %s', (_, env, expected) => {
@@ -68,6 +74,11 @@ test("SLURM's address and port follow from the job, unless they are set", () => 
   expect(new SLURMEnvironment({ env })).toMatchObject({ mainAddress: 'n02', mainPort: 15042 });
   const overridden = new SLURMEnvironment({ env: { ...env, MASTER_ADDR: 'head', MASTER_PORT: '7' } });
   expect(overridden).toMatchObject({ mainAddress: 'head', mainPort: 7 });
+});
+
+test('the ranks of mpirun inside SLURM meet where those of srun would', () => {
+  const env = { ...slurm, ...mpi, SLURM_NODELIST: 'n[02-03]' };
+  expect(new MPIEnvironment({ env })).toMatchObject({ mainAddress: 'n02', mainPort: 15042 });
 });
 
 test.each(['bash', 'interactive'])('SLURM does not manage a job named %s', (name) => {

@@ -36,6 +36,14 @@ export abstract class ClusterEnvironment {
     return false;
   }
 
+  /** @internal Whether the launcher says that the ranks are on several machines. */
+  get spansMachines(): boolean {
+    return false;
+  }
+
+  /** @internal Throws if it is certain that nothing has started the other ranks. `call` opens the error. */
+  checkLaunched(_call: string): void {}
+
   /** The number of ranks, or `undefined` where the Trainer's options decide it. */
   abstract worldSize(): number | undefined;
 

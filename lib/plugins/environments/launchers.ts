@@ -1,5 +1,7 @@
 // The environments that differ only in the names of their variables.
+import { spansMachines } from '../../distributed/network';
 import { ClusterEnvironment, type ClusterEnvironmentOptions, type Variables } from './cluster-environment';
+import { SLURMEnvironment } from './slurm';
 
 /** No outside launcher: the strategy starts this machine's ranks, and tells each its `LOCAL_RANK`. */
 export class LightningEnvironment extends ClusterEnvironment {
@@ -40,6 +42,11 @@ export class KubeflowEnvironment extends ClusterEnvironment {
     return this.integer('LOCAL_WORLD_SIZE') === this.worldSize();
   }
 
+  /** @internal */
+  override get spansMachines(): boolean {
+    return spansMachines(this.env, this.worldSize());
+  }
+
   worldSize(): number {
     return this.integer('WORLD_SIZE') ?? 1;
   }
@@ -65,7 +72,7 @@ export class TorchElasticEnvironment extends KubeflowEnvironment {
   }
 }
 
-/** Ranks started by Open MPI's `mpirun`. Across machines, also give them `MASTER_ADDR`. */
+/** Ranks started by Open MPI's `mpirun`. Across machines outside SLURM, also give them `MASTER_ADDR`. */
 export class MPIEnvironment extends ClusterEnvironment {
   /** Whether these variables describe such a job. */
   static detect(env: Variables = process.env): boolean {
@@ -74,6 +81,21 @@ export class MPIEnvironment extends ClusterEnvironment {
 
   override get isOnOneMachine(): boolean {
     return this.integer('OMPI_COMM_WORLD_LOCAL_SIZE') === this.worldSize();
+  }
+
+  /** @internal */
+  override get spansMachines(): boolean {
+    return (this.integer('OMPI_COMM_WORLD_LOCAL_SIZE') ?? Infinity) < this.worldSize();
+  }
+
+  /** @internal Inside a SLURM job, the ranks meet where `srun` would have them meet. */
+  override get mainAddress(): string {
+    return new SLURMEnvironment({ env: this.env }).mainAddress;
+  }
+
+  /** @internal */
+  override get mainPort(): number {
+    return this.env.SLURM_JOB_ID ? new SLURMEnvironment({ env: this.env }).mainPort : super.mainPort;
   }
 
   worldSize(): number {

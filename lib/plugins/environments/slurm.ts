@@ -2,6 +2,7 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { checkOptions } from '../../common/arguments';
+import { MisconfigurationError } from '../../common/errors';
 import { ClusterEnvironment, type ClusterEnvironmentOptions, type Variables } from './cluster-environment';
 
 const FIRST_PORT = 15000;
@@ -62,6 +63,37 @@ export class SLURMEnvironment extends ClusterEnvironment {
     return this.integer('SLURM_STEP_NUM_NODES', 'SLURM_NNODES') === 1;
   }
 
+  /** @internal */
+  override get spansMachines(): boolean {
+    return (this.integer('SLURM_STEP_NUM_NODES', 'SLURM_NNODES') ?? 1) > 1;
+  }
+
+  /** @internal This task's index in a job array. */
+  get arrayTaskId(): number | undefined {
+    return this.integer('SLURM_ARRAY_TASK_ID');
+  }
+
+  /** @internal Whether the job has several tasks, and this process is in no step that would have started them. */
+  get lacksSrun(): boolean {
+    const isInStep = this.env.SLURM_STEP_ID ?? this.env.SLURM_STEPID ?? this.globalRank();
+    return this.createsProcessesExternally && (this.worldSize() ?? 1) > 1 && !isInStep;
+  }
+
+  /** @internal What to say when {@link lacksSrun} holds. */
+  get srunAdvice(): string {
+    return `the SLURM job has ${this.worldSize()} tasks, but srun did not start this process, so the other ranks will not join. Put srun before the command.`;
+  }
+
+  /** @internal Whether {@link lacksSrun} is certain: sbatch marks its script, where a person may set the other variables by hand. */
+  get isBatchScript(): boolean {
+    return this.env.ENVIRONMENT === 'BATCH' && this.lacksSrun;
+  }
+
+  /** @internal */
+  override checkLaunched(call: string): void {
+    if (this.isBatchScript) throw new MisconfigurationError(`${call}: ${this.srunAdvice}`);
+  }
+
   /** Whether the job has been requeued before. */
   get wasRestarted(): boolean {
     return Boolean(this.integer('SLURM_RESTART_COUNT'));
@@ -69,7 +101,7 @@ export class SLURMEnvironment extends ClusterEnvironment {
 
   /** Asks SLURM to put the job back in the queue. SLURM then ends its tasks. */
   async requeue(): Promise<void> {
-    const task = this.integer('SLURM_ARRAY_TASK_ID');
+    const task = this.arrayTaskId;
     const job = task === undefined ? `${this.jobId}` : `${this.integer('SLURM_ARRAY_JOB_ID')}_${task}`;
     await promisify(execFile)('scontrol', ['requeue', job], { env: { ...process.env, ...this.env } });
   }

@@ -11,6 +11,8 @@ import { RankGroup } from './rank-group';
 /** Starting takes longer than a collective, however short the timeout. In milliseconds. */
 const MIN_JOIN_TIMEOUT = 120_000;
 const WATCH_INTERVAL = 50;
+/** How long ranks that may all be on this machine wait at a loopback address before they warn of it. */
+const LOOPBACK_PATIENCE = 20_000;
 
 /** Tells a rank that Fulmen started which of the jobs that used its store it belongs to. */
 const ROUND = 'FULMEN_ROUND';
@@ -54,6 +56,7 @@ export async function launch(topology: Topology, options: LaunchOptions): Promis
       `${options.call}: this process is rank ${globalRank}, but the job has ${worldSize}. Set devices and numNodes to what was started.`,
     );
   }
+  topology.clusterEnvironment.checkLaunched(options.call);
   if (scriptGroup) return resume(scriptGroup, worldSize, options.call);
   const group = await new Rendezvous(topology, options).complete();
   if (group.outlivesRun) scriptGroup = group;
@@ -110,6 +113,7 @@ class Rendezvous {
       const failure = this.#knownFailure();
       if (failure) this.#abandon.abort(failure);
     }, WATCH_INTERVAL);
+    const loopbackWarning = this.#warnOfLoopback();
     try {
       return await this.#connect();
     } catch (thrown) {
@@ -127,7 +131,15 @@ class Rendezvous {
       throw error;
     } finally {
       clearInterval(watch);
+      clearTimeout(loopbackWarning);
     }
+  }
+
+  #warnOfLoopback(): NodeJS.Timeout | undefined {
+    const { clusterEnvironment: cluster, numNodes } = this.topology;
+    if (this.#isOnOneMachine || wasLaunched() || !dist.isLoopback(cluster.mainAddress)) return undefined;
+    const delay = numNodes > 1 || cluster.spansMachines ? 0 : LOOPBACK_PATIENCE;
+    return setTimeout(() => dist.warnOfLoopback(this.options.call, cluster.mainAddress), delay);
   }
 
   #knownFailure(): dist.RankError | undefined {
@@ -145,7 +157,9 @@ class Rendezvous {
     const outlivesRun = !isCaller && process.env[SPAWNED] === undefined;
 
     const { mainAddress } = clusterEnvironment;
-    const address = this.#isOnOneMachine ? dist.LOOPBACK : await dist.addressToward(mainAddress);
+    const address = this.#isOnOneMachine
+      ? dist.LOOPBACK
+      : await dist.addressToward(mainAddress, this.#joinTimeout, signal);
     const host = this.#isOnOneMachine && !dist.agentServesStore() ? address : mainAddress;
     const { store, port, round } = await this.#openStore(host);
     if (command) {

@@ -7,8 +7,8 @@ import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { TrainerView } from '../../core';
-
-const HPC_NAME = /^hpc_ckpt_(\d+)\.ckpt$/;
+import type { ClusterEnvironment } from '../../plugins';
+import { hpcCheckpoints } from './hpc';
 
 const namesIn = (folder: string): Promise<string[]> => readdir(folder).catch(() => []);
 const listOf = (file: string | undefined): string[] => (file ? [file] : []);
@@ -23,7 +23,11 @@ export function saveInterrupted(trainer: TrainerView, startedAt: number): Promis
 }
 
 /** The file that `ckptPath` stands for; for `'last'`, all, the newest first. With none yet, `fit` starts afresh. */
-export async function checkpointCandidates(trainer: TrainerView, ckptPath: string): Promise<string[]> {
+export async function checkpointCandidates(
+  trainer: TrainerView,
+  ckptPath: string,
+  cluster: ClusterEnvironment,
+): Promise<string[]> {
   const call = `Trainer.${trainer.state.fn}`;
   if (typeof ckptPath !== 'string' || ckptPath === '') {
     throw new TypeError(
@@ -33,7 +37,7 @@ export async function checkpointCandidates(trainer: TrainerView, ckptPath: strin
   let found = [ckptPath];
   if (ckptPath === 'best') found = listOf(trainer.checkpointCallback?.bestModelPath);
   if (ckptPath === 'last') found = await lastCheckpoints(trainer);
-  if (ckptPath === 'hpc') found = listOf((await hpcCheckpoints(trainer.defaultRootDir)).last);
+  if (ckptPath === 'hpc') found = listOf((await hpcCheckpoints(trainer.defaultRootDir, cluster)).last);
   if (found.length > 0) return found;
   const problem = `${call}: there is no '${ckptPath}' checkpoint`;
   if (ckptPath === 'best' || trainer.state.fn !== 'fit') {
@@ -71,14 +75,4 @@ async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
   // A CheckpointIO that writes no files leaves only the callbacks' word.
   const latest = callbacks.flatMap((each) => each.latestSave ?? { file: each.lastModelPath ?? '', step: 0 });
   return latest.sort((a, b) => b.step - a.step).flatMap(({ file }) => listOf(file));
-}
-
-/** The newest of the numbered checkpoints that a SLURM job saves before it is requeued, and the next name. */
-export async function hpcCheckpoints(folder: string): Promise<{ last: string | undefined; next: string }> {
-  const highest = (await namesIn(folder)).reduce(
-    (n, name) => Math.max(n, Number(HPC_NAME.exec(name)?.[1] ?? 0)),
-    0,
-  );
-  const numbered = (n: number): string => path.join(folder, `hpc_ckpt_${n}.ckpt`);
-  return { last: highest > 0 ? numbered(highest) : undefined, next: numbered(highest + 1) };
 }

@@ -10,7 +10,7 @@ import type { FitHistory } from '../state/history';
 import { Progress } from '../state/progress';
 import type { RankState, ResumePoint } from '../state/resume-point';
 import { readLoops } from './lightning-loops';
-import { hpcCheckpoints } from './paths';
+import { hpcCheckpoints } from './hpc';
 import { rewound } from './rewind';
 import { FORMAT, type OwnState } from './save';
 
@@ -102,7 +102,7 @@ export class CheckpointReader {
   *#hpcLoad(folder: string, length: number): Task {
     const call = 'Trainer.hpcLoad';
     const { history } = this;
-    const { last } = yield* wait(hpcCheckpoints(folder));
+    const { last } = yield* wait(hpcCheckpoints(folder, this.strategy.clusterEnvironment));
     if (!last)
       throw new MisconfigurationError(`${call}: '${folder}' holds no hpc_ckpt_<n>.ckpt. Call hpcSave first.`);
     const loaded = yield* this.read(call, [last], true);

@@ -13,7 +13,7 @@ import type { FitHistory } from '../state/history';
 import type { RankState, ResumePoint } from '../state/resume-point';
 import type { RunObserver } from '../state/setup';
 import { writeLoops } from './lightning-loops';
-import { hpcCheckpoints } from './paths';
+import { hpcCheckpoints } from './hpc';
 import type { Recorder } from './recorder';
 import type { SaveQueue } from './save-queue';
 
@@ -120,7 +120,9 @@ export class CheckpointWriter {
 
   /** Saves the next of the numbered checkpoints through which a SLURM job outlives a requeue, and gives its path. */
   async hpcSave(folder: string): Promise<string> {
-    const path = await this.parts.strategy.broadcast((await hpcCheckpoints(folder)).next);
+    const path = await this.parts.strategy.broadcast(
+      (await hpcCheckpoints(folder, this.parts.strategy.clusterEnvironment)).next,
+    );
     await this.save(path, {}, true);
     return path;
   }

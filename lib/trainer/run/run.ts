@@ -193,7 +193,9 @@ export abstract class Run<Result> extends RunParts {
         ? yield* wait(requeuedFrom(strategy, settings.defaultRootDir, options.ckptPath))
         : undefined;
     if (requeued !== undefined) return [requeued];
-    return options.ckptPath == null ? [] : yield* wait(checkpointCandidates(trainer, options.ckptPath));
+    return options.ckptPath == null
+      ? []
+      : yield* wait(checkpointCandidates(trainer, options.ckptPath, strategy.clusterEnvironment));
   }
 
   /** Sends the hyperparameters of the module and the data module to the loggers. */
