@@ -111,6 +111,11 @@ function isData(value: unknown, depth: number): boolean {
   if (typeof value !== 'object') return typeof value !== 'function' && typeof value !== 'symbol';
   if (value === null || value instanceof Tensor || isPlaceholder(value)) return true;
   if (depth === 0) return false;
+  if (types.isUint8Array(value)) return true;
+  if (types.isSet(value))
+    return [...value]
+      .flat()
+      .every((item) => item === null || (typeof item !== 'object' && isData(item, depth)));
   if (isArray(value)) return value.every((item) => isData(item, depth - 1));
   if (types.isMap(value)) return isData([...value], depth - 1);
   return isPlainObject(value) && isData(Object.values(value), depth - 1);
