@@ -33,7 +33,8 @@ export function childOf(node: unknown, key: unknown): unknown {
 
 /** A container of the same kind, with each child replaced. */
 export function mapChildren(node: Container, replace: (child: unknown, key: unknown) => unknown): Container {
-  if (isArray(node)) return checkLength(node).map((child, index) => replace(child, index));
+  // This realm's `map` makes an array of this realm, whichever `node` belongs to.
+  if (isArray(node)) return [].map.call(checkLength(node), (child, index) => replace(child, index));
   if (!isPlainObject(node)) return new Map([...node].map(([key, child]) => [key, replace(child, key)]));
   // Spreading defines a key named `__proto__` as a field, where assigning to a new object would not.
   const copy = { ...node };

@@ -2,13 +2,13 @@
 // up at no cost, and narrows a batch that fails down to the calls that are to blame.
 import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { messageOf } from '../../common/errors';
-import { scope } from '../../tensor';
 import { onAbort } from './abort';
+import { batchKeyOf } from './batch-key';
 import { closedError, PredictorError } from './errors';
 import type { Host } from './host';
 import type { Batching } from './options';
 import type { Request } from './protocol';
-import { formOf, localize, pack, unpack } from './wire';
+import { localize, pack, unpack } from './wire';
 
 const CALL = 'Predictor.predict';
 
@@ -17,7 +17,8 @@ const MAX_IN_FLIGHT = 2;
 
 interface Call {
   sample: unknown;
-  form: string;
+  /** Calls with different keys go in different batches. */
+  key: string;
   since: number;
   /** Whether the thread died while it held this call. */
   isSuspect: boolean;
@@ -72,7 +73,7 @@ export class Batcher {
       };
       const call: Call = {
         sample,
-        form: collateFn ? '' : formOf(sample, pads),
+        key: collateFn ? '' : batchKeyOf(sample, pads),
         since: performance.now(),
         isSuspect: false,
         resolve: settling(resolve),
@@ -139,7 +140,7 @@ export class Batcher {
     }
     const batch: Call[] = [];
     for (const call of this.#queue) {
-      if (call.form !== oldest.form) continue;
+      if (call.key !== oldest.key) continue;
       this.#queue.delete(call);
       if (batch.push(call) === maxBatchSize) break;
     }
@@ -171,7 +172,7 @@ export class Batcher {
       pack(collateFn(structuredClone(samples).map(unpack) as never), 'its batch');
     return {
       kind: 'batch',
-      batch: asInput(CALL, () => scope(collated), 'collateFn failed: '),
+      batch: asInput(CALL, collated, 'collateFn failed: '),
       size: batch.length,
     };
   }

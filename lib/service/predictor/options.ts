@@ -3,6 +3,7 @@ import { availableParallelism } from 'node:os';
 import { bindArguments, checkChoice } from '../../common/arguments';
 import { MAX_TIMEOUT } from '../../common/duration';
 import { checkRange, checkWhole } from '../../common/ranges';
+import { map } from '../../common/tree';
 import { describe } from '../../common/values';
 import type { PerField } from '../../data/collate';
 import type { Module } from '../../nn/module';
@@ -10,9 +11,8 @@ import type { PrecisionName } from '../../plugins';
 import { precisionPluginFor, type PrecisionOption } from '../../plugins/precision/names';
 import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
-import { dtypes, getDefaultDtype, getNumThreads, isDevice } from '../../tensor';
+import { backendOf, dtypes, getDefaultDtype, getNumThreads, isDevice } from '../../tensor';
 import type { Device, DType, FloatDType } from '../../tensor';
-import { indexOf } from '../../tensor/cuda/addon';
 
 /** Options of {@link Predictor.create}. */
 export interface PredictorOptions<Input = unknown> {
@@ -85,12 +85,9 @@ export interface Settings {
 }
 
 const CALL = 'Predictor.create';
-const MAX_FIELD_DEPTH = 64;
 
-function checkFields<T>(setting: PerField<T>, check: (leaf: unknown) => void, depth = 0): PerField<T> {
-  if (setting == null) return setting;
-  if (typeof setting !== 'object' || depth > MAX_FIELD_DEPTH) check(setting);
-  else for (const inner of Object.values(setting)) checkFields(inner, check, depth + 1);
+function checkFields<T>(setting: PerField<T>, check: (leaf: unknown) => void): PerField<T> {
+  map(setting, (leaf) => leaf == null || check(leaf));
   return setting;
 }
 
@@ -101,7 +98,7 @@ function checkDevice(device: unknown): Device {
     );
   }
   // The current GPU belongs to a thread, so `'cuda'` is settled on the caller's.
-  return device.startsWith('cuda') ? `cuda:${indexOf(CALL, device)}` : device;
+  return backendOf(device).resolve(CALL, device);
 }
 
 /** Checks the options of `Predictor.create`. */

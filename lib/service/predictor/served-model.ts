@@ -1,7 +1,9 @@
-// One version of the model, in its thread: how it is built, how it runs a batch or a generator, and when it is freed.
+// One version of the model, in its thread: how it is built, and how it runs a batch or a generator.
 import { messageOf } from '../../common/errors';
+import { runNow, wait } from '../../common/task';
 import { describe, isArray, isThenable } from '../../common/values';
 import { LightningModule } from '../../core';
+import { transferBatch } from '../../core/batch-transfer';
 import { buildModel } from '../../core/build-model';
 import type { ModuleHooks } from '../../core/module-hooks';
 import { collate } from '../../data/collate';
@@ -10,26 +12,24 @@ import type { Module } from '../../nn/module';
 import type { PrecisionPlugin } from '../../plugins';
 import { precisionPluginFor } from '../../plugins/precision/names';
 import { deserialize } from '../../serialization';
-import { endStep, inferenceMode, mapTensors, scope, type Tensor } from '../../tensor';
+import { backendOf, endStep, inferenceMode, mapTensors } from '../../tensor';
 import { PredictorError } from './errors';
 import type { ThreadSettings } from './options';
 import type { Snapshot } from './snapshot';
+import { holdsTensor, splitOutput } from './split-output';
 import { applyWeights, type Weights } from './weights';
-import { holdsTensor, splitOutput, unpack } from './wire';
-
-const inUse = new Set<ServedModel>();
+import { unpack } from './wire';
 
 /** Runs `configureModel`, which may load what does not travel. A model that had been built keeps its weights. */
 async function configure(model: ModuleHooks, wasBuilt: boolean): Promise<void> {
-  const state = wasBuilt && scope(() => mapTensors(model.stateDict(), (tensor) => tensor.clone()));
+  const state = wasBuilt && mapTensors(model.stateDict(), (tensor) => tensor.clone());
   await buildModel(model);
   if (state) await applyWeights(model, { state });
 }
 
-/** A model that is ready to serve. Its weights are freed when the last who holds it lets go. */
+/** A model that is ready to serve. */
 export class ServedModel {
   readonly #precision: PrecisionPlugin;
-  #holders = 1;
   #batches = 0;
 
   private constructor(
@@ -38,7 +38,6 @@ export class ServedModel {
   ) {
     this.#precision = precisionPluginFor('Predictor', settings.precision);
     this.#precision.setup(settings.device);
-    inUse.add(this);
   }
 
   /** Builds a new copy, so that whatever goes wrong leaves the one that is serving as it is. */
@@ -49,31 +48,13 @@ export class ServedModel {
   ): Promise<ServedModel> {
     const model = await deserialize<Module>(snapshot.model, { mapLocation: settings.device });
     const served = new ServedModel(model, settings);
-    try {
-      if (model instanceof LightningModule) await configure(model, snapshot.isBuilt);
-      served.#precision.convertModule(model);
-      if (weights) await applyWeights(model, weights);
-      model.to(settings.device);
-      if (model instanceof LightningModule) await model.onPredictModelEval();
-      else model.eval();
-      return served;
-    } catch (error) {
-      served.release();
-      throw error;
-    }
-  }
-
-  hold(): this {
-    this.#holders++;
-    return this;
-  }
-
-  release(): void {
-    if (--this.#holders > 0) return;
-    inUse.delete(this);
-    // Versions may share a part that the model's file keeps, such as a cached backbone.
-    const shared = new Set([...inUse].flatMap((other) => other.#tensors()));
-    for (const tensor of this.#tensors()) if (!shared.has(tensor)) tensor.dispose();
+    if (model instanceof LightningModule) await configure(model, snapshot.isBuilt);
+    served.#precision.convertModule(model);
+    if (weights) await applyWeights(model, weights);
+    model.to(settings.device);
+    if (model instanceof LightningModule) await model.onPredictModelEval();
+    else model.eval();
+    return served;
   }
 
   /** The results for packed samples. */
@@ -141,13 +122,20 @@ export class ServedModel {
   /** The steps that `trainer.predict` takes between its loader and `predictStep`. */
   #prepare(collated: unknown): unknown {
     const { model } = this;
-    let batch = this.#precision.convertInput(collated);
+    const batch = this.#precision.convertInput(collated);
     if (!(model instanceof LightningModule)) return this.#toDevice(batch);
-    return inferenceMode(() => {
-      batch = model.onBeforeBatchTransfer?.(batch, 0) ?? batch;
-      batch = model.transferBatchToDevice?.(batch, this.settings.device, 0) ?? this.#toDevice(batch);
-      return model.onAfterBatchTransfer?.(batch, 0) ?? batch;
+    const transfer = transferBatch(batch, 0, {
+      device: this.settings.device,
+      move: (each) => this.#toDevice(each),
+      ownerOf: (hook) => (model[hook] ? model : undefined),
+      call: (owner, hook, args) => {
+        const result = (owner[hook] as (...args: unknown[]) => unknown)(...args);
+        // Here a hook that changes the batch in place need not return it.
+        return wait(result ?? (hook === 'transferBatchToDevice' ? this.#toDevice(args[0]) : args[0]));
+      },
     });
+    const refusal = (): Error => new TypeError('a transfer hook returned a promise. Make it synchronous.');
+    return inferenceMode(() => runNow(transfer, refusal));
   }
 
   #step(batch: unknown): unknown {
@@ -160,10 +148,7 @@ export class ServedModel {
   }
 
   #toDevice(batch: unknown): unknown {
-    return this.settings.device === 'cpu' ? batch : moveBatch(batch, this.settings.device);
-  }
-
-  #tensors(): Tensor[] {
-    return [...this.model.parameters(), ...this.model.buffers()];
+    const { device } = this.settings;
+    return backendOf(device).isHost ? batch : moveBatch(batch, device);
   }
 }

@@ -24,22 +24,13 @@ export async function readWeights(file: string): Promise<Weights> {
   throw new TypeError(`'${file}' is neither a checkpoint nor a state dict: it holds ${describe(saved, 1)}.`);
 }
 
-/** Puts `weights` into `model` and frees them. It throws if they do not fit. */
+/** Puts `weights` into `model`. It throws if they do not fit. */
 export async function applyWeights(model: Module, weights: Weights): Promise<void> {
   const lightning = model instanceof LightningModule ? model : undefined;
   if ('checkpoint' in weights) await lightning?.onLoadCheckpoint?.(weights.checkpoint);
   const state = 'state' in weights ? weights.state : weights.checkpoint.state_dict;
   const given = Object.keys(state);
-  try {
-    const { missingKeys, unexpectedKeys } = model.loadStateDict(state, { strict: lightning?.strictLoading });
-    if (missingKeys.length > 0 && unexpectedKeys.length === given.length) {
-      throw new Error(`none of the keys ${describe(given)} is one of this ${model.constructor.name}'s.`);
-    }
-  } finally {
-    // A hook may have put the model's own tensors there, and extra state is the model's to keep.
-    const own = new Set<Tensor>([...model.parameters(), ...model.buffers()]);
-    for (const [key, value] of Object.entries(state)) {
-      if (value instanceof Tensor && !own.has(value) && !key.endsWith('_extra_state')) value.dispose();
-    }
-  }
+  const { missingKeys, unexpectedKeys } = model.loadStateDict(state, { strict: lightning?.strictLoading });
+  if (missingKeys.length > 0 && unexpectedKeys.length === given.length)
+    throw new Error(`none of the keys ${describe(given)} is one of this ${model.constructor.name}'s.`);
 }

@@ -4,8 +4,8 @@ import { workerData } from 'node:worker_threads';
 import '../..';
 import { serve, Transfer } from '../../process';
 import { deserialize, serialize } from '../../serialization';
-import { Generator, getNumThreads, setDefaultDtype, setNumThreads, withGeneratorOf } from '../../tensor';
-import { setDevice } from '../../tensor/cuda';
+import { backendOf, collectGarbage, endStep, Generator, withGeneratorOf } from '../../tensor';
+import { getNumThreads, setDefaultDtype, setNumThreads } from '../../tensor';
 import { setThreadGenerator } from '../../tensor/random';
 import type { ThreadSettings } from './options';
 import type { Request } from './protocol';
@@ -30,11 +30,16 @@ function setUp(): void {
   getNumThreads();
   setNumThreads(settings.numThreads);
   setDefaultDtype(settings.defaultDtype);
-  if (settings.device.startsWith('cuda')) setDevice(settings.device);
+  backendOf(settings.device).select(settings.device);
   // Drawing from the process's generator would disturb a seeded run on another thread.
   const generator = new Generator();
   generator.seed();
   setThreadGenerator(generator);
+}
+
+/** Weights have lived long enough to need a full collection. It runs once the current request holds nothing. */
+function freeOldVersions(): void {
+  setImmediate(collectGarbage);
 }
 
 /** Swaps a new version in, and returns what it read if the weights were a file. */
@@ -47,16 +52,14 @@ async function load(snapshot: Snapshot): Promise<Transfer | undefined> {
   } else if (snapshot.weights) {
     weights = await deserialize<Weights>(snapshot.weights);
   }
-  const next = await ServedModel.build(snapshot, weights, settings);
-  current?.release();
-  current = next;
+  current = await ServedModel.build(snapshot, weights, settings);
   return read && new Transfer(read);
 }
 
 function open({ stream: id, args, seed }: Request & { kind: 'open' }): IteratorResult<unknown> {
   const source = seed === null ? undefined : { generator: new Generator(settings.device).manualSeed(seed) };
   const run: Stream['run'] = (body) => (source ? withGeneratorOf(source, body) : body());
-  const stream: Stream = { served: current.hold(), run };
+  const stream: Stream = { served: current, run };
   streams.set(id, stream);
   stream.items = run(() => stream.served.open(args));
   return next(id);
@@ -64,6 +67,7 @@ function open({ stream: id, args, seed }: Request & { kind: 'open' }): IteratorR
 
 function next(id: number): IteratorResult<unknown> {
   const stream = streams.get(id)!;
+  endStep();
   const step = stream.run(() => stream.served.inModes(() => stream.items!.next()));
   return step.done ? { done: true, value: undefined } : { value: toPlain(step.value, 'the item') };
 }
@@ -75,14 +79,17 @@ function end(id: number): void {
   try {
     stream.run(() => stream.served.inModes(() => stream.items?.return?.()));
   } finally {
-    stream.served.release();
+    if (stream.served !== current) freeOldVersions();
   }
 }
 
 function answer(request: Request): unknown {
   switch (request.kind) {
     case 'load':
-      return load(request.snapshot).finally(() => discard(buffersOf(request.snapshot)));
+      return load(request.snapshot).finally(() => {
+        discard(buffersOf(request.snapshot));
+        freeOldVersions();
+      });
     case 'samples':
       return current.predictSamples(request.samples);
     case 'batch':
