@@ -1,5 +1,6 @@
 // What a graph may call: ATen operators, arithmetic on sizes, and the operators that run a subgraph.
 import { describe, isArray } from '../common/values';
+import { screenIds } from '../nn/functional/id-range';
 import { FileFormatError } from '../serialization';
 import { corrupt } from '../serialization/input-file';
 import { autocast, ops, setGradEnabled, Tensor, type AutocastOptions } from '../tensor';
@@ -63,6 +64,10 @@ const special: Record<string, Operator> = {
   'torch.ops.aten.sym_stride.int': (tensor, dim: number) => tensorIn(tensor).stride().at(dim),
   'torch.ops.aten.sym_numel.default': (tensor) => tensorIn(tensor).numel(),
   'torch.ops.aten.sym_storage_offset.default': (tensor) => tensorIn(tensor).storageOffset(),
+  'torch.ops.aten.embedding.default': (weight, ids, ...rest) => {
+    screenIds('aten.embedding', tensorIn(ids), tensorIn(weight));
+    return ops.aten.embedding.default(weight, ids, ...rest);
+  },
   // It pins the dtype and device of the trace, which `to` and autocast are meant to change.
   'torch.ops.aten._assert_tensor_metadata.default': () => undefined,
 

@@ -2,18 +2,28 @@
 // from beside it copies them first, and gets those of one step.
 import type { Tensor } from '../tensor';
 
-const sources = new Set<() => readonly Tensor[]>();
-
-/** Says that the tensors which `list` gives may change at any `await`, until the returned function is called. */
-export function markLive(list: () => readonly Tensor[]): () => void {
-  sources.add(list);
-  return () => sources.delete(list);
+/** The tensors that one `fit` changes in place. */
+interface LiveTensors {
+  list(): readonly Tensor[];
+  /** Whether the code that is running belongs to that `fit`, which waits for the hooks that it calls. */
+  isInside(): boolean;
 }
 
-/** Gives a function that copies a tensor if it shares memory with a live one, and otherwise returns it. */
-export function steadier(): (tensor: Tensor) => Tensor {
+const sources = new Set<LiveTensors>();
+
+/** Says that `tensors` may change at any `await`, until the returned function is called. */
+export function markLive(tensors: LiveTensors): () => void {
+  sources.add(tensors);
+  return () => sources.delete(tensors);
+}
+
+/**
+ * Gives a function that copies a tensor if it shares memory with a live one, and otherwise returns it. A hook of the
+ * `fit` gets copies only with `evenInside`, which is for calls that hooks often leave running.
+ */
+export function steadier(evenInside = false): (tensor: Tensor) => Tensor {
   const live = [...sources]
-    .flatMap((list) => list())
+    .flatMap((source) => (evenInside || !source.isInside() ? source.list() : []))
     .filter((tensor) => !tensor.isDisposed && !tensor.isSparse);
   const storages = new Set(live.map(({ storageId }) => storageId));
   return (tensor) => (storages.has(tensor.storageId) ? tensor.clone() : tensor);

@@ -49,7 +49,8 @@ export class StorageSet {
   /** A uint8 tensor over each storage. */
   readonly all: Tensor[] = [];
   private readonly indices = new Map<number | bigint, number>();
-  private readonly steady = steadier();
+
+  constructor(private readonly steady = steadier()) {}
 
   /** The place in `all` of the storage of `tensor`, and the view of it that has the values of `tensor`. */
   add(tensor: Tensor): { index: number; view: View } {

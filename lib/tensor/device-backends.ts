@@ -1,6 +1,6 @@
 // What differs between the kinds of device. Code outside this folder asks the table, and never reads a device's name.
 import { indexOf, requireGpu } from './cuda/addon';
-import { deviceCount, setDevice, synchronize } from './cuda/devices';
+import { deviceCount, isContextLost, setDevice, synchronize } from './cuda/devices';
 import { memoryStats } from './cuda/memory';
 import { deviceTypeOf, type Device, type DType } from './dtype';
 
@@ -26,6 +26,8 @@ export interface DeviceBackend {
   select(device: Device): void;
   /** Blocks until the work queued on `device` is done, and throws if any of it failed. */
   synchronize(device: Device): void;
+  /** Whether a failure has made `device` unusable for the rest of this process. Ask after a call has failed. */
+  isLost(device: Device): boolean;
   /** The counters of the allocator of `device`. */
   memoryStats(device: Device): Record<string, number>;
 }
@@ -41,6 +43,7 @@ const cpu: DeviceBackend = {
   resolve: (_call, device) => device,
   select() {},
   synchronize() {},
+  isLost: () => false,
   memoryStats: () => ({}),
 };
 
@@ -55,6 +58,7 @@ const cuda: DeviceBackend = {
   resolve: (call, device) => `cuda:${indexOf(call, device)}`,
   select: setDevice,
   synchronize,
+  isLost: isContextLost,
   memoryStats,
 };
 

@@ -3,6 +3,7 @@ import { bindArguments, checkChoice, required, type Arguments } from '../../comm
 import * as torch from '../../tensor';
 import { checkTensor, scope, type Tensor } from '../../tensor';
 import { checkIndices, checkRank, checkShape } from './checks';
+import { checkIdRange, screenIds } from './id-range';
 
 /** Options of {@link embedding}. */
 export interface EmbeddingOptions {
@@ -41,6 +42,7 @@ export function embedding(
   checkTensor(call, 'input', input);
   checkTensor(call, 'weight', weight);
   checkIndices(call, 'input', input);
+  screenIds(call, input, weight);
   let paddingRow = -1;
   if (paddingIdx !== null) {
     const rows = weight.size(0);
@@ -55,17 +57,8 @@ export function embedding(
   try {
     return torch.embedding(weight, input, paddingRow, scaleGradByFreq, sparse);
   } catch (cause) {
-    if (!(cause instanceof RangeError) || input.numel() === 0) throw cause;
-    const [least, most] = scope(() => [
-      input.min().item({ bigint: true }),
-      input.max().item({ bigint: true }),
-    ]);
-    const rows = weight.size(0);
-    if (least >= 0 && most < rows) throw cause;
-    throw new RangeError(
-      `${call}: the table has rows 0 to ${rows - 1}, but the input holds ${least < 0 ? least : most}. Give it a row for every id.`,
-      { cause },
-    );
+    if (cause instanceof RangeError) checkIdRange(call, input, weight.size(0), { cause });
+    throw cause;
   }
 }
 
@@ -120,6 +113,7 @@ export function embeddingBag(
     paddingIdx: null,
   });
   checkBags(call, input, options);
+  screenIds(call, input, options.weight);
   const { weight, offsets, maxNorm, scaleGradByFreq, mode, sparse, perSampleWeights } = options;
   if (maxNorm !== null) limitNorms(weight, input, maxNorm, options.normType);
 

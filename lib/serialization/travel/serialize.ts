@@ -8,6 +8,7 @@ import { bindArguments, checkOptions } from '../../common/arguments';
 import { describe } from '../../common/values';
 import type { Tensor } from '../../tensor';
 import { CHUNK_BYTES } from '../limits';
+import { steadier } from '../live-tensors';
 import { allocate, checkMapLocation, chunksOf, fill, StorageSet, type MapLocation } from '../storage';
 import { Decoder } from './decoder';
 import { Encoder } from './encoder';
@@ -43,7 +44,8 @@ export interface DeserializeOptions {
 export async function serialize(value: unknown, options: SerializeOptions = {}): Promise<Uint8Array> {
   checkOptions('serialize', options, ['call', 'name']);
   const { call = 'serialize', name = 'value' } = options;
-  const storages = new StorageSet();
+  // A hook need not await `predictor.update(module)`.
+  const storages = new StorageSet(steadier(true));
   try {
     const encoder = new Encoder(storages, call, name);
     const root = encoder.encode(value);

@@ -178,7 +178,7 @@ export class Batcher {
   }
 
   #blame(batch: Call[], error: unknown): void {
-    const code = error instanceof PredictorError && error.code;
+    const code = error instanceof PredictorError && !error.isFatal && error.code;
     if (code === 'crashed' && !batch[0].isSuspect) {
       for (const call of batch) {
         call.isSuspect = true;

@@ -35,10 +35,14 @@ export class Host {
     this.#snapshot = snapshot;
   }
 
+  get fatalError(): PredictorError | undefined {
+    return this.#current?.thread.fatalError('Predictor');
+  }
+
   /** The thread, once it has its model. */
   thread(call: string): Promise<ModelThread> {
     if (!this.#snapshot) return Promise.reject(closedError(call));
-    if (!this.#current?.thread.isAlive) {
+    if (!this.#current || !(this.#current.thread.isAlive || this.fatalError)) {
       const thread = new ModelThread(this.settings);
       this.#current = { thread, ready: this.#start(call, thread, this.#snapshot) };
     }
@@ -85,7 +89,7 @@ export class Host {
     } catch (error) {
       await thread.terminate();
       // Unlike a crash, this is no reason to try the calls again.
-      const crashed = error instanceof PredictorError && error.code === 'crashed';
+      const crashed = error instanceof PredictorError && error.code === 'crashed' && !error.isFatal;
       throw crashed ? new PredictorError('load', messageOf(error), { cause: error }) : error;
     } finally {
       // Each thread has its own count, but libtorch gives new ones the last that any has set.

@@ -8,7 +8,7 @@ import type { Module } from '../../nn/module';
 import { defineTravel, refuseDuringImport, type PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import { asInput, Batcher } from './batcher';
-import { closedError } from './errors';
+import { closedError, type PredictorError } from './errors';
 import { Host } from './host';
 import { settle } from './options';
 import type { PredictorCallOptions, PredictorOptions, PredictorStreamOptions, Settings } from './options';
@@ -75,6 +75,11 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
   get stats(): PredictorStats {
     const { queued, served } = this.#batcher;
     return { queued, streams: this.#streams.size, ...served, restarts: this.#host.starts - 1 };
+  }
+
+  /** An error once the GPU is lost, after which every call fails. A health check should read it: that never waits. */
+  get fatalError(): PredictorError | undefined {
+    return this.#host.fatalError;
   }
 
   /** The model's result for one sample, which has no batch dimension. Tensors come back as nested arrays. */

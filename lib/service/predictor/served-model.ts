@@ -8,6 +8,7 @@ import { buildModel } from '../../core/build-model';
 import type { ModuleHooks } from '../../core/module-hooks';
 import { collate } from '../../data/collate';
 import { moveBatch } from '../../data/transfer';
+import { noteIdRanges } from '../../nn/functional/id-range';
 import type { Module } from '../../nn/module';
 import type { PrecisionPlugin } from '../../plugins';
 import { precisionPluginFor } from '../../plugins/precision/names';
@@ -149,6 +150,9 @@ export class ServedModel {
 
   #toDevice(batch: unknown): unknown {
     const { device } = this.settings;
-    return backendOf(device).isHost ? batch : moveBatch(batch, device);
+    if (backendOf(device).isHost) return batch;
+    const moved = moveBatch(batch, device);
+    noteIdRanges(batch, moved);
+    return moved;
   }
 }

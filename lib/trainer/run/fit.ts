@@ -31,7 +31,7 @@ export class FitRun extends Run<FitResult> {
       runState.receivedSigterm ||= signal === 'SIGTERM';
     });
     const stopRequeuing = stopOnRequeueSignal(strategy, runState);
-    const unmark = markLive(() => (random.isInside ? [] : this.#trainedTensors()));
+    const unmark = markLive({ list: () => this.#trainedTensors(), isInside: () => random.isInside });
     try {
       yield* this.#sanityCheck();
       yield* this.#train();
