@@ -1,5 +1,5 @@
 // The built-in callbacks.
-import { defineTravel, registerBuiltIns } from '../serialization/built-ins';
+import { registerBuiltIns } from '../serialization/built-ins';
 import { AveragedWeights } from './averaging/averaged-weights';
 import { StochasticWeightAveraging } from './averaging/stochastic-weight-averaging';
 import { SWALR } from './averaging/swa-lr';
@@ -76,5 +76,3 @@ registerBuiltIns('callbacks', {
   Timer,
   WeightAveraging,
 });
-defineTravel(ModelCheckpoint, { staysBehind: ['activeSaver'] });
-defineTravel(ProgressBar, { blank: (cls) => Reflect.construct(ProgressBar, [], cls) as ProgressBar });

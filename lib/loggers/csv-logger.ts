@@ -2,6 +2,7 @@
 import path from 'node:path';
 import { bindArguments, required, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
+import { defineTravel } from '../serialization';
 import { BackgroundWriter } from './background-writer';
 import { CsvFile, type Row } from './csv-file';
 import { FolderLogger, type FolderLoggerOptions } from './folder-logger';
@@ -24,6 +25,10 @@ export class CSVLogger extends FolderLogger {
   private readonly flushLogsEveryNSteps: number;
   private rowCount = 0;
   private writer: BackgroundWriter<Row> | undefined;
+
+  static {
+    defineTravel(this, { staysBehind: ['writer'] });
+  }
 
   constructor(
     ...args: Arguments<CSVLoggerOptions, ['saveDir', 'name', 'version', 'prefix', 'flushLogsEveryNSteps']>

@@ -4,7 +4,7 @@ import path from 'node:path';
 import { codeOf, MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
 import { Logger } from '../core';
-import { formatYaml, writeAtomically } from '../serialization';
+import { defineTravel, formatYaml, writeAtomically } from '../serialization';
 import { causeOf, checkLogFolder, makeFolder } from '../serialization/folders';
 import { BackgroundWriter } from './background-writer';
 import { isRankZero } from './rank';
@@ -35,6 +35,10 @@ export abstract class FolderLogger extends Logger {
   /** Whether the version was given, or its folder was made by this logger. */
   private ownsVersion: boolean;
   private hparamsWriter: BackgroundWriter<string> | undefined;
+
+  static {
+    defineTravel(this, { staysBehind: ['isStarted', 'hparamsWriter'] });
+  }
 
   protected constructor(call: string, { saveDir, name, version, prefix }: Required<FolderLoggerOptions>) {
     super();

@@ -1,5 +1,5 @@
 // Loggers: where a run's metrics and hyperparameters go.
-import { defineTravel, registerBuiltIns } from '../serialization';
+import { registerBuiltIns } from '../serialization';
 import { CSVLogger } from './csv-logger';
 import { MLFlowLogger } from './mlflow/mlflow-logger';
 import { TensorBoardLogger } from './tensorboard/tensorboard-logger';
@@ -13,6 +13,3 @@ export type { FolderLoggerOptions } from './folder-logger';
 export type { MetricValue } from './values';
 
 registerBuiltIns('loggers', { CSVLogger, MLFlowLogger, TensorBoardLogger });
-defineTravel(CSVLogger, { staysBehind: ['writer', 'hparamsWriter', 'isStarted'] });
-defineTravel(TensorBoardLogger, { staysBehind: ['writer', 'hparamsWriter', 'isStarted'] });
-defineTravel(MLFlowLogger, { staysBehind: ['outbox'] });

@@ -2,6 +2,7 @@
 // autograd, and merges it over ranks, so that a subclass only says what to add up and what to make of the totals.
 import { bindArguments, checkChoice, required, type Arguments } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
+import { defineTravel } from '../serialization';
 import { inferenceMode, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
 import { gatherOverRanks } from './ranks';
 import { dimZeroCat, onDevice, reduce, type MetricState, type Reduction, type StateValue } from './state';
@@ -58,6 +59,13 @@ export abstract class Metric<Result = Tensor> {
   /** Whether the state is another than the metric's own, as in `forward` and `computeMerged`. */
   #isOnOtherState = false;
   #watcher: MetricWatcher | undefined;
+
+  static {
+    defineTravel(this, {
+      staysBehind: ['distSyncFn'],
+      blank: (cls) => Reflect.construct(Metric, [], cls) as Metric<unknown>,
+    });
+  }
 
   constructor(options: MetricOptions = {}) {
     this.syncOnCompute = options.syncOnCompute ?? true;

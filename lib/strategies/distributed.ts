@@ -14,6 +14,7 @@ import {
   type ProcessGroup,
 } from '../distributed';
 import { tensorMembers } from '../nn/members';
+import { defineTravel } from '../serialization';
 import type { Tensor } from '../tensor';
 import { ParallelStrategy } from './parallel';
 import { checkSameModule, type Peers } from './placement/distributed-placement';
@@ -43,6 +44,10 @@ export abstract class DistributedStrategy<
   private joined: RankGroup | undefined;
   /** @internal The placement over the ranks, from `setupEnvironment` until the run fails or ends. */
   protected runPlacement: ModelPlacement | undefined;
+
+  static {
+    defineTravel(this, { staysBehind: ['joined', 'runPlacement'] });
+  }
 
   constructor(options?: NoInfer<Options>) {
     super(options);

@@ -1,5 +1,5 @@
 // How a run is spread over devices and processes.
-import { defineTravel, registerBuiltIns } from '../serialization';
+import { registerBuiltIns } from '../serialization';
 import { DataParallelStrategy } from './data-parallel';
 import { DDPStrategy } from './ddp';
 import { DDPSpawnStrategy } from './ddp-spawn';
@@ -54,4 +54,3 @@ registerBuiltIns('strategies', {
   Strategy,
   TPUSpawnStrategy,
 });
-defineTravel(Strategy, { staysBehind: ['module', 'trainer', 'joined', 'localPlacement', 'runPlacement'] });

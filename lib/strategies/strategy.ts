@@ -21,6 +21,7 @@ import type { OptionalGather } from '../distributed';
 import type { Optimizer } from '../optim';
 import { LightningEnvironment, PrecisionPlugin, TorchCheckpointIO } from '../plugins';
 import type { CheckpointIO, ClusterEnvironment } from '../plugins';
+import { defineTravel } from '../serialization';
 import type { Device, Tensor } from '../tensor';
 import { ModelPlacement } from './placement/model-placement';
 import { Replicas } from './placement/replicas';
@@ -99,6 +100,10 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   declare protected module: LightningModule;
   declare protected trainer: TrainerView;
   private localPlacement: ModelPlacement | undefined;
+
+  static {
+    defineTravel(this, { staysBehind: ['module', 'trainer', 'localPlacement'] });
+  }
 
   constructor(options: Options = {} as Options) {
     checkOptions(`new ${new.target.name}`, options, new.target.optionNames);

@@ -1,7 +1,6 @@
 // The Trainer, its options and its results.
-import { defineTravel, registerBuiltIns } from '../serialization';
+import { registerBuiltIns } from '../serialization';
 import { AbsentLogger } from './remote/spawn-command';
-import { Trainer } from './trainer';
 
 export type { Plugin } from '../strategies/connector';
 export type { TrainingJob } from './job/training-job';
@@ -14,7 +13,3 @@ export { Trainer, type EvaluationArguments, type FitArguments } from './trainer'
 export { Tuner, type LrFindOptions } from './tuner';
 
 registerBuiltIns('trainer', { AbsentLogger });
-defineTravel(Trainer, {
-  refusal:
-    'a Trainer, and each process has its own. Use the one that a hook is given, or this.trainer in a module',
-});

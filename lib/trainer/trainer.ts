@@ -9,7 +9,7 @@ import { trainerOf } from '../core/lightning-module';
 import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
 import type { Command } from '../process';
-import { refuseDuringImport } from '../serialization';
+import { defineTravel, refuseDuringImport } from '../serialization';
 import { choose } from '../strategies/connector';
 import { warnOfLauncherMismatch } from '../strategies/launcher-mismatch';
 import { backendOf, type Tensor } from '../tensor';
@@ -68,6 +68,13 @@ export class Trainer extends TrainerProperties implements TrainerView {
   protected readonly context: Lifetimes;
   /** Why the old options cannot run on the device that was chosen, if they cannot. */
   readonly #missingGpu: string | undefined;
+
+  static {
+    defineTravel(this, {
+      refusal:
+        'a Trainer, and each process has its own. Use the one that a hook is given, or this.trainer in a module',
+    });
+  }
 
   constructor(options: TrainerOptions = {}) {
     super();

@@ -8,6 +8,7 @@ import { warn } from '../../common/warn';
 import { Callback, type Awaitable, type CheckpointCallback, type LightningModule } from '../../core';
 import type { Checkpoint, Metrics, State, TrainerFn, TrainerView } from '../../core';
 import type { Staleness } from '../../core/trainer-view';
+import { defineTravel } from '../../serialization';
 import { writeAtomically } from '../../serialization/atomic-write';
 import { isAnotherModel } from '../model-change';
 import { isBetter, notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
@@ -71,6 +72,10 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   private hasStarted = false;
   private hasValidated = false;
   private hasWarned = false;
+
+  static {
+    defineTravel(this, { staysBehind: ['activeSaver'] });
+  }
 
   constructor(
     ...args: Arguments<

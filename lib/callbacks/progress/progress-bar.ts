@@ -4,6 +4,7 @@ import { format } from 'node:util';
 import { bindArguments, checkPlaceholders, type Arguments } from '../../common/arguments';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { Callback, type LightningModule, type ProgressBarCallback, type TrainerView } from '../../core';
+import { defineTravel } from '../../serialization';
 import { Meter, type ProgressMetrics } from './meter';
 
 /** Where progress is written: `process.stdout`, `process.stderr`, or anything that looks like them. */
@@ -48,6 +49,10 @@ export class ProgressBar extends Callback implements ProgressBarCallback {
   /** What stands on the terminal's last line. */
   #shown = '';
   #due = 0;
+
+  static {
+    defineTravel(this, { blank: (cls) => Reflect.construct(ProgressBar, [], cls) as ProgressBar });
+  }
 
   constructor(...args: Arguments<ProgressBarOptions, ['refreshRate', 'processPosition', 'leave']>) {
     super();

@@ -4,6 +4,7 @@ import { bindArguments, checkPlaceholders, type Arguments } from '../../common/a
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import { Logger, type LoggerStatus } from '../../core';
+import { defineTravel } from '../../serialization';
 import { isRankZero } from '../rank';
 import { checkStep, flatten, metricEntries, plainHyperparams, type MetricValue } from '../values';
 import { checkTrackingUri, Client } from './client';
@@ -65,6 +66,10 @@ export class MLFlowLogger extends Logger {
   private hasReportedRenaming = false;
   private isStopped = false;
   private outbox: Outbox | undefined;
+
+  static {
+    defineTravel(this, { staysBehind: ['outbox'] });
+  }
 
   constructor(
     ...args: Arguments<

@@ -1,6 +1,7 @@
 // Logs to TensorBoard's event files, in Lightning's layout.
 import path from 'node:path';
 import { bindArguments, checkPlaceholders, required, type Arguments } from '../../common/arguments';
+import { defineTravel } from '../../serialization';
 import { checkFolderName, FolderLogger, type FolderLoggerOptions } from '../folder-logger';
 import { metricEntries, type MetricValue } from '../values';
 import { SummaryWriter } from './summary-writer';
@@ -27,6 +28,10 @@ export class TensorBoardLogger extends FolderLogger {
   private readonly defaultHpMetric: boolean;
   private readonly subDir: string;
   private writer: SummaryWriter | undefined;
+
+  static {
+    defineTravel(this, { staysBehind: ['writer'] });
+  }
 
   constructor(
     ...args: Arguments<

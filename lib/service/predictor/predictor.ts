@@ -44,6 +44,12 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
   readonly #streams: Streams;
   #closing: Promise<void> | undefined;
 
+  static {
+    defineTravel(this, {
+      refusal: 'a Predictor, whose thread belongs to this process. Create one where it is used',
+    });
+  }
+
   private constructor(host: Host, settings: Settings) {
     if (!(host instanceof Host))
       throw new TypeError('new Predictor: use await Predictor.create(model, options).');
@@ -147,7 +153,3 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
     await this.#host.end();
   }
 }
-
-defineTravel(Predictor, {
-  refusal: 'a Predictor, whose thread belongs to this process. Create one where it is used',
-});
