@@ -77,7 +77,9 @@ export function moduleStyleOf(text: string): { usesFilename: boolean; hasModuleS
     // A type may stand between the name and its value.
     usesFilename: tokens.some(
       (token, i) =>
-        token === '__filename' && tokens[i - 1] === '=' && [2, 4].some((by) => tokens[i - by] === 'source'),
+        token === '__filename' &&
+        tokens[i - 1] === '=' &&
+        tokens.slice(Math.max(0, i - 6), i).includes('source'),
     ),
     hasModuleSyntax: tokens.some(
       (token, i) =>
@@ -147,74 +149,86 @@ function parseClass(text: string): ClassSource {
   return { hasPrivateMembers, signature: constructor ? readConstructor(constructor, root) : 'inherited' };
 }
 
-function readConstructor({ params, body }: FunctionNode, cls: AnyNode): ClassSource['signature'] {
-  const steps = nodesOf(body, (node) => !/Function|Class/.test(node.type));
-  const superCall = steps.find((node) => node.type === 'CallExpression' && node.callee.type === 'Super');
-  const [toSuper] = (superCall as Acorn.CallExpression | undefined)?.arguments ?? [];
+function readConstructor(constructor: FunctionNode, cls: AnyNode): ClassSource['signature'] {
+  const { params } = constructor;
+  const toSuper = superCallOf(constructor)?.arguments[0];
   const rest =
     params[0]?.type === 'RestElement' ? nameOf(params[0].argument) : params.length === 0 && 'arguments';
   if (toSuper?.type === 'SpreadElement' && nameOf(toSuper.argument) === rest) return 'inherited';
 
-  const variables = nodesOf(body);
-  const names: string[] = [];
-  valuesOf(params, (name) => void names.push(name));
-  const parameters = names.map((name): ParameterSource => {
+  const parameters = new Map<string, ParameterSource>();
+  valuesOf(params, (name) => {
     const property = nodesOf(toSuper).find((node) => node.type === 'Property' && nameOf(node.value) === name);
-    return {
-      name,
-      field: fieldOf(name, steps, variables, cls),
-      key: property && keyOf(property as Acorn.Property),
-    };
+    const key = property && keyOf(property as Acorn.Property);
+    parameters.set(name, { name, field: fieldOf(name, constructor, cls), key });
   });
-  const patterns = params.map((param) => (param.type === 'AssignmentPattern' ? param.left : param));
-  const isPositional = patterns.every(({ type }) => type === 'Identifier');
+  const [first] = parameters.values();
+  const isPositional = params.every((param) =>
+    nameOf(param.type === 'AssignmentPattern' ? param.left : param),
+  );
+  return {
+    parameters: [...parameters.values()],
+    isPositional,
+    takesHparams:
+      !!rest || (params.length === 1 && mayBeHparams(constructor, isPositional ? first : undefined)),
+    argumentsFrom: (valueOf) => valuesOf(params, (name) => valueOf(parameters.get(name)!)),
+  };
+}
 
-  const [{ name, field } = { name: '', field: undefined }] = parameters;
-  const isLookedInto = variables.some(
+/** Whether a constructor's only argument may be its hyperparameters. `parameter` is absent if that is destructured. */
+function mayBeHparams(constructor: FunctionNode, parameter: ParameterSource | undefined): boolean {
+  const superCall = superCallOf(constructor);
+  const toSuper = superCall?.arguments[0];
+  if (superCall && !toSuper) return false;
+  if (!parameter) return true;
+  const { name, field = 'hparams' } = parameter;
+  // `super({ lr: 1 }); this.net = net` keeps something else.
+  if (field !== 'hparams' && !nodesOf(toSuper).some((node) => nameOf(node) === name)) return false;
+  if (toSuper?.type !== 'ObjectExpression' || toSuper.properties.some(({ type }) => type === 'SpreadElement'))
+    return true;
+  // `super({ size: 2 * n })` takes one value, where `super({ size: options.size })` takes an object.
+  return nodesOf(constructor.body).some(
     (node) =>
       (node.type === 'MemberExpression' && nameOf(node.object) === name) ||
       (node.type === 'VariableDeclarator' && nameOf(node.init) === name),
   );
-  // `super({ size: 2 * n })` makes the hyperparameters from a value, and `this.net = net` keeps something else.
-  const isOneValue =
-    toSuper?.type === 'ObjectExpression' &&
-    toSuper.properties.every(({ type }) => type === 'Property') &&
-    !isLookedInto;
-  const isOtherThing =
-    field !== undefined && field !== 'hparams' && !nodesOf(toSuper).some((node) => nameOf(node) === name);
-  const isForwarded =
-    (!superCall || toSuper !== undefined) && !(isPositional && (isOneValue || isOtherThing));
-  return {
-    parameters,
-    isPositional,
-    takesHparams: params.length === 0 || !!rest || (params.length === 1 && isForwarded),
-    argumentsFrom: (valueOf) => valuesOf(params, (each) => valueOf(parameters[names.indexOf(each)])),
-  };
 }
 
-/**
- * The field in which a constructor keeps its parameter `name`. There is none if the class changes that field while
- * the constructor has another use for the value that it was given.
- */
-function fieldOf(name: string, steps: AnyNode[], variables: AnyNode[], cls: AnyNode): string | undefined {
-  const keeps = (node: AnyNode): boolean =>
-    node.type === 'AssignmentExpression' && node.operator === '=' && nameOf(node.right) === name;
-  const all = nodesOf(cls);
-  // A method that the constructor calls may keep it, under the same name.
-  const field =
-    steps.filter(keeps).map(targetOf).find(Boolean) ??
-    all
-      .filter(keeps)
-      .map(targetOf)
-      .find((each) => each === name);
-  if (field === undefined) return undefined;
-  const writes = steps.filter((node) => targetOf(node) === field);
-  const isUpdated = all.some(
-    (node) => targetOf(node) === field && (node as Acorn.UpdateExpression).operator !== ('=' as string),
+/** The field in which a constructor keeps its parameter `name`, unless the class may have changed that field since. */
+function fieldOf(name: string, constructor: FunctionNode, cls: AnyNode): string | undefined {
+  const steps = stepsOf(constructor);
+  const writesTo = (field: string): AnyNode[] => nodesOf(cls).filter((node) => targetOf(node) === field);
+  const isAssignment = (node: AnyNode): node is Acorn.AssignmentExpression =>
+    node.type === 'AssignmentExpression' && node.operator === '=';
+  const keeps = (node: AnyNode): boolean => isAssignment(node) && nameOf(node.right) === name;
+
+  // A field of the parameter's own name stands for the argument, even if a method sets it. But once the constructor
+  // overwrites it, or the class counts with it, the first value is lost to whatever else the constructor gave it to.
+  const writes = writesTo(name);
+  if (writes.some(keeps)) {
+    const own = writes.filter((node) => steps.includes(node));
+    const inOwn = nodesOf(own);
+    const hasOtherUse = nodesOf(constructor.body).some(
+      (node) => nameOf(node) === name && !inOwn.includes(node),
+    );
+    if (!hasOtherUse || (own.length <= 1 && writes.every(isAssignment))) return name;
+  }
+  // A field of another name, as a minifier leaves it, must be written nowhere else.
+  return steps
+    .filter(keeps)
+    .map(targetOf)
+    .find((field) => field && writesTo(field).length === 1);
+}
+
+/** What a constructor does itself, without the functions that it makes. */
+function stepsOf({ body }: FunctionNode): AnyNode[] {
+  return nodesOf(body, (node) => !/Function|Class/.test(node.type));
+}
+
+function superCallOf(constructor: FunctionNode): Acorn.CallExpression | undefined {
+  return stepsOf(constructor).find(
+    (node): node is Acorn.CallExpression => node.type === 'CallExpression' && node.callee.type === 'Super',
   );
-  const inWrites = new Set(writes.flatMap((write) => nodesOf(write)));
-  const hasOtherUse = variables.some((node) => nameOf(node) === name && !inWrites.has(node));
-  return (writes.length > 1 || isUpdated) && hasOtherUse ? undefined : field;
 }
 
 /** The values that, matched against `patterns`, give each variable what `valueOf` has for it. */

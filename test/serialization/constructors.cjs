@@ -39,6 +39,16 @@ const classes = {
       this.seen = () => path;
     }
   },
+  KeptTwice: class {
+    constructor(count) {
+      this.left = count;
+      this.count = count;
+      this.seen = () => count;
+    }
+    take() {
+      this.left = this.left - 1;
+    }
+  },
   Renamed: class extends LightningModule {
     constructor(e) {
       super({ size: e });
@@ -104,6 +114,15 @@ const classes = {
     }
     next() {
       return this.n++;
+    }
+  },
+  Moving: class {
+    constructor(start) {
+      this.position = start;
+      this.seen = () => start;
+    }
+    seek(position) {
+      this.position = position;
     }
   },
   DoubledHparam: class extends LightningModule {
