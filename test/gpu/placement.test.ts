@@ -12,5 +12,10 @@ const bench = (): Bench => ({
   folder: scratch(),
 });
 
-runIf({ minGpus: 1 }).each(Object.entries(onOneDevice))('%s', async (_, check) => check(bench()));
-runIf({ minGpus: 2 }).each(Object.entries(onTwoDevices))('%s', async (_, check) => check(bench()));
+/** The checks throw through `node:assert`, because they also run outside jest. */
+async function expectToPass(check: (bench: Bench) => unknown): Promise<void> {
+  await expect(Promise.resolve(check(bench())).then(() => 'passed')).resolves.toBe('passed');
+}
+
+runIf({ minGpus: 1 }).each(Object.entries(onOneDevice))('%s', (_, check) => expectToPass(check));
+runIf({ minGpus: 2 }).each(Object.entries(onTwoDevices))('%s', (_, check) => expectToPass(check));
