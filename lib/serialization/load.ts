@@ -36,11 +36,16 @@ export async function load<T = Record<string, Tensor>>(
     weightsOnly: true,
   });
   const place = checkMapLocation('torch.load', mapLocation);
+  const { value, foreignNames } = await readTorchFile(file, place);
+  if (foreignNames.length > 0) warnOfObjects(checkPath('torch.load', file), foreignNames);
+  return value as T;
+}
+
+/** {@link load} without its warning, for a look at a file that is about to be loaded again. */
+export function readTorchFile(file: PathLike, place: (saved: Device) => Device): Promise<Converted> {
   return withInputFile('torch.load', file, async (input) => {
     const open = (await expectFormat(input, 'zip', 'legacy')) === 'zip' ? openZip : openLegacy;
-    const { value, foreignNames } = await unpickle(await open(input), place);
-    if (foreignNames.length > 0) warnOfObjects(checkPath('torch.load', file), foreignNames);
-    return value as T;
+    return unpickle(await open(input), place);
   });
 }
 

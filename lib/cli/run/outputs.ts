@@ -3,7 +3,8 @@ import { existsSync, readFileSync, statSync } from 'node:fs';
 import path from 'node:path';
 import { isArray, isPlainObject } from '../../common/values';
 import { Callback, type TrainerFn, type TrainerView } from '../../core';
-import { save, writeAtomically } from '../../serialization';
+import { isRankZero } from '../../loggers/rank';
+import { checkWritable, save, writeAtomically } from '../../serialization';
 import { Tensor } from '../../tensor';
 import { UsageError } from '../exit';
 
@@ -38,11 +39,13 @@ export class SaveConfig extends Callback {
 }
 
 /** Refuses an `--output` that would fail only once the work is done. */
-export function checkOutput(fn: TrainerFn, file: string): void {
+export async function checkOutput(fn: TrainerFn, file: string): Promise<void> {
   const formats = fn === 'predict' ? PREDICTION_FORMATS : ['.json'];
   if (!formats.includes(path.extname(file)) || statSync(file, { throwIfNoEntry: false })?.isDirectory()) {
     throw new UsageError(`--output must be a file that ends in ${formats.join(' or ')}, received '${file}'.`);
   }
+  // Only rank 0 writes it, and the other machines may lack the folder.
+  if (isRankZero()) await checkWritable('--output', path.dirname(file));
 }
 
 function toJson(value: unknown): string {

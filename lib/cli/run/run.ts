@@ -3,7 +3,8 @@ import { statSync } from 'node:fs';
 import { warn } from '../../common/warn';
 import type { Checkpoint, LightningDataModule, LightningModule, State, TrainerFn } from '../../core';
 import { checkCheckpoint } from '../../core/checkpoint';
-import { formatYaml, load } from '../../serialization';
+import { formatYaml } from '../../serialization';
+import { readTorchFile } from '../../serialization/load';
 import { wasLaunched } from '../../strategies/processes/children';
 import { forEachTensor } from '../../tensor';
 import { seedEverything, type Trainer } from '../../trainer';
@@ -32,7 +33,7 @@ interface Call {
 /** Builds what `request` describes and runs it. A run that a signal stops sets the exit status. */
 export async function run(request: Request): Promise<void> {
   const { fn, config, output } = request;
-  if (output !== undefined) checkOutput(fn, output);
+  if (output !== undefined) await checkOutput(fn, output);
   // Before the import, since the module may draw its data as it loads.
   const { seedEverything: seed, ...rest } = config;
   const chosen = seed !== false && seedEverything(typeof seed === 'number' ? seed : undefined);
@@ -109,7 +110,7 @@ async function savedHyperparameters(
   try {
     if (!statSync(ckptPath, { throwIfNoEntry: false })?.isFile())
       throw new UsageError(`there is no checkpoint file '${ckptPath}'.`);
-    checkpoint = checkCheckpoint('fulmen', ckptPath, await load(ckptPath, { mapLocation: 'cpu' }));
+    checkpoint = checkCheckpoint('fulmen', ckptPath, (await readTorchFile(ckptPath, () => 'cpu')).value);
   } catch (error) {
     // One of the plugins may be a CheckpointIO that can read it.
     if (config.trainer?.plugins) return none;
