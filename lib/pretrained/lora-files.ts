@@ -4,7 +4,7 @@ import { describe } from '../common/values';
 import type { Module } from '../nn/module';
 import { loadSafetensors, saveSafetensors, writeAtomically, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
-import { Parameter, scope, type Tensor } from '../tensor';
+import { Parameter, type Tensor } from '../tensor';
 import { adapt, isAdaptable, LoraLinear, placesOf, tuned, type Adaptable } from './lora';
 import { openSource, readJson, type SourceOptions } from './source';
 import { TransposedLinear } from './transposed-linear';
@@ -133,11 +133,7 @@ export async function loadLora<M extends Module>(
     );
   }
   const saved = Object.entries(await loadSafetensors(await files.fetch(WEIGHTS)));
-  try {
-    const unprefixed = (key: string): string => (key.startsWith(PREFIX) ? key.slice(PREFIX.length) : key);
-    scope(() => restore(model, new Map(saved.map(([key, tensor]) => [unprefixed(key), tensor])), config));
-  } finally {
-    for (const [, tensor] of saved) tensor.dispose();
-  }
+  const unprefixed = (key: string): string => (key.startsWith(PREFIX) ? key.slice(PREFIX.length) : key);
+  restore(model, new Map(saved.map(([key, tensor]) => [unprefixed(key), tensor])), config);
   return model;
 }

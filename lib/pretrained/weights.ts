@@ -17,10 +17,6 @@ const FORMATS = [
   { file: 'pytorch_model.bin', read: (file: string) => load(file, { mapLocation: 'cpu' }) },
 ];
 
-function disposeAll(state: StateDict): void {
-  for (const tensor of Object.values(state)) tensor.dispose();
-}
-
 async function readWeights(source: Source): Promise<StateDict> {
   const { file, read } =
     FORMATS.find(({ file }) => source.has(file) || source.has(`${file}.index.json`)) ?? FORMATS[0];
@@ -30,19 +26,14 @@ async function readWeights(source: Source): Promise<StateDict> {
   const { weight_map: shards } = await readJson<{ weight_map?: unknown }>(source, index);
   if (!isPlainObject(shards)) throw new Error(`${source.call}: ${index} has no weight_map.`);
   let state: StateDict = {};
-  try {
-    for (const shard of new Set(Object.values(shards))) {
-      state = { ...state, ...(await read(await source.fetch(String(shard)))) };
-    }
-    const absent = Object.keys(shards).find((key) => !Object.hasOwn(state, key));
-    if (absent === undefined) return state;
-    throw new Error(
-      `${source.call}: ${index} puts '${absent}' in ${describe(shards[absent])}, which lacks it.`,
-    );
-  } catch (error) {
-    disposeAll(state);
-    throw error;
+  for (const shard of new Set(Object.values(shards))) {
+    state = { ...state, ...(await read(await source.fetch(String(shard)))) };
   }
+  const absent = Object.keys(shards).find((key) => !Object.hasOwn(state, key));
+  if (absent === undefined) return state;
+  throw new Error(
+    `${source.call}: ${index} puts '${absent}' in ${describe(shards[absent])}, which lacks it.`,
+  );
 }
 
 /** The `config.json` of a folder or a Hugging Face name. `T` is the caller's word for what it holds. */
@@ -93,6 +84,5 @@ export async function loadPretrained(
     return model.loadStateDict(state, { strict, assign, keyMap });
   } finally {
     completeTies.remove();
-    disposeAll(state);
   }
 }
