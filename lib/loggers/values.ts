@@ -1,14 +1,12 @@
 // Turns what users log into what files and servers take: numbers for metrics, plain data for hyperparameters.
 import { types } from 'node:util';
-import { describe, isArray, isPlainObject } from '../common/values';
+import { isContainer, mapChildren, MAX_DEPTH } from '../common/tree';
+import { describe, isPlainObject } from '../common/values';
 import { isPlaceholder } from '../serialization';
 import { Float, Tensor } from '../tensor';
 
 /** A metric's value, as a logger's own methods take it. */
 export type MetricValue = number | Tensor;
-
-/** Hyperparameters nested deeper than this are described rather than written out. */
-const MAX_DEPTH = 32;
 
 /** The number in `value`. `call` and `name` word the error for anything else. */
 export function toNumber(call: string, name: string, value: unknown): number {
@@ -50,11 +48,18 @@ function plain(value: unknown, parents: readonly object[]): unknown {
   if (isPlaceholder(value)) return `<${value.$python}>`;
   if (types.isDate(value)) return value.toJSON();
   if (parents.includes(value) || parents.length >= MAX_DEPTH) return describe(value, 0);
-  const inner = (item: unknown): unknown => plain(item, [...parents, value]);
-  if (isArray(value) || types.isSet(value)) return Array.from(value, inner);
-  if (!isPlainObject(value) && !types.isMap(value)) return describe(value);
-  const entries = types.isMap(value) ? [...value] : Object.entries(value);
-  return Object.fromEntries(entries.map(([key, item]) => [String(key), inner(item)]));
+  const node = asJsonContainer(value);
+  return isContainer(node)
+    ? mapChildren(node, (child) => plain(child, [...parents, value]))
+    : describe(value);
+}
+
+/** A Set as an array, and a Map as an object. */
+function asJsonContainer(value: object): object {
+  if (types.isSet(value)) return [...value];
+  return types.isMap(value)
+    ? Object.fromEntries([...value].map(([key, item]) => [String(key), item]))
+    : value;
 }
 
 /** `{ a: { b: 1 }, c: [2] }` as `a/b` = 1 and `c` = '[2]', for back ends that take only a flat list. */

@@ -3,9 +3,6 @@
 
 export { MAX_DIMENSIONS } from '../tensor';
 
-/** Containers inside containers, in anything that is saved, loaded or sent. */
-export const MAX_DEPTH = 256;
-
 /** The pickle inside an archive, which holds all but the tensors' data. */
 export const MAX_PICKLE_BYTES = 256 * 2 ** 20;
 

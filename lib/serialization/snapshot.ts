@@ -1,6 +1,7 @@
 // Copies a value now, so that it can be saved later as it was.
 import { types } from 'node:util';
-import { isArray, isPlainObject } from '../common/values';
+import { isContainer } from '../common/tree';
+import { isArray } from '../common/values';
 import { Parameter, scope, Tensor } from '../tensor';
 import { defineField } from './fields';
 import { stringKeyed, tuples } from './python/types';
@@ -18,6 +19,7 @@ export function snapshot<T>(value: T): { copy: T; tensors: Tensor[] } {
   });
 }
 
+/** A walk of its own, because a copy keeps the cycles and the sharing that a tree does not have. */
 class Copier {
   readonly tensors: Tensor[] = [];
   private readonly copies = new Map<object, object>();
@@ -46,7 +48,7 @@ class Copier {
       for (const [key, item] of value) map.set(this.copy(key), this.copy(item));
       return map;
     }
-    if (!isPlainObject(value)) return value;
+    if (!isContainer(value)) return value;
     const object = this.remember(value, {});
     if (stringKeyed.has(value)) stringKeyed.add(object);
     for (const [key, item] of Object.entries(value)) defineField(object, key, this.copy(item));

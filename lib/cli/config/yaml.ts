@@ -1,5 +1,5 @@
 // YAML as people type it, in a file or after a flag. It is YAML 1.2, so `1e-3` is a number and `00:01:30:00` is
-// text, with the spellings that Python has taught them: `yes`, `None`, `1_000`, `inf` and `(0.9, 0.999)`.
+// text, with Python's spellings added: `yes`, `None`, `1_000`, `inf` and `(0.9, 0.999)`.
 import {
   parseAllDocuments,
   type CollectionTag,
@@ -8,10 +8,8 @@ import {
   type SchemaOptions,
 } from 'yaml';
 import { messageOf } from '../../common/errors';
-import { isArray, isPlainObject } from '../../common/values';
+import { map } from '../../common/tree';
 import { UsageError } from '../exit';
-
-const MAX_DEPTH = 32;
 
 /** Stands for `1.0` until its key is known. To Lightning, `1` is one batch and `1.0` is all of them. */
 const ONE_AS_FRACTION = Symbol('1.0');
@@ -57,22 +55,16 @@ export function parseYaml(origin: string, text: string, keys: readonly string[] 
     if (problem) throw problem;
     const values = documents.map((document): unknown => document.toJS()).filter((value) => value !== null);
     if (values.length > 1) throw new Error("it has several documents. Remove the '---' between them.");
-    return settle(values[0] ?? null, keys);
+    return map(values[0] ?? null, (leaf, path) =>
+      leaf === ONE_AS_FRACTION ? meaningOfOne([...keys, ...path]) : leaf,
+    );
   } catch (error) {
     throw new UsageError(`${origin} cannot be read as YAML: ${messageOf(error).trimEnd()}`, { cause: error });
   }
 }
 
-function settle(value: unknown, keys: readonly string[]): unknown {
-  if (keys.length > MAX_DEPTH)
-    throw new Error(`it refers to itself or is nested more than ${MAX_DEPTH} deep.`);
-  if (isArray(value)) return value.map((item, index) => settle(item, [...keys, `${index}`]));
-  if (isPlainObject(value)) {
-    return Object.fromEntries(
-      Object.entries(value).map(([key, item]) => [key, settle(item, [...keys, key])]),
-    );
-  }
-  if (value !== ONE_AS_FRACTION) return value;
+/** What `1.0` means at `keys` of a config. */
+function meaningOfOne(keys: readonly unknown[]): number | null {
   const option = TRAINER_OPTION.exec(keys.join('.').replace(/[-_]/g, '').toLowerCase())?.[1] ?? '';
   if (option === 'valcheckinterval') return null;
   return /^(limit\w+|overfit)batches$/.test(option) ? Infinity : 1;

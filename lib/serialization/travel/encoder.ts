@@ -5,12 +5,11 @@
 // in that *twin*. The receiver's own run of the constructor then supplies the value.
 import { types } from 'node:util';
 import { MisconfigurationError, messageOf } from '../../common/errors';
-import { contentsOf } from '../../common/tree';
+import { contentsOf, MAX_DEPTH } from '../../common/tree';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import { Parameter, Tensor } from '../../tensor';
 import { countTensorHooks } from '../../tensor/autograd/hooks';
 import { formatPath } from '../fields';
-import { MAX_DEPTH } from '../limits';
 import { tuples } from '../python/types';
 import { unwritable, type StorageSet } from '../storage';
 import { builtInName, travelRules } from '../built-ins';
