@@ -54,7 +54,7 @@ export abstract class FolderLogger extends Logger {
     this.prefix = prefix;
   }
 
-  /** Until a run starts, an automatic version is the next free one, which another run may yet take. */
+  /** Before a run starts, an automatic version is the next free number. It changes if another run takes that first. */
   get version(): string | number {
     return (this.chosenVersion ??= nextVersion(this.rootDir));
   }

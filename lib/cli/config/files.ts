@@ -43,7 +43,7 @@ function decode(bytes: Buffer): string {
   const mark = bytes.toString('hex', 0, 2);
   const encoding = mark === 'fffe' ? 'utf-16le' : mark === 'feff' ? 'utf-16be' : 'utf-8';
   const text = new TextDecoder(encoding).decode(bytes);
-  // What a comment says does not matter, so only the rest must be well encoded.
+  // Badly encoded text is allowed in comments only.
   const line = text.split('\n').findIndex((line) => /[\0\uFFFD]/.test(line.replace(/(^|\s)#[^'"\0]*$/, '')));
   if (line < 0) return text;
   throw new Error(`line ${line + 1} is not UTF-8 text. Save the file as UTF-8.`);

@@ -6,7 +6,7 @@ import { UsageError } from '../exit';
 export type Section = Record<string, unknown>;
 
 /** An object to build: its class, where one is named, and its constructor's argument. */
-export interface Recipe {
+export interface ClassSpec {
   classPath?: string;
   initArgs: Section;
 }
@@ -15,14 +15,14 @@ const CLASS_KEY = /^class(?:[-_]p|P)ath$/;
 const ARGUMENTS_KEY = /^(?:init(?:[-_]a|A)rgs|dict_kwargs)$/;
 
 /** Whether `value` has a `class_path` or `init_args`, in any spelling. */
-export function isRecipe(value: unknown): value is Section {
+export function isClassSpec(value: unknown): value is Section {
   return (
     isPlainObject(value) && Object.keys(value).some((key) => CLASS_KEY.test(key) || ARGUMENTS_KEY.test(key))
   );
 }
 
-/** Reads `section` as a recipe. Its arguments may stand under `init_args` or beside `class_path`. */
-export function recipeOf(section: Section): Recipe {
+/** Reads `section` as a class and its arguments. Its arguments may stand under `init_args` or beside `class_path`. */
+export function classSpecOf(section: Section): ClassSpec {
   let classPath: string | undefined;
   const entries = Object.entries(section).flatMap(([key, value]): [string, unknown][] => {
     if (CLASS_KEY.test(key)) {
@@ -38,8 +38,8 @@ export function recipeOf(section: Section): Recipe {
   return { classPath, initArgs: Object.fromEntries(entries) };
 }
 
-/** The form in which a config holds `recipe`. */
-export function sectionOf({ classPath, initArgs }: Recipe): Section {
+/** The form in which a config holds `spec`. */
+export function sectionOf({ classPath, initArgs }: ClassSpec): Section {
   if (classPath === undefined) return initArgs;
   return Object.keys(initArgs).length > 0 ? { classPath, initArgs } : { classPath };
 }
@@ -56,7 +56,7 @@ export function classNameOf(classPath: string): string {
 export function merge(earlier: unknown, later: unknown): unknown {
   if (isArray(later)) return later.map((item) => merge(undefined, item));
   if (!isPlainObject(later)) return later;
-  const next = recipeOf(later);
+  const next = classSpecOf(later);
   const keys = Object.keys(later);
   if (isArray(earlier) && keys.length > 0 && keys.every((key) => /^\d+$/.test(key))) {
     const beyond = keys.find((key) => Number(key) >= earlier.length);
@@ -64,17 +64,17 @@ export function merge(earlier: unknown, later: unknown): unknown {
       throw new UsageError(`${describe(earlier)} has no item ${beyond}. To add one, end its name with +.`);
     return earlier.map((item, index) => (index in later ? merge(item, later[index]) : item));
   }
-  if (isArray(earlier) && isRecipe(earlier.at(-1)) && next.classPath === undefined) {
+  if (isArray(earlier) && isClassSpec(earlier.at(-1)) && next.classPath === undefined) {
     return earlier.with(-1, merge(earlier.at(-1), later));
   }
-  const last = recipeOf(isPlainObject(earlier) ? earlier : {});
+  const last = classSpecOf(isPlainObject(earlier) ? earlier : {});
   const isOtherClass =
     last.classPath && next.classPath && classNameOf(last.classPath) !== classNameOf(next.classPath);
   const values = new Map(isOtherClass ? [] : Object.entries(last.initArgs));
   for (const [key, value] of Object.entries(next.initArgs)) {
     const name = key.replace(/(?<=\w)\+$/, '');
     const before = values.get(name);
-    // The last one set comes last, and so wins over another spelling of a built-in class's option.
+    // Move the key to the end, so that it wins over an earlier spelling of the same option.
     if (next.classPath ?? last.classPath) values.delete(name);
     values.set(
       name,
@@ -84,7 +84,7 @@ export function merge(earlier: unknown, later: unknown): unknown {
   return sectionOf({ classPath: next.classPath ?? last.classPath, initArgs: Object.fromEntries(values) });
 }
 
-/** A switch such as `logger: true` is no item of the list that it becomes. */
+/** `value` as a list to append to. A switch such as `logger: true` counts as an empty one. */
 function itemsOf(value: unknown): unknown[] {
   return value == null || typeof value === 'boolean' ? [] : [value].flat();
 }

@@ -45,7 +45,7 @@ const VALUES: Record<string, Rule> = {
 const SECTIONS = ['trainer', 'model', 'data', 'optimizer', 'lrScheduler'];
 const COMMANDS = ['fit', 'validate', 'test', 'predict'];
 
-/** Lightning writes it. It means nothing here, where loading never runs code. */
+/** Lightning's saved configs have this setting. It has no effect here, because loading never runs code. */
 const IGNORED = 'weightsOnly';
 
 /** The Trainer's options that take objects. There a class's name stands for an instance of it. */

@@ -6,10 +6,10 @@ import { LightningDataModule, LightningModule, type Callback, type State } from 
 import { Trainer, type TrainerOptions } from '../../trainer';
 import { oldOptionNames } from '../../trainer/options/old-options';
 import { optionNames } from '../../trainer/options/settings';
-import { isRecipe, recipeOf, type Section } from '../config/merge';
+import { isClassSpec, classSpecOf, type Section } from '../config/merge';
 import { ownName, TAKES_OBJECTS, type Config } from '../config/read';
 import { UsageError } from '../exit';
-import { asUsage, build, type Blueprint } from './blueprint';
+import { asUsage, build, type ConstructorCall } from './constructor-call';
 import { isBuiltIn, type Constructor, type UserModule } from './classes';
 import { warnOfMisspellings } from './misspellings';
 import { withOptimizer } from './optimizer';
@@ -54,7 +54,7 @@ function trainerOptions(section: Section): Section {
   const known = [...optionNames, ...oldOptionNames];
   const entries = Object.entries(section).filter(([name, value]) => known.includes(name) || value !== null);
   for (const [name, value] of entries) {
-    const isClassless = (item: unknown): boolean => isPlainObject(item) && !isRecipe(item);
+    const isClassless = (item: unknown): boolean => isPlainObject(item) && !isClassSpec(item);
     if (TAKES_OBJECTS.test(name) && [value].flat().some(isClassless)) throw classless(`trainer.${name}`);
     if (known.includes(name)) continue;
     throw new UsageError(`the Trainer has no option ${describe(name)}. ${suggest(name, optionNames)}`);
@@ -69,9 +69,9 @@ function ownOptions(section: Section): Section {
 }
 
 async function planValue(module: UserModule, value: unknown, where: string): Promise<() => unknown> {
-  if (isRecipe(value)) {
-    const blueprint = await planObject(module, value, where);
-    return () => build(blueprint());
+  if (isClassSpec(value)) {
+    const planned = await planObject(module, value, where);
+    return () => build(planned());
   }
   if (isPlainObject(value)) return planArguments(module, value, where);
   if (!isArray(value)) return () => value;
@@ -87,8 +87,12 @@ async function planArguments(module: UserModule, section: Section, where: string
   return () => Object.fromEntries(makers.map(([name, make]) => [name, make()]));
 }
 
-async function planObject(module: UserModule, section: Section, where: string): Promise<() => Blueprint> {
-  const { classPath, initArgs } = recipeOf(section);
+async function planObject(
+  module: UserModule,
+  section: Section,
+  where: string,
+): Promise<() => ConstructorCall> {
+  const { classPath, initArgs } = classSpecOf(section);
   if (classPath === undefined) throw classless(where);
   const cls = await module.find(classPath, where);
   const args = await planArguments(module, isBuiltIn(cls) ? ownOptions(initArgs) : initArgs, where);
@@ -102,7 +106,7 @@ async function planOwner(
   setting: 'model' | 'data',
   section: Section | undefined,
 ): Promise<((saved: State) => object) | undefined> {
-  const { classPath, initArgs } = recipeOf(section ?? {});
+  const { classPath, initArgs } = classSpecOf(section ?? {});
   const cls: Constructor | undefined =
     classPath === undefined ? module.soleSubclass(base, setting) : await module.find(classPath, setting);
   if (!cls && setting === 'data' && !section) return undefined;
@@ -130,7 +134,7 @@ async function planOptimizer(
     return (model) => model;
   }
   const optimizer = await planObject(module, config.optimizer, 'optimizer');
-  const { classPath, initArgs } = recipeOf(config.lrScheduler ?? {});
+  const { classPath, initArgs } = classSpecOf(config.lrScheduler ?? {});
   const { monitor, ...schedulerArgs } = initArgs;
   const scheduler = config.lrScheduler
     ? await planObject(module, { ...(classPath && { classPath }), initArgs: schedulerArgs }, 'lrScheduler')

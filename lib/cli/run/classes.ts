@@ -49,7 +49,7 @@ async function importClasses(file: string): Promise<Classes> {
   // An import wraps a CommonJS module in `default`.
   const exported = classesIn(exports, exports.default);
   for (const cls of exported.values()) {
-    // So that `ddp_spawn` and a loader's workers can rebuild it.
+    // With a `source`, spawned ranks and a loader's workers can import the class.
     if (!isBuiltIn(cls) && !hasSource(cls)) Reflect.set(cls, 'source', path.resolve(file));
   }
   return new Map([...[...exported.values()].map((cls) => [cls.name, cls] as const), ...exported]);

@@ -2,12 +2,12 @@
 // so that it travels with the model to spawned ranks.
 import type { LightningModule, OptimizerConfiguration } from '../../core';
 import type { lrScheduler, Optimizer } from '../../optim';
-import { build, type Blueprint } from './blueprint';
+import { build, type ConstructorCall } from './constructor-call';
 
 /** What the config says. */
 export interface OptimizerRecipe {
-  optimizer: Blueprint;
-  scheduler: Blueprint | undefined;
+  optimizer: ConstructorCall;
+  scheduler: ConstructorCall | undefined;
   monitor: string | undefined;
 }
 

@@ -10,7 +10,7 @@ import { UsageError } from '../exit';
 
 const PREDICTION_FORMATS = ['.pt', '.pth', '.jsonl', '.json'];
 
-/** `folder/name`, numbered if that is taken. With no logger the folder is the user's own, so nothing is replaced. */
+/** `folder/name`, numbered if that is taken. Without a logger the folder may hold the user's own files. */
 function freePath(folder: string, name: string, mayReuse?: (file: string) => boolean): string {
   const { name: stem, ext } = path.parse(name);
   for (let number = 0; ; number++) {

@@ -34,7 +34,7 @@ interface Call {
 export async function run(request: Request): Promise<void> {
   const { fn, config, output } = request;
   if (output !== undefined) await checkOutput(fn, output);
-  // Before the import, since the module may draw its data as it loads.
+  // Seed before the import, because the user's module may draw random data as it loads.
   const { seedEverything: seed, ...rest } = config;
   const chosen = seed !== false && seedEverything(typeof seed === 'number' ? seed : undefined);
   const plan = await planRun(await UserModule.import(request.module), config);
@@ -57,7 +57,7 @@ export async function run(request: Request): Promise<void> {
     if (!signal.aborted || (fn === 'fit' && error !== signal.reason)) throw error;
     if (trainer.isGlobalZero) console.error(`fulmen ${fn}: stopped, with no result.`);
   }
-  // The process that started a rank speaks for it, and would take any other status for a failure.
+  // A rank that Fulmen started exits with 0, because its parent would take any other status for a failure.
   if (!wasLaunched())
     process.exitCode = statusAfter((signal.reason as Stop | undefined)?.signal ?? 'SIGTERM');
 }
@@ -91,7 +91,7 @@ class Stop extends Error {
   }
 }
 
-/** Each listener goes when it has fired, so a second Ctrl-C ends the process at once. */
+/** Each listener fires once, so a second Ctrl-C ends the process at once. */
 function abortOnSignals(): AbortSignal {
   const controller = new AbortController();
   for (const name of ['SIGINT', 'SIGTERM'] as const)

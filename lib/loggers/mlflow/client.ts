@@ -6,11 +6,11 @@ import { printable } from '../../common/table';
 import { describe, isPlainObject } from '../../common/values';
 import { accessHeaders, tlsOptions } from './access';
 
-/** An answer that is longer than this is not one of those that are asked for here. */
+/** The endpoints used here give short answers, so a longer one is not MLflow's. */
 const MAX_ANSWER_BYTES = 16 * 2 ** 20;
 
-/** The server answered, and refused. */
-export class Refusal extends Error {
+/** The server answered with an error. */
+export class HttpError extends Error {
   constructor(
     readonly status: number,
     /** MLflow's name for the error, such as `RESOURCE_DOES_NOT_EXIST`. */
@@ -89,7 +89,7 @@ export class Client {
     const answer = parse(text);
     if (status === 200 && answer) return answer as T;
     const reason = reasonIn(typeof answer?.message === 'string' ? answer.message : text);
-    throw new Refusal(status, String(answer?.error_code), `HTTP ${status}, ${reason}`, delayOf(retryAfter));
+    throw new HttpError(status, String(answer?.error_code), `HTTP ${status}, ${reason}`, delayOf(retryAfter));
   }
 }
 

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../../common/errors';
 import { warn } from '../../common/warn';
-import { Refusal, type Client } from './client';
+import { HttpError, type Client } from './client';
 import { openRun, type Run } from './run';
 
 /** One value of a metric. JSON has no NaN or infinity, so those go as text. */
@@ -104,7 +104,7 @@ export class Outbox {
   /** How long the end of a run waits for the latest failure to pass. A stopped process may soon be killed. */
   private patience(status: RunStatus): number {
     const { failure } = this;
-    if (failure instanceof Refusal) {
+    if (failure instanceof HttpError) {
       if (failure.status === 429 && status !== 'KILLED') return RATE_LIMIT_PATIENCE_MS;
       return failure.isTransient ? CLOSING_PATIENCE_MS : 0;
     }
@@ -130,7 +130,7 @@ export class Outbox {
       this.hasReportedFailure = false;
     } catch (error) {
       this.failure = error;
-      this.notBefore = error instanceof Refusal ? Date.now() + error.retryAfterMs : 0;
+      this.notBefore = error instanceof HttpError ? Date.now() + error.retryAfterMs : 0;
       // While closing, a failure is reported only if it lasts.
       if (!this.status) this.reportFailure();
       const backoff = Math.min(FIRST_RETRY_MS * 2 ** this.failures++, LAST_RETRY_MS);
@@ -146,7 +146,7 @@ export class Outbox {
     if (this.hasReportedFailure) return;
     this.hasReportedFailure = true;
     const { client, failure } = this;
-    const isDenied = failure instanceof Refusal && (failure.status === 401 || failure.status === 403);
+    const isDenied = failure instanceof HttpError && (failure.status === 401 || failure.status === 403);
     warn(
       isDenied
         ? `MLFlowLogger: ${client.address} denies access (${failure.message}), so nothing is logged. Check the credentials, and that the server allows this host name (--allowed-hosts).`
@@ -180,7 +180,7 @@ export class Outbox {
       await this.client.post(endpoint, { run_id: this.run.runId, ...body });
       return true;
     } catch (error) {
-      if (!(error instanceof Refusal) || error.status !== 400) throw error;
+      if (!(error instanceof HttpError) || error.status !== 400) throw error;
       if (!this.hasReportedRefusal)
         warn(`MLFlowLogger: ${this.client.address} refused some values: ${error.message}`);
       this.hasReportedRefusal = true;
