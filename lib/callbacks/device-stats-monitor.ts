@@ -4,8 +4,7 @@ import { cpus, freemem, totalmem } from 'node:os';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { Callback, type Awaitable, type LightningModule, type Metrics } from '../core';
 import type { TrainerFn, TrainerView } from '../core';
-import { liveTensors } from '../tensor';
-import { memoryStats } from '../tensor/cuda';
+import { backendOf, liveTensors } from '../tensor';
 import { isLoggingStep, requireLogger, sendMetrics } from './logging';
 
 /** Options of {@link DeviceStatsMonitor}. */
@@ -30,9 +29,9 @@ export class DeviceStatsMonitor extends Callback {
 
   /** The values to log. Override it to add your own. */
   getStats({ strategy: { rootDevice } }: TrainerView): Metrics {
-    const isGpu = rootDevice.startsWith('cuda');
-    const own = { ...(isGpu && memoryStats(rootDevice)), live_tensors: liveTensors() };
-    if (!(this.cpuStats ?? !isGpu)) return own;
+    const backend = backendOf(rootDevice);
+    const own = { ...backend.memoryStats(rootDevice), live_tensors: liveTensors() };
+    if (!(this.cpuStats ?? backend.isHost)) return own;
     return {
       cpu_percent: this.measureLoad(),
       cpu_vm_percent: 100 * (1 - freemem() / totalmem()),

@@ -1,18 +1,19 @@
-// A Trainer counts from 0 for each model that it fits, so what its callbacks know of one must not judge the next.
+// A Trainer counts from 0 for each new model that it fits. Callbacks ask here whether the model is new, so that
+// they can forget the scores and times of the one before.
 import type { Callback, LightningModule, TrainerView } from '../core';
 
 const fitted = new WeakMap<TrainerView, WeakMap<Callback, LightningModule>>();
-const heirs = new WeakSet<TrainerView>();
+const withUsedCallbacks = new WeakSet<TrainerView>();
 
 /** Says that the callbacks of `trainer` are copies of ones that have served in another's runs. */
 export function inheritCallbacks(trainer: TrainerView): void {
-  heirs.add(trainer);
+  withUsedCallbacks.add(trainer);
 }
 
 /** Whether `callback` last served another model under `trainer`. Ask in `onFitStart`, before ranks get copies. */
 export function isAnotherModel(callback: Callback, trainer: TrainerView, module: LightningModule): boolean {
   const modules = fitted.get(trainer) ?? new WeakMap<Callback, LightningModule>();
-  const last = modules.get(callback) ?? (heirs.has(trainer) ? undefined : module);
+  const last = modules.get(callback) ?? (withUsedCallbacks.has(trainer) ? undefined : module);
   fitted.set(trainer, modules.set(callback, module));
   return last !== module;
 }

@@ -70,7 +70,7 @@ export class BasePredictionWriter<Prediction = Tensor> extends Callback {
   ): Awaitable<void> {
     const [prediction, indices] = [outputs as Prediction, [...trainer.batchIndices]];
     if (this.interval !== 'batch') {
-      this.predictions[dataloaderIdx].push(mapTensors(prediction, (tensor) => tensor.to('cpu').keep()));
+      this.predictions[dataloaderIdx].push(mapTensors(prediction, (tensor) => tensor.to('cpu')));
       this.indices[dataloaderIdx].push(indices);
     }
     if (this.interval === 'epoch') return;

@@ -6,7 +6,7 @@ import { isArray } from '../common/values';
 import { LightningModule } from '../core';
 import { trainerOf } from '../core/lightning-module';
 import type { Module } from '../nn';
-import { mapTensors, noGrad, scope, Tensor } from '../tensor';
+import { mapTensors, noGrad, Tensor } from '../tensor';
 
 /** A tensor's shape, the sizes of a list's items, or `'?'` for anything else. */
 export type Sizes = number[] | Sizes[] | '?';
@@ -88,7 +88,7 @@ function recordSizes(model: LightningModule, layers: Map<Module, LayerSummary>):
   };
   try {
     model.eval();
-    scope(() => noGrad(() => (plugin ? plugin.forwardContext(forward) : forward())));
+    noGrad(() => (plugin ? plugin.forwardContext(forward) : forward()));
   } finally {
     for (const hook of hooks) hook.remove();
     for (const [layer, training] of modes) layer.training = training;

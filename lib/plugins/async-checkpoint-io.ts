@@ -50,7 +50,9 @@ export class AsyncCheckpointIO extends CheckpointIO {
       await this.checkpointIo.saveCheckpoint(copy, path);
       await this.checkpointIo.flush?.();
     });
-    queue.tail = queue.tail.then(() => tensors.forEach((tensor) => tensor.dispose()));
+    // The copy is freed at once, unless a user's CheckpointIO has seen it and may still hold it.
+    if (this.checkpointIo.saveCheckpoint === TorchCheckpointIO.prototype.saveCheckpoint)
+      queue.tail = queue.tail.then(() => tensors.forEach((tensor) => tensor.dispose()));
     queue.saves.push(queue.tail);
   }
 

@@ -1,6 +1,6 @@
 // A running average of a module's weights. It holds tensors under their state-dict keys, not a second module.
 import type { Module } from '../../nn';
-import { kernels, noGrad, scope, Tensor, type Device } from '../../tensor';
+import { kernels, mapTensors, noGrad, scope, Tensor, type Device } from '../../tensor';
 
 /** Gives the new average of one tensor, of which `numAveraged` values are in `averaged` so far. */
 export type AvgFn = (averaged: Tensor, current: Tensor, numAveraged: number) => Tensor;
@@ -47,8 +47,7 @@ export class AveragedWeights {
       }
       if (averaged.length === 0) return;
       if (multiAvgFn) multiAvgFn(averaged, current, this.count);
-      else if (avgFn)
-        averaged.forEach((old, i) => scope(() => void old.copy_(avgFn(old, current[i], this.count))));
+      else if (avgFn) averaged.forEach((old, i) => old.copy_(avgFn(old, current[i], this.count)));
       else kernels._foreachLerp_(averaged, current, share);
     });
     this.count++;
@@ -83,30 +82,30 @@ export class AveragedWeights {
   private withPairs(module: Module, body: (pairs: Pair[]) => void): void {
     const buffers = new Set(module.buffers());
     const weights = new Set([...module.parameters(), ...buffers]);
-    const pair = (): Pair[] => {
-      const pairs = new Map<Tensor, Pair>();
-      for (const [key, live] of Object.entries(module.stateDict({ keepVars: true }))) {
-        if (!weights.has(live)) continue;
-        const stored = pairs.get(live)?.stored ?? this.storedFor(key, live);
-        pairs.set(live, { stored: (this.tensors[key] = stored), live, isBuffer: buffers.has(live) });
-      }
-      return [...pairs.values()];
-    };
-    scope(() => noGrad(() => body(pair())));
+    const pairs = new Map<Tensor, Pair>();
+    for (const [key, live] of Object.entries(module.stateDict({ keepVars: true }))) {
+      if (!weights.has(live)) continue;
+      const stored = pairs.get(live)?.stored ?? this.storedFor(key, live);
+      pairs.set(live, { stored: (this.tensors[key] = stored), live, isBuffer: buffers.has(live) });
+    }
+    noGrad(() => body([...pairs.values()]));
   }
 
   private storedFor(key: string, live: Tensor): Tensor {
     const device = this.device ?? live.device;
     const stored: unknown = this.tensors[key];
-    if (!(stored instanceof Tensor)) return live.detach().to(device).clone().keep();
+    if (!(stored instanceof Tensor)) return copyTo(live, device);
     return stored.device === device && stored.dtype === live.dtype
       ? stored
-      : stored.to({ device, dtype: live.dtype }).keep();
+      : stored.to({ device, dtype: live.dtype });
   }
 }
 
 /** A state dict whose tensors share no memory with those of `tensors`. */
 export function copyOf(tensors: Record<string, Tensor>): Record<string, Tensor> {
-  const copy = (tensor: Tensor): Tensor => scope(() => tensor.detach().clone()).keep();
-  return Object.fromEntries(Object.entries(tensors).map(([key, tensor]) => [key, copy(tensor)]));
+  return mapTensors(tensors, (tensor) => copyTo(tensor, tensor.device));
+}
+
+function copyTo(tensor: Tensor, device: Device): Tensor {
+  return scope(() => tensor.detach().to({ device, copy: true }));
 }

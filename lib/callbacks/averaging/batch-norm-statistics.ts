@@ -23,7 +23,7 @@ export async function measureBatchNorms(trainer: TrainerView, module: LightningM
     }
   };
   measuring.onTrainEpochEnd = () => {
-    measured = buffers().map((buffer) => buffer.clone().keep());
+    measured = buffers().map((buffer) => buffer.clone());
     trainer.shouldStop = true;
   };
   try {

@@ -79,7 +79,7 @@ export class WeightAveraging extends Callback {
   override setup(trainer: TrainerView, module: LightningModule, stage: TrainerFn): void {
     if (stage !== 'fit') return;
     // A second `fit` goes on where the first ended.
-    if (trainer.globalStep > 0) return this.show(module, false);
+    if (trainer.globalStep > 0) return this.useAverage(module, false);
     this.forget();
     this.loadStateDict({ latest_update_step: 0 });
   }
@@ -99,20 +99,20 @@ export class WeightAveraging extends Callback {
   }
 
   override onValidationEpochStart(trainer: TrainerView, module: LightningModule): void {
-    if (trainer.state.fn === 'fit') this.show(module, true);
+    if (trainer.state.fn === 'fit') this.useAverage(module, true);
   }
 
   override onValidationEpochEnd(trainer: TrainerView, module: LightningModule): void {
-    if (trainer.state.fn === 'fit') this.show(module, false);
+    if (trainer.state.fn === 'fit') this.useAverage(module, false);
   }
 
-  /** Also where the run had nothing left to train. */
+  /** A run with nothing left to train calls no `onTrainEnd`, and must also end with the average. */
   override onFitEnd(_trainer: TrainerView, module: LightningModule): void {
-    this.show(module, true);
+    this.useAverage(module, true);
   }
 
   override onTrainEnd(_trainer: TrainerView, module: LightningModule): void {
-    this.show(module, true);
+    this.useAverage(module, true);
   }
 
   override onSaveCheckpoint(_trainer: TrainerView, _module: LightningModule, checkpoint: Checkpoint): void {
@@ -139,7 +139,7 @@ export class WeightAveraging extends Callback {
   }
 
   /** Puts the average into the module, or takes it out again. */
-  private show(module: LightningModule, averaged: boolean): void {
+  private useAverage(module: LightningModule, averaged: boolean): void {
     if (this.isSwapped === averaged || this.average.count === 0) return;
     this.average.swap(module);
     this.isSwapped = averaged;
