@@ -1,7 +1,14 @@
 import { cpSync, existsSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout } from 'node:timers/promises';
-import { AsyncCheckpointIO, CheckpointIO, LightningModule, ModelCheckpoint, nn } from 'fulmen';
+import {
+  AsyncCheckpointIO,
+  CheckpointIO,
+  EMAWeightAveraging,
+  LightningModule,
+  ModelCheckpoint,
+  nn,
+} from 'fulmen';
 import { OnExceptionCheckpoint, optim, torch, TorchCheckpointIO } from 'fulmen';
 import type { Callback, Checkpoint, Metrics, ModelCheckpointOptions, Tensor, TrainerOptions } from 'fulmen';
 import { useScratch } from '../support/scratch';
@@ -94,6 +101,16 @@ describe('a ranking uses the metric of the weights that it saves', () => {
     });
     await fit([saver, late], { model, batches: 8, limitValBatches: 0 });
     expect(await ranks(saver)).toEqual({ 6: [6] });
+  });
+
+  test('when an average of the weights moves as each epoch ends', async () => {
+    const [saver, model] = [saving({ monitor: 'weight' }), new Scripted()];
+    model.validationStep = () => model.log('weight', model.weight);
+    await fit([new EMAWeightAveraging({ decay: 0.5, updateStartingAtEpoch: 0 }), saver], {
+      model,
+      maxEpochs: 3,
+    });
+    expect((await readCheckpoint(saver.bestModelPath)).state_dict.weight.item()).toBe(saver.bestModelScore);
   });
 
   test('the last checkpoint does not wait for the metric', async () => {
@@ -322,6 +339,12 @@ describe('bestModelPath', () => {
       expect(filesIn(scratch()).map((name) => scratch(name))).toEqual([saver.bestModelPath]);
     });
   });
+});
+
+test('a CheckpointIO behind AsyncCheckpointIO may keep the tensors that it is given', async () => {
+  const [io, saver] = [new MemoryIO(), saving()];
+  await fit([saver], { maxEpochs: 1, plugins: new AsyncCheckpointIO(io) });
+  expect(io.loadCheckpoint(saver.bestModelPath).state_dict.weight.item()).toBeCloseTo(-0.1);
 });
 
 describe("'last' finds a checkpoint", () => {

@@ -10,6 +10,7 @@ import type { Checkpoint, Metrics, State, TrainerFn, TrainerView } from '../../c
 import type { Staleness } from '../../core/trainer-view';
 import { defineTravel } from '../../serialization';
 import { writeAtomically } from '../../serialization/atomic-write';
+import { WeightAveraging } from '../averaging/weight-averaging';
 import { isAnotherModel } from '../model-change';
 import { isBetter, notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
 import { escapePattern, fillTemplate, templatePattern } from './filename';
@@ -299,6 +300,9 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     this.hasValidated ||= !trainer.sanityChecking;
     const isRegular = !this.savesAtEpochEnd(trainer);
     if (isRegular || !trainer.isLastBatch) return this.saveIfDue(trainer, isRegular);
+    // An average that moves as the epoch ends would no longer be the one that was validated.
+    if (this.monitor && trainer.validating && averagesAtEpochEnd(trainer))
+      return this.saveIfDue(trainer, true, false);
   }
 
   override onTrainEpochEnd(trainer: TrainerView): Awaitable<void> {
@@ -362,12 +366,12 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   }
 
   /** At the end of a validation or an epoch. `isRegular` says whether it is the kind at which epochs are saved. */
-  private saveIfDue(trainer: TrainerView, isRegular: boolean): Awaitable<void> {
+  private saveIfDue(trainer: TrainerView, isRegular: boolean, needsMetric = isRegular): Awaitable<void> {
     const { everyNEpochs } = this.settings;
     const isDue = isRegular && everyNEpochs > 0 && (trainer.currentEpoch + 1) % everyNEpochs === 0;
     const isTriggered = isDue && this.isNewStep(trainer);
     if ((isTriggered || this.awaited) && isFitting(trainer))
-      return this.save(trainer, { isTriggered, needsMetric: isRegular });
+      return this.save(trainer, { isTriggered, needsMetric });
   }
 
   /** What can be monitored or put in a name, and whether the monitored value is stale, as rank 0 sees them. */
@@ -511,6 +515,10 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (this.activeSaver?.trainer !== trainer) this.activeSaver = new Saver(trainer, this.rankings);
     return this.activeSaver;
   }
+}
+
+function averagesAtEpochEnd({ callbacks, currentEpoch: epochIdx }: TrainerView): boolean {
+  return callbacks.some((each) => each instanceof WeightAveraging && each.shouldUpdate({ epochIdx }));
 }
 
 function isFitting({ fastDevRun, state, sanityChecking }: TrainerView): boolean {
