@@ -178,8 +178,8 @@ export interface CheckpointCallback extends Callback {
   readonly latestSave?: { file: string; step: number };
   /** @internal The files in `folder` that bear any name that it could give. */
   findFiles?(folder: string): Promise<string[]>;
-  /** @internal Adds its ranking to a checkpoint, also to one with only weights. */
-  recordRanking?(checkpoint: Checkpoint): void;
+  /** @internal Like `onSaveCheckpoint`, but also called for a checkpoint with only weights. */
+  amendCheckpoint?(checkpoint: Checkpoint): void;
 }
 
 /** An `EarlyStopping`, as hooks see it. */

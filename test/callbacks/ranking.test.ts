@@ -103,8 +103,8 @@ describe('a ranking uses the metric of the weights that it saves', () => {
     expect(await ranks(saver)).toEqual({ 6: [6] });
   });
 
-  test('when an average of the weights moves as each epoch ends', async () => {
-    const [saver, model] = [saving({ monitor: 'weight' }), new Scripted()];
+  test.each([false, true])('when they are averaged, with saveWeightsOnly %s', async (saveWeightsOnly) => {
+    const [saver, model] = [saving({ monitor: 'weight', saveWeightsOnly }), new Scripted()];
     model.validationStep = () => model.log('weight', model.weight);
     await fit([new EMAWeightAveraging({ decay: 0.5, updateStartingAtEpoch: 0 }), saver], {
       model,
@@ -151,26 +151,23 @@ describe.each([
   };
 
   test.each(['latest first', 'best first'])('from any file, %s', async (order) => {
-    const whole = make(order);
-    await fit(whole.callbacks);
-    const expected = [await ranks(whole.best), whole.best.bestModelPath];
     const bestFiles = (): string[] => filesIn(scratch()).filter((name) => name.startsWith('best'));
-    const files = bestFiles();
-    for (const maxEpochs of [1, 4]) {
+    const whole = make(order);
+    await fit(whole.callbacks, { maxEpochs: 5 });
+    const [expected, files] = [[await ranks(whole.best), whole.best.bestModelPath], bestFiles()];
+
+    rmSync(scratch(), { recursive: true });
+    await fit(make(order).callbacks, { maxEpochs: 3 });
+    cpSync(scratch(), backup(), { recursive: true });
+    for (const name of filesIn(backup())) {
+      if (!(await readCheckpoint(backup(name))).optimizer_states) continue;
       rmSync(scratch(), { recursive: true });
-      await fit(make(order).callbacks, { maxEpochs });
-      const copy = backup(`${maxEpochs}`);
-      cpSync(scratch(), copy, { recursive: true, preserveTimestamps: true });
-      for (const name of filesIn(copy)) {
-        if (!(await readCheckpoint(path.join(copy, name))).optimizer_states) continue;
-        rmSync(scratch(), { recursive: true });
-        cpSync(copy, scratch(), { recursive: true, preserveTimestamps: true });
-        const { best, callbacks } = make(order);
-        await fit(callbacks, { ckptPath: scratch(name) });
-        expect([name, await ranks(best), best.bestModelPath]).toEqual([name, ...expected]);
-        // The file that a run resumed from is never removed.
-        expect(bestFiles().filter((file) => file !== name || files.includes(file))).toEqual(files);
-      }
+      cpSync(backup(), scratch(), { recursive: true });
+      const { best, callbacks } = make(order);
+      await fit(callbacks, { maxEpochs: 5, ckptPath: scratch(name) });
+      expect([name, await ranks(best), best.bestModelPath]).toEqual([name, ...expected]);
+      // The file that a run resumed from is never removed.
+      expect(bestFiles().filter((file) => file !== name || files.includes(file))).toEqual(files);
     }
   });
 });

@@ -14,7 +14,7 @@ import {
   ProgressBar,
 } from 'fulmen';
 import { serialize, StochasticWeightAveraging, Timer, WeightAveraging, type Callback } from 'fulmen';
-import { ChromeTraceProfiler, SimpleProfiler, type TrainerOptions } from 'fulmen';
+import { ChromeTraceProfiler, SimpleProfiler, type TrainerOptions, type TrainerView } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
 import { Net, trainerWith } from './fixtures';
@@ -69,6 +69,15 @@ describe.each(cases)('with %s', (_name, make, options) => {
       });
       assertClose(await fit([make()], { ckptPath: scratch('stopped/interrupted.ckpt') }), whole, exactly);
     }
+  });
+
+  test('a checkpoint from a callback before it, in the hooks where it acts, resumes to the same bits', async () => {
+    const hooks = ['onTrainEpochStart', 'onTrainBatchEnd', 'onValidationEpochEnd', 'onTrainEpochEnd'];
+    const save = (hook: string) => (trainer: TrainerView) =>
+      trainer.currentEpoch === 1 ? trainer.saveCheckpoint(scratch(hook)) : undefined;
+    const saver = new LambdaCallback(Object.fromEntries(hooks.map((hook) => [hook, save(hook)])));
+    const whole = await fit([saver, make()]);
+    for (const hook of hooks) assertClose(await fit([make()], { ckptPath: scratch(hook) }), whole, exactly);
   });
 
   test('a copy that has travelled does the same', async () => {

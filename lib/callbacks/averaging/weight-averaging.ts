@@ -63,6 +63,11 @@ export class WeightAveraging extends Callback {
     return 1 / (numAveraged + 1);
   }
 
+  /** @internal The module's `stateDict`, with the average in place of the weights that are training. */
+  averageOf(stateDict: Record<string, Tensor>): Record<string, Tensor> {
+    return this.isSwapped ? stateDict : { ...stateDict, ...this.average.tensors };
+  }
+
   override stateDict(): State {
     return { latest_update_step: this.latestUpdateStep, latest_update_epoch: this.latestUpdateEpoch };
   }

@@ -22,7 +22,6 @@ let clock = 0;
 export class NameClaims {
   /** For each file that is not written yet, what removes its marker. */
   readonly #markers = new Map<string, () => void>();
-
   readonly #startedAt: number;
   #endedAt = Infinity;
 
@@ -106,7 +105,7 @@ export class NameClaims {
 }
 
 /**
- * Saves a checkpoint as `<stem>.ckpt`, and gives its path. It replaces a file from before the run `startedAt`.
+ * Saves a checkpoint as `<stem>.ckpt`, and gives its path. It replaces a file from before the run began, at `startedAt`.
  * One that another run has written since stays, and this one gets a version.
  */
 export async function saveUnderFixedName(
@@ -121,12 +120,9 @@ export async function saveUnderFixedName(
   const resumedVersion = ckptPath.startsWith(stem) && /^-v\d+\.ckpt$/.test(ckptPath.slice(stem.length));
   let file = resumedVersion ? ckptPath : `${stem}.ckpt`;
   try {
-    for (
-      let version = 1;
-      isGlobalZero && !(await claims.claimNew(file, version === 1 ? isRecent : exists));
-      version++
-    )
-      file = `${stem}-v${version}.ckpt`;
+    let version = 0;
+    while (isGlobalZero && !(await claims.claimNew(file, version === 0 ? isRecent : exists)))
+      file = `${stem}-v${++version}.ckpt`;
     file = await strategy.broadcast(file);
     await trainer.saveCheckpoint(file);
     await strategy.flushCheckpoints();

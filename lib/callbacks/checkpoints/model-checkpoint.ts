@@ -64,7 +64,8 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   private run: string | undefined;
   /** What `onLoadCheckpoint` found out about the state that `loadStateDict` is about to get. */
   private recovered: (Recovered & { state: State }) | undefined;
-  private activeSaver: Saver | undefined;
+  /** Exists during `fit`. */
+  declare private activeSaver: Saver | undefined;
   /** The folder that a run chose, for want of a `dirpath`. */
   private defaultFolder: string | undefined;
   /** Set while a save is due and waits for the monitored metric: says when that may next be logged. */
@@ -208,9 +209,13 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   }
 
   /** @internal */
-  recordRanking(checkpoint: Checkpoint): void {
+  amendCheckpoint(checkpoint: Checkpoint): void {
     const record = { ...writeWholeRanking(this.rankings.planned, this.mode), run: this.run ?? '' };
     addRecord(checkpoint, this.stateKey, record);
+    if (!this.monitor || checkpoint.optimizer_states || !this.activeSaver?.isWriting) return;
+    // Validation scores the average of the weights, where there is one, so a ranked file must hold that.
+    for (const each of this.activeSaver.trainer.callbacks)
+      if (each instanceof WeightAveraging) checkpoint.state_dict = each.averageOf(checkpoint.state_dict);
   }
 
   override stateDict(): State {
@@ -243,21 +248,14 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     _module: LightningModule,
     checkpoint: Checkpoint,
   ): Promise<void> {
-    const { stateKey, monitor, dirpath = '' } = this;
+    const { stateKey, dirpath = '' } = this;
     const state = checkpoint.callbacks?.[stateKey];
     // After a fit, a test of one of its checkpoints leaves the ranking as it is.
     if (!state || (trainer.state.fn !== 'fit' && this.bestModelPath)) return;
     let recovered: Recovered | undefined;
     if (trainer.isGlobalZero) {
       const files = this.hasMovedFrom(state) ? [] : await this.findFiles(dirpath);
-      // With these monitors the newest files are the best, and no save of the resumed run could beat later ones.
-      const adoptsLater = monitor !== 'step' && monitor !== 'epoch';
-      recovered = await recoverRanking(trainer, checkpoint, {
-        ...this.settings,
-        stateKey,
-        adoptsLater,
-        files,
-      });
+      recovered = await recoverRanking(trainer, checkpoint, { ...this.settings, stateKey, files });
     }
     this.recovered = { ...(await trainer.strategy.broadcast(recovered))!, state };
   }

@@ -6,6 +6,9 @@ import type { Checkpoint, State, TrainerView } from '../../core';
 import { exists, newestFirst } from './files';
 import { filesOf, readRanking, without, type Ranking, type RankingRule } from './ranking';
 
+/** A read loads a whole checkpoint, so with no sign that the run went on, the search ends after this many in vain. */
+const MAX_VAIN_READS = 3;
+
 /** What `checkpoint` records of a callback: its whole ranking and its `run`, or in an older file its state. */
 function recordIn(checkpoint: unknown, stateKey: string): State | undefined {
   if (!isPlainObject(checkpoint)) return undefined;
@@ -22,8 +25,7 @@ export function addRecord(checkpoint: Checkpoint, stateKey: string, record: Stat
 /** What {@link recoverRanking} needs to know of a callback. */
 export interface Recovering extends RankingRule {
   stateKey: string;
-  /** Whether a ranking from after the checkpoint's step may replace the checkpoint's. */
-  adoptsLater: boolean;
+  monitor: string | null;
   /** The files in its folder that bear its names. */
   files: readonly string[];
 }
@@ -38,50 +40,80 @@ export interface Recovered {
 
 /** The latest ranking of the run that wrote `checkpoint`, less the files that are gone. Rank 0 calls it. */
 export async function recoverRanking(
-  { strategy, ckptPath = '' }: TrainerView,
+  trainer: TrainerView,
   checkpoint: Checkpoint,
   callback: Recovering,
 ): Promise<Recovered> {
-  const { stateKey, adoptsLater } = callback;
-  const record = recordIn(checkpoint, stateKey) ?? {};
+  const { ckptPath = '' } = trainer;
+  const step = checkpoint.global_step;
+  const record = recordIn(checkpoint, callback.stateKey) ?? {};
   const own = readRanking(record);
-  const records = new Map<string, State | undefined>([[ckptPath, record]]);
-  /** What `file` records, or nothing if it cannot be loaded. Each is loaded at most once. */
-  const read = async (file: string): Promise<State | undefined> => {
-    try {
-      if (!records.has(file))
-        records.set(file, recordIn(await strategy.checkpointIo.loadCheckpoint(file), stateKey) ?? {});
-    } catch {
-      records.set(file, undefined);
-    }
-    return records.get(file);
-  };
-  const isLocal = await exists(ckptPath);
-  const missingFrom = async (ranking: Ranking): Promise<Set<string>> => {
-    const missing = new Set<string>();
-    for (const file of filesOf(ranking))
-      if (!(isLocal ? await exists(file) : await read(file))) missing.add(file);
-    return missing;
-  };
+  const records = new Records(trainer, callback.stateKey, record, await exists(ckptPath));
+  // Where the newest files are the best, no save of the resumed run could beat those of later steps.
+  const lastStep = callback.monitor === 'step' || callback.monitor === 'epoch' ? step : Infinity;
 
   let latest = own;
   /** Takes the ranking in `file` if it is a later one of this run, and says whether the file is of this run. */
   const consider = async (file: string): Promise<boolean> => {
-    const other = await read(file);
+    const other = await records.read(file);
     // Older checkpoints and Lightning's name no run, so among those only the ranking's own files can be trusted.
     if (!other || other.run !== record.run || (!record.run && !filesOf(own).includes(file))) return false;
     const ranking = readRanking(other);
     const isLater = (ranking.revision - latest.revision || ranking.savedStep - latest.savedStep) > 0;
-    if (isLater && (adoptsLater || ranking.savedStep <= checkpoint.global_step)) latest = ranking;
+    if (isLater && ranking.savedStep <= lastStep) latest = ranking;
     return true;
   };
-  // Copying a folder changes its files' times, so those only save work while nothing shows that the run went on.
-  const since = (await missingFrom(own)).size === 0 ? ckptPath : undefined;
-  for (const file of await newestFirst(callback.files, since)) if (await consider(file)) break;
-  for (const file of [own.bestModelPath, ...(isLocal ? [] : filesOf(own))]) if (file) await consider(file);
 
-  const savedStep = latest.savedStep > checkpoint.global_step ? own.savedStep : latest.savedStep;
-  const ranking = without({ ...latest, savedStep }, await missingFrom(latest), callback);
-  const later = filesOf(ranking).filter((file) => ranking.steps[file] > checkpoint.global_step);
+  for (const file of await newestFirst(callback.files, ckptPath)) if (await consider(file)) break;
+  for (const file of records.areFiles ? [own.bestModelPath] : filesOf(own)) if (file) await consider(file);
+  // Copying a folder changes its files' times, so those that the ranking does not explain are read as well.
+  let tries = (await records.missingFrom(latest)).size > 0 ? Infinity : callback.monitor ? MAX_VAIN_READS : 0;
+  for (const file of await newestFirst(callback.files)) {
+    if (tries === 0 || filesOf(latest).includes(file)) continue;
+    const before = latest;
+    await consider(file);
+    if (latest === before) tries--;
+    else if ((await records.missingFrom(latest)).size === 0) tries = Math.min(tries, MAX_VAIN_READS);
+  }
+
+  const savedStep = latest.savedStep > step ? own.savedStep : latest.savedStep;
+  const ranking = without({ ...latest, savedStep }, await records.missingFrom(latest), callback);
+  const later = filesOf(ranking).filter((file) => ranking.steps[file] > step);
   return { run: record.run as string | undefined, ranking, later };
+}
+
+/** What stored checkpoints record of one callback. Each is loaded at most once. */
+class Records {
+  readonly #byFile: Map<string, State | undefined>;
+
+  constructor(
+    private readonly trainer: TrainerView,
+    private readonly stateKey: string,
+    resumed: State,
+    /** Whether the `CheckpointIO` keeps local files, which can be looked for without loading them. */
+    readonly areFiles: boolean,
+  ) {
+    this.#byFile = new Map([[trainer.ckptPath ?? '', resumed]]);
+  }
+
+  /** Gives nothing if `file` cannot be loaded. */
+  async read(file: string): Promise<State | undefined> {
+    if (this.#byFile.has(file)) return this.#byFile.get(file);
+    this.#byFile.set(file, undefined);
+    try {
+      const checkpoint = await this.trainer.strategy.checkpointIo.loadCheckpoint(file);
+      if (checkpoint) this.#byFile.set(file, recordIn(checkpoint, this.stateKey) ?? {});
+    } catch {
+      // It is gone, or is no checkpoint.
+    }
+    return this.#byFile.get(file);
+  }
+
+  /** The files of `ranking` that are no longer stored. */
+  async missingFrom(ranking: Ranking): Promise<Set<string>> {
+    const missing = new Set<string>();
+    for (const file of filesOf(ranking))
+      if (!(this.areFiles ? await exists(file) : await this.read(file))) missing.add(file);
+    return missing;
+  }
 }

@@ -32,6 +32,8 @@ export interface Save {
 export class Saver {
   /** Files from a later step than the one that the run resumed at. They stay, unless it saves the same again. */
   readonly spared = new Set<string>();
+  /** Whether the checkpoint that the Trainer is assembling is one of this saver's. */
+  isWriting = false;
   readonly #claims: NameClaims;
   /** Resolves, and never rejects, once all background saves have ended. */
   #pending: Promise<unknown> = Promise.resolve();
@@ -64,6 +66,7 @@ export class Saver {
     if (this.#failure) await this.finish();
     const { lastModelPath } = rankings.planned;
     rankings.planned = ranking;
+    this.isWriting = true;
     try {
       if (file) await trainer.saveCheckpoint(file, { weightsOnly });
       if (save.saveLast === 'link') await trainer.strategy.flushCheckpoints();
@@ -76,6 +79,8 @@ export class Saver {
     } catch (error) {
       await this.#rollBack();
       throw error;
+    } finally {
+      this.isWriting = false;
     }
     await this.#whenStored(save);
   }

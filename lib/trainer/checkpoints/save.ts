@@ -141,7 +141,7 @@ export class CheckpointWriter {
     };
     if (!weightsOnly) yield* this.#addTrainingState(checkpoint);
     for (const callback of hooks.callbacks as readonly CheckpointCallback[])
-      callback.recordRanking?.(checkpoint);
+      callback.amendCheckpoint?.(checkpoint);
     addHparams(checkpoint, '', module);
     if (datamodule) {
       addHparams(checkpoint, 'datamodule_', datamodule);
