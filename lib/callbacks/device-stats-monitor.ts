@@ -4,7 +4,7 @@ import { cpus, freemem, totalmem } from 'node:os';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { Callback, type Awaitable, type LightningModule, type Metrics } from '../core';
 import type { TrainerFn, TrainerView } from '../core';
-import { backendOf, liveTensors } from '../tensor';
+import { backendOf, countHandles } from '../tensor';
 import { isLoggingStep, requireLogger, sendMetrics } from './logging';
 
 /** Options of {@link DeviceStatsMonitor}. */
@@ -30,7 +30,7 @@ export class DeviceStatsMonitor extends Callback {
   /** The values to log. Override it to add your own. */
   getStats({ strategy: { rootDevice } }: TrainerView): Metrics {
     const backend = backendOf(rootDevice);
-    const own = { ...backend.memoryStats(rootDevice), live_tensors: liveTensors() };
+    const own = { ...backend.memoryStats(rootDevice), live_tensors: countHandles() };
     if (!(this.cpuStats ?? backend.isHost)) return own;
     return {
       cpu_percent: this.measureLoad(),

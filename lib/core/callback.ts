@@ -177,7 +177,7 @@ export interface CheckpointCallback extends Callback {
   /** @internal The checkpoint that it wrote last, or `''`. */
   readonly latestSave?: { file: string; step: number };
   /** @internal The files in `folder` that bear any name that it could give. */
-  findFiles?(folder: string): Promise<string[]>;
+  findOwnFiles?(folder: string): Promise<string[]>;
   /** @internal Like `onSaveCheckpoint`, but also called for a checkpoint with only weights. */
   amendCheckpoint?(checkpoint: Checkpoint): void;
 }

@@ -110,7 +110,7 @@ export abstract class Metric<Result = Tensor> {
   }
 
   /** @internal */
-  watch(watcher: MetricWatcher | undefined): void {
+  setWatcher(watcher: MetricWatcher | undefined): void {
     this.#watcher = watcher;
   }
 

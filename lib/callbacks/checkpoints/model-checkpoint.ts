@@ -10,6 +10,7 @@ import type { Checkpoint, Metrics, State, TrainerFn, TrainerView } from '../../c
 import type { Staleness } from '../../core/trainer-view';
 import { defineTravel } from '../../serialization';
 import { writeAtomically } from '../../serialization/atomic-write';
+import { formatYaml } from '../../serialization/yaml';
 import { WeightAveraging } from '../averaging/weight-averaging';
 import { isAnotherModel } from '../model-change';
 import { isBetter, notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
@@ -61,15 +62,15 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   private readonly settings: Settings;
   private readonly rankings: Rankings = { planned: EMPTY, stored: EMPTY };
   /** Tells the files of this run, and of the runs that it resumes, from others in the folder. */
-  private run: string | undefined;
+  private lineage: string | undefined;
   /** What `onLoadCheckpoint` found out about the state that `loadStateDict` is about to get. */
-  private recovered: (Recovered & { state: State }) | undefined;
+  private recoveredState: (Recovered & { state: State }) | undefined;
   /** Exists during `fit`. */
   declare private activeSaver: Saver | undefined;
   /** The folder that a run chose, for want of a `dirpath`. */
   private defaultFolder: string | undefined;
   /** Set while a save is due and waits for the monitored metric: says when that may next be logged. */
-  private awaited: Staleness | undefined;
+  private awaitedMetric: Staleness | undefined;
   private lastTriggerTime = 0;
   private hasStarted = false;
   private hasValidated = false;
@@ -173,7 +174,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       'prefix',
     ]);
     const { CHECKPOINT_JOIN_CHAR: join, CHECKPOINT_EQUALS_CHAR: equals, settings } = this;
-    const template = filename || this.template;
+    const template = filename || this.nameTemplate;
     const stem = fillTemplate(call, template, metrics, settings.autoInsertMetricName ? equals : undefined);
     const parts = [prefix, stem, ver === undefined ? '' : `v${ver}`];
     const name = parts.filter(Boolean).join(join) + this.FILE_EXTENSION;
@@ -183,11 +184,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   /** Writes {@link bestKModels} as YAML. */
   async toYaml(filepath?: string | null): Promise<void> {
     filepath ??= path.join(this.dirpath ?? '', 'best_k_models.yaml');
-    // JSON's strings and numbers are also YAML's, apart from the infinities.
-    const lines = Object.entries(this.bestKModels).map(
-      ([file, score]) => `${JSON.stringify(file)}: ${String(score).replace('Infinity', '.inf')}\n`,
-    );
-    await writeAtomically(`${this.constructor.name}.toYaml`, filepath, lines.join('') || '{}\n');
+    await writeAtomically(`${this.constructor.name}.toYaml`, filepath, formatYaml(this.bestKModels));
   }
 
   /** @internal Saves in `folder`, unless the user has named one. */
@@ -196,12 +193,12 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   }
 
   /** @internal */
-  async findFiles(folder: string): Promise<string[]> {
+  async findOwnFiles(folder: string): Promise<string[]> {
     const { CHECKPOINT_JOIN_CHAR: join, CHECKPOINT_EQUALS_CHAR: equals, settings } = this;
     const ending = `(${escapePattern(join)}v\\d+)?${escapePattern(this.FILE_EXTENSION)}$`;
     if (this.formatCheckpointName !== ModelCheckpoint.prototype.formatCheckpointName)
       return findFiles(folder, new RegExp(`${ending}(?<!\\.tmp)`), MAX_NAME_DEPTH);
-    const names = [this.template, this.CHECKPOINT_NAME_LAST].map((template) =>
+    const names = [this.nameTemplate, this.CHECKPOINT_NAME_LAST].map((template) =>
       templatePattern(this.constructor.name, template, settings.autoInsertMetricName ? equals : undefined),
     );
     const depth = Math.max(...names.map((name) => name.split('/').length));
@@ -210,7 +207,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   /** @internal */
   amendCheckpoint(checkpoint: Checkpoint): void {
-    const record = { ...writeWholeRanking(this.rankings.planned, this.mode), run: this.run ?? '' };
+    const record = { ...writeWholeRanking(this.rankings.planned, this.mode), run: this.lineage ?? '' };
     addRecord(checkpoint, this.stateKey, record);
     if (!this.monitor || checkpoint.optimizer_states || !this.activeSaver?.isWriting) return;
     // Validation scores the average of the weights, where there is one, so a ranked file must hold that.
@@ -219,16 +216,16 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   }
 
   override stateDict(): State {
-    const { monitor = null, dirpath = null, awaited } = this;
-    return { monitor, dirpath, ...writeRanking(this.rankings.planned, this.mode), deferred: !!awaited };
+    const { monitor = null, dirpath = null, awaitedMetric } = this;
+    return { monitor, dirpath, ...writeRanking(this.rankings.planned, this.mode), deferred: !!awaitedMetric };
   }
 
   override loadStateDict(state: State): void {
-    const recovered = this.recovered?.state === state ? this.recovered : undefined;
+    const recovered = this.recoveredState?.state === state ? this.recoveredState : undefined;
     const ranking = recovered?.ranking ?? readRanking(state);
     const { bestModelPath, savedStep } = ranking;
-    this.recovered = undefined;
-    this.awaited = state.deferred === true ? 'step' : undefined;
+    this.recoveredState = undefined;
+    this.awaitedMetric = state.deferred === true ? 'step' : undefined;
     if (this.hasMovedFrom(state)) {
       this.setRanking({ ...EMPTY, bestModelPath, savedStep });
       if (!this.monitor) return;
@@ -238,7 +235,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       );
     }
     this.setRanking(ranking);
-    this.run = recovered?.run || this.run;
+    this.lineage = recovered?.run || this.lineage;
     for (const file of recovered?.later ?? []) this.activeSaver?.spared.add(file);
   }
 
@@ -254,16 +251,16 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (!state || (trainer.state.fn !== 'fit' && this.bestModelPath)) return;
     let recovered: Recovered | undefined;
     if (trainer.isGlobalZero) {
-      const files = this.hasMovedFrom(state) ? [] : await this.findFiles(dirpath);
+      const files = this.hasMovedFrom(state) ? [] : await this.findOwnFiles(dirpath);
       recovered = await recoverRanking(trainer, checkpoint, { ...this.settings, stateKey, files });
     }
-    this.recovered = { ...(await trainer.strategy.broadcast(recovered))!, state };
+    this.recoveredState = { ...(await trainer.strategy.broadcast(recovered))!, state };
   }
 
   override onFitStart(trainer: TrainerView, module: LightningModule): void {
     if (!isAnotherModel(this, trainer, module)) return;
     this.setRanking(EMPTY);
-    this.awaited = undefined;
+    this.awaitedMetric = undefined;
     this.hasValidated = false;
   }
 
@@ -277,7 +274,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     await this.activeSaver?.close();
     this.activeSaver = new Saver(trainer, this.rankings);
     if (trainer.globalStep === 0) this.setRanking({ ...this.rankings.planned, savedStep: 0, steps: {} });
-    if (trainer.globalStep === 0 || !this.run) this.run = randomUUID();
+    if (trainer.globalStep === 0 || !this.lineage) this.lineage = randomUUID();
     const { saveTopK, saveLast, saveOnException } = this.settings;
     if (saveTopK !== 0 || saveLast || saveOnException) await checkFolder(this, trainer, this.dirpath);
   }
@@ -290,7 +287,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   override onTrainBatchEnd(trainer: TrainerView): Awaitable<void> {
     const isTriggered = this.isTriggeredByBatch(trainer) && this.isNewStep(trainer);
-    if ((isTriggered || this.awaited === 'step') && isFitting(trainer))
+    if ((isTriggered || this.awaitedMetric === 'step') && isFitting(trainer))
       return this.save(trainer, { isTriggered, needsMetric: false });
   }
 
@@ -310,9 +307,14 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   override async onTrainEnd(trainer: TrainerView): Promise<void> {
     if (!isFitting(trainer)) return;
     const { planned } = this.rankings;
-    if (this.awaited && !planned.bestModelPath) await this.saveUnranked(trainer);
-    else if (this.settings.saveLast && !planned.lastModelPath && this.isNewStep(trainer))
-      await this.commit(trainer, (await this.readMetrics(trainer)).metrics, planned);
+    const hasNoBest = this.awaitedMetric && !planned.bestModelPath && !trainer.interrupted;
+    const hasNoLast = this.settings.saveLast && !planned.lastModelPath;
+    if (hasNoBest || hasNoLast) {
+      const { metrics, staleness } = await this.readMetrics(trainer);
+      await (hasNoBest && staleness
+        ? this.saveUnranked(trainer, metrics)
+        : this.commit(trainer, metrics, planned));
+    }
     await this.activeSaver?.finish();
   }
 
@@ -320,7 +322,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (!this.settings.saveOnException || !this.hasStarted || !isFitting(trainer)) return;
     if (!this.isNewStep(trainer) || !canSaveAfterError(this, trainer)) return;
     const { metrics } = await this.readMetrics(trainer);
-    const file = await this.claimName(trainer, metrics, this.template, '');
+    const file = await this.claimName(trainer, metrics, this.nameTemplate, '');
     await this.commit(trainer, metrics, this.rankings.planned, file);
     await this.activeSaver?.finish();
     trainer.print(`Training failed. Its state is saved in '${file}'.`);
@@ -329,11 +331,11 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   /** @internal */
   override teardown(): Awaitable<void> {
     const saver = this.activeSaver;
-    this.activeSaver = this.recovered = undefined;
+    this.activeSaver = this.recoveredState = undefined;
     return saver?.close();
   }
 
-  private get template(): string {
+  private get nameTemplate(): string {
     return this.settings.filename || `{epoch}${this.CHECKPOINT_JOIN_CHAR}{step}`;
   }
 
@@ -368,7 +370,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     const { everyNEpochs } = this.settings;
     const isDue = isRegular && everyNEpochs > 0 && (trainer.currentEpoch + 1) % everyNEpochs === 0;
     const isTriggered = isDue && this.isNewStep(trainer);
-    if ((isTriggered || this.awaited) && isFitting(trainer))
+    if ((isTriggered || this.awaitedMetric) && isFitting(trainer))
       return this.save(trainer, { isTriggered, needsMetric });
   }
 
@@ -393,29 +395,29 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     const { metrics, staleness } = await this.readMetrics(trainer);
     const { planned } = this.rankings;
     // What a stopping run adds must not settle a save that the resumed run still owes.
-    if (!trainer.isWindingDown) this.awaited = undefined;
+    if (!trainer.isWindingDown) this.awaitedMetric = undefined;
     if (saveTopK === 0) return this.commit(trainer, metrics, planned);
     if (!monitor) {
-      const file = await this.claimName(trainer, metrics, this.template, planned.bestModelPath);
+      const file = await this.claimName(trainer, metrics, this.nameTemplate, planned.bestModelPath);
       const replaced = saveTopK === 1 ? planned.bestModelPath : '';
       return this.commit(trainer, metrics, { ...planned, bestModelPath: file }, file, replaced);
     }
     if (!Object.hasOwn(metrics, monitor)) {
-      if (!needsMetric) this.awaited = 'epoch';
+      if (!needsMetric) this.awaitedMetric = 'epoch';
       if (isTriggered || needsMetric) await this.commit(trainer, metrics, planned);
       if (needsMetric) this.reportMissing(notLogged(this.constructor.name, monitor, metrics));
       return;
     }
-    if (!staleness) return this.rank(trainer, metrics, metrics[monitor]);
-    if (!trainer.isWindingDown || !planned.bestModelPath) this.awaited = staleness;
+    if (!staleness) return this.saveIfAmongBest(trainer, metrics, metrics[monitor]);
+    if (!trainer.isWindingDown || !planned.bestModelPath) this.awaitedMetric = staleness;
     if (!isTriggered) return;
     // Where every checkpoint is kept, one needs no score to be saved.
-    const file = saveTopK === -1 ? await this.claimName(trainer, metrics, this.template, '') : '';
+    const file = saveTopK === -1 ? await this.claimName(trainer, metrics, this.nameTemplate, '') : '';
     await this.commit(trainer, metrics, planned, file);
   }
 
   /** Saves the present weights if their `value` of the metric puts them among the best. NaN ranks last. */
-  private async rank(trainer: TrainerView, metrics: Metrics, value: number): Promise<void> {
+  private async saveIfAmongBest(trainer: TrainerView, metrics: Metrics, value: number): Promise<void> {
     const { mode, settings } = this;
     const { planned } = this.rankings;
     const { bestKModels, steps } = planned;
@@ -438,7 +440,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       return this.commit(trainer, metrics, planned);
     }
     const replaced = rival || (atThisStep.find((file) => !Object.hasOwn(bestKModels, file)) ?? '');
-    const file = await this.claimName(trainer, metrics, this.template, replaced);
+    const file = await this.claimName(trainer, metrics, this.nameTemplate, replaced);
     // The file that a stopping run displaces is kept, if it can be, for a resumed run to go on with.
     const isProvisional = trainer.isWindingDown && file !== replaced;
     const beforeStop = isProvisional ? (planned.beforeStop ?? planned) : undefined;
@@ -449,14 +451,13 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   }
 
   /** Training ends with no checkpoint, because the metric was last logged before any save was due. */
-  private async saveUnranked(trainer: TrainerView): Promise<void> {
-    const { metrics } = await this.readMetrics(trainer);
+  private async saveUnranked(trainer: TrainerView, metrics: Metrics): Promise<void> {
     warn(
       `${this.constructor.name}: '${this.monitor}' was not logged for the weights of any step at which a save was ` +
         'due, so the final weights are saved without a score. Validate at the steps that are saved.',
     );
     const { planned } = this.rankings;
-    const file = await this.claimName(trainer, metrics, this.template, planned.savedPath);
+    const file = await this.claimName(trainer, metrics, this.nameTemplate, planned.savedPath);
     await this.commit(trainer, metrics, { ...planned, bestModelPath: file }, file);
   }
 

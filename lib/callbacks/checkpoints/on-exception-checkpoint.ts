@@ -40,7 +40,7 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
   }
 
   /** @internal */
-  findFiles(folder: string): Promise<string[]> {
+  findOwnFiles(folder: string): Promise<string[]> {
     const name = path.posix.normalize(this.filename);
     return findFiles(folder, new RegExp(`^${escapePattern(name)}(-v\\d+)?\\.ckpt$`), name.split('/').length);
   }

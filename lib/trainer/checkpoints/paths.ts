@@ -58,7 +58,7 @@ async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
       findFiles(folderOf(folder), /\.ckpt$/),
     );
     const named = callbacks.map(
-      async (each) => (await each.findFiles?.(folderOf(each.dirpath ?? own))) ?? [],
+      async (each) => (await each.findOwnFiles?.(folderOf(each.dirpath ?? own))) ?? [],
     );
     return (await Promise.all([...searches, ...named])).flat();
   };

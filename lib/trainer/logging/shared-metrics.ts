@@ -110,13 +110,13 @@ export class SharedMetrics implements MetricWatcher {
 
   /** The run ends. */
   close(): void {
-    for (const metric of this.#contents.keys()) metric.watch(undefined);
+    for (const metric of this.#contents.keys()) metric.setWatcher(undefined);
     this.#contents.clear();
   }
 
   #watch(metric: Metric<unknown>, contents: Contents | undefined): void {
     this.#contents.set(metric, contents);
-    metric.watch(this);
+    metric.setWatcher(this);
   }
 
   /** Those of `series` whose value is still to come from the present state of `metric`. */
