@@ -1,4 +1,5 @@
 // Classes in plain JavaScript, so that `serialize` reads them exactly as they are written here.
+/* global __filename */
 const { LightningModule, nn } = require('fulmen');
 
 /** Each has a closure or a private field, and `seen()` gives what that holds. */
@@ -17,6 +18,7 @@ const classes = {
       this.seen = () => path;
     }
   },
+  /* eslint-disable @typescript-eslint/no-unused-expressions */
   // prettier-ignore
   Minified: class{#e;constructor(e,{scale:t=1,...r}={},...n){this.path=e,this.s=t,this.r=r,this.n=n,this.#e=[e,t,r,n]}seen(){return this.#e}},
   Normalised: class {
@@ -150,7 +152,12 @@ const classes = {
   Hidden: class {
     constructor(start) {
       let count = start;
-      Object.defineProperty(this, 'count', { get: () => count, set: (value) => (count = value) });
+      Object.defineProperty(this, 'count', {
+        get: () => count,
+        set(value) {
+          count = value;
+        },
+      });
     }
     constructorArguments() {
       return [0];

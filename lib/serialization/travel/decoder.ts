@@ -121,7 +121,7 @@ export class Decoder {
   /** The object to fill in. The counterpart is preferred, because closures of the enclosing object may hold it. */
   private emptyInstance(node: InstanceNode, cls: Callable | undefined, counterpart: unknown): object {
     if (!cls) {
-      const made = (counterpart ?? notRebuilt()) as object;
+      const made = counterpart ?? notRebuilt();
       return this.taken.has(made) ? blank(made.constructor) : made;
     }
     const own = this.isFree(counterpart) && counterpart.constructor === cls ? counterpart : undefined;

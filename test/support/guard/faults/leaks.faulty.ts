@@ -46,7 +46,7 @@ test('after leaks', () => {
 describe('tidy', () => {
   let fixture: ReturnType<typeof sleeper>;
   beforeAll(() => void (fixture = sleeper()));
-  afterAll(() => Promise.all([once(fixture, 'exit'), fixture.kill()]));
+  afterAll(() => (fixture.kill(), once(fixture, 'exit')));
   beforeEach(() => void (process.env.FOR_EACH = '1'));
   afterEach(() => void delete process.env.FOR_EACH);
 
