@@ -4,8 +4,8 @@ import path from 'node:path';
 import { parseSync, type CallExpression } from '@swc/core';
 import type * as closeness from '#lib/testing/assert-close';
 
-/** `expect`, `assertClose`, and helpers such as `expectClose`. */
-const ASSERTION = /^(expect|expect[A-Z].*|assertClose)$/;
+/** A helper such as `expectClose` counts too, unless it is async: its caller may have returned before it asserts. */
+const HELPER = /(?<!async )function (expect[A-Z]\w*)/g;
 const FUNCTION = /Function(Expression|Declaration)$|Method|^Constructor$|^[GS]etterProperty$/;
 
 /** How many callers of `expect` are recorded: enough to see through a helper or two. */
@@ -21,12 +21,13 @@ function assertersOf(file: string): Asserter[] {
   // Spans count bytes from the first token, so the text gets one at its very start.
   const text = Buffer.from(`;${readFileSync(file, 'utf8')}`);
   const module = parseSync(String(text), { syntax: 'typescript' });
+  const names = ['expect', 'assertClose', ...Array.from(String(text).matchAll(HELPER), ([, name]) => name)];
   const asserters: Asserter[] = [];
   const visit = (node: unknown, owner: Asserter): void => {
     if (typeof node !== 'object' || node === null) return;
     const { type = '', callee, span } = node as Partial<CallExpression>;
     if (FUNCTION.test(type)) asserters.push((owner = { lines: [], parent: owner }));
-    if (type === 'CallExpression' && callee?.type === 'Identifier' && ASSERTION.test(callee.value))
+    if (type === 'CallExpression' && callee?.type === 'Identifier' && names.includes(callee.value))
       owner.lines.push(text.toString('latin1', 0, span!.start - module.span.start).split('\n').length);
     for (const child of Object.values(node)) visit(child, owner);
   };

@@ -19,3 +19,11 @@ test('a mock that calls a helper', () => {
   const hook = jest.fn(() => expectPositive(0)); // never
   expect(hook).not.toHaveBeenCalled();
 });
+
+async function expectLater(value: number): Promise<void> {
+  expect(await Promise.resolve(value)).toBe(value);
+}
+
+test('a callback that has returned before its helper asserts', async () => {
+  await Promise.all([1].map((value) => expectLater(value)));
+});
