@@ -60,3 +60,34 @@ test('dp refuses several machines, and manual optimization', async () => {
     'each replica would step',
   );
 });
+
+test('a Map is split like an object, and its outputs are gathered from every replica', async () => {
+  const model = Object.assign(new Net({}), {
+    predictStep(batch: Map<string, unknown>) {
+      const [index, names] = [batch.get('index') as Tensor, batch.get('names') as string[]];
+      return new Map<string, unknown>([...batch, [`from ${names[0]}`, index.numel()]]);
+    },
+  });
+  const names = [...'abcde'];
+  const batch = new Map(Object.entries({ index: torch.arange(5), names }));
+  const [output] = await quietTrainer({ strategy: 'dp', devices: 2 }).predict(model, [batch]);
+  const { index, ...rest } = Object.fromEntries(output as unknown as Map<string, unknown>);
+  expect({ index: (index as Tensor).tolist(), ...rest }).toEqual({
+    index: range(5),
+    names,
+    'from a': 3,
+    'from d': 2,
+  });
+});
+
+test.each([0, 1])('replica %i can skip its part with a loss of null', async (skipping) => {
+  const [split, plain] = [0, 1].map(() => {
+    torch.manualSeed(0);
+    return new Net({ ignored: [2 * skipping, 2 * skipping + 1] });
+  });
+  const step = split.trainingStep.bind(split);
+  split.trainingStep = (batch: Batch) => step(batch) ?? { loss: null };
+  await quietTrainer({ strategy: 'dp', devices: 2 }).fit(split, samples(4, 4));
+  await quietTrainer().fit(plain, samples(4, 4));
+  assertClose(split.parameters(), plain.parameters());
+});
