@@ -1,8 +1,22 @@
-// Batch normalisation by the statistics of a batch that is spread over ranks.
-import { autograd, cat, full, scope, varMean, type Tensor } from '../tensor';
+// Batch normalisation by the statistics of a batch that is spread over ranks. Each pass sums one vector over the
+// ranks: two numbers for each channel, and then the number of values behind each.
+import { autograd, batchNormUpdateStats, cat, full, ones, scope, varMean, type Tensor } from '../tensor';
+import { backendOf } from '../tensor/device-backends';
+import { functionsOf } from '../tensor/dispatch/operator';
 
 /** Gives the sum of every rank's float64 vector, and leaves `values` as they are. */
 export type SumOverRanks = (values: Tensor, isBackward: boolean) => Tensor;
+
+/** The mean and the biased variance of each channel, and the number of values behind each. */
+export type Statistics = Record<'mean' | 'variance' | 'count', Tensor>;
+
+/** What normalisation needs of a batch-norm layer. */
+export interface NormLayer {
+  weight: Tensor | null;
+  bias: Tensor | null;
+  eps: number;
+  trackStatistics(statistics: Statistics): void;
+}
 
 /** Kept outside the layers' fields, which are copied and sent to other processes. */
 const sums = new WeakMap<object, SumOverRanks>();
@@ -18,64 +32,139 @@ export function sharedSumOf(layer: object): SumOverRanks | undefined {
   return sums.get(layer);
 }
 
+/** The statistics of a forward pass's vector, which holds each channel's sum and then its sum of squares. */
+export function statisticsOf(moments: Tensor): Statistics {
+  const [total, squares, size] = fieldsOf(moments);
+  const count = size.detach().clampMin(1);
+  const mean = total.div(count);
+  return { mean, variance: squares.div(count).addcmul(mean, mean, { value: -1 }).clampMin(0), count };
+}
+
+/** `input`, normalised by the statistics of all ranks' inputs and then scaled and shifted. The layer tracks them. */
+export function normalizeOverRanks(input: Tensor, layer: NormLayer, sum: SumOverRanks): Tensor {
+  const isFused = backendOf(input.device).hasBatchNormStages && input.numel() > 0;
+  return scope(() =>
+    isFused
+      ? FusedNorm.apply(input, layer.weight, layer.bias, layer, sum, stages)
+      : normalizeByOperators(input, layer, sum),
+  );
+}
+
+function fieldsOf(vector: Tensor): Tensor[] {
+  const channels = (vector.numel() - 1) / 2;
+  return [...vector.splitWithSizes([channels, channels, 1])];
+}
+
+type SumCtx = autograd.FunctionCtx & { sum: SumOverRanks };
+
 /** Every rank's loss depends on the sum, so its gradient is the sum of theirs. */
 class Total extends autograd.Function {
-  static forward(
-    ctx: autograd.FunctionCtx & { sum: SumOverRanks },
-    values: Tensor,
-    sum: SumOverRanks,
-  ): Tensor {
+  static forward(ctx: SumCtx, values: Tensor, sum: SumOverRanks, isBackward: boolean): Tensor {
     ctx.sum = sum;
-    return sum(values, false);
+    return sum(values, isBackward);
   }
 
-  static backward(ctx: autograd.FunctionCtx & { sum: SumOverRanks }, gradient: Tensor): Tensor {
-    return scope(() => ctx.sum(gradient, true));
+  static backward(ctx: SumCtx, gradient: Tensor): Tensor {
+    return scope(() => Total.apply(gradient, ctx.sum, true));
   }
 }
 
-/** Half precision is too coarse for statistics. */
-function widened(input: Tensor): Tensor {
-  return input.elementSize() < 4 ? input.float() : input;
-}
-
-/** The moments of all ranks' inputs, in float64: each channel's sum, then its sum of squares, then the count. */
-export function momentsOverRanks(input: Tensor, sum: SumOverRanks): Tensor {
-  const x = widened(input);
+/** For any device, with derivatives by autograd. */
+function normalizeByOperators(input: Tensor, layer: NormLayer, sum: SumOverRanks): Tensor {
+  // Half precision is too coarse for statistics.
+  const x = input.elementSize() < 4 ? input.float() : input;
   const dims = x.shape.map((_, dim) => dim).filter((dim) => dim !== 1);
   const count = x.numel() / x.size(1);
   const own = count > 0 ? varMean(x, dims, { correction: 0 }) : [x.sum(dims), x.sum(dims)];
-  const [variance, mean] = own.map((statistic) => statistic.double());
-  const perSample = cat([
-    mean,
-    variance.add(mean.square()),
-    full([1], 1, { dtype: 'float64', device: x.device }),
-  ]);
-  return Total.apply(perSample.mul(count), sum);
-}
+  const [ownVariance, ownMean] = own.map((statistic) => statistic.double());
+  const perValue = cat([ownMean, ownVariance.add(ownMean.square()), ownMean.newOnes([1])]);
+  const statistics = statisticsOf(Total.apply(perValue.mul(count), sum, false));
+  layer.trackStatistics(statistics);
 
-/** The mean and the biased variance of each channel, and the number of values behind each. */
-export function statisticsOf(moments: Tensor): { mean: Tensor; variance: Tensor; count: Tensor } {
-  const channels = (moments.numel() - 1) / 2;
-  const count = moments
-    .narrow(0, 2 * channels, 1)
-    .detach()
-    .clampMin(1);
-  const [mean, meanSquare] = [0, channels].map((start) => moments.narrow(0, start, channels).div(count));
-  return { mean, variance: meanSquare.sub(mean.square()).clampMin(0), count };
-}
-
-/** `input` normalised by `moments`, and then scaled and shifted. */
-export function normalizeBy(
-  input: Tensor,
-  moments: Tensor,
-  { weight, bias, eps }: { weight: Tensor | null; bias: Tensor | null; eps: number },
-): Tensor {
-  const x = widened(input);
+  const { weight, bias, eps } = layer;
   const shape = x.shape.map((size, dim) => (dim === 1 ? size : 1));
   const perChannel = (values: Tensor): Tensor => values.to(x.dtype).view(shape);
-  const { mean, variance } = statisticsOf(moments);
-  const scale = variance.add(eps).rsqrt();
-  const scaled = x.sub(perChannel(mean)).mul(perChannel(weight ? scale.mul(weight) : scale));
+  const invstd = statistics.variance.add(eps).rsqrt();
+  const scaled = x.sub(perChannel(statistics.mean)).mul(perChannel(weight ? invstd.mul(weight) : invstd));
   return (bias ? scaled.add(perChannel(bias)) : scaled).to(input.dtype);
+}
+
+type Optional = Tensor | null;
+type Saved = [input: Tensor, mean: Tensor, invstd: Tensor, weight: Optional];
+
+/** libtorch's kernels for the stages of batch norm, which exist for CUDA only. */
+export interface BatchNormStages {
+  elemt(input: Tensor, weight: Optional, bias: Optional, mean: Tensor, invstd: Tensor, eps: number): Tensor;
+  /** Gives the sums of `dy` and of `dy * (x - mean)`, and the gradients of the weight and the bias. */
+  backwardReduce(dy: Tensor, ...rest: [...Saved, ...needsGradient: boolean[]]): Tensor[];
+  backwardElemt(dy: Tensor, ...rest: [...Saved, sumDy: Tensor, sumDyXmu: Tensor, count: Tensor]): Tensor;
+}
+
+const bind = functionsOf('torch');
+const stages: BatchNormStages = {
+  elemt: bind('batch_norm_elemt'),
+  backwardReduce: bind('batch_norm_backward_reduce'),
+  backwardElemt: bind('batch_norm_backward_elemt'),
+};
+
+type FusedCtx = SumCtx & { stages: BatchNormStages };
+
+/** A vector to sum over the ranks, with the count of `input` in every place. */
+function countsOf(input: Tensor): Tensor {
+  const channels = input.size(1);
+  return full([2 * channels + 1], input.numel() / channels, { dtype: 'float64', device: input.device });
+}
+
+/** `tensor` in one of the layouts that the kernels read. */
+function dense(tensor: Tensor): Tensor {
+  const formats = ['channels_last', 'channels_last_3d'] as const;
+  return formats.some((memoryFormat) => tensor.isContiguous({ memoryFormat })) ? tensor : tensor.contiguous();
+}
+
+/** By the kernels of {@link BatchNormStages}. It saves only the input, and never waits for the device. */
+export class FusedNorm extends autograd.Function {
+  static forward(
+    ctx: FusedCtx,
+    given: Tensor,
+    weight: Optional,
+    bias: Optional,
+    layer: NormLayer,
+    sum: SumOverRanks,
+    stages: BatchNormStages,
+  ): Tensor {
+    const input = dense(given);
+    const [ownMean, ownVariance] = batchNormUpdateStats(input, null, null, 0);
+    const moments = countsOf(input);
+    const [total, squares] = fieldsOf(moments);
+    squares.mul_(ownVariance).addcmul_(total.mul_(ownMean), ownMean);
+    const statistics = statisticsOf(sum(moments, false));
+    layer.trackStatistics(statistics);
+
+    const mean = statistics.mean.to(ownMean.dtype);
+    const invstd = statistics.variance.add(layer.eps).rsqrt_().to(ownMean.dtype);
+    ctx.saveForBackward(input, mean, invstd, weight);
+    Object.assign(ctx, { sum, stages });
+    return stages.elemt(input, weight, bias, mean, invstd, layer.eps);
+  }
+
+  /** The gradients of the weight and the bias are this rank's own, and are averaged like any other. */
+  static backward({ savedTensors, needsInputGrad, sum, stages }: FusedCtx, gradient: Tensor): Optional[] {
+    return scope(() => {
+      const [input, mean, invstd, weight] = savedTensors as Saved;
+      const needs = needsInputGrad.slice(0, 3);
+      const dy = dense(gradient);
+      const [sumDy, sumDyXmu, ...affine] = stages.backwardReduce(dy, input, mean, invstd, weight, ...needs);
+      const ofParameters = affine.map((value, i) => (needs[i + 1] ? value : null));
+      if (!needs[0]) return [null, ...ofParameters];
+
+      const own = countsOf(input);
+      own.narrow(0, 0, own.numel() - 1).copy_(cat([sumDy, sumDyXmu]));
+      // The kernel takes its count as an int32, which a large job can exceed. So it gets means, and a count of 1.
+      const all = sum(own, true);
+      const [meanDy, meanDyXmu] = fieldsOf(all.div(all.select(0, -1)).to(mean.dtype));
+      const one = ones([1], { dtype: 'int32', device: input.device });
+      const scale = weight?.to(mean.dtype) ?? null;
+      return [stages.backwardElemt(dy, input, mean, invstd, scale, meanDy, meanDyXmu, one), ...ofParameters];
+    });
+  }
 }

@@ -17,7 +17,7 @@ import { tensorMembers } from '../nn/members';
 import { defineTravel } from '../serialization';
 import type { Tensor } from '../tensor';
 import { ParallelStrategy } from './parallel';
-import { checkSameModule, type Peers } from './placement/distributed-placement';
+import { broadcastMembers, checkSameModule, type Peers } from './placement/distributed-placement';
 import type { ModelPlacement } from './placement/model-placement';
 import { launch } from './processes/launcher';
 import { scriptCommand } from './processes/children';
@@ -108,7 +108,7 @@ export abstract class DistributedStrategy<
   protected broadcastModule(): void {
     if (this.worldSize === 1) return;
     this.checkSameModule();
-    this.processGroup.broadcastCoalesced([...new Set(tensorMembers(this.module).map(({ value }) => value))]);
+    broadcastMembers(tensorMembers(this.module), this.processGroup);
   }
 
   /** Throws unless the ranks' modules have like tensors, and freeze the same ones. */

@@ -10,6 +10,8 @@ export interface DeviceBackend {
   readonly isHost: boolean;
   /** Whether work queues on streams, so that a copy from pinned memory can overlap with kernels. */
   readonly hasStreams: boolean;
+  /** Whether libtorch has a kernel for each stage of batch norm, between which ranks can exchange their sums. */
+  readonly hasBatchNormStages: boolean;
   /** The kind whose autocast rules apply to it. */
   readonly autocastType: 'cpu' | 'cuda';
   /** What carries its tensors between ranks. */
@@ -35,6 +37,7 @@ export interface DeviceBackend {
 const cpu: DeviceBackend = {
   isHost: true,
   hasStreams: false,
+  hasBatchNormStages: false,
   autocastType: 'cpu',
   collectives: 'gloo',
   accumulatorDtype: 'float64',
@@ -50,6 +53,7 @@ const cpu: DeviceBackend = {
 const cuda: DeviceBackend = {
   isHost: false,
   hasStreams: true,
+  hasBatchNormStages: true,
   autocastType: 'cuda',
   collectives: 'nccl',
   accumulatorDtype: 'float64',

@@ -9,8 +9,16 @@ import { weightsOf } from './fixtures/models';
 const inScratch = useScratch();
 const HPARAMS = { hidden: 32, lr: 0.008 };
 
-describe.each(['ddp', 'ddp_spawn', 'ddp_cpu', 'dp', 'ddp2'])('%s on two devices', (strategy) => {
-  test.each([32, 16, 64] as const)(
+const PRECISIONS = [32, 16, 64] as const;
+
+// The sharded strategies share one implementation, so each stage takes one precision.
+describe.each([
+  ...['ddp', 'ddp_spawn', 'ddp_cpu', 'dp', 'ddp2'].map((name) => [name, PRECISIONS] as const),
+  ['deepspeed_stage_1', [64]],
+  ['ddp_sharded_spawn', [16]],
+  ['fsdp', [32]],
+] as const)('%s on two devices', (strategy, precisions) => {
+  test.each(precisions)(
     'learns digits, logs, and saves and restores its run at precision %i',
     async (precision) => {
       seedEverything(0);

@@ -6,13 +6,7 @@ import * as F from '../functional';
 import { keyOf } from '../members';
 import { Module } from '../module';
 import { settings } from '../printing';
-import {
-  momentsOverRanks,
-  normalizeBy,
-  sharedSumOf,
-  statisticsOf,
-  type SumOverRanks,
-} from '../shared-statistics';
+import { normalizeOverRanks, sharedSumOf, type Statistics, type SumOverRanks } from '../shared-statistics';
 import {
   bindLayer,
   checkCount,
@@ -133,22 +127,20 @@ export abstract class BatchNorm extends ChannelNorm {
     if (!this.training)
       return F.batchNorm(input, runningMean, runningVar, weight, bias, runningMean === null, 0, eps);
     const sum = this.sumOverRanks();
-    if (sum) return scope(() => normalizeBy(input, this.trackMoments(momentsOverRanks(input, sum)), this));
+    if (sum) return normalizeOverRanks(input, this, sum);
     if (!this.trackRunningStats) return F.batchNorm(input, null, null, weight, bias, true, 0, eps);
     return F.batchNorm(input, runningMean, runningVar, weight, bias, true, this.countBatch(), eps);
   }
 
-  /** @internal Takes the moments of all ranks' batches into the running statistics, and returns them. */
-  trackMoments(moments: Tensor): Tensor {
-    if (!this.trackRunningStats) return moments;
+  /** @internal Takes the statistics of all ranks' batches into the running ones. */
+  trackStatistics({ mean, variance, count }: Statistics): void {
+    if (!this.trackRunningStats) return;
     noGrad(() => {
-      const { mean, variance, count } = statisticsOf(moments);
       const unbiased = variance.mul(count.div(count.sub(1).clampMin(1)));
       const weight = this.countBatch();
       this.runningMean?.lerp_(mean.to(this.runningMean), weight);
       this.runningVar?.lerp_(unbiased.to(this.runningVar), weight);
     });
-    return moments;
   }
 
   /** How statistics cross the ranks, if they do. */

@@ -4,7 +4,7 @@ import { describe } from '../../common/values';
 import { Reducer, type ReducerOptions } from '../../distributed';
 import { Embedding, EmbeddingBag, type Module } from '../../nn';
 import type { Optimizer } from '../../optim';
-import type { Device, Tensor } from '../../tensor';
+import { gradientOf, scope, type Device, type Tensor } from '../../tensor';
 import { DistributedPlacement, type Peers } from './distributed-placement';
 import type { Update } from './model-placement';
 import type { Replicas } from './replicas';
@@ -21,6 +21,8 @@ export class DDPPlacement extends DistributedPlacement {
   /** Which of the parameters the reducer has. */
   #covered: readonly boolean[] = [];
   #reducer: Reducer | undefined;
+  /** Whether the ranks hold gradients that have yet to be averaged. */
+  #isAccumulating = false;
 
   constructor(
     module: Module,
@@ -33,7 +35,7 @@ export class DDPPlacement extends DistributedPlacement {
 
   override async setup(device: Device): Promise<void> {
     await super.setup(device);
-    await this.shareBatchStatistics();
+    this.shareBatchStatistics();
   }
 
   override setupOptimizers(optimizers: readonly Optimizer[]): void {
@@ -50,23 +52,28 @@ export class DDPPlacement extends DistributedPlacement {
   }
 
   override serveOthers(): void {
-    this.relay?.serve();
+    if (this.relay) this.rounds.settle('a step');
   }
 
   override backward(loss: Tensor, sync: boolean, pass: () => void): void {
     const reducer = this.#currentReducer();
-    const hook = this.relay?.serveAfterBackward(loss);
-    if (sync && reducer) this.#refuseUnused(reducer.reduce(loss, pass));
-    else pass();
-    hook?.remove();
-    if (sync) this.broadcastBuffers();
+    if (sync && reducer && !this.relay) {
+      this.#refuseUnused(reducer.reduce(loss, pass));
+      return this.#endPass(sync);
+    }
+    // Buckets that left during the pass would fall between its batch-norm sums, at places that differ from rank to
+    // rank. NCCL deadlocks on that, so they leave afterwards, as those of a rank that skipped the batch do.
+    pass();
+    if (sync && reducer && !this.#allowsUnused)
+      this.#refuseUnused(scope(() => reducer.parameters.filter((parameter) => !gradientOf(parameter))));
+    this.skipBackward(sync);
   }
 
   override skipBackward(sync: boolean): void {
+    const reducer = this.#currentReducer();
     this.serveOthers();
-    if (!sync) return;
-    this.#currentReducer()?.reduceAccumulated();
-    this.broadcastBuffers();
+    if (sync) reducer?.reduceAccumulated();
+    this.#endPass(sync);
   }
 
   /** An optimizer that evaluates the loss again decides by it how often, so all ranks must show it the same one. */
@@ -83,10 +90,12 @@ export class DDPPlacement extends DistributedPlacement {
   override loadPendingGradients(optimizer: Optimizer, gradients: readonly (Tensor | null)[]): void {
     super.loadPendingGradients(optimizer, gradients);
     this.#currentReducer()?.noteAccumulated();
+    this.#isAccumulating = true;
   }
 
-  protected override broadcastBuffers(): void {
-    if (this.settings.broadcastBuffers !== false) super.broadcastBuffers();
+  #endPass(sync: boolean): void {
+    this.#isAccumulating = !sync;
+    if (sync && this.settings.broadcastBuffers !== false) this.broadcastBuffers();
   }
 
   /** Follows freezing and unfreezing. Where unused parameters are allowed, a frozen one stays in the reducer. */
@@ -96,6 +105,8 @@ export class DDPPlacement extends DistributedPlacement {
     if (this.#parameters.every((parameter, i) => belongs(parameter, i) === this.#covered[i]))
       return this.#reducer;
 
+    // After a change inside an accumulation window, a frozen parameter may have a gradient and a trainable one none.
+    this.#allowsUnused ||= this.#isAccumulating;
     this.#covered = this.#parameters.map(belongs);
     const covered = this.#parameters.filter((_, i) => this.#covered[i]);
     const frozen = covered.filter(({ requiresGrad }) => !requiresGrad);
@@ -107,6 +118,7 @@ export class DDPPlacement extends DistributedPlacement {
     this.#reducer?.close();
     for (const parameter of frozen) parameter.requiresGrad = true;
     this.#reducer = covered.length > 0 ? new Reducer(this.peers.group, covered, options) : undefined;
+    if (this.#isAccumulating) this.#reducer?.noteAccumulated();
     for (const parameter of frozen) parameter.requiresGrad = false;
     return this.#reducer;
   }

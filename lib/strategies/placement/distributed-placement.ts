@@ -5,9 +5,10 @@ import type { Module } from '../../nn';
 import { tensorMembers, type TensorMember } from '../../nn/members';
 import type { Device, Tensor } from '../../tensor';
 import type { RankGroup } from '../processes/rank-group';
-import { BatchNormRelay } from './batch-norm-relay';
+import { BatchNormRelay, sharedLayersOf } from './batch-norm-relay';
 import { ModelPlacement } from './model-placement';
 import type { Replicas } from './replicas';
+import { Rounds } from './rounds';
 
 /** The ranks that share a module, and how they use it. */
 export interface Peers {
@@ -37,11 +38,12 @@ export function checkSameModule(module: Module, ranks: RankGroup): void {
 /** Overwrites these parameters or buffers with those of rank 0. Each is read anew, as a module may reassign a buffer. */
 export function broadcastMembers(members: readonly TensorMember[], group: ProcessGroup): void {
   const tensors = members.flatMap(({ holder, field }) => (Reflect.get(holder, field) as Tensor | null) ?? []);
-  if (members.length > 0) group.broadcastCoalesced([...new Set(tensors)]);
+  if (tensors.length > 0) group.broadcastCoalesced([...new Set(tensors)]);
 }
 
 /** A module that several ranks share. Every rank makes the same calls on it. */
 export abstract class DistributedPlacement extends ModelPlacement {
+  protected readonly rounds: Rounds;
   protected relay: BatchNormRelay | undefined;
   #persistentBuffers: TensorMember[] | undefined;
 
@@ -51,6 +53,7 @@ export abstract class DistributedPlacement extends ModelPlacement {
     replicas?: Replicas,
   ) {
     super(module, replicas);
+    this.rounds = new Rounds(peers.ranks);
   }
 
   override close(_failed: boolean): void {
@@ -58,10 +61,10 @@ export abstract class DistributedPlacement extends ModelPlacement {
   }
 
   /** Connects the batch-norm layers of the finished module. */
-  protected async shareBatchStatistics(): Promise<void> {
-    const { ranks, trains, syncBatchnorm } = this.peers;
-    if (trains && ranks.size > 1)
-      this.relay = await BatchNormRelay.open(ranks.world, this.module, syncBatchnorm);
+  protected shareBatchStatistics(): void {
+    const { ranks, group, device, trains, syncBatchnorm } = this.peers;
+    const layers = trains && ranks.size > 1 ? sharedLayersOf(this.module, syncBatchnorm) : [];
+    if (layers.length > 0) this.relay = new BatchNormRelay(layers, this.rounds, group, device);
   }
 
   /** Call it after a backward pass and not before a forward one, so that evaluation also finds the buffers equal. */

@@ -118,6 +118,15 @@ export class RankGroup {
     return rank < 0 ? undefined : rank;
   }
 
+  /** For each flag, whether any rank has set it. All ranks must have as many. */
+  any(flags: readonly boolean[]): boolean[] {
+    return scope(() => {
+      const votes = fromBytes(Uint8Array.from(flags, Number), 'uint8', [flags.length]);
+      this.#parts.control.allReduce(votes, 'max').wait();
+      return Array.from(votes.toBytes(), Boolean);
+    });
+  }
+
   /** Every rank's tensor, stacked on `device`. */
   allGather(tensor: Tensor, device: Device): Tensor {
     this.#checkSameShape('allGather', tensor);

@@ -2,18 +2,26 @@
 // its part of their mean to its shards. A parameter's own `grad` is then a token with no elements: reading it is
 // an error that says why, and clearing it, as every `zeroGrad` does, clears the shard's gradient too.
 import { MisconfigurationError } from '../../common/errors';
-import { zerosLike, type DType, type RemovableHandle, type Tensor } from '../../tensor';
+import { gradientOf, scope, type DType, type RemovableHandle, type Tensor } from '../../tensor';
 import { paged } from '../../tensor/paging';
+import type { RankGroup } from '../processes/rank-group';
 import type { Pipeline } from './pipeline';
-import type { Rounds } from './rounds';
+import type { Rounds } from '../placement/rounds';
 import { noGradScope, type Slot, type Unit } from './slot';
-import type { Transport } from './transport';
+import type { Gradient, Transport } from './transport';
+import type { Weights } from './weights';
 
 function refuseGradient(): never {
   throw new MisconfigurationError(
     "This gradient is sharded, so no rank has all of it. Use the module's clipGradients and manualBackward, " +
       "the strategy's gradientNorm, and zeroGrad without setToNone: false.",
   );
+}
+
+/** The gradient that this rank has computed for `slot`, in the layout in which it travels. */
+function denseGradientOf({ parameter }: Slot): Tensor | null {
+  const gradient = gradientOf(parameter);
+  return gradient && (gradient.isSparse ? gradient.toDense() : gradient).contiguous();
 }
 
 /** Reduces the gradients of one model. */
@@ -25,16 +33,18 @@ export class Gradients {
   readonly #issued = new Map<Slot, Tensor['storageId']>();
   /** For each unit, the parameters that this backward pass has yet to reach. Empty if it reduces nothing. */
   #awaited: Set<Slot>[] = [];
+  /** The slots that have been trainable since the last reduction. They are the same on every rank. */
+  readonly #trained = new Set<Slot>();
   /** The slots whose shard gradients are more than zeros that were summed on behalf of other parameters. */
   readonly #reached = new Set<Slot>();
   readonly #pipeline: Pipeline;
 
-  /** `prepare` gives a slot's shard the shape and dtype of its share. */
   constructor(
     private readonly units: readonly Unit[],
     private readonly transport: Transport,
     private readonly rounds: Rounds,
-    private readonly prepare: (slot: Slot) => void,
+    private readonly ranks: RankGroup,
+    private readonly weights: Weights,
   ) {
     this.#slots = units.flat();
     this.#pipeline = transport.pipeline();
@@ -48,37 +58,37 @@ export class Gradients {
     } finally {
       this.#awaited = [];
     }
-    if (reduces) noGradScope(() => this.#finish());
+    noGradScope(() => (reduces ? this.#finishReduction() : this.#finishLocally()));
   }
 
   /** Starts a reduction that some rank has asked for. This one gives what it has so far, which may be nothing. */
   serveReduce(unit: number): void {
-    const slots = this.units[unit].filter(({ parameter }) => parameter.requiresGrad);
-    const wholes = new Map<Slot, Tensor>();
-    for (const slot of slots) {
-      const { grad } = slot.parameter;
-      if (grad) {
-        wholes.set(slot, (grad.isSparse ? grad.toDense() : grad).contiguous());
-        this.#reached.add(slot);
-        slot.parameter.grad = null;
+    const slots = this.units[unit].filter((slot) => this.#trained.has(slot));
+    const gradients = slots.map((slot): Gradient => {
+      const { parameter, shard, numel, dtype } = slot;
+      const whole = denseGradientOf(slot);
+      if (whole) this.#reached.add(slot);
+      parameter.grad = null;
+      const isFirst = !gradientOf(shard);
+      if (isFirst) {
+        this.weights.allocate(slot);
+        shard.grad = this.transport.memory.empty(shard.numel(), shard.dtype);
       }
-      if (slot.shard.grad) continue;
-      this.prepare(slot);
-      slot.shard.grad = zerosLike(slot.shard);
-    }
-    const whole = (slot: Slot): Tensor | null => wholes.get(slot) ?? null;
-    this.transport.reduce(this.#pipeline, slots, whole, (slot) => slot.shard.grad!);
+      return { numel, dtype, whole, shard, isFirst };
+    });
+    this.transport.reduce(this.#pipeline, gradients);
   }
 
   /** Drops the shard gradient of each parameter whose `grad` has been cleared or assigned. */
   forgetCleared(): void {
-    for (const [slot, token] of this.#issued) {
-      const { grad } = slot.parameter;
-      if (grad && !grad.isSparse && grad.storageId === token) continue;
-      slot.shard.grad = null;
-      this.#issued.delete(slot);
-      this.#reached.delete(slot);
-    }
+    scope(() => {
+      for (const [slot, token] of this.#issued) {
+        const gradient = gradientOf(slot.parameter);
+        if (gradient && !gradient.isSparse && gradient.storageId === token) continue;
+        this.#dropShardGradient(slot);
+        this.#issued.delete(slot);
+      }
+    });
   }
 
   /** The gradient that this rank has computed or been assigned, and has not yet sent. */
@@ -97,6 +107,7 @@ export class Gradients {
     this.forgetCleared();
     for (const slot of this.#issued.keys()) slot.parameter.grad = null;
     this.#issued.clear();
+    for (const slot of this.#slots) if (slot.parameter.requiresGrad) this.#trained.add(slot);
     if (!reduces) return;
     this.#awaited = this.units.map((slots, unit) => {
       const trained = slots.filter(({ parameter }) => parameter.requiresGrad);
@@ -114,20 +125,44 @@ export class Gradients {
     if (awaited?.delete(slot) && awaited.size === 0) noGradScope(() => this.rounds.ask('reduce', [unit]));
   }
 
-  #finish(): void {
+  #finishReduction(): void {
     this.units.forEach((slots, unit) => {
-      const isLeft = slots.some(({ parameter }) => parameter.requiresGrad && parameter.grad);
+      const isLeft = scope(() => slots.some((slot) => this.#trained.has(slot) && gradientOf(slot.parameter)));
       if (isLeft) noGradScope(() => this.rounds.ask('reduce', [unit]));
     });
     this.rounds.settle('a backward pass');
     this.#pipeline.finish();
+    this.transport.memory.wait();
+    this.#trained.clear();
 
     // A parameter that no rank used must have no gradient, or weight decay and momentum would move it.
-    const reached = this.transport.any(this.#slots.map((slot) => this.#reached.has(slot)));
+    const reached = this.ranks.any(this.#slots.map((slot) => this.#reached.has(slot)));
     this.#slots.forEach((slot, index) => {
-      if (!reached[index]) slot.shard.grad = null;
-      else if (!slot.parameter.grad) this.#issueToken(slot);
+      if (reached[index]) this.#reached.add(slot);
+      else this.#dropShardGradient(slot);
+      if (reached[index] && !gradientOf(slot.parameter)) this.#issueToken(slot);
     });
+  }
+
+  /** Makes each parameter's `grad` stand for all of its gradient again, so that clearing it clears everything. */
+  #finishLocally(): void {
+    for (const slot of this.#slots) {
+      const reduced = gradientOf(slot.shard);
+      if (!reduced) continue;
+      const whole = denseGradientOf(slot);
+      if (!whole) {
+        this.#issueToken(slot);
+        continue;
+      }
+      this.transport.slice(whole).add_(reduced.to(whole.device), { alpha: this.transport.size });
+      slot.parameter.grad = whole;
+      this.#dropShardGradient(slot);
+    }
+  }
+
+  #dropShardGradient(slot: Slot): void {
+    slot.shard.grad = null;
+    this.#reached.delete(slot);
   }
 
   #issueToken(slot: Slot): void {

@@ -1,5 +1,5 @@
 // A parameter at stage 3. It keeps its identity and its shape, but has elements only while it is gathered.
-import { empty, type Device, type DType, type Parameter, type Tensor } from '../../tensor';
+import { empty, type DType, type Parameter, type Tensor } from '../../tensor';
 import { dropMappedPages, paged, setResident, wasWritten, type FaultHandler } from '../../tensor/paging';
 import { emptyInFile } from './files';
 import type { ShardingSettings } from './settings';
@@ -10,8 +10,6 @@ import type { Transport } from './transport';
 export interface Paging {
   transport: Transport;
   settings: ShardingSettings;
-  /** Where the shards live, unless in files. */
-  shardDevice: Device;
   onFault: FaultHandler;
   /** Every slot, by the storage of each of its pages. */
   slots: Map<Tensor['storageId'], PagedSlot>;
@@ -62,13 +60,13 @@ export class PagedSlot extends Slot {
 
   /** Copies this rank's part of the parameter to the shard. */
   store(): void {
-    const { transport, settings, shardDevice } = this.paging;
+    const { transport, settings } = this.paging;
     const own = transport.slice(this.parameter.detach());
     const { shape, dtype } = own;
     if (this.isReplaced || this.#isUncut) {
       this.shard.data = settings.parametersInFiles
         ? emptyInFile(shape, dtype, settings.folder)
-        : empty(shape, { dtype, device: shardDevice });
+        : transport.memory.empty(own.numel(), dtype);
     }
     this.#isUncut = false;
     this.shard.copy_(own);

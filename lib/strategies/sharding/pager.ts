@@ -3,10 +3,10 @@
 // next the last time. Nothing depends on which module uses a parameter, so ties, weights that a parent reads
 // from a child, and recomputation need no care.
 import { MisconfigurationError } from '../../common/errors';
-import type { Device, DType, Parameter, Tensor } from '../../tensor';
+import type { DType, Parameter, Tensor } from '../../tensor';
 import type { Pipeline } from './pipeline';
 import { PagedSlot, type Paging } from './paged-slot';
-import type { Rounds } from './rounds';
+import type { Rounds } from '../placement/rounds';
 import type { ShardingSettings } from './settings';
 import { noGradScope } from './slot';
 import type { Transport } from './transport';
@@ -42,11 +42,10 @@ export class Pager {
     private readonly transport: Transport,
     private readonly rounds: Rounds,
     settings: ShardingSettings,
-    shardDevice: Device,
   ) {
     const onFault = (storages: readonly Tensor['storageId'][]): void =>
       noGradScope(() => this.#fault(storages));
-    this.#paging = { transport, settings, shardDevice, onFault, slots: new Map() };
+    this.#paging = { transport, settings, onFault, slots: new Map() };
   }
 
   /** Takes charge of a parameter that has just been made, as a unit of its own. */

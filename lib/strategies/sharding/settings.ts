@@ -24,21 +24,26 @@ export interface ShardingSettings {
   folder?: string;
   /** The most elements in one message, and in a unit that no policy chose. */
   bucketSize: number;
+  /** @internal Whether gradients travel by reduce-scatter, and not by all-to-all. */
+  reduceScatter?: boolean;
   /** The modules whose parameters are gathered together. */
   wrapPolicy?: ModulePolicy;
   /** The modules that are run again in the backward pass. */
   checkpointingPolicy?: ModulePolicy;
 }
 
-/** The settings that a strategy chooses. The rest are those of `ON_DEVICE`. */
+/** The settings that a strategy chooses. The rest are those of `DEFAULTS`. */
 export type ChosenSettings = Partial<ShardingSettings> & Pick<ShardingSettings, 'stage'>;
 
-/** Settings that offload nothing. A message of this size takes 8 MiB in float32. */
-export const ON_DEVICE = {
-  offload: false,
-  parametersInFiles: false,
-  stateInFiles: false,
-  bucketSize: 2 ** 21,
+const ON_DEVICE = { offload: false, parametersInFiles: false, stateInFiles: false };
+
+/**
+ * The default settings for each library of collectives. Under NCCL, small messages would spend their time in the
+ * rounds between them. Gloo's reduce-scatter is an all-reduce of a copy, which sends twice what all-to-all does.
+ */
+export const DEFAULTS = {
+  gloo: { ...ON_DEVICE, bucketSize: 2 ** 21, reduceScatter: false },
+  nccl: { ...ON_DEVICE, bucketSize: 2 ** 24, reduceScatter: true },
 };
 
 /** The modules below `root` that `policy` chooses, parents first. */

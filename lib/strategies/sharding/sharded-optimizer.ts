@@ -5,7 +5,7 @@ import { describe, isArray, isPlainObject } from '../../common/values';
 import type { State } from '../../core';
 import type { Optimizer } from '../../optim';
 import type { ParamState } from '../../optim/state';
-import { Tensor } from '../../tensor';
+import { gradientOf, scope, Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
 import { parametersOf } from '../placement/model-placement';
 import { emptyInFile } from './files';
@@ -157,7 +157,7 @@ export class ShardedOptimizer {
 
   #stepInParts(step: () => void): void {
     const lists = this.optimizer.paramGroups.map((group) => [group, group.params] as const);
-    const waiting = this.slots.filter(({ shard }) => shard.grad);
+    const waiting = scope(() => this.slots.filter(({ shard }) => gradientOf(shard)));
     while (waiting.length > 0) {
       let size = 0;
       const end = waiting.findIndex(({ shard }) => (size += shard.numel()) >= this.settings.bucketSize);

@@ -1,12 +1,12 @@
 // ZeRO (Rajbhandari et al., 2020) for one module: its weights, its gradients and its optimizers, wired together.
-import { MisconfigurationError } from '../../common/errors';
 import type { Awaitable, GradientClipAlgorithm, State } from '../../core';
 import type { Module } from '../../nn';
 import { tensorMembers } from '../../nn/members';
 import type { StateDict } from '../../nn/state-dict';
 import { clipGradsWithNorm_, clipGradValue_, getTotalNorm } from '../../nn/utils';
 import type { Optimizer } from '../../optim';
-import { full, zeros, type DType, type Tensor } from '../../tensor';
+import { gradientOf, scope, zeros, type DType, type Tensor } from '../../tensor';
+import { backendOf } from '../../tensor/device-backends';
 import { returnMemoryPromptly } from '../../tensor/paging';
 import { broadcastMembers, DistributedPlacement, type Peers } from '../placement/distributed-placement';
 import type { Forward, StepKind, Update } from '../placement/model-placement';
@@ -15,8 +15,9 @@ import { emptyInFile } from './files';
 import type { Allocate } from './gathering';
 import { Gradients } from './gradients';
 import { Pager } from './pager';
-import { Rounds, type Finished } from './rounds';
+import type { Finished } from '../placement/rounds';
 import { chosenModules, type ShardingSettings } from './settings';
+import { ShardMemory } from './shard-memory';
 import { ShardedOptimizer } from './sharded-optimizer';
 import { onHost, ShardedWeights } from './sharded-weights';
 import { noGradScope, type Slot } from './slot';
@@ -28,14 +29,10 @@ import { ReplicatedWeights, type Weights } from './weights';
 export class ShardedPlacement extends DistributedPlacement {
   readonly #weights: Weights;
   readonly #transport: Transport;
-  readonly #rounds: Rounds;
   readonly #slotOf = new Map<Tensor, Slot>();
   readonly #optimizers = new Map<Optimizer, ShardedOptimizer>();
-  readonly #isOnHost: boolean;
   #gradients: Gradients;
   #isInStep = false;
-  /** Whether a training step has ended, and its backward pass has yet to come. */
-  #awaitsBackward = false;
   #stopCheckpointing: (() => void) | undefined;
 
   /** Under mixed precision, `autocast` is the dtype that the steps compute in. */
@@ -46,15 +43,13 @@ export class ShardedPlacement extends DistributedPlacement {
     autocast: DType | undefined,
   ) {
     super(module, peers);
+    const { rounds } = this;
     const { ranks, group, device } = peers;
-    const shards = settings.offload ? 'cpu' : device;
-    const transport = (this.#transport = new Transport(group, device, settings.bucketSize));
-    const rounds = (this.#rounds = new Rounds(ranks, {
-      gather: (unit, wanted) => noGradScope(() => pager.serveGather(unit, wanted)),
-      publish: (unit) => noGradScope(() => pager.servePublish(unit)),
-      reduce: (unit) => noGradScope(() => this.#gradients.serveReduce(unit)),
-    }));
-    const pager: Pager = new Pager(transport, rounds, settings, shards);
+    const transport = (this.#transport = new Transport(group, new ShardMemory(device, settings), settings));
+    const pager = new Pager(transport, rounds, settings);
+    rounds.server.gather = (unit, wanted) => noGradScope(() => pager.serveGather(unit, wanted));
+    rounds.server.publish = (unit) => noGradScope(() => pager.servePublish(unit));
+    rounds.server.reduce = (unit) => noGradScope(() => this.#gradients.serveReduce(unit));
     const places = {
       device,
       autocast,
@@ -64,28 +59,28 @@ export class ShardedPlacement extends DistributedPlacement {
     this.#weights =
       settings.stage === 3
         ? new ShardedWeights(module, transport, rounds, pager, places)
-        : new ReplicatedWeights(module, transport, { model: device, shards }, (all) =>
-            group.broadcastCoalesced(all),
-          );
-    this.#gradients = new Gradients([], transport, rounds, () => undefined);
-    this.#isOnHost = shards === 'cpu';
+        : new ReplicatedWeights(module, transport, (all) => group.broadcastCoalesced(all));
+    this.#gradients = new Gradients([], transport, rounds, ranks, this.#weights);
     if (this.#isOnHost) returnMemoryPromptly(true);
+  }
+
+  get #isOnHost(): boolean {
+    return backendOf(this.#transport.memory.device).isHost;
   }
 
   override build(create: () => Awaitable<void>): Awaitable<void> {
     return this.#weights.build(create);
   }
 
-  override async setup(): Promise<void> {
+  override setup(): void {
     const { module, settings } = this;
     const units = noGradScope(() => this.#weights.divide(unitsOf(module, settings)));
     for (const slot of units.flat()) this.#slotOf.set(slot.parameter, slot);
-    const prepare = (slot: Slot): void => void (settings.stage < 3 && this.#weights.toShards([slot]));
-    this.#gradients = new Gradients(units, this.#transport, this.#rounds, prepare);
+    this.#gradients = new Gradients(units, this.#transport, this.rounds, this.peers.ranks, this.#weights);
     const buffers = tensorMembers(module).filter(({ kind }) => kind === 'buffer');
     broadcastMembers(buffers, this.peers.group);
     this.#stopCheckpointing = checkpointModules(chosenModules(module, settings.checkpointingPolicy));
-    await this.shareBatchStatistics();
+    this.shareBatchStatistics();
   }
 
   override setupOptimizers(optimizers: readonly Optimizer[]): void {
@@ -112,29 +107,30 @@ export class ShardedPlacement extends DistributedPlacement {
     } finally {
       this.#isInStep = false;
     }
-    this.#awaitsBackward = kind === 'training';
-    if (output == null) this.#checkMaySkip();
-    this.#endPass('a step', this.#awaitsBackward);
+    this.#serve('a step');
+    if (kind !== 'training') noGradScope(() => this.#weights.endPass());
     return output;
   }
 
   override serveOthers(): void {
-    this.#endPass('its batches', false);
+    this.#serve('its batches');
+    noGradScope(() => this.#weights.endPass());
   }
 
   /** Stage 1 reduces the gradients only with `sync`, and later stages always. */
   override backward(_loss: Tensor | null, sync: boolean, pass?: () => void): void {
-    this.#awaitsBackward = false;
     noGradScope(() => this.#weights.beginPass());
     // No gradient may reach a rank that is still in its forward pass, and has yet to clear its own.
-    if (this.#isInStep) this.#endPass('a forward pass', true);
-    this.#gradients.accumulate(sync || this.settings.stage > 1, pass);
-    this.#endPass('a backward pass', this.#isInStep);
+    if (this.#isInStep) this.#serve('a forward pass');
+    const reduces = sync || this.settings.stage > 1;
+    this.#gradients.accumulate(reduces, pass);
+    // A reduction ends by serving the other ranks.
+    if (!reduces) this.#serve('a backward pass');
+    if (!this.#isInStep) noGradScope(() => this.#weights.endPass());
     if (sync) this.broadcastBuffers();
   }
 
   override skipBackward(sync: boolean): void {
-    this.#checkMaySkip();
     this.backward(null, sync);
   }
 
@@ -145,40 +141,36 @@ export class ShardedPlacement extends DistributedPlacement {
     const beforeUpdate = (): void => {
       update.beforeUpdate();
       // This comes second, because the hooks in `beforeUpdate` may read or change the weights.
-      noGradScope(() => this.#weights.toShards(slots));
+      this.#updateShards(slots);
     };
     this.#gradients.forgetCleared();
     if (slots.some((slot) => this.#gradients.unsent(slot))) this.#gradients.accumulate(true);
     // Each rank sees only the overflows in its own shards.
-    update.precision.reduceOverflowWith((found) =>
-      found.fill_(Math.max(...this.peers.ranks.meet('the scaler', found.item()))),
+    update.precision.reduceOverflowWith(
+      (found) => void scope(() => found.copy_(this.#overRanks(found, 'max'))),
     );
     try {
       sharded.step(() => super.optimizerStep(optimizer, { ...update, beforeUpdate }));
     } finally {
       update.precision.reduceOverflowWith(null);
     }
-    noGradScope(() => this.#weights.fromShards(slots.filter(({ shard }) => shard.grad)));
+    noGradScope(() => this.#weights.fromShards(slots.filter(({ shard }) => gradientOf(shard))));
   }
 
   override scaleGradients(optimizer: Optimizer, factor: number): void {
-    for (const shard of this.#shardsWithGradients(optimizer)) shard.grad?.mul_(factor);
+    scope(() => this.#shardsWithGradients(optimizer).forEach((shard) => gradientOf(shard)?.mul_(factor)));
   }
 
   /** The Euclidean norm of the complete gradients of an optimizer's parameters, over all ranks. */
   gradientNorm(optimizer: Optimizer): number {
-    const own = noGradScope(() =>
-      getTotalNorm(this.#shardsWithGradients(optimizer).flatMap(({ grad }) => grad ?? [])).item(),
-    );
-    return Math.hypot(...this.peers.ranks.meet('the norm of the gradients', own));
+    return noGradScope(() => this.#normOf(this.#shardsWithGradients(optimizer)).item());
   }
 
   override clipGradients(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void {
     const shards = this.#shardsWithGradients(optimizer);
     if (algorithm === 'value') return clipGradValue_(shards, value);
-    const norm = this.gradientNorm(optimizer);
     const dtype = shards.some((shard) => shard.dtype === 'float64') ? 'float64' : 'float32';
-    noGradScope(() => clipGradsWithNorm_(shards, value, full([], norm, { dtype })));
+    noGradScope(() => clipGradsWithNorm_(shards, value, this.#normOf(shards).to(dtype)));
   }
 
   override modelState(): StateDict {
@@ -217,21 +209,30 @@ export class ShardedPlacement extends DistributedPlacement {
     this.#gradients.accumulate(this.settings.stage > 1);
   }
 
-  #endPass(finished: Finished, backwardFollows: boolean): void {
-    noGradScope(() => this.#weights.endPass(finished, backwardFollows));
+  /** Until they have finished too, other ranks may need this one for its shards of the weights, or for batch norm. */
+  #serve(finished: Finished): void {
+    if (this.settings.stage === 3 || this.relay) noGradScope(() => this.rounds.settle(finished));
   }
 
-  #checkMaySkip(): void {
-    if (!this.relay || !this.#awaitsBackward) return;
-    throw new MisconfigurationError(
-      `${this.module.constructor.name}.trainingStep skipped a batch, which sharding ` +
-        'does not allow together with synchronised batch norm. Return the loss multiplied by 0.',
-    );
+  #overRanks(value: Tensor, op: 'sum' | 'max'): Tensor {
+    return this.peers.ranks.reduce(value, op, this.peers.device);
+  }
+
+  /** The norm of all ranks' gradients of these shards. It stays on the device, so the host need not wait. */
+  #normOf(shards: readonly Tensor[]): Tensor {
+    const gradients = shards.flatMap((shard) => gradientOf(shard) ?? []);
+    const own = gradients.length > 0 ? getTotalNorm(gradients) : zeros([], { device: this.peers.device });
+    return this.#overRanks(own.double().square(), 'sum').sqrt();
+  }
+
+  #updateShards(slots: readonly Slot[]): void {
+    noGradScope(() => this.#weights.toShards(slots));
+    this.#transport.memory.wait();
   }
 
   #withCurrentShards(optimizer: Optimizer): ShardedOptimizer {
     const sharded = this.#sharded(optimizer);
-    noGradScope(() => this.#weights.toShards(sharded.slots));
+    this.#updateShards(sharded.slots);
     return sharded;
   }
 
@@ -244,9 +245,8 @@ export class ShardedPlacement extends DistributedPlacement {
 
   #shardsWithGradients(optimizer: Optimizer): Tensor[] {
     this.#gradients.forgetCleared();
-    return this.#sharded(optimizer).slots.flatMap(({ shard }) =>
-      shard.grad && shard.numel() > 0 ? shard : [],
-    );
+    const shards = this.#sharded(optimizer).slots.map(({ shard }) => shard);
+    return scope(() => shards.filter((shard) => shard.numel() > 0 && gradientOf(shard)));
   }
 
   /** Allocates in a file. A full disk must not cost a run its result, so memory is the second choice. */

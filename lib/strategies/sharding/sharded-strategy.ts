@@ -9,12 +9,12 @@ import { mapTensors, type DType, type Tensor } from '../../tensor';
 import { DistributedStrategy, type DistributedOptions } from '../distributed';
 import type { Peers } from '../placement/distributed-placement';
 import { placeholder } from './gathering';
-import { ON_DEVICE, type ChosenSettings } from './settings';
+import { DEFAULTS, type ChosenSettings } from './settings';
 import { ShardedPlacement } from './sharded-placement';
 
 /** Options of every sharded strategy. */
 export interface ShardedOptions extends DistributedOptions {
-  /** The most elements in one message between the ranks, and in a unit of the model. Default: 2²¹. */
+  /** The most elements in one message between the ranks, and in a unit of the model. Default: 2²¹, or under NCCL 2²⁴. */
   bucketSize?: number;
   /** Accepted for scripts that were written for DDP. Unused parameters are always allowed. */
   findUnusedParameters?: boolean;
@@ -61,8 +61,9 @@ export abstract class ShardedStrategy<
 
   /** @internal */
   protected override distribute(peers: Peers): ShardedPlacement {
-    const { bucketSize = ON_DEVICE.bucketSize } = this.options;
-    const settings = { ...ON_DEVICE, bucketSize, ...this.sharding };
+    const defaults = DEFAULTS[peers.group.settings.backend];
+    const { bucketSize = defaults.bucketSize } = this.options;
+    const settings = { ...defaults, bucketSize, ...this.sharding };
     const autocast = AUTOCAST_DTYPES[this.precisionPlugin.precision];
     return new ShardedPlacement(this.module, peers, settings, autocast);
   }

@@ -9,7 +9,7 @@ import { parameterWatchers } from '../../tensor/tensor';
 import { gatherWhole, type Allocate } from './gathering';
 import type { PagedSlot } from './paged-slot';
 import type { Pager } from './pager';
-import type { Finished, Rounds } from './rounds';
+import type { Rounds } from '../placement/rounds';
 import { noGradScope, type Unit } from './slot';
 import type { Transport } from './transport';
 import type { Weights } from './weights';
@@ -117,14 +117,14 @@ export class ShardedWeights implements Weights {
     this.pager.activity = 'computes';
   }
 
-  endPass(finished: Finished, backwardFollows: boolean): void {
-    // The ranks have settled a backward pass already, to agree on its gradients.
-    if (finished !== 'a backward pass') this.rounds.settle(finished);
-    if (backwardFollows) return;
+  endPass(): void {
     this.pager.releaseAll();
     this.pager.lower(false);
     this.pager.activity = 'rests';
   }
+
+  /** The shards are the weights, so they always fit. */
+  allocate(): void {}
 
   toShards(): void {
     this.pager.releaseAll();

@@ -2,8 +2,10 @@
 // the last may be short or empty. Seen as a matrix with one row for each rank, it travels as ranges of columns,
 // packed into messages of bounded size: so small tensors share a message, and a huge one needs no huge buffer.
 import type { ProcessGroup, Work } from '../../distributed';
-import { empty, type Device, type DType, type Tensor } from '../../tensor';
+import { empty, gradientOf, type DType, type Tensor } from '../../tensor';
 import { Pipeline, type PendingMessage } from './pipeline';
+import type { ShardingSettings } from './settings';
+import type { ShardMemory } from './shard-memory';
 
 /** What is known of a tensor on every rank. */
 export interface Divided {
@@ -26,6 +28,16 @@ interface Message<Item> {
   pieces: Piece<Item>[];
 }
 
+/** A gradient on its way to the shards. */
+export interface Gradient extends Divided {
+  /** This rank's contribution. `null` counts as zeros. */
+  whole: Tensor | null;
+  /** The parameter's shard, whose gradient receives this rank's part of the mean. */
+  shard: Tensor;
+  /** Whether that gradient holds nothing yet, so that it can be overwritten. */
+  isFirst: boolean;
+}
+
 /** Gives a contiguous tensor for an item: its shard, or the whole of it. */
 type Source<Item> = (item: Item) => Tensor;
 type Maybe<Item> = (item: Item) => Tensor | null;
@@ -40,12 +52,12 @@ export class Transport {
   /** No message holds more than about `bucketSize` elements. */
   constructor(
     private readonly group: ProcessGroup,
-    private readonly device: Device,
-    bucketSize: number,
+    readonly memory: ShardMemory,
+    private readonly settings: Pick<ShardingSettings, 'bucketSize' | 'reduceScatter'>,
   ) {
     this.rank = group.rank();
     this.size = group.size();
-    this.#maxWidth = Math.ceil(bucketSize / this.size);
+    this.#maxWidth = Math.ceil(settings.bucketSize / this.size);
   }
 
   /** A new series of messages, of which `depth` may stay under way while the caller goes on. */
@@ -98,22 +110,22 @@ export class Transport {
     pipeline.finish();
   }
 
-  /** Adds to every rank's shards the mean of all the wholes. A missing whole counts as zeros. */
-  reduce<Item extends Divided>(
-    pipeline: Pipeline,
-    items: Item[],
-    whole: Maybe<Item>,
-    shard: Source<Item>,
-  ): void {
+  /** Adds to every rank's shard gradients the mean of all the wholes, which is summed in the shards' dtype. */
+  reduce(pipeline: Pipeline, gradients: Gradient[]): void {
+    const { reduceScatter } = this.settings;
+    const items = reduceScatter ? gradients.map((item) => ({ ...item, dtype: item.shard.dtype })) : gradients;
     for (const message of this.#plan(items)) {
       pipeline.add(() => {
-        // Gloo's reduce-scatter is an all-reduce of a copy. This sends half as much, and sums in the shard's dtype.
-        const received = this.#matrix(message);
-        const work = this.group.allToAllSingle(received, this.#packMatrix(message, whole));
+        const sent = this.#packMatrix(message, ({ whole }) => whole);
+        const received = reduceScatter ? this.#row(message) : this.#matrix(message);
+        const work = this.group[reduceScatter ? 'reduceScatterTensor' : 'allToAllSingle'](received, sent);
         const unpack = (): void => {
+          if (reduceScatter) received.div_(this.size);
           for (const piece of message.pieces) {
-            const [own, rows] = this.#ownColumns(piece, shard(piece.item), received);
-            own.add_(rows.sum(0, { dtype: own.dtype }).div_(this.size).to(own.device));
+            const [own, columns] = this.#ownColumns(piece, gradientOf(piece.item.shard)!, received);
+            const mean = reduceScatter ? columns : columns.sum(0, { dtype: own.dtype }).div_(this.size);
+            if (piece.item.isFirst) this.memory.copy(own, mean);
+            else this.memory.add(own, mean);
           }
         };
         return [work, unpack];
@@ -145,14 +157,6 @@ export class Transport {
     });
   }
 
-  /** For each flag, whether any rank has set it. */
-  any(flags: readonly boolean[]): boolean[] {
-    const votes = empty([flags.length], { dtype: 'uint8' }).copyFromBytes_(Uint8Array.from(flags, Number));
-    const all = votes.to(this.device);
-    this.group.allReduce(all, 'max').wait();
-    return Array.from(all.toBytes(), Boolean);
-  }
-
   #sendAll<Item extends Divided>(items: Item[], start: (message: Message<Item>) => [Work, () => void]): void {
     const pipeline = this.pipeline();
     for (const message of this.#plan(items)) pipeline.add(() => start(message));
@@ -182,18 +186,18 @@ export class Transport {
   }
 
   #row({ dtype, width }: Message<unknown>): Tensor {
-    return empty([width], { dtype, device: this.device });
+    return empty([width], { dtype, device: this.memory.computeDevice });
   }
 
   #matrix({ dtype, width }: Message<unknown>): Tensor {
-    return empty([this.size, width], { dtype, device: this.device });
+    return empty([this.size, width], { dtype, device: this.memory.computeDevice });
   }
 
   #packRow<Item>(message: Message<Item>, shard: Source<Item>): Tensor {
     const row = this.#row(message);
     for (const piece of message.pieces) {
       const [own, sent] = this.#ownColumns(piece, shard(piece.item), row);
-      sent.copy_(own);
+      this.memory.copy(sent, own);
     }
     return row;
   }

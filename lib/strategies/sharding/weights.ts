@@ -2,8 +2,7 @@
 import type { Awaitable } from '../../core';
 import type { Module } from '../../nn';
 import type { StateDict } from '../../nn/state-dict';
-import type { Device, Parameter, Tensor } from '../../tensor';
-import type { Finished } from './rounds';
+import type { Parameter, Tensor } from '../../tensor';
 import { Slot, type Unit } from './slot';
 import type { Transport } from './transport';
 
@@ -17,8 +16,10 @@ export interface Weights {
   divide(units: readonly Parameter[][]): Unit[];
   /** A step or a backward pass begins. */
   beginPass(): void;
-  /** This rank has `finished`. Unless `backwardFollows`, what was gathered is no longer needed. */
-  endPass(finished: Finished, backwardFollows: boolean): void;
+  /** The passes of a batch have ended, and what was gathered for them is no longer needed. */
+  endPass(): void;
+  /** Gives a slot's shard the size and dtype of its share, so that it can have a gradient. */
+  allocate(slot: Slot): void;
   /** Makes the shards of these slots hold the present weights. */
   toShards(slots: readonly Slot[]): void;
   /** Makes the weights follow these slots' updated shards. */
@@ -35,7 +36,6 @@ export class ReplicatedWeights implements Weights {
   constructor(
     private readonly module: Module,
     private readonly transport: Transport,
-    private readonly devices: { model: Device; shards: Device },
     private readonly broadcast: (tensors: Tensor[]) => void,
   ) {}
 
@@ -48,7 +48,7 @@ export class ReplicatedWeights implements Weights {
   }
 
   divide(units: readonly Parameter[][]): Unit[] {
-    this.module.to(this.devices.model);
+    this.module.to(this.transport.memory.computeDevice);
     for (const unit of units) this.broadcast(unit);
     return units.map((unit) => unit.map((parameter) => new Slot(parameter)));
   }
@@ -57,10 +57,20 @@ export class ReplicatedWeights implements Weights {
 
   endPass(): void {}
 
+  allocate({ parameter, shard }: Slot): void {
+    const { memory } = this.transport;
+    if (!parameter.isContiguous()) parameter.data = parameter.contiguous();
+    const own = this.transport.slice(parameter.data);
+    if (!memory.isOffloaded) shard.data = own;
+    else if (shard.numel() !== own.numel() || shard.dtype !== own.dtype)
+      shard.data = memory.empty(own.numel(), own.dtype);
+  }
+
   toShards(slots: readonly Slot[]): void {
-    for (const { parameter, shard } of slots) {
-      if (!parameter.isContiguous()) parameter.data = parameter.contiguous();
-      shard.data = this.transport.slice(parameter.data).to(this.devices.shards);
+    const { memory } = this.transport;
+    for (const slot of slots) {
+      this.allocate(slot);
+      if (memory.isOffloaded) memory.copy(slot.shard, this.transport.slice(slot.parameter.data));
     }
   }
 
