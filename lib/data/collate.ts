@@ -2,7 +2,17 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { suggest } from '../common/names';
 import { describe, isArray, isPlainObject } from '../common/values';
-import { dtypeOfScalar, kernels, scope, stack, Tensor, tensor, type DType } from '../tensor';
+import {
+  backendOf,
+  dtypeOfScalar,
+  empty,
+  kernels,
+  scope,
+  stack,
+  Tensor,
+  tensor,
+  type DType,
+} from '../tensor';
 import { firstElement, firstMisfit, isElement, isPacked, misfitMessage, vectorOf } from './numbers';
 import type { Element } from './numbers';
 
@@ -49,6 +59,8 @@ interface Field extends CollateOptions {
   naming: Naming;
   path: string;
   depth: number;
+  /** Whether tensors are stacked straight into pinned memory. */
+  pins?: boolean;
 }
 
 const MAX_DEPTH = 64;
@@ -97,6 +109,7 @@ function childOf(parent: Field, key: string, keys: readonly string[], path: stri
     naming: parent.naming,
     path,
     depth: parent.depth + 1,
+    pins: parent.pins,
     dtypes: setting('dtypes'),
     padding: setting('padding'),
   };
@@ -167,6 +180,11 @@ function convert(batch: Tensor, field: Field): Tensor {
   fail(field, Math.floor((misfit * batch.shape[0]) / batch.numel()), misfitMessage(value, dtype));
 }
 
+/** Whether a copy of `tensor` can be made in pinned memory. */
+export function isPinnable(tensor: Tensor): boolean {
+  return backendOf(tensor.device).isHost && !tensor.isSparse && !tensor.requiresGrad;
+}
+
 /** Tensors or typed arrays. */
 function collatePacked(values: readonly unknown[], field: Field): Tensor {
   const tensors = values.map((value, position) => {
@@ -185,7 +203,11 @@ function collatePacked(values: readonly unknown[], field: Field): Tensor {
       ragged(field, position, own, shape);
     }
   });
-  if (padding === undefined) return convert(stack(tensors), field);
+  if (padding === undefined) {
+    const pins = field.pins && tensors.every(isPinnable);
+    const out = pins ? empty([tensors.length, ...shape], { dtype, pinMemory: true }) : undefined;
+    return convert(stack(tensors, { out }), field);
+  }
   const converted = tensors.map((item) => convert(item.unsqueeze(0), field).squeeze(0));
   if (firstMisfit([padding], converted[0].dtype) >= 0) {
     fail(field, 0, `has padding that ${misfitMessage(padding, converted[0].dtype)}`);
@@ -242,10 +264,10 @@ function collateField(values: readonly unknown[], field: Field): unknown {
 /** {@link defaultCollate}, for a caller that has its own name in errors. */
 export function collate(
   samples: readonly unknown[],
-  { dtypes, padding }: CollateOptions,
+  { dtypes, padding, pins }: CollateOptions & Pick<Field, 'pins'>,
   naming: Naming,
 ): unknown {
-  return scope(() => collateField(samples, { naming, path: '', depth: 0, dtypes, padding }));
+  return scope(() => collateField(samples, { naming, path: '', depth: 0, dtypes, padding, pins }));
 }
 
 /** Applies `dtypes` to a batch that was gathered whole, as {@link collate} would have. */

@@ -3,7 +3,8 @@ import { types } from 'node:util';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isArray } from '../common/values';
-import { fromBytes, randperm, scope, Tensor, type Generator } from '../tensor';
+import { backendOf, empty, fromBytes, indexSelect, randperm, scope, Tensor, type Generator } from '../tensor';
+import { isPinnable } from './collate';
 import { Dataset, methodOf, type MapDataset } from './dataset';
 import type { SampleContext } from './randomness';
 
@@ -177,15 +178,21 @@ export function isRows(dataset: unknown): dataset is TensorDataset | Tensor {
 /** Reused, because making a typed array costs more than gathering a small batch. */
 let staging = new Int32Array();
 
-/** A copy of the rows at `indices`: the batch that collating them one by one would give. */
-export function gatherRows(rows: TensorDataset | Tensor, indices: readonly number[]): Tensor | Tensor[] {
+/** A copy of the rows at `indices`: the batch that collating them one by one would give. It `pins` those on the CPU. */
+export function gatherRows(
+  rows: TensorDataset | Tensor,
+  indices: readonly number[],
+  pins: boolean,
+): Tensor | Tensor[] {
   if (staging.length !== indices.length) staging = new Int32Array(indices.length);
   staging.set(indices);
   const index = fromBytes(staging, 'int32', [indices.length]);
-  const gather = (tensor: Tensor): Tensor =>
-    tensor.device === 'cpu'
-      ? tensor.indexSelect(0, index)
-      : scope(() => tensor.indexSelect(0, index.to(tensor.device)));
+  const gather = (tensor: Tensor): Tensor => {
+    if (!backendOf(tensor.device).isHost) return scope(() => tensor.indexSelect(0, index.to(tensor.device)));
+    if (!pins || !isPinnable(tensor)) return tensor.indexSelect(0, index);
+    const out = empty(tensor.shape.with(0, indices.length), { dtype: tensor.dtype, pinMemory: true });
+    return indexSelect(tensor, 0, index, { out });
+  };
   try {
     return rows instanceof Tensor ? gather(rows) : rows.tensors.map(gather);
   } finally {

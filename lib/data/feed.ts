@@ -5,12 +5,13 @@ import { checkWhole } from '../common/ranges';
 import { run, wait, type Eventually, type Task } from '../common/task';
 import { describe, isPlainObject } from '../common/values';
 import { warn } from '../common/warn';
+import { hasGpu } from '../tensor/cuda/addon';
 import type { DataLoader } from './data-loader';
 import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
 import { fetcherOf, gathersWhole, IndexReader, repeatsIn } from './index-reader';
 import { seedOfLap } from './randomness';
-import type { LanePosition, Reader, StreamPosition } from './reader';
+import type { Collation, LanePosition, Reader, StreamPosition } from './reader';
 import type { SamplerLike } from './samplers';
 import { countBatches, cutSize, isDivided, planBatches, type OrderObserver, type Share } from './sharding';
 import { openerOf, START, StreamReader } from './stream-reader';
@@ -81,6 +82,8 @@ export class DataFeed<Batch = unknown> {
   #state: FeedState;
   /** @internal Whether repeats and laps share random streams, as they do in a run that began under format 1. */
   sharesStreams = false;
+  /** @internal Whether the batches are bound for a GPU, and so are best made in pinned memory. */
+  isForGpu = false;
   /** @internal The start of the order that this feed has last divided among ranks. All must have the same. */
   orderStart: readonly number[] | undefined;
   /** Whether a position was loaded, and the next pass of its epoch goes on from it. */
@@ -181,7 +184,8 @@ export class DataFeed<Batch = unknown> {
       : stream
         ? Math.min(loader.numWorkers, this.#lanes)
         : loader.numWorkers;
-    const pool = threads > 0 ? (this.#pool ?? new WorkerPool(loader.dataset, loader, threads)) : undefined;
+    const pool =
+      threads > 0 ? (this.#pool ?? new WorkerPool(loader.dataset, this.#collation, threads)) : undefined;
     if (loader.persistentWorkers) this.#pool = pool;
 
     const source = this.#reader(passSeed, pool);
@@ -277,6 +281,18 @@ export class DataFeed<Batch = unknown> {
     }
   }
 
+  get #collation(): Collation {
+    const { batchSize, dropLast, dtypes, padding, collateFn, pinMemory } = this.loader;
+    return {
+      batchSize,
+      dropLast,
+      dtypes,
+      padding,
+      collateFn,
+      pins: (pinMemory || this.isForGpu) && hasGpu(),
+    };
+  }
+
   get #batchSize(): number | undefined {
     const { batchSampler, batchSize } = this.loader;
     return batchSampler ? cutSize(batchSampler, this.#share) : (batchSize ?? 1);
@@ -302,8 +318,7 @@ export class DataFeed<Batch = unknown> {
   }
 
   #reader(passSeed: PassSeed, pool: WorkerPool | undefined): Reader {
-    const { loader } = this;
-    const { dataset, batchSampler } = loader;
+    const { dataset, batchSampler } = this.loader;
     const { epoch, stream } = this.#state;
     const lap = this.sharesStreams ? 0 : passSeed.lap;
     const seed = seedOfLap(passSeed.seed, lap);
@@ -311,14 +326,14 @@ export class DataFeed<Batch = unknown> {
     if (batchSampler) {
       const order = { ...context, epoch: passSeed.orderEpoch, lap };
       const plan = planBatches(batchSampler, this.#share, order, this.#observer(batchSampler));
-      const fetch = pool?.fetcher() ?? fetcherOf(dataset, loader);
+      const fetch = pool?.fetcher() ?? fetcherOf(dataset, this.#collation);
       const datasetLength = asMapDataset(dataset)?.length ?? 0;
       return new IndexReader(plan, fetch, { seed, epoch, datasetLength }, this.#state);
     }
     if (pool) return new WorkerStreamReader(pool, context, stream!);
     return new StreamReader(
       dataset,
-      loader,
+      this.#collation,
       { ...context, worker: { id: 0, numWorkers: 1 } },
       stream!.lanes[0],
     );

@@ -4,10 +4,18 @@ import { markHandled } from '../common/promises';
 import { checkWhole } from '../common/ranges';
 import type { Eventually } from '../common/task';
 import { describe, isArray, isThenable } from '../common/values';
-import { scope } from '../tensor';
+import { scope, type Tensor } from '../tensor';
 import { convertRows } from './collate';
 import type { MapDataset } from './dataset';
-import { asMapDataset, checkMapDataset, gatherRows, isRows, unwrap, type Indexable } from './datasets';
+import {
+  asMapDataset,
+  checkMapDataset,
+  gatherRows,
+  isRows,
+  unwrap,
+  type Indexable,
+  type TensorDataset,
+} from './datasets';
 import { Draws, Purpose, repeatCounter } from './randomness';
 import { join, type BatchIdentity, type Collation, type Read, type Reader } from './reader';
 import type { OrderObserver, PlannedBatch } from './sharding';
@@ -79,11 +87,13 @@ export function gathersWhole(dataset: unknown, { collateFn, batchSize }: Collati
 /** The way to fetch batches of `dataset` on this thread. */
 export function fetcherOf(dataset: unknown, collation: Collation): Fetch {
   if (gathersWhole(dataset, collation)) {
-    const { dtypes } = collation;
+    const { dtypes, pins = false } = collation;
     return (order) => () => {
-      const [rows, indices] = unwrap(dataset, order.indices) as Parameters<typeof gatherRows>;
-      if (!dtypes) return gatherRows(rows, indices);
-      return scope(() => convertRows(gatherRows(rows, indices), dtypes, { call: 'DataLoader', indices }));
+      const [rows, indices] = unwrap(dataset, order.indices) as [TensorDataset | Tensor, number[]];
+      if (!dtypes) return gatherRows(rows, indices, pins);
+      return scope(() =>
+        convertRows(gatherRows(rows, indices, pins), dtypes, { call: 'DataLoader', indices }),
+      );
     };
   }
   return (order) => {

@@ -9,6 +9,8 @@ export interface Collation extends CollateOptions {
   batchSize: number | null;
   dropLast: boolean;
   collateFn: ((samples: never) => unknown) | null;
+  /** Whether batches are made in pinned memory, which saves the copy into it on their way to a GPU. */
+  pins?: boolean;
 }
 
 /** A batch whose samples have been read. It holds no tensors of the loader's until it is collated. */

@@ -1,8 +1,9 @@
 // A batch's way to a device: into pinned memory, and from there by copies that do not block.
 import { isThenable } from '../common/values';
 import { warnOnce } from '../common/warn';
-import { emptyLike, mapTensors, type Device, type Tensor } from '../tensor';
+import { backendOf, emptyLike, mapTensors, scope, type Device, type Tensor } from '../tensor';
 import { currentStream, isAvailable, stream, Stream } from '../tensor/cuda';
+import { isPinnable } from './collate';
 import type { Read, Reader } from './reader';
 
 /** A batch of the user's own class takes part through a method, as in PyTorch and Lightning. */
@@ -13,13 +14,9 @@ function through(method: 'pinMemory' | 'to', ...args: unknown[]): (value: object
   };
 }
 
-function isPlainHostData(tensor: Tensor): boolean {
-  return tensor.device === 'cpu' && !tensor.isSparse && !tensor.requiresGrad;
-}
-
 /** `Tensor.pinMemory` keeps the strides, so it fails on an expanded tensor and pins the gaps in a slice. */
 function pinned(tensor: Tensor): Tensor {
-  if (!isPlainHostData(tensor) || tensor.isPinned()) return tensor;
+  if (!isPinnable(tensor) || tensor.isPinned()) return tensor;
   return emptyLike(tensor, { pinMemory: true }).copy_(tensor);
 }
 
@@ -57,7 +54,7 @@ function copyAhead(tensor: Tensor, gpu: Device): Tensor {
   const copying = copyStreams.get(device) ?? new Stream(device);
   copyStreams.set(device, copying);
 
-  const copy = stream(copying, () => pinned(tensor).to({ device, nonBlocking: true }));
+  const copy = scope(() => stream(copying, () => pinned(tensor).to({ device, nonBlocking: true })));
   compute.waitStream(copying);
   copy.recordStream(compute);
   return copy;
@@ -65,8 +62,8 @@ function copyAhead(tensor: Tensor, gpu: Device): Tensor {
 
 /** `batch` with the tensors in its arrays, objects and Maps, and whatever has a `to` method, on `device`. */
 export function moveBatch<Batch>(batch: Batch, device: Device): Batch {
-  const isGpu = device.startsWith('cuda');
+  const { hasStreams } = backendOf(device);
   const move = (tensor: Tensor): Tensor =>
-    isGpu && isPlainHostData(tensor) ? copyAhead(tensor, device) : tensor.to(device);
+    hasStreams && isPinnable(tensor) ? copyAhead(tensor, device) : tensor.to(device);
   return mapTensors(batch, move, through('to', device));
 }

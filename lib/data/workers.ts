@@ -5,6 +5,7 @@ import { messageOf } from '../common/errors';
 import { atMost, markHandled } from '../common/promises';
 import { WorkerClient, WorkerExitError } from '../process';
 import { deserialize, refuseDuringImport, serialize } from '../serialization';
+import { deserializePinned } from '../serialization/travel/serialize';
 import { getDefaultDtype, type FloatDType } from '../tensor';
 import type { StreamContext } from './dataset';
 import type { Fetch, Order } from './index-reader';
@@ -48,7 +49,9 @@ export class WorkerPool {
   async ask<Answer>(thread: number, request: Request): Promise<Answer> {
     await this.#ready;
     const bytes = await this.#request(thread, request);
-    return (bytes && (await deserialize(bytes))) as Answer;
+    // A collateFn makes a new batch of the samples, so pinning those would gain nothing.
+    const { pins, collateFn } = this.collation;
+    return (bytes && (await (pins && !collateFn ? deserializePinned : deserialize)(bytes))) as Answer;
   }
 
   /** The way to fetch batches through the threads, which take them in turn. */

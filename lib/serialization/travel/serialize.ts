@@ -6,7 +6,7 @@ import { types } from 'node:util';
 import v8 from 'node:v8';
 import { bindArguments, checkOptions } from '../../common/arguments';
 import { describe } from '../../common/values';
-import type { Tensor } from '../../tensor';
+import { backendOf, empty, type Device, type Tensor } from '../../tensor';
 import { CHUNK_BYTES } from '../limits';
 import { steadier } from '../live-tensors';
 import { allocate, checkMapLocation, chunksOf, fill, StorageSet, type MapLocation } from '../storage';
@@ -89,6 +89,20 @@ export async function deserialize<T = unknown>(
 ): Promise<T> {
   const { mapLocation } = bindArguments<DeserializeOptions>('deserialize', [options], { mapLocation: null });
   const place = checkMapLocation('deserialize', mapLocation);
+  return build<T>(bytes, (length, device) => allocate(length, place(device)));
+}
+
+/** {@link deserialize}, with the CPU's tensors in pinned memory. */
+export function deserializePinned<T = unknown>(bytes: Uint8Array): Promise<T> {
+  return build(bytes, (length, device) =>
+    empty([length], { dtype: 'uint8', device, pinMemory: backendOf(device).isHost }),
+  );
+}
+
+async function build<T>(
+  bytes: Uint8Array,
+  storageOf: (length: number, device: Device) => Tensor,
+): Promise<T> {
   const { manifest, start } = readManifest(bytes);
   const definitions: Callable[] = [];
   for (const definition of manifest.definitions) definitions.push(await resolveDefinition(definition));
@@ -98,7 +112,7 @@ export async function deserialize<T = unknown>(
   try {
     let position = start;
     for (const { length, device } of manifest.storages) {
-      storages.push(allocate(length, place(device)));
+      storages.push(storageOf(length, device));
       await fill(storages.at(-1)!, slices(bytes, position, (position += length)));
     }
     const decoder = new Decoder(definitions, storages);

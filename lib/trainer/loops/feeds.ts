@@ -7,7 +7,7 @@ import type { DataFeed, DataLoader, FeedState } from '../../data';
 import { sharesStreams } from '../../data/feed';
 import { mixSeed, Purpose, shortSeed } from '../../data/randomness';
 import type { Strategy } from '../../strategies';
-import { initialSeed } from '../../tensor';
+import { backendOf, initialSeed } from '../../tensor';
 import { defines, type Hooks } from '../hooks';
 import type { Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
@@ -180,6 +180,7 @@ export class Feeds {
       seed,
     });
     feed.sharesStreams = this.#sharesStreams;
+    feed.isForGpu = backendOf(strategy.rootDevice).hasStreams;
     return feed;
   }
 
