@@ -124,7 +124,7 @@ export function generatorForDraw(device: unknown, given: unknown): unknown {
 /**
  * Runs `body` with `generator` given to every operator that can take one and was given none. On another kind of
  * device, operators get a generator that is derived from it. Unlike seeding, this does not disturb other threads.
- * Dropout and attention take no generator, and are not affected.
+ * Dropout and attention take no generator and are not affected, apart from `F.dropout` in a worker thread.
  */
 export function withGenerator<T>(generator: Generator, body: () => T): T {
   return withGeneratorOf({ generator }, () => runSynchronously('torch.withGenerator', body));

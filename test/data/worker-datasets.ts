@@ -1,6 +1,6 @@
 // Datasets that worker threads rebuild.
 import { threadId } from 'node:worker_threads';
-import { Dataset, IterableDataset, torch, type StreamContext, type Tensor } from 'fulmen';
+import { Dataset, F, IterableDataset, torch, type StreamContext, type Tensor } from 'fulmen';
 
 export class Noisy extends Dataset {
   static source = __filename;
@@ -54,5 +54,32 @@ export class Boxes extends Dataset<Boxed> {
 
   get(index: number) {
     return new Boxed(torch.full([], index));
+  }
+}
+
+export class Masked extends Dataset<Tensor> {
+  static source = __filename;
+  readonly length = 2;
+
+  get() {
+    return F.dropout(torch.ones([64]), 0.75);
+  }
+}
+
+export class Laps extends IterableDataset<number> {
+  static source = __filename;
+  laps = 0;
+
+  override *open({ worker }: StreamContext) {
+    yield this.laps * 10 + worker.id;
+    this.laps++;
+  }
+
+  stateDict() {
+    return this.laps;
+  }
+
+  loadStateDict(laps: number) {
+    this.laps = laps;
   }
 }

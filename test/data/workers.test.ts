@@ -2,7 +2,7 @@ import { spawnSync } from 'node:child_process';
 import path from 'node:path';
 import { DataLoader, torch, type Tensor } from 'fulmen';
 import { collect, take } from '../support/data';
-import { Boxes, Noisy, Shards, Threads } from './worker-datasets';
+import { Boxes, Laps, Masked, Noisy, Shards, Threads } from './worker-datasets';
 
 test('workers give the batches and random draws of the calling thread, also through a collateFn', async () => {
   const collateFn = (samples: unknown[]) => torch.stack(samples as Tensor[]).add(torch.rand([]));
@@ -57,4 +57,23 @@ test.each([
   for await (const box of new DataLoader(new Boxes(), { numWorkers: 1, ...options }))
     values.push((box as { value: Tensor }).value.item());
   expect(values).toEqual([0, 1, 2]);
+});
+
+test("dropout in a worker leaves the process's generator alone", async () => {
+  const before = torch.getRngState();
+  const values = await collect(new DataLoader(new Masked(), { numWorkers: 1 }));
+  expect([new Set(values.flat(2)), torch.getRngState().equal(before)]).toEqual([new Set([0, 4]), true]);
+});
+
+test("a dataset's state in persistent workers outlasts an epoch, also across a resume", async () => {
+  const feed = () => new DataLoader(new Laps(), { numWorkers: 2, persistentWorkers: true }).feed();
+  const [first, second] = [feed(), feed()];
+  await take(first, 0);
+  second.loadStateDict(first.stateDict());
+  const epochs = [await take(first, 1), await take(second, 1)];
+  await Promise.all([first.close(), second.close()]);
+  expect(epochs.map((epoch) => epoch.flat())).toEqual([
+    [10, 11],
+    [10, 11],
+  ]);
 });

@@ -1,9 +1,11 @@
 // Dropout of elements and of whole channels.
+import { isMainThread } from 'node:worker_threads';
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
 import { checkTensor, scope, type Tensor } from '../../tensor';
+import { hasStandIn } from '../../tensor/random';
 import type { InplaceOptions } from './activations';
 import { checkRank } from './checks';
 
@@ -42,6 +44,15 @@ function dropChannels(
 /** Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`. */
 export function dropout(input: Tensor, ...args: DropoutArguments): Tensor {
   const { p, training, inplace } = bindDropout('F.dropout', args, true);
+  if (!isMainThread && training && p > 0 && p < 1 && hasStandIn()) {
+    // libtorch's dropout takes no generator, so in a loader's or a Predictor's thread it would move that of a run.
+    const mask = () =>
+      torch
+        .emptyLike(input)
+        .bernoulli_(1 - p)
+        .div_(1 - p);
+    return scope(() => (inplace ? input.mul_(mask()) : input.mul(mask())));
+  }
   return inplace ? torch.dropout_(input, p, training) : torch.dropout(input, p, training);
 }
 
