@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { types } from 'node:util';
 
 /** One call. Its value ends with it, so that a timer or a server that the call started does not keep the value. */
-interface Frame<T> {
+export interface Frame<T> {
   value: T | undefined;
 }
 
@@ -23,18 +23,26 @@ export class AsyncVariable<T extends object> {
 
   /** Calls `body` with the variable set. It stays set after an `await` in `body` only while {@link track} is on. */
   run<R>(value: T, body: () => R): R {
-    const outer = this.#running;
     const frame: Frame<T> = { value };
     let result: R | undefined;
-    this.#running = value;
     try {
-      return (result = this.#trackers > 0 ? this.#frames.run(frame, body) : body());
+      return (result = this.runIn(frame, body));
     } finally {
-      this.#running = outer;
       const end = (): void => (frame.value = undefined);
       // A thenable such as a query builder does its work at each `then`, so only a real promise is watched.
       if (typeof result === 'object' && types.isPromise(result)) result.then(end, end);
       else end();
+    }
+  }
+
+  /** {@link run}, where all the work that `body` starts keeps the value until the caller clears it in `frame`. */
+  runIn<R>(frame: Frame<T>, body: () => R): R {
+    const outer = this.#running;
+    this.#running = frame.value;
+    try {
+      return this.#trackers > 0 ? this.#frames.run(frame, body) : body();
+    } finally {
+      this.#running = outer;
     }
   }
 

@@ -72,7 +72,7 @@ function inBatches(samples: number, size: number): { batches: number; partial: n
  * const feed = loader.feed({ rank, worldSize, training: true });
  * try {
  *   const epoch = feed.open(0);
- *   for (let batch; (batch = await epoch.next()); ) torch.scope(() => step(batch.collate()));
+ *   for (let batch; (batch = await epoch.next()); ) step(batch.collate());
  * } finally {
  *   await feed.close();
  * }
@@ -253,16 +253,12 @@ export class DataFeed<Batch = unknown> {
    * Gives `done` in today's batch size, if the position says where that lies.
    */
   resume(saved: FeedState | undefined, epoch: number, done: number): number | undefined {
-    if (!saved) {
-      const length = this.length || Infinity;
-      const place = { epoch, lap: Math.floor(done / length), batches: done % length };
-      if (done > 0) this.loadStateDict({ ...this.stateDict(), ...place });
-      return undefined;
-    }
+    const length = this.length || Infinity;
+    const counted = { epoch, lap: Math.floor(done / length), batches: done % length };
+    if (saved || done > 0) this.loadStateDict(saved ?? { ...this.stateDict(), ...counted });
     // Overfitting gives every epoch the same number, so the position may be at the end of the one before.
-    const isAtStart = done === 0 && saved.epoch === epoch && !saved.partial;
-    this.loadStateDict(isAtStart ? { ...saved, lap: 0, batches: 0, stream: null } : saved);
-    if (isAtStart || saved.epoch !== epoch || !saved.batchSize || !this.#batchSize) return undefined;
+    this.#resumes = done > 0 || Boolean(saved?.partial);
+    if (!this.#resumes || saved?.epoch !== epoch || !saved.batchSize || !this.#batchSize) return undefined;
     return saved.batchSize !== this.#batchSize || saved.partial ? this.batches : undefined;
   }
 

@@ -15,7 +15,7 @@ export interface Collation extends CollateOptions {
 
 /** A batch whose samples have been read. It holds no tensors of the loader's until it is collated. */
 export interface LoadedBatch<Batch = unknown> {
-  /** Makes the batch, once. Its new tensors belong to the caller's scope; the dataset's own do not. */
+  /** Makes the batch, once. Inside `torch.scope`, the tensors that this call makes belong to that scope. */
   collate(): Batch;
   /** The number of samples. */
   readonly size: number;

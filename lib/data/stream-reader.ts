@@ -1,10 +1,12 @@
 // Reads a stream on this thread: opens it, brings it to a saved position, cuts it into batches and closes it.
 import { types } from 'node:util';
+import type { Frame } from '../common/async-variable';
 import { atMost, markHandled } from '../common/promises';
 import { drive, run, wait, type Eventually, type Task } from '../common/task';
 import { describe, isThenable } from '../common/values';
 import { warn } from '../common/warn';
 import { mapTensors } from '../tensor';
+import { randomContext, type RandomContext } from '../tensor/random-stream';
 import { methodOf, type StreamContext } from './dataset';
 import { Draws, Purpose } from './randomness';
 import { join, type Collation, type LanePosition, type Read, type Reader } from './reader';
@@ -48,10 +50,13 @@ export class StreamReader implements Reader {
   #stream: object | undefined;
   #iterator: Iterator<unknown> | AsyncIterator<unknown> | undefined;
   #stateful: unknown;
+  #isBuffered = false;
   /** The samples that have been pulled in this epoch. */
   #count: number;
   #pending: Promise<unknown> | undefined;
   #closed = false;
+  /** The random context of the work that the stream does by itself, such as reading ahead. It lasts for the pass. */
+  readonly #background: Frame<RandomContext>;
 
   /** A `position` with a state but no batches is where an earlier epoch left the dataset. */
   constructor(
@@ -61,6 +66,7 @@ export class StreamReader implements Reader {
     position: LanePosition,
   ) {
     this.#position = position;
+    this.#background = { value: { stream: randomContext.value.stream, standIn: this.#draws(-1) } };
     this.#count = position.owner
       ? position.batches * (collation.batchSize ?? 1) + (position.partial ?? 0)
       : 0;
@@ -76,6 +82,7 @@ export class StreamReader implements Reader {
   close(patience: number): Eventually<void> {
     if (this.#closed) return;
     this.#closed = true;
+    this.#background.value = undefined;
     return this.#pending ? this.#closeAfter(this.#pending, patience) : run(this.#release());
   }
 
@@ -163,7 +170,7 @@ export class StreamReader implements Reader {
     yield* wait(adopt(dataset));
 
     const open = openerOf(dataset);
-    const stream = open ? yield* wait(this.#draws(-1).during(() => open(context))) : dataset;
+    const stream = open ? yield* wait(randomContext.runIn(this.#background, () => open(context))) : dataset;
     const start = starterOf(stream);
     if (!start && !methodOf(stream, 'next')) {
       throw new TypeError(
@@ -171,6 +178,7 @@ export class StreamReader implements Reader {
       );
     }
     this.#stream = stream as object;
+    this.#isBuffered = isNodeStream(stream) || methodOf(stream, 'getReader') !== undefined;
     if (isNodeStream(stream) && stream.destroyed && (!stream.errored || used.has(stream)))
       throw spent(stream);
     yield* wait(adopt(stream));
@@ -181,9 +189,7 @@ export class StreamReader implements Reader {
   *#pull(size: number): Task<unknown[]> {
     const samples: unknown[] = [];
     for (; this.#iterator && samples.length < size && !this.#closed; this.#count++) {
-      const step: unknown = yield* wait(
-        this.#draws(this.#count).during((): unknown => this.#iterator?.next()),
-      );
+      const step: unknown = yield* wait(this.#next());
       if (typeof step !== 'object' || step === null || !('done' in step || 'value' in step)) {
         throw new TypeError(
           `DataLoader: the stream's next() must give { value, done }, and gave ${describe(step)}.`,
@@ -194,6 +200,14 @@ export class StreamReader implements Reader {
       samples.push(yield* wait(value));
     }
     return samples;
+  }
+
+  /** A buffered stream makes its samples ahead of the calls that take them, so they all draw from one generator. */
+  #next(): unknown {
+    const next = (): unknown => this.#iterator?.next();
+    return this.#isBuffered
+      ? randomContext.runIn(this.#background, next)
+      : this.#draws(this.#count).during(next);
   }
 
   /** An iterator that `isStuck` in a read may never answer `return()`, which must not keep its stream open. */

@@ -1,10 +1,11 @@
+import { Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DataLoader, DistributedSampler, LightningModule, nn, optim, seedEverything } from 'fulmen';
 import { Subset, torch, WeightedRandomSampler, type DataLoaderOptions, type FeedState } from 'fulmen';
 import { type StreamContext, type Tensor, type TrainerOptions, type TrainingData } from 'fulmen';
 import { collect, range, take } from '../support/data';
 import { useScratch } from '../support/scratch';
-import { quietTrainer } from '../support/training';
+import { callback, quietTrainer } from '../support/training';
 import { useWarnings } from '../support/warnings';
 
 const inScratch = useScratch();
@@ -123,6 +124,28 @@ test('loaders that are iterated by hand repeat after the same seed', async () =>
 test('a sample draws the same after an await as before it', async () => {
   const late = new DataLoader({ length: 6, get: (i: number) => sleep(i % 3).then(noise) }, { seed: 2 });
   expect(await collect(late)).toEqual(await collect(loaderOf(6, { seed: 2 })));
+});
+
+test('a Node stream that reads ahead draws the same however it is timed', async () => {
+  async function* slowly(pause: number): AsyncGenerator<Tensor> {
+    for (let i = 0; i < 20; i++) yield sleep(i % pause).then(noise);
+  }
+  const read = (pause: number) =>
+    collect(new DataLoader(() => Readable.from(slowly(pause)), { seed: 1, prefetchFactor: pause - 1 }));
+  const [before, first] = [torch.getRngState(), await read(1)];
+  expect([await read(4), repeatsIn(first.flat()), torch.getRngState().equal(before)]).toEqual([
+    first,
+    0,
+    true,
+  ]);
+});
+
+test('overfitting goes on from the end of an epoch', async () => {
+  const options = { overfitBatches: 2, maxEpochs: 2 };
+  const callbacks = callback({ onTrainEpochEnd: (t) => t.saveCheckpoint(inScratch(`${t.globalStep}.ckpt`)) });
+  const [whole, resumed] = [await fit(loaderOf(2), { ...options, callbacks }), new Recorder()];
+  await quietTrainer(options).fit(resumed, loaderOf(2), { ckptPath: inScratch('2.ckpt') });
+  expect(resumed.steps).toEqual(whole.slice(2));
 });
 
 test('ranks draw for repeated samples what one process with a larger batch does', async () => {
