@@ -3,12 +3,12 @@
 import { bindArguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
 import { run, wait, type Eventually, type Task } from '../common/task';
-import { describe, isPlainObject } from '../common/values';
 import { warn } from '../common/warn';
 import { hasGpu } from '../tensor/cuda/addon';
 import type { DataLoader } from './data-loader';
 import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
+import { convertState, sharesStreams, VERSION, type FeedState } from './feed-state';
 import { fetcherOf, gathersWhole, IndexReader, repeatsIn } from './index-reader';
 import { seedOfLap } from './randomness';
 import type { Collation, LanePosition, Reader, StreamPosition } from './reader';
@@ -24,45 +24,12 @@ export interface FeedOptions extends Partial<Share> {
   seed?: number;
 }
 
-/** A feed's position, as plain data for a checkpoint. For a stream it differs from rank to rank. */
-export interface FeedState {
-  seed: number;
-  epoch: number;
-  /** The batches of that epoch that this rank has taken. */
-  batches: number;
-  worldSize: number;
-  stream: StreamPosition | null;
-  /** The size of those batches, unless a batch sampler of the user's made them. */
-  batchSize?: number;
-  /** The samples of the next batch that were taken under another batch size or number of ranks. */
-  partial?: number;
-  /** The batches in the whole epoch, where that was known. */
-  length?: number;
-  /** How often the loader has started again within the epoch, beside a longer one. */
-  lap?: number;
-  /** How the random streams are derived. A state without it goes on with those of the version that saved it. */
-  version?: number;
-}
-
-/** From this version on, a sample's repeats and a loader's laps have random streams of their own. */
-const VERSION = 2;
-
 /** What a pass's order and random draws derive from. */
 interface PassSeed {
   seed: number;
   /** The epoch that the sampler is given. */
   orderEpoch: number;
   lap: number;
-}
-
-/** Whether the run that saved `state` began when repeats, laps and loaders shared random streams. */
-export function sharesStreams(state: FeedState): boolean {
-  return (state.version ?? 1) < VERSION;
-}
-
-/** Where `samples` samples end, in batches of `size`. */
-function inBatches(samples: number, size: number): { batches: number; partial: number } {
-  return { batches: Math.floor(samples / size), partial: samples % size };
 }
 
 /**
@@ -111,13 +78,8 @@ export class DataFeed<Batch = unknown> {
       worldSize: share.worldSize,
       stream: null,
     };
-    if (
-      !loader.batchSampler &&
-      share.shard &&
-      share.worldSize > 1 &&
-      share.rank === 0 &&
-      !openerOf(loader.dataset)
-    ) {
+    const isUndivided = this.isStream && share.shard && !openerOf(loader.dataset);
+    if (isUndivided && share.worldSize > 1 && share.rank === 0) {
       warn(
         `DataLoader: each of the ${share.worldSize} ranks reads all that its iterable dataset gives. ` +
           'To divide the samples, pass a function of { rank, worldSize } that opens one share.',
@@ -166,7 +128,7 @@ export class DataFeed<Batch = unknown> {
   openSeeded(epoch: number, passSeed: PassSeed): Epoch<Batch> {
     const { loader } = this;
     const continues = this.#resumes && this.#state.epoch === epoch;
-    const stream = loader.batchSampler ? null : this.#streamPosition(continues);
+    const stream = this.isStream ? this.#streamPosition(continues) : null;
     this.#resumes = false;
     // A finished stream is not opened again, so its state is loaded in the pass after.
     this.#owesState = continues && stream !== null && stream.lanes.some(({ ended }) => ended);
@@ -179,11 +141,8 @@ export class DataFeed<Batch = unknown> {
       stream,
     });
 
-    const threads = gathersWhole(loader.dataset, loader)
-      ? 0
-      : stream
-        ? Math.min(loader.numWorkers, this.#lanes)
-        : loader.numWorkers;
+    const usable = stream ? this.#lanes : gathersWhole(loader.dataset, loader) ? 0 : Infinity;
+    const threads = Math.min(loader.numWorkers, usable);
     const pool =
       threads > 0 ? (this.#pool ?? new WorkerPool(loader.dataset, this.#collation, threads)) : undefined;
     if (loader.persistentWorkers) this.#pool = pool;
@@ -212,39 +171,13 @@ export class DataFeed<Batch = unknown> {
    * the epoch goes on from the same sample, with a short batch if that lies inside one.
    */
   loadStateDict(state: FeedState): void {
-    const call = 'DataFeed.loadStateDict';
-    if (!isPlainObject(state))
-      throw new TypeError(`${call}: expected a feed's state, received ${describe(state)}.`);
-    const [seed, epoch, batches, ranks] = ['seed', 'epoch', 'batches', 'worldSize'].map((key) =>
-      checkWhole(call, key, state[key]),
-    );
-    const { worldSize } = this.#share;
-    let stream = this.loader.batchSampler ? null : (state.stream ?? null);
-    if (stream && (ranks !== worldSize || stream.lanes.length !== this.#lanes)) {
-      warn(
-        `DataLoader: the stream was saved with another number of ranks or workers, so epoch ${epoch} starts again.`,
-      );
-      stream = null;
-    }
-    const taken = this.loader.batchSampler || stream ? Math.floor((batches * ranks) / worldSize) : 0;
-    this.#state = {
-      seed,
-      epoch,
-      lap: checkWhole(call, 'lap', state.lap ?? 0),
-      batches: taken,
-      worldSize,
-      stream,
-    };
+    const lanes = this.isStream ? this.#lanes : 0;
+    this.#state = convertState(state, {
+      worldSize: this.#share.worldSize,
+      batchSize: this.#batchSize,
+      lanes,
+    });
     this.sharesStreams = sharesStreams(state);
-    const [before, now] = [state.batchSize, this.#batchSize];
-    if (before !== undefined && now !== undefined && (this.loader.batchSampler || stream)) {
-      checkWhole(call, 'batchSize', before, 1);
-      const samples = (at: { batches: number; partial?: number }): number =>
-        at.batches * before + checkWhole(call, 'partial', at.partial ?? 0);
-      Object.assign(this.#state, inBatches(Math.floor((samples(state) * ranks) / worldSize), now));
-      const recut = (lane: LanePosition): LanePosition => ({ ...lane, ...inBatches(samples(lane), now) });
-      this.#state.stream = stream && { ...stream, lanes: stream.lanes.map(recut) };
-    }
     this.#resumes = this.#owesState = true;
   }
 

@@ -21,10 +21,10 @@ import { join, type BatchIdentity, type Collation, type Read, type Reader } from
 import type { OrderObserver, PlannedBatch } from './sharding';
 
 /** A planned batch of a particular epoch. */
-export type Order = BatchIdentity & PlannedBatch;
+export type BatchRequest = BatchIdentity & PlannedBatch;
 
 /** Reads the samples of a batch, and returns the function that collates them. */
-export type Fetch = (order: Order) => Eventually<() => unknown>;
+export type Fetch = (request: BatchRequest) => Eventually<() => unknown>;
 
 /** Calls `load`, and names `what` it was loading in its error, thrown or rejected. */
 function blaming<T>(what: () => string, load: () => T | PromiseLike<T>): Eventually<T> {
@@ -39,7 +39,10 @@ function blaming<T>(what: () => string, load: () => T | PromiseLike<T>): Eventua
   }
 }
 
-function fetchSamples(source: unknown, { seed, epoch, indices, repeats }: Order): Eventually<unknown[]> {
+function fetchSamples(
+  source: unknown,
+  { seed, epoch, indices, repeats }: BatchRequest,
+): Eventually<unknown[]> {
   const [inner, innerIndices] = unwrap(source, indices);
   const dataset: MapDataset = checkMapDataset('DataLoader', inner as Indexable);
   const drawsFor = (position: number): Draws => {
@@ -88,18 +91,18 @@ export function gathersWhole(dataset: unknown, { collateFn, batchSize }: Collati
 export function fetcherOf(dataset: unknown, collation: Collation): Fetch {
   if (gathersWhole(dataset, collation)) {
     const { dtypes, pins = false } = collation;
-    return (order) => () => {
-      const [rows, indices] = unwrap(dataset, order.indices) as [TensorDataset | Tensor, number[]];
+    return (request) => () => {
+      const [rows, indices] = unwrap(dataset, request.indices) as [TensorDataset | Tensor, number[]];
       if (!dtypes) return gatherRows(rows, indices, pins);
       return scope(() =>
         convertRows(gatherRows(rows, indices, pins), dtypes, { call: 'DataLoader', indices }),
       );
     };
   }
-  return (order) => {
-    const indices = unwrap(dataset, order.indices)[1];
-    const collating = (samples: unknown[]) => () => join(samples, collation, { ...order, indices });
-    const samples = fetchSamples(dataset, order);
+  return (request) => {
+    const indices = unwrap(dataset, request.indices)[1];
+    const collating = (samples: unknown[]) => () => join(samples, collation, { ...request, indices });
+    const samples = fetchSamples(dataset, request);
     return isThenable(samples) ? samples.then(collating) : collating(samples);
   };
 }

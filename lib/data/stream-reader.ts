@@ -14,7 +14,7 @@ import { join, type Collation, type LanePosition, type Read, type Reader } from 
 /** The position of a stream that has not been read. */
 export const START: LanePosition = { batches: 0, ended: false, owner: null, state: null };
 
-/** What has given samples before. If it has none when it is opened again, it was good for one pass only. */
+/** The streams that have given samples. One of them that is empty in a later pass could be read only once. */
 const used = new WeakSet<object>();
 
 const isStateful = (value: unknown): boolean =>
@@ -140,7 +140,7 @@ export class StreamReader implements Reader {
     }
     let samples = yield* this.#pull(size - partial);
     if (samples.length === 0 && isAtStart && owner) {
-      // The state was that of the last epoch's very end.
+      // The loaded state was at the end of the last pass, so the stream has only now started over.
       yield* this.#release();
       yield* this.#open(false);
       samples = yield* this.#pull(size);
@@ -156,7 +156,7 @@ export class StreamReader implements Reader {
   *#open(restore: boolean): Task<void> {
     const { dataset, context } = this;
     const { state } = this.#position;
-    // The state goes to the first of the three that can take it, before that one is put to use.
+    // The state belongs to the dataset, the stream or the iterator: the first with a loadStateDict, before it is used.
     const adopt = (candidate: unknown): unknown => {
       if (this.#stateful || !isStateful(candidate)) return;
       this.#stateful = candidate;

@@ -7,7 +7,7 @@ import './index';
 import { fetcherOf } from './index-reader';
 import type { Collation } from './reader';
 import { StreamReader } from './stream-reader';
-import type { Request, StreamReply } from './workers';
+import type { WorkerRequest, StreamReply } from './workers';
 
 let dataset: unknown;
 let collation: Collation;
@@ -17,7 +17,7 @@ async function pack(reply: unknown): Promise<Transfer> {
   return new Transfer(await serialize(reply, { call: 'DataLoader', name: 'batch' }));
 }
 
-async function answer(request: Request): Promise<Transfer | void> {
+async function answer(request: WorkerRequest): Promise<Transfer | void> {
   switch (request.kind) {
     case 'start': {
       setDefaultDtype(request.defaultDtype);
@@ -30,7 +30,7 @@ async function answer(request: Request): Promise<Transfer | void> {
       return;
     }
     case 'fetch':
-      return pack((await fetcherOf(dataset, collation)(request.order))());
+      return pack((await fetcherOf(dataset, collation)(request.batch))());
     case 'open':
       stream = new StreamReader(dataset, collation, request.context, await deserialize(request.position));
       return;
@@ -52,7 +52,7 @@ async function answer(request: Request): Promise<Transfer | void> {
 randomContext.track();
 
 let queue = Promise.resolve();
-serve<Request>((request) => {
+serve<WorkerRequest>((request) => {
   // Closing must not wait behind reads of a stream that has stalled.
   if (request.kind === 'close') return answer(request);
   const reply = queue.then(() => answer(request));

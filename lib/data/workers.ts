@@ -8,16 +8,16 @@ import { deserialize, refuseDuringImport, serialize } from '../serialization';
 import { deserializePinned } from '../serialization/travel/serialize';
 import { getDefaultDtype, type FloatDType } from '../tensor';
 import type { StreamContext } from './dataset';
-import type { Fetch, Order } from './index-reader';
+import type { Fetch, BatchRequest } from './index-reader';
 import { join, type BatchIdentity, type Collation, type LanePosition } from './reader';
 import type { Read, Reader, StreamPosition } from './reader';
 
 const ENTRY = path.join(__dirname, 'worker-main.js');
 
 /** What a worker can be asked. */
-export type Request =
+export type WorkerRequest =
   | { kind: 'start'; bytes: Uint8Array; defaultDtype: FloatDType }
-  | { kind: 'fetch'; order: Order }
+  | { kind: 'fetch'; batch: BatchRequest }
   | { kind: 'open'; context: StreamContext; position: Uint8Array }
   | { kind: 'read' }
   | { kind: 'close'; patience: number };
@@ -31,7 +31,7 @@ export interface StreamReply {
 
 /** Threads that each hold a copy of the dataset. */
 export class WorkerPool {
-  readonly #threads: WorkerClient<Request>[] = [];
+  readonly #threads: WorkerClient<WorkerRequest>[] = [];
   readonly #ready: Promise<void>;
   #closed = false;
 
@@ -46,7 +46,7 @@ export class WorkerPool {
   }
 
   /** Sends `request` to a thread, after all that were sent to it before, and returns its answer. */
-  async ask<Answer>(thread: number, request: Request): Promise<Answer> {
+  async ask<Answer>(thread: number, request: WorkerRequest): Promise<Answer> {
     await this.#ready;
     const bytes = await this.#request(thread, request);
     // A collateFn makes a new batch of the samples, so pinning those would gain nothing.
@@ -57,8 +57,8 @@ export class WorkerPool {
   /** The way to fetch batches through the threads, which take them in turn. */
   fetcher(): Fetch {
     let turn = 0;
-    return async (order) =>
-      this.collating(await this.ask(turn++ % this.size, { kind: 'fetch', order }), order);
+    return async (batch) =>
+      this.collating(await this.ask(turn++ % this.size, { kind: 'fetch', batch }), batch);
   }
 
   /** The function that gives what a thread sent, through the `collateFn` if there is one. */
@@ -84,7 +84,7 @@ export class WorkerPool {
     await Promise.all(this.#threads.map((_, i) => this.#request(i, { kind: 'start', bytes, defaultDtype })));
   }
 
-  async #request(thread: number, request: Request): Promise<Uint8Array | undefined> {
+  async #request(thread: number, request: WorkerRequest): Promise<Uint8Array | undefined> {
     try {
       return await this.#threads[thread].request(request);
     } catch (cause) {

@@ -36,7 +36,7 @@ async function stop(
 }
 
 /** Stops a run where it stalls, resumes it on `healthy` data, and compares it with one that never stalled. */
-async function expectExactStop(stalling: Data, healthy: () => Data, options: TrainerOptions, steps: number) {
+async function stopAndResume(stalling: Data, healthy: () => Data, options: TrainerOptions, steps: number) {
   const isStalled = (trainer: Trainer): boolean =>
     steps === 0 ? trainer.sanityChecking : trainer.globalStep === steps;
   const result = await stop(seededModel(), stalling, options, isStalled);
@@ -59,7 +59,7 @@ describe('an abort ends fit with a checkpoint that resumes exactly, while it wai
     ['for a worker', [stream({ row: 4 }, 1)], () => [stream()], {}, 3],
     ['for validation data', [rows(), stream({ row: 3 })], () => [rows(), stream()], validating, 4],
     ['in the sanity check', [rows(), rows({ row: 1 })], () => [rows(), rows()], {}, 0],
-  ])('%s', (_, stalling, healthy, options, steps) => expectExactStop(stalling, healthy, options, steps));
+  ])('%s', (_, stalling, healthy, options, steps) => stopAndResume(stalling, healthy, options, steps));
 
   test('for the loaders of a later epoch', async () => {
     const model = seededModel();
@@ -136,7 +136,7 @@ describe('on two ranks', () => {
   const ranks = { strategy: 'ddp_spawn', devices: 2, numSanityValSteps: 0 } as const;
 
   test("an abort of rank 0 ends the other's wait for training data, and the run resumes exactly", () =>
-    expectExactStop([rows({ row: 7 })], () => [rows()], { ...ranks, accumulateGradBatches: 2 }, 1));
+    stopAndResume([rows({ row: 7 })], () => [rows()], { ...ranks, accumulateGradBatches: 2 }, 1));
 
   test("an abort of rank 0 ends the other's wait for validation data", async () => {
     const data: Data = [rows(), stream({ row: 2, rank: 1 })];

@@ -175,7 +175,8 @@ export class Recorder {
     const held = stopped ?? this.#held;
     return {
       random: held.random ?? random.state(),
-      data: held.data ?? feeds.position(),
+      // A batch that has been read and not yet trained on does not count.
+      data: held.data ?? (history.progress.isInBatch ? this.batchSource! : feeds.position()),
       logbook: held.logbook ?? logbook.stateDict(),
       startUp: stopped ? stopped.startUp : this.#startUp,
       round: stopped ? stopped.round : this.#round(),

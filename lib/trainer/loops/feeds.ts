@@ -4,7 +4,7 @@ import { wait, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Profiler, RunningStage, TrainerFn, TrainerState, TrainingData } from '../../core';
 import type { DataFeed, DataLoader, FeedState } from '../../data';
-import { sharesStreams } from '../../data/feed';
+import { sharesStreams } from '../../data/feed-state';
 import { mixSeed, Purpose, shortSeed } from '../../data/randomness';
 import type { Strategy } from '../../strategies';
 import { backendOf, initialSeed } from '../../tensor';
@@ -65,8 +65,6 @@ export class Feeds {
   #given: Partial<Record<Split, unknown>> = {};
   #feeds: Partial<Record<Split, SplitData>> = {};
   #seen = new Map<string, number>();
-  /** The position before the batch that is being trained on. */
-  #marked: DataPosition | undefined;
   /** Where the loaders of the last `fit` stood, for one that goes on with its epoch. */
   #earlier: FeedState[] = [];
   /** The seed of the loaders that have none of their own, the same on every rank. */
@@ -234,14 +232,8 @@ export class Feeds {
 
   /** Where the training data stands. */
   position(): DataPosition {
-    if (this.parts.progress.isInBatch && this.#marked) return this.#marked;
     const feeds = this.#feeds.train?.feeds ?? [];
     return { seed: this.#seed, feeds: feeds.map((feed) => feed.stateDict()) };
-  }
-
-  /** A batch is about to be read. Until it is trained on, a checkpoint must not count it. */
-  markPosition(): void {
-    this.#marked = this.position();
   }
 
   /** Ends the workers of one split's loaders, or of all. */

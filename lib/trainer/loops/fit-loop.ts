@@ -138,7 +138,6 @@ export class FitLoop {
   /** Loads a batch and trains on it, unless the epoch ends instead. */
   *#batch(pass: Pass): Task {
     const { progress, settings, feeds, recorder } = this.parts;
-    feeds.markPosition();
     progress.isInBatch = true;
     recorder.batchSource = feeds.position();
     const loaded = yield* pass.next();
