@@ -76,6 +76,7 @@ export class Generator {
   on(device: Device): Generator {
     const type = deviceTypeOf(device);
     if (type === deviceTypeOf(this.device)) return this;
+    if (this.isDefault) return defaultGeneratorOf(device);
     return (this.siblings[type] ??= new Generator(device).manualSeed(hashOfState(this.forReading())));
   }
 
@@ -127,6 +128,8 @@ export function generatorForDraw(device: unknown, given: unknown): unknown {
  * Dropout and attention take no generator and are not affected, apart from `F.dropout` in a worker thread.
  */
 export function withGenerator<T>(generator: Generator, body: () => T): T {
+  if (!(generator instanceof Generator))
+    throw new TypeError(`torch.withGenerator: expected a torch.Generator, received ${describe(generator)}.`);
   return withGeneratorOf({ generator }, () => runSynchronously('torch.withGenerator', body));
 }
 

@@ -37,6 +37,7 @@ export class Signature {
   readonly #written: number[];
   readonly #receiver: number;
   readonly #generator: number;
+  readonly #device: number;
   readonly #spreadable: boolean;
   readonly #fields: string[];
 
@@ -57,6 +58,7 @@ export class Signature {
     this.#written = this.#outs.length > 0 ? this.#outs : written;
     this.#receiver = asMethod ? parameters.findIndex(({ name }) => name === 'self') : -1;
     this.#generator = parameters.findIndex(({ type }) => type === 'Generator');
+    this.#device = parameters.findIndex(({ type }) => type === 'Device');
     this.#spreadable = isSpreadable(positional);
     this.#fields = overload.results.map(({ name }) => camelCase(name));
 
@@ -92,8 +94,7 @@ export class Signature {
   }
 
   #prepareDraw(values: unknown[]): void {
-    const named = values[this.parameters.findIndex(({ type }) => type === 'Device')];
-    const device = named ?? values.find((value) => value instanceof Tensor)?.device;
+    const device = values[this.#device] ?? values.find((value) => value instanceof Tensor)?.device;
     if (!this.takesGenerator) generatorForDraw(device, defaultGenerator);
     else values[this.#generator] = generatorForDraw(device, values[this.#generator] ?? null);
   }
