@@ -54,7 +54,7 @@ export interface Collectives {
   };
 }
 
-/** @internal Says of a metric that is older than the weights whether a training step or an epoch's end logs it. */
+/** For a metric that is older than the weights: whether a training step logs it, or the end of an epoch or a validation. */
 export type Staleness = 'step' | 'epoch';
 
 /** A throwaway training run: see {@link TrainerView.rehearse}. */

@@ -25,7 +25,7 @@ export type GatherStates = (own: MetricState) => MetricState[];
 
 const REDUCTIONS = ['sum', 'mean', 'min', 'max', 'cat'] as const;
 
-/** @internal Hears how a metric is used. */
+/** Hears how a metric is used. */
 export interface MetricWatcher {
   beforeUpdate(metric: Metric<unknown>): void;
   beforeCompute(metric: Metric<unknown>): void;

@@ -11,6 +11,7 @@ import {
 } from 'fulmen';
 import { OnExceptionCheckpoint, optim, torch, TorchCheckpointIO } from 'fulmen';
 import type { Callback, Checkpoint, Metrics, ModelCheckpointOptions, Tensor, TrainerOptions } from 'fulmen';
+import type * as Fulmen from 'fulmen';
 import { useScratch } from '../support/scratch';
 import { callback } from '../support/training';
 import { useWarnings } from '../support/warnings';
@@ -197,6 +198,12 @@ describe('a resume from an earlier checkpoint', () => {
     ]);
   });
 
+  test("does not overwrite the later run's newest file", async () => {
+    await fit([every()], { maxEpochs: 2 });
+    await fit([every()], { maxEpochs: 2, ckptPath: scratch('step=1.ckpt') });
+    expect(filesIn(scratch())).toEqual(['step=1.ckpt', 'step=2-v1.ckpt', 'step=2.ckpt']);
+  });
+
   test("takes nothing from another run's files in the folder", async () => {
     const best = () => saving({ filename: 'best-{step}', monitor: 'score' });
     await fit([best(), every()], { model: worse(), maxEpochs: 1 });
@@ -250,7 +257,7 @@ describe('runs that share a folder', () => {
   });
 
   test('never share a file with another copy of the package, as a thread or a process has', async () => {
-    let other!: typeof import('fulmen');
+    let other!: typeof Fulmen;
     jest.isolateModules(() => (other = jest.requireActual('fulmen')));
     class Other extends other.LightningModule {
       override trainingStep = () => null;

@@ -398,7 +398,14 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (!trainer.isWindingDown) this.awaitedMetric = undefined;
     if (saveTopK === 0) return this.commit(trainer, metrics, planned);
     if (!monitor) {
-      const file = await this.claimName(trainer, metrics, this.nameTemplate, planned.bestModelPath);
+      // A file from a later step of the run that this one resumes is replaced only where all saves have one name.
+      const isSpared = this.activeSaver?.spared.has(planned.bestModelPath) && this.nameTemplate.includes('{');
+      const file = await this.claimName(
+        trainer,
+        metrics,
+        this.nameTemplate,
+        isSpared ? '' : planned.bestModelPath,
+      );
       const replaced = saveTopK === 1 ? planned.bestModelPath : '';
       return this.commit(trainer, metrics, { ...planned, bestModelPath: file }, file, replaced);
     }
