@@ -5,7 +5,7 @@ import type { Callback, LightningModule, TrainerView } from '../core';
 const fitted = new WeakMap<TrainerView, WeakMap<Callback, LightningModule>>();
 const withUsedCallbacks = new WeakSet<TrainerView>();
 
-/** Says that the callbacks of `trainer` are copies of ones that have served in another's runs. */
+/** Says that the callbacks of `trainer` are copies of callbacks that another Trainer has already used. */
 export function inheritCallbacks(trainer: TrainerView): void {
   withUsedCallbacks.add(trainer);
 }

@@ -17,7 +17,7 @@ interface Queue {
   failure?: { error: unknown };
 }
 
-/** Outside the instances, which travel to other processes as their fields. */
+/** The queues are kept outside the instances, because an instance's fields travel to other processes. */
 const queues = new WeakMap<AsyncCheckpointIO, Queue>();
 
 /**

@@ -20,12 +20,12 @@ const SYNONYMS = new Map(
   Object.entries({ training: 'train', validation: 'val', valid: 'val', testing: 'test', prediction: 'predict', begin: 'start' }),
 ); // prettier-ignore
 
-/** Words that are one slip away from a word of some hook, and that people mean. */
+/** Real words that look like a typo of a word in some hook's name. A method that has one is taken as meant. */
 const MEANT_WORDS = new Set(
   'and best bit date fix grid match mode patch rest safe send stem stop text vae watch'.split(' '),
 );
 
-/** One slip turns a shorter name than this into too many others. */
+/** Typos are not looked for in shorter hook names, which are one letter away from too many ordinary names. */
 const MIN_LENGTH = 8;
 
 /** A method, and the hook that it was meant to be. */
@@ -84,7 +84,7 @@ function hookMeantBy(name: string, hooks: readonly HookName[]): HookName | undef
     (hook) => letters === hook.toLowerCase() || senseOf(words) === senseOf(wordsOf(hook)),
   );
   if (same || words.some((word) => MEANT_WORDS.has(word))) return same;
-  return hooks.find((hook) => hook.length >= MIN_LENGTH && isOneSlipFrom(hook.toLowerCase(), letters));
+  return hooks.find((hook) => hook.length >= MIN_LENGTH && isTypoOf(hook.toLowerCase(), letters));
 }
 
 const wordsOf = (name: string): string[] => snakeCase(name).split('_');
@@ -92,8 +92,8 @@ const wordsOf = (name: string): string[] => snakeCase(name).split('_');
 const senseOf = (words: string[]): string => words.map((word) => SYNONYMS.get(word) ?? word).join('');
 
 /** Whether `typed` is `hook` with one letter missing, added or changed, or with two neighbours swapped. */
-function isOneSlipFrom(hook: string, typed: string): boolean {
-  // A letter around the whole name makes another, as in `testStepA`, `validationSteps` and `evalDataloader`.
+function isTypoOf(hook: string, typed: string): boolean {
+  // A letter before or after a whole hook name is usually deliberate, as in `testStepA`, `validationSteps` and `evalDataloader`.
   if (typed.includes(hook))
     return typed === hook + hook.at(-1) || (hook.endsWith('dataloader') && typed === `${hook}s`);
   let start = 0;

@@ -30,7 +30,7 @@ export function isInside(folder: string, file: string): boolean {
   return path.relative(folder, file).split(path.sep)[0] !== '..';
 }
 
-/** Whether anything has this name, be it a broken link. */
+/** Whether anything has this name, even a broken link. */
 export async function exists(file: string): Promise<boolean> {
   return (await lstat(file).catch(() => undefined)) !== undefined;
 }

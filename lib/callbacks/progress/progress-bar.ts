@@ -118,7 +118,7 @@ export class ProgressBar extends Callback implements ProgressBarCallback {
     batchIdx: number,
   ): void {
     if (this.#epoch) return;
-    // Here rather than at the epoch's start, which a resumed run may have behind it.
+    // A run that resumes inside an epoch gets no `onTrainEpochStart`, so the meter starts here.
     const { currentEpoch, numTrainingBatches, maxSteps, globalStep, accumulateGradBatches, optimizers } =
       trainer;
     const batchesPerStep = accumulateGradBatches / Math.max(1, optimizers.length);
@@ -213,7 +213,7 @@ export class ProgressBar extends Callback implements ProgressBarCallback {
       this.#write(trainer, meter);
   }
 
-  /** Shows a pass that has just started, where that does not cost a line of a log. */
+  /** Shows a pass that has just started, unless the output is a log file, where it would add a line. */
   #refresh(trainer: TrainerView, meter: Meter): void {
     if (this.#isTerminal && !this.#shown) this.#write(trainer, meter);
   }

@@ -1,4 +1,4 @@
-// Takes what hooks log, and turns it into the Trainer's three objects of metrics and the loggers' rows.
+// Takes what hooks log, and turns it into the Trainer's metrics and the loggers' rows.
 // Ranks exchange values only at points that all of them reach, so unequal keys cannot hang a job.
 import { MisconfigurationError } from '../../common/errors';
 import { wait, type Task } from '../../common/task';
@@ -27,7 +27,7 @@ class EpochLog {
   totals: Map<string, { value: number; state: SeriesState }> | undefined;
 }
 
-/** The three objects of metrics. */
+/** The Trainer's `callbackMetrics`, `loggedMetrics` and `progressBarMetrics`. */
 export interface Published {
   callback: Metrics;
   logged: Metrics;
@@ -80,13 +80,13 @@ export class Logbook {
     return (this.#batchSize ??= batchSizeOf(this.#batch)) * this.parts.strategy.batchShare;
   }
 
-  /** The three objects of metrics, up to date. */
+  /** The Trainer's metrics, with the latest logged values. */
   get published(): Published {
     this.#publishPending();
     return this.#published;
   }
 
-  /** Gives nothing if the callbacks' value of `name` is that of the present weights, or of the batch that made them. */
+  /** Whether the value of `name` is stale. It is not if it was logged for the present weights or in the latest batch. */
   stalenessOf(name: string): Staleness | undefined {
     const { totalBatches, globalStep } = this.parts.progress;
     this.#publishPending();
@@ -95,7 +95,7 @@ export class Logbook {
     return at.globalStep < globalStep ? 'epoch' : undefined;
   }
 
-  /** Names the batch that values now come from, and its loader if there are several. With nothing, it ends one. */
+  /** Starts a batch, with the index of its loader if there are several. A call with no arguments ends the batch. */
   setBatch(batch?: unknown, loader: number | null = null): void {
     this.#batch = batch;
     this.#batchSize = undefined;
@@ -105,7 +105,7 @@ export class Logbook {
     else this.#shared.startBatch({ stage: stage === 'sanity_check' ? 'validate' : stage, loader });
   }
 
-  /** The module's `log`. `origin` keeps apart the values that one hook gives in different ways. */
+  /** The module's `log`. `origin` tells a name that a hook returned from the same name that it logged. */
   log(
     name: string,
     value: LogValue,
@@ -185,7 +185,7 @@ export class Logbook {
     yield* this.#send(row, step);
   }
 
-  /** Ends the epoch, or takes in what its end hooks have logged since. Every rank must be here. */
+  /** Computes the epoch's values over all ranks, which must all call it. A later call adds what end hooks logged. */
   *settle(): Task {
     const epochLog = this.#current;
     this.#publishPending();

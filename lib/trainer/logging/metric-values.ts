@@ -46,7 +46,7 @@ export function* computeMetrics(
   const all = (yield* wait(strategy.allGatherObject(own))).flat();
   const statesOf = (series: Series): MetricState[] =>
     all.filter(({ key }) => key === series.key).map(({ state }) => state);
-  // A rank that had no batch has no metric to compute with, so the values go round once more.
+  // A rank that had no batch has no metric to compute with, so the computed values are gathered as well.
   const values = yield* wait(
     strategy.allGatherObject(shared.map((series) => compute(series, statesOf(series)))),
   );
