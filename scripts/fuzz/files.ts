@@ -8,7 +8,7 @@ import { writePickle } from '#lib/serialization/pickle/writer';
 import { withInputFile, ZipReader } from '#lib/serialization/index';
 import { zipArchive } from '#lib/serialization/zip-writer';
 import { storageOf } from '#lib/serialization/python/loader';
-import { dtypeSize } from '#lib/tensor/index';
+import { countHandles, dtypeSize } from '#lib/tensor/index';
 import { legacyFile, OBJECTS } from '../../test/serialization/archives';
 import { mutateBytes, mutateTree, type Mutant } from './mutations';
 import { Finding, isFinding, type Pick, type Subject } from './subject';
@@ -32,10 +32,10 @@ function reader<T>(
   use?: (loaded: T) => unknown,
 ): Subject {
   const run = async (): Promise<void> => {
-    const before = torch.liveTensors();
+    const before = countHandles();
     const loaded = await load(FILE).catch((error: unknown) => {
       const message = messageOf(error);
-      if (torch.liveTensors() > before) throw new Finding(`leaks after: ${message}`);
+      if (countHandles() > before) throw new Finding(`leaks after: ${message}`);
       if (isFinding(error) || error instanceof FileFormatError || /mapLocation/.test(message)) throw error;
       throw new Finding(`no FileFormatError: ${message}`);
     });

@@ -37,6 +37,16 @@ describe('Python objects', () => {
     expect([await torch.load(scratch('again.pt')), warnings.length]).toEqual([{ config, byClass }, 1]);
   });
 
+  test('stay apart as keys', async () => {
+    const day = (byte: string): string => `cdatetime\ndate\nC\x01${byte}\x85R`;
+    expect(await load(`}(${day('a')}K\x01${day('b')}K\x02u`)).toEqual(
+      new Map([
+        ['datetime.date#1', 1],
+        ['datetime.date#2', 2],
+      ]),
+    );
+  });
+
   test('are never run', async () => {
     await load(dict({ hook: `cos\nsystem\n${str(`touch ${scratch('ran')}`)}\x85R` }));
     expect(existsSync(scratch('ran'))).toBe(false);

@@ -81,7 +81,9 @@ export class Outbox {
     await this.running;
     for (let attempt = 0; this.status || this.isPending; attempt++) {
       const backoff =
-        attempt === 0 ? 0 : Math.min(FIRST_CLOSING_RETRY_MS * 2 ** (attempt - 1), CLOSING_PATIENCE_MS);
+        attempt === 0 || this.failures === 0
+          ? 0
+          : Math.min(FIRST_CLOSING_RETRY_MS * 2 ** (attempt - 1), CLOSING_PATIENCE_MS);
       const pause = Math.max(backoff, this.notBefore - Date.now());
       if (pause > 0 && Date.now() + pause - start > this.patience(status)) break;
       this.cancelRetry();

@@ -35,6 +35,7 @@ class Converter implements Loader {
   readonly foreignNames = new Set<string>();
   /** Each placeholder, and what it stands for if that is a tensor. */
   private readonly placeholders = new Map<unknown, string | undefined>();
+  private readonly keyNumbers = new Map<unknown, number>();
   private depth = -1;
   private budget: number;
 
@@ -46,11 +47,10 @@ class Converter implements Loader {
     if (typeof value !== 'object' || value === null) return value;
     if (value.kind === 'float') return value.value;
     if (this.converted.has(value)) return this.converted.get(value);
-    if (++this.depth > MAX_DEPTH + SPELLING_DEPTH)
-      throw new FileFormatError(`it is nested past the limit of ${MAX_DEPTH} levels.`);
-    const result = this.compound(value);
-    this.depth--;
-    return this.remember(value, result);
+    return this.remember(
+      value,
+      this.nested(() => this.compound(value)),
+    );
   }
 
   spend(work: number): void {
@@ -126,6 +126,14 @@ class Converter implements Loader {
     );
   }
 
+  private nested<T>(convert: () => T): T {
+    if (++this.depth > MAX_DEPTH + SPELLING_DEPTH)
+      throw new FileFormatError(`it is nested past the limit of ${MAX_DEPTH} levels.`);
+    const result = convert();
+    this.depth--;
+    return result;
+  }
+
   private named(name: string, tensor?: string): Placeholder {
     const placeholder = { $python: name };
     this.foreignNames.add(name);
@@ -136,17 +144,23 @@ class Converter implements Loader {
   /** A key of a dict or a member of a set. A placeholder could not be saved as one, so it is spelt as text. */
   private key(key: Pickled): unknown {
     if (isKind(key, 'global') && !dtypeNamed(key.name)) return this.named(key.name).$python;
-    const converted = this.convert(key);
     if (isKind(key, 'tuple')) {
       this.spend(key.items.length);
-      const items = key.items.map((item) => this.key(item));
+      const items = this.nested(() => key.items.map((item) => this.key(item)));
       tuples.add(items);
       return items;
     }
+    const converted = this.convert(key);
     if (!this.placeholders.has(converted)) return converted;
-    const { $python, args } = converted as Placeholder;
-    // Objects that hash by identity have no arguments to tell them apart.
-    return `${$python}(${args?.map((item) => describe(item)).join(', ') ?? `#${this.placeholders.size}`})`;
+    const { $python, args = [] } = converted as Placeholder;
+    // The one argument of an enum's member names it. Other objects are numbered, so that no two become one key.
+    if (args.length === 1 && typeof args[0] !== 'object') {
+      const text = `${$python}(${args[0] as string})`;
+      this.spend(text.length);
+      return text;
+    }
+    if (!this.keyNumbers.has(converted)) this.keyNumbers.set(converted, this.keyNumbers.size + 1);
+    return `${$python}#${this.keyNumbers.get(converted)}`;
   }
 
   /** The keys and values of an instance of a dict-like class, wherever its way of pickling put them. */
@@ -168,7 +182,7 @@ class Converter implements Loader {
     // Lightning before 1.5 keys the states of callbacks by their classes.
     const keys = items
       .filter((_, index) => index % 2 === 0)
-      .map((key) => (isKind(key, 'global') ? (this.key(key) as string) : key));
+      .map((key) => (isKind(key, 'global') && !dtypeNamed(key.name) ? (this.key(key) as string) : key));
     const named = keys.every((key) => typeof key === 'string');
     if (named || keys.every((key) => typeof key === 'number' && isIndex(String(key)))) {
       const object = this.remember(source, {});
