@@ -3,7 +3,7 @@
 import { bindArguments, checkChoice, required } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe } from '../common/values';
-import { onesLike, stack, Tensor, where, zeros } from '../tensor';
+import { onesLike, scope, Tensor, where, zeros } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 
 /** The options of every classification metric. */
@@ -192,8 +192,11 @@ export abstract class ClassificationMetric extends Metric {
    */
   protected noteYesesAsLogits({ preds, target, counts }: Rows, decisions: Tensor, threshold: number): void {
     if (this.task === 'multiclass' || !preds.isFloatingPoint()) return;
-    const gained = preds.sigmoid().gt(threshold).logicalAnd_(counts).long().sub_(decisions);
-    this.noteLogitCorrection(preds, stack([gained.mul(target.eq(0)), gained.mul(target)]).sum(1));
+    scope(() => {
+      const gained = preds.sigmoid().gt(threshold).logicalAnd_(counts).long().sub_(decisions);
+      this.logitCorrection.scatterAdd_(0, target, gained);
+      this.sawLogits.logicalOr_(areLogits(preds));
+    });
   }
 
   /** What was predicted, as int64 shaped like the target: a class, or 1 for a yes. */
