@@ -2,16 +2,20 @@
 import { warn } from '../common/warn';
 import { SLURMEnvironment } from '../plugins';
 import type { HardwareOptions } from './connector';
-import { ParallelStrategy } from './parallel';
+import type { ParallelStrategy } from './parallel';
 import { Strategy } from './strategy';
 
 /** Warns where the processes that were started are not those that `options` lead the user to expect. */
 export function warnOfLauncherMismatch(strategy: Strategy, options: HardwareOptions): void {
-  const problem =
-    strategy instanceof ParallelStrategy
-      ? parallelProblem(strategy, options)
-      : loneProblem(strategy, options);
+  const problem = countsProcesses(strategy)
+    ? parallelProblem(strategy, options)
+    : loneProblem(strategy, options);
   if (problem) warn(`new Trainer: ${problem}`);
+}
+
+/** Whether the strategy says how many processes it runs on each machine, and so joins those of a launcher. */
+function countsProcesses(strategy: Strategy): strategy is ParallelStrategy {
+  return 'numProcesses' in strategy;
 }
 
 function parallelProblem(strategy: ParallelStrategy, { devices }: HardwareOptions): string | undefined {

@@ -20,7 +20,7 @@ export class PagedSlot extends Slot {
   /** The paged tensors that the parameter can be: one in its own dtype, and perhaps one in autocast's. */
   readonly #pages = new Map<DType, Tensor>();
   #page: Tensor | undefined;
-  #isUncut = true;
+  #hasShard = false;
 
   constructor(
     parameter: Parameter,
@@ -45,16 +45,16 @@ export class PagedSlot extends Slot {
   }
 
   /** Moves a parameter's own contents into a page, where they stay until {@link release}. */
-  takeOver(): void {
+  pageIn(): void {
     const contents = this.parameter.detach();
     this.#forgetPages();
-    this.show(contents.dtype);
-    this.occupy();
+    this.usePage(contents.dtype);
+    this.makeResident();
     this.parameter.data.copy_(contents);
   }
 
   /** Gives the parameter memory for a gather to fill. */
-  occupy(): void {
+  makeResident(): void {
     setResident(this.parameter, true);
   }
 
@@ -63,12 +63,12 @@ export class PagedSlot extends Slot {
     const { transport, settings } = this.paging;
     const own = transport.slice(this.parameter.detach());
     const { shape, dtype } = own;
-    if (this.isReplaced || this.#isUncut) {
+    if (this.isReplaced || !this.#hasShard) {
       this.shard.data = settings.parametersInFiles
         ? emptyInFile(shape, dtype, settings.folder)
         : transport.memory.empty(own.numel(), dtype);
     }
-    this.#isUncut = false;
+    this.#hasShard = true;
     this.shard.copy_(own);
   }
 
@@ -76,14 +76,14 @@ export class PagedSlot extends Slot {
   release(): void {
     if (this.isReplaced) {
       this.#forgetPages();
-      this.show(this.dtype);
+      this.usePage(this.dtype);
     }
     setResident(this.parameter, false);
     dropMappedPages(this.shard);
   }
 
-  /** Makes the parameter, which must not be gathered, one of `dtype`. */
-  show(dtype: DType): void {
+  /** Switches the parameter to its page of `dtype`. It must not be gathered. */
+  usePage(dtype: DType): void {
     const { parameter, paging } = this;
     let page = this.#pages.get(dtype);
     if (!page) {

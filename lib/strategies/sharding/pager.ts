@@ -15,26 +15,27 @@ import type { Transport } from './transport';
 const RESIDENT_UNITS = 2;
 
 /**
- * What the model is doing. While it `computes`, the order of its units is learnt and followed. While it is
- * `edited`, what rank 0 leaves in a unit goes to all. Otherwise each rank keeps its part of its own changes.
+ * What is being done with the model. While `'computing'`, the pager learns the order of the units and prefetches by it.
+ * While `'editing'`, the values that rank 0 writes go to all ranks. While `'idle'`, each keeps its part of its own writes.
  */
-export type Activity = 'rests' | 'computes' | 'edited';
+export type Activity = 'idle' | 'computing' | 'editing';
 
 /** Gathers and frees the parameters of one model. */
 export class Pager {
   /** Every unit. Ranks name one by its place here. */
   units: PagedSlot[][] = [];
-  activity: Activity = 'rests';
+  activity: Activity = 'idle';
   /** The parameters that steps use in a smaller dtype than their shards have. */
   readonly lowered = new Map<PagedSlot, DType>();
   #isLowered = false;
   readonly #paging: Paging;
   readonly #unitOf = new Map<PagedSlot, number>();
-  /** Oldest first. */
+  /** The gathered units, oldest first. */
   #resident: number[] = [];
   readonly #arriving = new Map<number, Pipeline>();
-  /** The last two units that faulted, which tell the forward pass from the backward one, and what followed them. */
+  /** The last two units that faulted. Two are enough to tell the forward pass from the backward one. */
   #history = [-1, -1];
+  /** The unit that followed each such pair the last time. */
   readonly #successors = new Map<string, number>();
   #isLost = false;
 
@@ -54,7 +55,7 @@ export class Pager {
     const unit = this.units.push([slot]) - 1;
     this.#unitOf.set(slot, unit);
     this.#makeRoom([unit]);
-    slot.takeOver();
+    slot.pageIn();
     this.#resident.push(unit);
   }
 
@@ -72,7 +73,7 @@ export class Pager {
   lower(isLowered: boolean): void {
     if (isLowered === this.#isLowered) return;
     this.#isLowered = isLowered;
-    for (const [slot, dtype] of this.lowered) slot.show(isLowered ? dtype : slot.shard.dtype);
+    for (const [slot, dtype] of this.lowered) slot.usePage(isLowered ? dtype : slot.shard.dtype);
   }
 
   /** Starts a gather that some rank has asked for. */
@@ -113,7 +114,7 @@ export class Pager {
     });
   }
 
-  /** The other ranks are gone, and their shards with them. */
+  /** Makes any later use of a parameter an error, because the other ranks have ended and taken their shards along. */
   lose(): void {
     this.#isLost = true;
   }
@@ -130,13 +131,13 @@ export class Pager {
     this.#makeRoom(needed);
     for (const unit of needed) {
       if (this.#resident.includes(unit)) continue;
-      const next = this.activity === 'computes' ? this.#predict(unit) : [];
+      const next = this.activity === 'computing' ? this.#predict(unit) : [];
       this.#dropArrivals([...needed, ...next]);
       this.#bringIn(unit, next);
     }
   }
 
-  /** Notes that `unit` came now, and gives what came after it before, if that has yet to be gathered. */
+  /** Records that `unit` has faulted. Gives the unit that followed it the last time, unless that is gathered already. */
   #predict(unit: number): number[] {
     this.#successors.set(this.#history.join(), unit);
     this.#history = [this.#history[1], unit];
@@ -146,10 +147,10 @@ export class Pager {
 
   #bringIn(unit: number, next: readonly number[]): void {
     const missing = [unit, ...next].filter((other) => !this.#arriving.has(other));
-    // A ticket names the dtype too, because the other ranks need not be inside a step.
+    // A ticket is the unit's number and a bit for autocast's dtype, which a rank outside a step could not know.
     const tickets = missing.map((other) => 2 * other + Number(this.#isLowered));
     if (tickets.length > 0) this.rounds.ask('gather', tickets);
-    for (const slot of this.#slotsOf(unit)) if (!slot.isReplaced) slot.occupy();
+    for (const slot of this.#slotsOf(unit)) if (!slot.isReplaced) slot.makeResident();
     this.#arriving.get(unit)?.finish();
     this.#arriving.delete(unit);
     this.#resident.push(unit);
@@ -171,9 +172,9 @@ export class Pager {
 
   #evict(unit: number): void {
     const slots = this.#slotsOf(unit);
-    const isEdited = this.activity === 'edited';
-    for (const slot of slots) if (isEdited || slot.isChanged) slot.store();
-    if (isEdited) this.rounds.ask('publish', [unit]);
+    const isEditing = this.activity === 'editing';
+    for (const slot of slots) if (isEditing || slot.isChanged) slot.store();
+    if (isEditing) this.rounds.ask('publish', [unit]);
     for (const slot of slots) slot.release();
     this.#resident = this.#resident.filter((other) => other !== unit);
   }

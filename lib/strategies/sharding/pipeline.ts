@@ -1,8 +1,8 @@
-// Messages that are under way while the model goes on computing.
+// Messages that are in flight while the model goes on computing.
 import type { Work } from '../../distributed';
 import { Scope } from '../../tensor';
 
-/** One message can be packed while another is under way. */
+/** One message can be packed while another is in flight. */
 const PIPELINE_DEPTH = 1;
 
 /** A message that has been sent, with the scope that owns its buffers. */
@@ -12,11 +12,11 @@ export interface PendingMessage {
   unpack: () => void;
 }
 
-/** A series of messages, which land in order. */
+/** A series of messages, which are unpacked in order. */
 export class Pipeline {
   readonly #pending: PendingMessage[] = [];
 
-  /** Each message is in `inFlight` until it has landed. `depth` of them may be, when `add` returns. */
+  /** Each message is in `inFlight` until it has arrived. `add` returns once at most `depth` are left. */
   constructor(
     private readonly inFlight: Set<PendingMessage>,
     private readonly depth = PIPELINE_DEPTH,

@@ -22,7 +22,7 @@ export interface ShardedOptions extends DistributedOptions {
 
 const AUTOCAST_DTYPES: Partial<Record<string, DType>> = { '16-mixed': 'float16', 'bf16-mixed': 'bfloat16' };
 
-/** Only rank 0 reads a checkpoint's weights and optimizer state, but a smaller tensor may be a hook's business. */
+/** Only rank 0 gets a checkpoint's larger tensors. The smaller ones go to every rank, because hooks may read them. */
 const MAX_SHARED_ELEMENTS = 1024;
 
 /** Base class of the strategies that divide a model's training state among the ranks. */
@@ -89,7 +89,7 @@ export abstract class ShardedStrategy<
     return this.placement.modelState();
   }
 
-  /** Rank 0 reads it. The others get placeholders for the large tensors of which they will receive a part. */
+  /** Rank 0 reads the file. The others get placeholders for the large tensors of which they will receive a part. */
   override async loadCheckpoint(path: string): Promise<unknown> {
     if (!this.runPlacement) return super.loadCheckpoint(path);
     // A copy, because optimizer state is taken out of it once it has been loaded.

@@ -26,7 +26,7 @@ const CAST_LAYERS = [
   nn.ConvTranspose3d,
 ];
 
-/** In host memory. */
+/** Allocates in host memory. */
 export const onHost: Allocate = (shape, dtype) => empty(shape, { dtype });
 
 /**
@@ -57,7 +57,7 @@ export interface Places {
 /** Weights of which each rank holds its share. */
 export class ShardedWeights implements Weights {
   #slots: PagedSlot[] = [];
-  /** Whether the model was too large to be built whole, for all that is known. */
+  /** Whether `configureModel` made the model in shards, in which case it may not fit in memory whole. */
   #wasBuilt = false;
 
   constructor(
@@ -75,7 +75,7 @@ export class ShardedWeights implements Weights {
     const watcher = (parameter: Parameter): void => {
       if (building.getStore() && parameter.device !== 'meta') noGradScope(() => this.pager.add(parameter));
     };
-    this.pager.activity = 'edited';
+    this.pager.activity = 'editing';
     parameterWatchers.add(watcher);
     try {
       await building.run(true, configure);
@@ -89,7 +89,7 @@ export class ShardedWeights implements Weights {
 
   edit(body: () => void): void {
     noGradScope(() => this.pager.releaseAll());
-    this.pager.activity = 'edited';
+    this.pager.activity = 'editing';
     body();
     this.#endEdit();
   }
@@ -111,16 +111,16 @@ export class ShardedWeights implements Weights {
   }
 
   beginPass(): void {
-    if (this.pager.activity === 'computes') return;
+    if (this.pager.activity === 'computing') return;
     this.toShards();
     this.pager.lower(true);
-    this.pager.activity = 'computes';
+    this.pager.activity = 'computing';
   }
 
   endPass(): void {
     this.pager.releaseAll();
     this.pager.lower(false);
-    this.pager.activity = 'rests';
+    this.pager.activity = 'idle';
   }
 
   /** The shards are the weights, so they always fit. */
@@ -158,7 +158,7 @@ export class ShardedWeights implements Weights {
       this.toShards();
       this.rounds.settle('a step');
     });
-    this.pager.activity = 'rests';
+    this.pager.activity = 'idle';
   }
 
   #makeWhole(slot: PagedSlot): void {

@@ -22,7 +22,7 @@ export class Slot {
 /** Parameters that travel together. Ranks name a unit by its place in a list that they all have. */
 export type Unit = readonly Slot[];
 
-/** Runs the engine's own tensor work, whatever modes the model was in, and frees its temporaries. */
+/** Runs sharding's own tensor work without autograd or inference mode, and frees its temporaries. */
 export function noGradScope<T>(body: () => T): T {
   return inferenceMode(false, () => noGrad(() => scope(body)));
 }

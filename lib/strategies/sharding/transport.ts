@@ -60,7 +60,7 @@ export class Transport {
     this.#maxWidth = Math.ceil(settings.bucketSize / this.size);
   }
 
-  /** A new series of messages, of which `depth` may stay under way while the caller goes on. */
+  /** A new series of messages, of which `depth` may stay in flight while the caller goes on. */
   pipeline(depth?: number): Pipeline {
     return new Pipeline(this.#inFlight, depth);
   }

@@ -6,7 +6,7 @@ import type { Parameter, Tensor } from '../../tensor';
 import { Slot, type Unit } from './slot';
 import type { Transport } from './transport';
 
-/** What the engine needs of the weights, at any stage. Every rank makes the same calls. */
+/** What a ShardedPlacement needs of the weights, at any stage. Every rank makes the same calls. */
 export interface Weights {
   /** Runs the module's `configureModel`. */
   build(configure: () => Awaitable<void>): Awaitable<void>;
@@ -26,7 +26,7 @@ export interface Weights {
   fromShards(slots: Slot[]): void;
   /** The whole state dict, at least on rank 0. */
   stateDict(): StateDict;
-  /** Leaves an ordinary module, unless the run `failed` and took a part of it along. */
+  /** Leaves an ordinary module, unless the run `failed` and other ranks' shards were lost with it. */
   close(failed: boolean): void;
 }
 
