@@ -250,7 +250,7 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
     }
   }
 
-  /** Ends the `persistentWorkers` that iterating started. They do not keep the process alive. */
+  /** Ends the pass that iterating has left open, and any `persistentWorkers`. Idle ones do not keep the process alive. */
   async close(): Promise<void> {
     await byHand.get(this)?.feed.close();
   }

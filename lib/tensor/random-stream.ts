@@ -93,7 +93,7 @@ export class RandomStream {
     const fork = new RandomStream(this);
     for (const device of generatorDevices()) {
       const own = this.#stateOn(device);
-      const goesOn = earlier?.parent === this && earlier.#states.get(device)?.origin?.writes === own.writes;
+      const goesOn = earlier?.parent === this && earlier.#stateOn(device).origin?.writes === own.writes;
       const parked = native.newGenerator(device);
       copyState((goesOn ? earlier : this).read(device), parked);
       const origin = { hash: hashOfState(parked), moves: own.moves, writes: own.writes };
@@ -109,21 +109,19 @@ export class RandomStream {
     const parent = this.parent!;
     parent.#forks.delete(this);
     for (const [device, state] of this.#states) {
-      const theirs = parent.#stateOn(device);
-      const [wasSeeded, hasMoved] = [
-        theirs.writes !== state.origin!.writes,
-        theirs.moves !== state.origin!.moves,
-      ];
-      if (!state.parked) parent.#hold(device);
-      // A seed that was given to a parked state has yet to restart cuDNN's RNN dropout.
-      if (wasSeeded && !theirs.parked) copyState(parent.read(device), parent.read(device));
-      if (state.moves > 0 && hasMoved) continue;
-      if (state.moves > 0) {
-        parent.#hold(device);
-        native.swapGeneratorStates(parent.read(device), state.parked!);
+      const [theirs, origin] = [parent.#stateOn(device), state.origin!];
+      const handsBack = state.moves > 0 && theirs.moves === origin.moves;
+      if (!state.parked || handsBack) parent.#hold(device);
+      const generator = parent.read(device);
+      if (handsBack) {
+        native.swapGeneratorStates(generator, state.parked!);
         theirs.moves++;
+      } else if (theirs.writes !== origin.writes) {
+        // A seed that the parent was given while it was parked has yet to restart cuDNN's RNN dropout.
+        copyState(generator, generator);
       }
-      state.origin = undefined;
+      // The origin stays only where a later fork may go on from this one.
+      if (handsBack || state.moves === 0) state.origin = undefined;
     }
   }
 

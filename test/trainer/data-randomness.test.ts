@@ -161,8 +161,8 @@ describe('the order', () => {
   const bySeed = ({ seed }: StreamContext): number[] => [seed % 2 ** 20];
 
   test.each<[string, () => DataLoader<number, unknown>]>([
-    ['a shuffle', () => shuffled() as never],
-    ['a DistributedSampler', () => shuffled({ sampler: new DistributedSampler(range(12)) }) as never],
+    ['a shuffle', () => shuffled()],
+    ['a DistributedSampler', () => shuffled({ sampler: new DistributedSampler(range(12)) })],
     ["a stream's seed", () => new DataLoader(bySeed)],
   ])('of %s differs from lap to lap', async (_, short) => {
     const steps = await fit([new DataLoader(range(4)), short()], { limitTrainBatches: 4 });

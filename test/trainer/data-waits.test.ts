@@ -125,11 +125,11 @@ test('a process with nothing else to do stays until SIGTERM has stopped its fit'
 test('a loop of your own keeps the process while it waits for a batch', () => {
   const batches = inProcess(async ({ DataLoader }) => {
     const get = (index: number) => new Promise((resolve) => setTimeout(resolve, 20, index).unref());
-    let count = 0;
-    for await (const _ of new DataLoader({ length: 2, get })) count++;
-    return count;
+    const seen: number[] = [];
+    for await (const batch of new DataLoader({ length: 2, get })) seen.push((batch as Tensor).item());
+    return seen;
   });
-  expect(batches).toBe(2);
+  expect(batches).toEqual([0, 1]);
 });
 
 describe('on two ranks', () => {
@@ -141,7 +141,7 @@ describe('on two ranks', () => {
   test("an abort of rank 0 ends the other's wait for validation data", async () => {
     const data: Data = [rows(), stream({ row: 2, rank: 1 })];
     const result = await stop(new Model(), data, ranks, ({ globalStep }) => globalStep === 4);
-    expect(result).toMatchObject({ status: 'stopped', checkpointPath: expect.stringMatching(/interrupted/) });
+    expect([result.status, result.checkpointPath]).toEqual(['stopped', expect.stringMatching(/interrupted/)]);
   });
 
   test('samplers that differ between the ranks are warned of', async () => {
