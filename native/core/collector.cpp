@@ -284,13 +284,16 @@ namespace {
 // A key that libtorch leaves to modes outside itself.
 constexpr c10::DispatchKey kRetry = c10::DispatchKey::TESTING_ONLY_GenericMode;
 
+// `Instance::current` is null within a backward pass, where the engine handles warnings itself.
+thread_local std::weak_ptr<Collector> retrying_collector;
+
 void call_with_retry(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const c10::impl::ExcludeDispatchKeyGuard outermost_only(kRetry);
   torch::jit::Stack arguments = *stack;
   try {
     op.callBoxed(stack);
   } catch (const c10::OutOfMemoryError&) {
-    if (Instance* instance = Instance::current()) instance->collector->collect_all();
+    if (const auto collector = retrying_collector.lock()) collector->collect_all();
     // An operator that writes may be half done.
     if (op.schema().is_mutable()) throw;
     *stack = std::move(arguments);
@@ -308,6 +311,7 @@ RetryWhenOutOfMemory::RetryWhenOutOfMemory(Napi::Env env) {
     made->fallback(torch::CppFunction::makeFromBoxedFunction<&call_with_retry>());
     return made;
   }();
+  retrying_collector = Instance::of(env).collector;
   key_.emplace(kRetry);
 }
 
