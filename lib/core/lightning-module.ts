@@ -6,7 +6,7 @@ import { MetricCollection } from '../metrics';
 import type { Optimizer } from '../optim';
 import type { LRScheduler, ReduceLROnPlateau } from '../optim/lr-scheduler';
 import { load } from '../serialization';
-import { getDefaultDtype, scope, Tensor, type Device, type DType } from '../tensor';
+import { getDefaultDtype, Tensor, type Device, type DType } from '../tensor';
 import { buildModel } from './build-model';
 import { checkCheckpoint, otherModelError } from './checkpoint';
 import { saveHyperparameters, takeHparams } from './hyperparameters';
@@ -340,8 +340,7 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
 
   /** Frees the gradients before validation. */
   onValidationModelZeroGrad(): Awaitable<void> {
-    // A dropped gradient is freed by the scope that is open, and otherwise waits for the collector.
-    scope(() => this.zeroGrad());
+    this.zeroGrad();
   }
 
   /** Enters evaluation mode before validation. */
