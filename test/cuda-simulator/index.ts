@@ -58,8 +58,9 @@ export type TraceEvent =
  *   back, so inject it in a process of its own.
  * - `ncclError`: the next collective never ends, and its communicator reports an error.
  * - `ncclHang`: the next collective never ends, and nothing is reported.
+ * - `killedInNcclInit`: the process is killed as it next makes a communicator, so its peers wait for good.
  */
-export type Fault = 'outOfMemory' | 'deviceAssert' | 'ncclError' | 'ncclHang';
+export type Fault = 'outOfMemory' | 'deviceAssert' | 'ncclError' | 'ncclHang' | 'killedInNcclInit';
 
 interface Addon {
   counters(): string;

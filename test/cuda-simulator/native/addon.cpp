@@ -42,7 +42,8 @@ std::string set_fault(const std::string& name) {
   const std::map<std::string, std::atomic<bool>*> switches{{"outOfMemory", &faults.out_of_memory},
                                                            {"deviceAssert", &faults.device_assert},
                                                            {"ncclError", &faults.nccl_error},
-                                                           {"ncclHang", &faults.nccl_hang}};
+                                                           {"ncclHang", &faults.nccl_hang},
+                                                           {"killedInNcclInit", &faults.killed_in_nccl_init}};
   *switches.at(name) = kIsOn;
   return "";
 }

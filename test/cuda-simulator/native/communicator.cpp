@@ -35,7 +35,7 @@ ncclComm::ncclComm(std::string name, int rank, int size)
   listener_ = std::thread([this] { listen(); });
 }
 
-bool ncclComm::connect() {
+bool ncclComm::meet() {
   for (int peer = 0; peer < size; ++peer) {
     while (!is_aborted_ && !send_datagram(peer, "", true))
       std::this_thread::sleep_for(std::chrono::milliseconds(2));

@@ -18,7 +18,7 @@ struct ncclComm {
   ncclComm(std::string name, int rank, int size);
 
   // Waits until every rank has called it. Gives false if aborted first.
-  bool connect();
+  bool meet();
   // Does not wait for the peer to receive.
   void send(int peer, std::string_view message);
   // The next message from `peer`, or nothing if aborted first.

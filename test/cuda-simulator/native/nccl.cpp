@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -182,13 +183,14 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* result, int size, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
   if (use_device()) return ncclUnhandledCudaError;
+  if (faults.killed_in_nccl_init) std::raise(SIGKILL);
   ncclComm* const communicator = *result = new ncclComm(id.internal, rank, size);
   const char* const algorithms = std::getenv("NCCL_ALGO");
   log(communicator_event("init", communicator)
           .set("device", current_device())
           .set("algorithms", algorithms ? algorithms : ""));
   const auto connect = [communicator] {
-    return communicator->status = communicator->connect() ? ncclSuccess : ncclInternalError;
+    return communicator->status = communicator->meet() ? ncclSuccess : ncclInternalError;
   };
   if (!config || config->blocking != 0) return connect();
   std::thread(connect).detach();
@@ -200,11 +202,13 @@ ncclResult_t ncclCommInitRank(ncclComm_t* result, int size, ncclUniqueId id, int
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t communicator, ncclResult_t* status) {
+  if (!communicator) return ncclInvalidArgument;
   *status = communicator->status;
   return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t communicator) {
+  if (!communicator) return ncclSuccess;
   log(communicator_event("abort", communicator));
   communicator->abort();
   // NCCL's callers wait for a communicator that does not block until it is no longer in progress.
@@ -212,8 +216,10 @@ ncclResult_t ncclCommAbort(ncclComm_t communicator) {
   return ncclSuccess;
 }
 
+// As in NCCL, it waits for this rank's work, and for the other ranks to call it too.
 ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
   wait_until(end_of_queue());
+  communicator->meet();
   log(communicator_event("destroy", communicator));
   communicator->abort();
   return ncclSuccess;

@@ -47,7 +47,7 @@ std::string take_trace();
 
 // `Fault` in index.ts says what each one does.
 struct Faults {
-  std::atomic<bool> out_of_memory, device_assert, nccl_error, nccl_hang;
+  std::atomic<bool> out_of_memory, device_assert, nccl_error, nccl_hang, killed_in_nccl_init;
 };
 extern Faults faults;
 
