@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 
 #include "core/exports.h"
+#include "core/safe_release.h"
 #include "core/stream.h"
 
 namespace fulmen {
@@ -33,7 +34,7 @@ void export_backends(Exports& exports) {
                    [](const std::string& name) { globalContext().setFloat32MatmulPrecision(name); });
 
   exports.function("recordStream",
-                   [](const at::Tensor& tensor, c10::Stream stream) { tensor.record_stream(stream); });
+                   [](const at::Tensor& tensor, c10::Stream stream) { record_stream(tensor, stream); });
 }
 
 }  // namespace fulmen

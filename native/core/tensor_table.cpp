@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/safe_release.h"
+
 namespace fulmen {
 namespace {
 
@@ -25,6 +27,7 @@ bool is_large(const at::Tensor& tensor) {
 
 Handle TensorTable::add(at::Tensor tensor) {
   if (before_add) before_add(tensor);
+  release_safely_if_pinned(tensor);
   if (vacant_.empty()) {
     TORCH_CHECK(slots_.size() < kMaxSlots, "More than ", kMaxSlots, " tensors are alive at once.");
     vacant_.push_back(static_cast<uint32_t>(slots_.size()));
