@@ -20,7 +20,12 @@ void export_devices(Exports& exports) {
   });
 
   exports.function("currentDevice", [] { return int64_t{c10::cuda::current_device()}; });
-  exports.function("setDevice", [](Gpu gpu) { c10::cuda::set_device(gpu.index); });
+  exports.function("setDevice", [](Gpu gpu) { c10::cuda::set_device(gpu.index, /*force=*/true); });
+  exports.function("exchangeDevice", [](Gpu gpu) {
+    const int64_t previous{c10::cuda::current_device()};
+    C10_CUDA_CHECK(c10::cuda::MaybeSetDevice(gpu.index));
+    return previous;
+  });
 
   exports.function("synchronize", [](Gpu gpu) {
     const c10::cuda::CUDAGuard guard(gpu.index);

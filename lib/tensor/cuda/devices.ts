@@ -31,6 +31,11 @@ export function setDevice(gpu: Gpu): void {
   addon().setDevice(index);
 }
 
+/** As `setDevice`, but it makes no context on a GPU that has none yet. Gives the index that was current. */
+export function exchangeDevice(index: number): number {
+  return addon().exchangeDevice(index);
+}
+
 /** Runs `body` with `gpu` as the current one. */
 export function device<T>(gpu: Gpu, body: () => T): T {
   const call = 'torch.cuda.device';
@@ -39,7 +44,7 @@ export function device<T>(gpu: Gpu, body: () => T): T {
   try {
     return runSynchronously(call, body);
   } finally {
-    addon().setDevice(previous);
+    exchangeDevice(previous);
   }
 }
 

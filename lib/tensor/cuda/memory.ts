@@ -1,5 +1,6 @@
 // The GPU's caching allocator. All sizes are bytes. As in PyTorch, reading gives nothing where there is no GPU.
 import { describe } from '../../common/values';
+import { collectGarbage } from '../memory/collection';
 import { addon, hasGpu, indexOf, type Gpu } from './addon';
 
 function statistics(call: string, gpu: Gpu | undefined): Partial<Record<string, number>> {
@@ -43,9 +44,11 @@ export function resetAccumulatedMemoryStats(gpu?: Gpu): void {
   addon().resetAccumulatedMemoryStats(index);
 }
 
-/** Gives the memory that no tensor occupies back to the driver. */
+/** Frees the tensors that nothing reaches, and gives the memory that no tensor occupies back to the driver. */
 export function emptyCache(): void {
-  if (hasGpu()) addon().emptyCache();
+  if (!hasGpu()) return;
+  collectGarbage();
+  addon().emptyCache();
 }
 
 /** The memory of `gpu` as the driver sees it, over all processes. */
