@@ -41,6 +41,9 @@ interface DistributedAddon {
     done: Done<Group>,
   ): void;
   closeGroup(group: Group, abort: boolean, done: Done<void>): void;
+  abortGroup(group: Group): void;
+  groupFailure(group: Group): string | null;
+  connectOnGpu(group: Group, gpu: number, done: Done<unknown>): void;
 
   isFinished(operation: Operation): boolean;
   wait(operation: Operation): number;
@@ -89,6 +92,7 @@ interface DistributedAddon {
     spared: boolean,
   ): Watchdog;
   watchdogPort(watchdog: Watchdog): number;
+  watchdogSupervise(watchdog: Watchdog, group: Group): void;
   watchdogAdvance(watchdog: Watchdog): boolean;
   watchdogReport(watchdog: Watchdog, rank: number, text: string): void;
   watchdogFailure(watchdog: Watchdog, patience: number): { rank: number; text: string } | null;

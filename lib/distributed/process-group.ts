@@ -1,14 +1,22 @@
 // A set of ranks that can exchange tensors, over Gloo or NCCL.
 import { checkChoice } from '../common/arguments';
 import { describe, isArray } from '../common/values';
-import { scope, type Tensor } from '../tensor';
-import { addon as cudaAddon, requireGpu } from '../tensor/cuda/addon';
+import {
+  areDeterministicAlgorithmsEnabled,
+  backendOf,
+  scope,
+  TorchError,
+  type Device,
+  type Tensor,
+} from '../tensor';
+import { addon as cudaAddon, indexOf, requireGpu } from '../tensor/cuda/addon';
 import type { Handle, Opaque } from '../tensor/native';
 import { handleOf } from '../tensor/tensor';
 import { native } from './native';
 import { chosenInterfaces } from './network';
 import { PrefixStore, type Store } from './store';
 import { inBackground } from './waiting';
+import type { Watchdog } from './watchdog';
 import { Work } from './work';
 
 /** How a reduction combines elements, in the order of libtorch's codes. */
@@ -42,6 +50,12 @@ export interface GroupSettings {
   timeout: number;
   /** The address of this machine on which Gloo listens. */
   address: string;
+  /** @internal This rank's device. With it, an NCCL group connects at once and not in its first collective. */
+  device?: Device;
+  /** @internal Whether NCCL must add in a fixed order. Default: whether deterministic algorithms are on. */
+  deterministic?: boolean;
+  /** @internal Frees this rank from a wait for one that has failed. */
+  watchdog?: Watchdog;
 }
 
 const reduceOps = Object.values(ReduceOp);
@@ -60,6 +74,8 @@ export class ProcessGroup {
   readonly #settings: GroupSettings;
   readonly #native: Opaque<'group'> | null;
   readonly #rank: number;
+  #isOpen = true;
+  #failure: string | null = null;
 
   private constructor(settings: GroupSettings, group: Opaque<'group'> | null) {
     this.#settings = settings;
@@ -69,7 +85,8 @@ export class ProcessGroup {
 
   /** @internal Resolves once all members have connected. A process that is not one gets a group of rank -1. */
   static async connect(settings: GroupSettings, signal?: AbortSignal): Promise<ProcessGroup> {
-    const { backend, ranks, timeout, address } = settings;
+    const { backend, ranks, timeout, address, watchdog } = settings;
+    if (watchdog && !signal) return watchdog.unlessFailed((failed) => ProcessGroup.connect(settings, failed));
     const rank = ranks.indexOf(settings.globalRank);
     if (backend === 'nccl') requireGpu("The 'nccl' back end");
     if (rank < 0) return new ProcessGroup(settings, null);
@@ -77,7 +94,11 @@ export class ProcessGroup {
     const store = new PrefixStore(backend === 'gloo' ? 'cpu/' : 'cuda/', settings.store);
     try {
       const place = [store.native, rank, ranks.length, timeout] as const;
-      if (backend === 'nccl') return new ProcessGroup(settings, cudaAddon().ncclGroup(...place));
+      if (backend === 'nccl') {
+        const { deterministic = areDeterministicAlgorithmsEnabled() } = settings;
+        const group = new ProcessGroup(settings, cudaAddon().ncclGroup(...place, deterministic));
+        return await group.#connectOnGpu(signal);
+      }
       const group = await inBackground<Opaque<'group'>>(
         (done) => native.glooGroup(...place, chosenInterfaces(), address, done),
         signal,
@@ -85,6 +106,21 @@ export class ProcessGroup {
       return new ProcessGroup(settings, group);
     } finally {
       store.close();
+    }
+  }
+
+  async #connectOnGpu(signal?: AbortSignal): Promise<this> {
+    const { device, watchdog } = this.#settings;
+    watchdog?.supervise(this.native);
+    try {
+      if (device && backendOf(device).collectives === 'nccl' && this.size() > 1) {
+        const gpu = indexOf('ProcessGroup', device);
+        await inBackground((done) => native.connectOnGpu(this.native, gpu, done), signal);
+      }
+      return this;
+    } catch (error) {
+      this.abort();
+      throw error;
     }
   }
 
@@ -214,13 +250,29 @@ export class ProcessGroup {
 
   /** Disconnects, once the collectives in flight have ended. */
   async close(): Promise<void> {
-    const group = this.#native;
+    const group = this.#leave();
     if (group) await inBackground((done) => native.closeGroup(group, false, done));
   }
 
   /** Disconnects after a failure, without waiting. Members that wait for this one then fail too. */
   abort(): void {
-    if (this.#native) native.closeGroup(this.#native, true, () => undefined);
+    const group = this.#leave();
+    if (!group) return;
+    if (this.#usesNccl && this.size() > 1)
+      this.#failure ??= 'NCCL was aborted, so the results of its last collectives are unknown.';
+    native.closeGroup(group, true, () => undefined);
+  }
+
+  /** @internal Lets go of NCCL as the process exits. Unlike `close`, it does not wait for the other members to do so. */
+  closeAtExit(): void {
+    const group = this.#usesNccl && this.#leave();
+    if (group) native.abortGroup(group);
+  }
+
+  /** @internal Throws if an NCCL collective has failed or was cut short, which leaves garbage in its tensors. */
+  throwIfFailed(): void {
+    this.#noteFailure();
+    if (this.#failure !== null) throw new TorchError(this.#failure);
   }
 
   /** @internal The handles of `tensors`, which must be a list of one for each member. */
@@ -230,6 +282,22 @@ export class ProcessGroup {
     throw new TypeError(
       `${call}: expected a list of ${this.size()} tensors, one for each rank, received ${describe(tensors)}.`,
     );
+  }
+
+  get #usesNccl(): boolean {
+    return this.#settings.backend === 'nccl';
+  }
+
+  #noteFailure(): void {
+    if (this.#native && this.#isOpen) this.#failure ??= native.groupFailure(this.#native);
+  }
+
+  /** Gives the native group to close, unless that has been done. */
+  #leave(): Opaque<'group'> | null {
+    this.#noteFailure();
+    const wasOpen = this.#isOpen;
+    this.#isOpen = false;
+    return wasOpen ? this.#native : null;
   }
 
   #started(operation: Opaque<'operation'>, isPointToPoint = false): Work {

@@ -9,6 +9,7 @@ const MAX_TOKEN = 2 ** 48 - 1;
 
 /** How long a rank has to end its run by itself once another has failed, in milliseconds. */
 const GRACE = 5000;
+const WATCH_INTERVAL = 50;
 
 /** Another rank of the job has failed. The message has that rank's error and stack, where there is one. */
 export class RankError extends Error {
@@ -61,6 +62,21 @@ export class Watchdog {
     const watchdog = new Watchdog(settings.address, 0, token, settings);
     store.set(KEY, `${settings.address} ${native.watchdogPort(watchdog.#native!)} ${token}`);
     return watchdog;
+  }
+
+  /** Has an NCCL group's failure told to all ranks, and its kernels ended once any rank has failed. */
+  supervise(group: Opaque<'group'>): void {
+    if (this.#native) native.watchdogSupervise(this.#native, group);
+  }
+
+  /** Awaits `wait`, whose signal aborts once a rank has failed. */
+  async unlessFailed<T>(wait: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const abandon = new AbortController();
+    const watch = setInterval(() => {
+      const failure = this.failure();
+      if (failure) abandon.abort(failure);
+    }, WATCH_INTERVAL);
+    return wait(abandon.signal).finally(() => clearInterval(watch));
   }
 
   /** Counts a point that every rank passes, and throws if one has failed. */

@@ -3,6 +3,7 @@ import { fileURLToPath } from 'node:url';
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { describe, isArray } from '../common/values';
+import { backendOf } from '../tensor';
 import { addressToward, isLoopback, LOOPBACK, spansMachines, warnOfLoopback } from './network';
 import { ProcessGroup, type Backend, type GroupSettings } from './process-group';
 import { FileStore, PrefixStore, Store, TCPStore } from './store';
@@ -83,6 +84,28 @@ export class World {
     for (const group of this.#leave()) group.abort();
   }
 
+  /** Lets go of NCCL as the process exits. After a success it first waits for the GPU, whose peers may need it. */
+  closeAtExit(isSuccess: boolean): void {
+    try {
+      if (isSuccess && this.isOpen) this.synchronize();
+    } finally {
+      for (const group of this.#groups) group.closeAtExit();
+    }
+  }
+
+  /** Blocks until this rank's GPU has done its work, and throws if any of it failed. Gives whether there is a GPU. */
+  synchronize(): boolean {
+    const { device = 'cpu' } = this.group.settings;
+    const backend = backendOf(device);
+    backend.synchronize(device);
+    for (const group of this.#groups) group.throwIfFailed();
+    return backend.hasStreams;
+  }
+
+  get #groups(): ProcessGroup[] {
+    return [this.group, ...this.#subgroups];
+  }
+
   #report(group: ProcessGroup): void {
     group.onStart = (isPointToPoint) =>
       this.#watcher?.(!isPointToPoint && group.size() === this.group.size());
@@ -93,7 +116,7 @@ export class World {
     this.#watcher = undefined;
     if (current === this) current = undefined;
     for (const store of this.#stores) store.close();
-    return [this.group, ...this.#subgroups];
+    return this.#groups;
   }
 }
 

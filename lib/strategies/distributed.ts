@@ -87,6 +87,8 @@ export abstract class DistributedStrategy<
       call: `Trainer.${request.fn}`,
       backend: processGroupBackend ?? (this.rootDevice === 'cpu' ? 'gloo' : 'nccl'),
       timeout: Math.round(timeout),
+      device: this.rootDevice,
+      deterministic: request.trainerOptions.deterministic ? true : undefined,
       command: async () => (spawns ? undefined : scriptCommand()) ?? this.trainer.spawnCommand(request),
     });
     const { joined: ranks, processGroup: group, rootDevice: device, syncBatchnorm } = this;
@@ -114,6 +116,11 @@ export abstract class DistributedStrategy<
   /** Throws unless the ranks' modules have like tensors, and freeze the same ones. */
   protected checkSameModule(): void {
     if (this.ranks) checkSameModule(this.module, this.ranks);
+  }
+
+  /** @internal */
+  override synchronize(): Awaitable<void> {
+    return this.joined ? this.joined.synchronize() : super.synchronize();
   }
 
   override fail(error: unknown): unknown {

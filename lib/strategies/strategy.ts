@@ -22,7 +22,7 @@ import type { Optimizer } from '../optim';
 import { LightningEnvironment, PrecisionPlugin, TorchCheckpointIO } from '../plugins';
 import type { CheckpointIO, ClusterEnvironment } from '../plugins';
 import { defineTravel } from '../serialization';
-import type { Device, Tensor } from '../tensor';
+import { backendOf, type Device, type Tensor } from '../tensor';
 import { ModelPlacement } from './placement/model-placement';
 import { Replicas } from './placement/replicas';
 
@@ -326,6 +326,14 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** Puts back what `pendingGradients` gave. */
   loadPendingGradients(optimizer: Optimizer, gradients: readonly (Tensor | null)[]): void {
     this.placement.loadPendingGradients(optimizer, gradients);
+  }
+
+  /**
+   * @internal Waits for the work queued on the device, and throws if any of it failed. A GPU reports errors late, so
+   * this comes before a checkpoint is written and before a run counts as finished.
+   */
+  synchronize(): Awaitable<void> {
+    backendOf(this.rootDevice).synchronize(this.rootDevice);
   }
 
   /** Writes a checkpoint, on rank 0. */

@@ -19,8 +19,8 @@ namespace {
 // A `Work` that can be waited for any number of times, from any thread. Gloo's own cannot.
 class Operation {
  public:
-  Operation(c10::intrusive_ptr<c10d::Work> work, bool on_stream)
-      : work_(std::move(work)), on_stream_(on_stream), unknown_source_(is_from_anyone(work_)) {}
+  Operation(c10::intrusive_ptr<c10d::Work> work, const c10d::ProcessGroup& group)
+      : work_(std::move(work)), on_stream_(supervised(group)), unknown_source_(is_from_anyone(work_)) {}
 
   bool is_finished() const { return finished_; }
 
@@ -31,8 +31,7 @@ class Operation {
     if (!finished_) {
       try {
         work_->wait();
-        while (on_stream_ && to_the_end && !work_->isCompleted())
-          std::this_thread::sleep_for(std::chrono::microseconds(50));
+        if (on_stream_) check_on_stream(to_the_end);
         if (unknown_source_) source_ = work_->sourceRank();
       } catch (...) {
         error_ = std::current_exception();
@@ -40,6 +39,7 @@ class Operation {
       // It holds the tensors, and keeps the group's sockets open. That must not last until JavaScript
       // collects garbage, on a stream either, where the allocator already orders the memory's reuse.
       work_.reset();
+      on_stream_.reset();
       finished_ = true;
     }
     if (error_) std::rethrow_exception(error_);
@@ -47,13 +47,20 @@ class Operation {
   }
 
  private:
+  void check_on_stream(bool to_the_end) {
+    while (to_the_end && !work_->isCompleted()) std::this_thread::sleep_for(std::chrono::microseconds(50));
+    // Work that has failed counts as completed.
+    if (const auto failure = on_stream_->failure()) C10_THROW_ERROR(DistBackendError, *failure);
+    if (const auto error = work_->exception()) std::rethrow_exception(error);
+  }
+
   static bool is_from_anyone(const c10::intrusive_ptr<c10d::Work>& work) {
     return work->retrieveOpType() == c10d::OpType::RECVANYSOURCE;
   }
 
   std::mutex mutex_;
   c10::intrusive_ptr<c10d::Work> work_;
-  const bool on_stream_;
+  std::shared_ptr<Supervised> on_stream_;
   const bool unknown_source_;
   std::atomic<bool> finished_ = false;
   std::exception_ptr error_;
@@ -81,7 +88,13 @@ std::vector<Tensors> lists_of(const std::vector<Block>& blocks) {
 }
 
 Pending started(const Group& group, c10::intrusive_ptr<c10d::Work> work) {
-  return std::make_shared<Operation>(std::move(work), group->getBackendType() == c10d::ProcessGroup::NCCL);
+  return std::make_shared<Operation>(std::move(work), *group.get());
+}
+
+// The group's own method would first allocate on the current GPU, which need not be this rank's.
+c10::intrusive_ptr<c10d::Work> start_barrier(const c10d::ProcessGroup& group,
+                                             const c10d::BarrierOptions& options) {
+  return group.getDefaultBackend()->barrier(options);
 }
 
 template <typename Options>
@@ -143,7 +156,16 @@ void export_collectives(Exports& exports) {
     });
   });
 
-  exports.function("barrier", [](In group) { return started(group, group->barrier()); });
+  // NCCL's ranks connect in their first collective, whose start blocks for good if one of them has died.
+  exports.function("connectOnGpu", [](In held, int64_t gpu, Napi::Value done) {
+    in_background(done, [gpu, group = held.get()] {
+      c10d::BarrierOptions options;
+      options.device_ids = {gpu};
+      return deliver(Operation(start_barrier(*group, options), *group).wait(true));
+    });
+  });
+
+  exports.function("barrier", [](In group) { return started(group, start_barrier(*group.get(), {})); });
   exports.function("broadcast", [](In group, One block, int64_t root) {
     Tensors tensors{block.tensor};
     return started(group, group->broadcast(tensors, rooted<c10d::BroadcastOptions>(group, root)));

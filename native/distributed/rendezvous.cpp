@@ -118,6 +118,14 @@ void export_rendezvous(Exports& exports) {
       return Delivery();
     });
   });
+  // It blocks, for a process that is exiting.
+  exports.function("abortGroup", [](const Group& held) {
+    if (const auto group = held.close()) group->abort();
+  });
+  exports.function("groupFailure", [](const Group& group) {
+    const auto backend = supervised(*group.get());
+    return backend ? backend->failure() : std::nullopt;
+  });
 }
 
 }  // namespace fulmen

@@ -2,6 +2,9 @@
 //
 // Each rank keeps a connection to rank 0, which passes the first failure on. A connection that ends without a
 // goodbye is a failure too, and so is one that stays silent for the whole timeout.
+//
+// NCCL's ranks do not hear of each other's failures. So the thread also reports those of this rank's NCCL
+// groups, and interrupts the groups after any failure, which frees JavaScript from a wait for the GPU.
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -17,7 +20,7 @@
 #include <thread>
 
 #include "core/exports.h"
-#include "distributed/closable.h"
+#include "distributed/group.h"
 #include "distributed/socket.h"
 
 namespace fulmen {
@@ -96,6 +99,12 @@ class Watchdog {
 
   uint16_t port() const { return listener_.port(); }
 
+  void supervise(const c10::intrusive_ptr<c10d::ProcessGroup>& group) {
+    const std::scoped_lock lock(mutex_);
+    groups_.emplace_back(group);
+    if (failure_) interrupt_groups(*failure_);
+  }
+
   // Counts a point that every rank passes. Gives whether all is well.
   bool advance() {
     ++progress_;
@@ -110,6 +119,7 @@ class Watchdog {
 
   std::optional<Failure> failure(Milliseconds patience) {
     std::unique_lock lock(mutex_);
+    check_groups();
     failed_.wait_for(lock, patience, [&] { return failure_.has_value(); });
     return failure_;
   }
@@ -187,6 +197,7 @@ class Watchdog {
   }
 
   void beat() {
+    check_groups();
     tell_all({Kind::kBeat, find_laggard(), progress_});
     for (Peer& peer : peers_) {
       if (!peer.socket || ++peer.silent_beats <= settings_.timeout / kBeat + kBeatsUntilSuspect) continue;
@@ -194,6 +205,35 @@ class Watchdog {
       if (peer.rank != kNobody) fail({peer.rank, "has shown no sign of life for the whole timeout."});
     }
     if (deadline_ && Clock::now() >= *deadline_) give_up();
+  }
+
+  std::vector<std::shared_ptr<Supervised>> open_groups() const {
+    std::vector<std::shared_ptr<Supervised>> backends;
+    for (const auto& weak : groups_) {
+      const auto group = weak.lock();
+      if (auto backend = group ? supervised(*group) : nullptr) backends.push_back(std::move(backend));
+    }
+    return backends;
+  }
+
+  void check_groups() {
+    for (const auto& backend : open_groups()) {
+      if (const auto failure = backend->failure())
+        fail({settings_.rank, "could not communicate. " + *failure});
+    }
+  }
+
+  // Each on a thread of its own, because one abort may wait for the kernels of another group.
+  void interrupt_groups(const Failure& failure) const {
+    for (const auto& backend : open_groups()) {
+      std::thread([backend, reason = c10::str("rank ", failure.rank, " ", failure.text)] {
+        try {
+          backend->interrupt(reason);
+        } catch (
+            const c10::Error&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report.
+        }
+      }).detach();
+    }
   }
 
   int32_t find_laggard() const {
@@ -218,6 +258,7 @@ class Watchdog {
     deadline_ = Clock::now() + settings_.grace;
     tell_all({Kind::kFailure, failure.rank}, failure.text);
     failed_.notify_all();
+    interrupt_groups(failure);
     return true;
   }
 
@@ -251,6 +292,7 @@ class Watchdog {
   std::condition_variable failed_;
   Socket listener_;
   std::vector<Peer> peers_;
+  std::vector<c10::weak_intrusive_ptr<c10d::ProcessGroup>> groups_;
   int32_t told_laggard_ = kNobody;
   std::optional<Failure> failure_;
   std::optional<Clock::time_point> deadline_;
@@ -282,6 +324,8 @@ void export_watchdog(Exports& exports) {
     return Guard(std::make_shared<Watchdog>(host, checked_port(port), settings));
   });
   exports.function("watchdogPort", [](const Guard& watchdog) { return int64_t{watchdog->port()}; });
+  exports.function("watchdogSupervise",
+                   [](const Guard& watchdog, const Group& group) { watchdog->supervise(group.get()); });
   exports.function("watchdogAdvance", [](const Guard& watchdog) { return watchdog->advance(); });
   exports.function("watchdogReport", [](const Guard& watchdog, int64_t rank, const std::string& text) {
     watchdog->report({static_cast<int32_t>(rank), text});

@@ -3,7 +3,7 @@ import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import * as dist from '../../distributed';
 import type { ClusterEnvironment } from '../../plugins';
-import { TorchError } from '../../tensor';
+import { TorchError, type Device } from '../../tensor';
 import { Children, isOrphan, wasLaunched, type Command } from './children';
 import { coresInUse, shareCores } from './cores';
 import { RankGroup } from './rank-group';
@@ -37,6 +37,10 @@ export interface LaunchOptions {
   call: string;
   backend: dist.Backend;
   timeout: number;
+  /** This rank's device. */
+  device: Device;
+  /** Whether NCCL must add in a fixed order. */
+  deterministic?: boolean;
   /** Says how to start this machine's other ranks. It is asked only if this process must. */
   command(): Promise<Command>;
 }
@@ -72,10 +76,10 @@ function resume(group: RankGroup, worldSize: number, call: string): RankGroup {
   );
 }
 
-async function groupOfOne({ backend, timeout }: LaunchOptions): Promise<RankGroup> {
+async function groupOfOne({ backend, timeout, device }: LaunchOptions): Promise<RankGroup> {
   const store = new dist.HashStore();
   const world = await dist.World.connect(
-    { backend, store, size: 1, globalRank: 0, timeout, address: dist.LOOPBACK },
+    { backend, store, size: 1, globalRank: 0, timeout, address: dist.LOOPBACK, device },
     [store],
   );
   dist.offerWorld(world);
@@ -150,7 +154,7 @@ class Rendezvous {
 
   async #connect(): Promise<RankGroup> {
     const { globalRank, worldSize, numProcesses, nodeRank, clusterEnvironment } = this.topology;
-    const { backend, timeout } = this.options;
+    const { backend, timeout, device, deterministic } = this.options;
     const { signal } = this.#abandon;
     const command = this.#launches && numProcesses > 1 ? await this.options.command() : undefined;
     const isCaller = command?.input !== undefined;
@@ -182,7 +186,7 @@ class Rendezvous {
     await this.#checkIn(store);
 
     const world = (this.#world = await dist.World.connect(
-      { backend, store, size: worldSize, globalRank, timeout, address },
+      { backend, store, size: worldSize, globalRank, timeout, address, device, deterministic, watchdog },
       this.#owned,
       signal,
     ));

@@ -165,6 +165,11 @@ export class RankGroup {
     if (failure) throw failure;
   }
 
+  /** Waits until every rank's GPU has done its work, and throws if any of it failed. */
+  async synchronize(): Promise<void> {
+    if (this.world.synchronize() && !this.hasFailed) await this.meetAsync('a wait for the GPUs');
+  }
+
   /** Tells the others that this rank cannot go on. Gives the error to show: another rank's, if that is the cause. */
   fail(error: unknown): unknown {
     if (this.hasFailed) return error;
@@ -236,6 +241,7 @@ export class RankGroup {
         watchdog?.report({ rank: world.group.rank(), account: `exited with code ${code}.` });
         children?.kill();
       }
+      world.closeAtExit(code === 0);
       watchdog?.close();
     });
   }

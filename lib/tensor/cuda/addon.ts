@@ -27,6 +27,7 @@ interface CudaAddon {
 
   currentDevice(): number;
   setDevice(gpu: number): void;
+  exchangeDevice(gpu: number): number;
   synchronize(gpu: number): void;
   deviceProperties(gpu: number): DeviceProperties;
 
@@ -45,7 +46,13 @@ interface CudaAddon {
   queryStream(stream: Opaque<'stream'>): boolean;
   synchronizeStream(stream: Opaque<'stream'>): void;
 
-  ncclGroup(store: Opaque<'store'>, rank: number, size: number, timeout: number): Opaque<'group'>;
+  ncclGroup(
+    store: Opaque<'store'>,
+    rank: number,
+    size: number,
+    timeout: number,
+    deterministic: boolean,
+  ): Opaque<'group'>;
 
   newEvent(timing: boolean): Opaque<'event'>;
   recordEvent(event: Opaque<'event'>, stream: Opaque<'stream'>): void;
