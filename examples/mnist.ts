@@ -1,8 +1,10 @@
-// Trains a small convolutional network on MNIST, and prints its accuracy on the test set. Run it with `npm start`.
+// Trains a small convolutional network on MNIST, and prints its accuracy on the test set. Run it with `npm start`,
+// or choose the hardware with `npm start -- --accelerator cuda --precision bf16-mixed`.
 // The data is the MNIST database of handwritten digits, by Yann LeCun, Corinna Cortes and Christopher J.C. Burges.
 import { readFile } from 'node:fs/promises';
+import { parseArgs } from 'node:util';
 import { DataLoader, F, LightningModule, nn, optim, randomSplit, seedEverything } from 'fulmen';
-import { TensorDataset, torch, Trainer, type Tensor } from 'fulmen';
+import { TensorDataset, torch, Trainer, type Tensor, type TrainerOptions } from 'fulmen';
 
 type Batch = [images: Tensor, labels: Tensor];
 
@@ -60,11 +62,14 @@ async function readDigits(part: 'train' | 't10k') {
   return new TensorDataset(images.unsqueeze(1), labels.long());
 }
 
+const text = { type: 'string' } as const;
+const flags = parseArgs({ options: { accelerator: text, precision: text } }).values as TrainerOptions;
+
 seedEverything(0);
 const [train, validation] = randomSplit(await readDigits('train'), [57_000, 3_000]);
 
 const model = new Classifier({ lr: 2e-3 });
-const trainer = new Trainer({ maxEpochs: 2 });
+const trainer = new Trainer({ maxEpochs: 2, ...flags });
 await trainer.fit(
   model,
   new DataLoader(train, { batchSize: 64, shuffle: true }),
