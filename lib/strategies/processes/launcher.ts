@@ -37,8 +37,8 @@ export interface LaunchOptions {
   call: string;
   backend: dist.Backend;
   timeout: number;
-  /** This rank's device. */
-  device: Device;
+  /** This rank's device. Default: the CPU. */
+  device?: Device;
   /** Whether NCCL must add in a fixed order. */
   deterministic?: boolean;
   /** Says how to start this machine's other ranks. It is asked only if this process must. */
