@@ -70,8 +70,7 @@ export function withBackwardHooks(
       (current, hook) => replace(module, current, hook(module, current)),
       arrived,
     );
-    if (hooks.backward.length > 0)
-      gradOutput = gradients.map((gradient) => gradient?.viewAs(gradient).keep() ?? null);
+    if (hooks.backward.length > 0) gradOutput = gradients;
     if (!reachesInputs) atInputs(none);
     return gradients;
   };

@@ -21,6 +21,30 @@
 #include "core/exports.h"
 
 namespace fulmen {
+
+// How much growth each kind of collection waits for.
+struct Budgets {
+  int64_t between_steps;  // A minor one, at the end of a step.
+  int64_t within_step;    // A minor one, at any time.
+  int64_t full;  // A full one that can wait, which also waits for `1 / full_divisor` of the job's size.
+  int64_t full_divisor;
+  int64_t urgent;  // A full one at once, which also waits for half of the job's size.
+};
+
+// The memory of one device.
+struct Pool {
+  at::Device device;
+  c10::DeviceAllocator* allocator;  // Null for the host.
+  Budgets budgets;
+  int64_t after_minor = 0;  // The least use since the last minor collection.
+  int64_t after_step = 0;   // The least use since the last one at the end of a step.
+  int64_t step_peak = 0;    // The most that a minor collection has left in this step.
+  int64_t promoted = 0;     // What the tensors promoted since the last full collection hold, at most.
+  int64_t job_size = 0;     // The highest `step_peak`, less the garbage that a full collection found in it.
+  int64_t spare = -1;       // What the device has beyond `job_size`, or -1 until that is needed.
+  int64_t recent = 0;       // The size of the largest recent tensor. It decays.
+};
+
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -46,32 +70,9 @@ constexpr int kCollectionsPerStep = 32;
 // A full collection that is not urgent waits this many times as long as the last one took.
 constexpr int kRestPerFullCollection = 30;
 
-// How much growth each kind of collection waits for.
-struct Budgets {
-  int64_t between_steps;  // A minor one, at the end of a step.
-  int64_t within_step;    // A minor one, at any time.
-  int64_t full;  // A full one that can wait, which also waits for `1 / full_divisor` of the job's size.
-  int64_t full_divisor;
-  int64_t urgent;  // A full one at once, which also waits for half of the job's size.
-};
-
 constexpr Budgets kHostBudgets{4 * kMiB, 64 * kMiB, 8 * kMiB, 16, 128 * kMiB};
 // An accelerator fills its memory far faster, and running out of it is an error that can be answered.
 constexpr Budgets kAcceleratorBudgets{64 * kMiB, 1024 * kMiB, 512 * kMiB, 2, kUnlimited};
-
-// The memory of one device.
-struct Pool {
-  at::Device device;
-  c10::DeviceAllocator* allocator;  // Null for the host.
-  Budgets budgets;
-  int64_t after_minor = 0;  // The least use since the last minor collection.
-  int64_t after_step = 0;   // The least use since the last one at the end of a step.
-  int64_t step_peak = 0;    // The most that a minor collection has left in this step.
-  int64_t promoted = 0;     // What the tensors promoted since the last full collection hold, at most.
-  int64_t job_size = 0;     // The highest `step_peak`, less the garbage that a full collection found in it.
-  int64_t spare = -1;       // What the device has beyond `job_size`, or -1 until that is needed.
-  int64_t recent = 0;       // The size of the largest recent tensor. It decays.
-};
 
 // The bytes that `tensor` added to its device: none, if it shares another tensor's memory.
 int64_t new_bytes(const at::Tensor& tensor) {
@@ -199,8 +200,12 @@ class Collector {
       return bytes == nullptr ? kUnlimited : Napi::Number(instance_.env, bytes).Int64Value();
     }
     const auto stats = pool.allocator->getDeviceStats(pool.device.index());
-    const auto unreserved = static_cast<int64_t>(pool.allocator->getMemoryInfo(pool.device.index()).first);
-    return unreserved + stats.reserved_bytes[0].current - stats.allocated_bytes[0].current;
+    try {
+      const auto unreserved = static_cast<int64_t>(pool.allocator->getMemoryInfo(pool.device.index()).first);
+      return unreserved + stats.reserved_bytes[0].current - stats.allocated_bytes[0].current;
+    } catch (const c10::Error&) {
+      return kUnlimited;  // The device has failed, which the caller's own next use of it will report.
+    }
   }
 
   // `budget`, or less on a device that is nearly full.
