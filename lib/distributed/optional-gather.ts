@@ -8,36 +8,31 @@ import { currentWorld, type World } from './world';
 const CHUNK_BYTES = 2 ** 22;
 /** The shortest and the longest pause between two looks at the store, in milliseconds. */
 const PAUSE = { first: 0.05, longest: 5 };
-/** How long to wait for a rank whose last operation involved only some ranks, as it may be waiting for this one. */
-const SIDE_OPERATION_PATIENCE = 5000;
-/** Added to a rank's published count after such an operation. */
+/** Added to a rank's published count after a side operation: one that involves only some ranks, such as `recv`. */
 const IN_SIDE_OPERATION = 0.5;
+/** A rank's slot in a round holds the number of its chunks, or this if the round went ahead without the rank. */
+const ABSENT = '-1';
 
 const sleeper = new Int32Array(new SharedArrayBuffer(4));
 
-/** Gives this rank's present data for a label, or nothing if it has none. */
-export type ReadLabel = (label: string) => Uint8Array | undefined;
-
-/** One rank's end. Between two collectives, the ranks' nth calls with one label belong together. */
+/** One rank's end. Between two collectives the calls form rounds, and all ranks in a round get the same result. */
 export class OptionalGather {
   readonly #store: Store;
-  readonly #rank: number;
   readonly #world: World;
   readonly #throwIfFailed: () => void;
-  /** The collectives of all ranks that this one has started. */
   #position = 0;
-  /** How often each topic, which is a label at a position, has been posted, and the keys of those posts. */
-  readonly #posted = new Map<string, { count: number; keys: string[][] }>();
+  #round = 0;
+  /** The keys of this rank's slots and chunks that are still in the store. */
+  readonly #keys: string[] = [];
 
   /** Every rank makes one, between the same two collectives of `world`. */
   constructor(world: World, throwIfFailed: () => void) {
     this.#store = world.own(new PrefixStore('optional-gather', world.group.settings.store));
-    this.#rank = world.group.rank();
     this.#world = world;
     this.#throwIfFailed = throwIfFailed;
     this.#publishPosition();
     world.watch((involvesAll) => {
-      if (involvesAll) this.#position++;
+      if (involvesAll) [this.#position, this.#round] = [this.#position + 1, 0];
       this.#publishPosition(involvesAll ? 0 : IN_SIDE_OPERATION);
     });
     // A script that has called initProcessGroup itself has a second world, in which a rank can wait as well.
@@ -45,94 +40,73 @@ export class OptionalGather {
       currentWorld()?.watch(() => world.isOpen && this.#publishPosition(IN_SIDE_OPERATION));
   }
 
-  /**
-   * Blocks until each other rank has made this call or gone past it, and gives their data in rank order. One that
-   * went past gives that of its last call since the last collective, if it made any. This rank's place is empty.
-   */
-  gather(label: string, read: ReadLabel): (Uint8Array | undefined)[] {
-    const topic = `${this.#position}/${label}`;
-    const count = (this.#posted.get(topic)?.count ?? 0) + 1;
-    this.#publishPosition();
-    this.#post(topic, count, read(label));
-    this.#store.set(`request/${this.#rank}`, JSON.stringify([this.#position, label, count]));
-    this.#waitForPeers(topic, count, read);
-    const data = this.#world.group.settings.ranks.map((rank) =>
-      rank === this.#rank ? undefined : this.#fetch(topic, count, rank),
-    );
-    this.#deleteReadPosts(topic);
-    return data;
+  /** How many collectives of all ranks this one has started. */
+  get position(): number {
+    return this.#position;
   }
 
-  #waitForPeers(topic: string, count: number, read: ReadLabel): void {
-    const { ranks, timeout } = this.#world.group.settings;
+  /**
+   * Blocks until each rank has joined the round or gone past it, and gives their data in rank order. One whose
+   * latest operation was a side operation may be waiting for this rank, and is left out after `patience` ms.
+   */
+  gather(data: Uint8Array, patience: number): (Uint8Array | undefined)[] {
+    const { group } = this.#world;
+    const earlierKeys = this.#keys.splice(0);
+    this.#publishPosition();
+    while (!this.#post(data)) this.#round++;
     const start = performance.now();
-    let awaited = ranks.filter((rank) => rank !== this.#rank);
+    const all = group.settings.ranks.map((rank) =>
+      rank === group.rank() ? data : this.#fetch(rank, start, patience),
+    );
+    this.#round++;
+    // No rank is in an earlier round any more.
+    for (const key of earlierKeys) this.#store.deleteKey(key);
+    return all;
+  }
+
+  /** Says whether this rank was in time for the round. */
+  #post(data: Uint8Array): boolean {
+    const slot = this.#slotOf(this.#world.group.rank());
+    const chunks = Math.ceil(data.length / CHUNK_BYTES);
+    for (let i = 0; i < chunks; i++) {
+      this.#store.set(`${slot}/${i}`, data.subarray(i * CHUNK_BYTES, (i + 1) * CHUNK_BYTES));
+      this.#keys.push(`${slot}/${i}`);
+    }
+    this.#keys.push(slot);
+    return String(this.#store.compareSet(slot, '', `${chunks}`)) !== ABSENT;
+  }
+
+  #fetch(rank: number, start: number, patience: number): Uint8Array | undefined {
+    const { timeout } = this.#world.group.settings;
+    const slot = this.#slotOf(rank);
     for (let pause = PAUSE.first; ; pause = Math.min(2 * pause, PAUSE.longest)) {
-      // Requests are read first: one made by a rank that has just finished this very call must not be answered early.
-      const requests = pause === PAUSE.longest ? this.#requestsOfLowerRanks() : [];
+      // The position is read first, because a rank may post and then move on between the two reads.
+      const lead = (this.#number(`position/${rank}`) ?? 0) - this.#position;
       const waited = performance.now() - start;
-      const passedAt = this.#position + (waited > SIDE_OPERATION_PATIENCE ? IN_SIDE_OPERATION : 1);
-      awaited = awaited.filter(
-        (rank) => this.#number(`${topic}/${rank}`) < count && this.#number(`position/${rank}`) < passedAt,
-      );
-      if (awaited.length === 0) return;
-      // Ranks that wait under different labels would wait for ever, so the higher one answers the lower.
-      for (const [position, label, wanted] of requests) {
-        const other = `${position}/${label}`;
-        if (position === this.#position && (this.#posted.get(other)?.count ?? 0) < wanted)
-          this.#post(other, wanted, read(label));
-      }
+      if (lead === IN_SIDE_OPERATION && waited > patience) this.#store.compareSet(slot, '', ABSENT);
+      const chunks = this.#number(slot);
+      if (chunks !== undefined && chunks >= 0)
+        return Buffer.concat(Array.from({ length: chunks }, (_, i) => this.#store.get(`${slot}/${i}`)));
+      if (chunks !== undefined || lead >= 1) return undefined;
       this.#throwIfFailed();
-      if (waited > timeout) throw new Error(`Rank ${awaited[0]} kept the others waiting for ${timeout} ms.`);
+      if (waited > timeout) throw new Error(`Rank ${rank} kept the others waiting for ${timeout} ms.`);
       Atomics.wait(sleeper, 0, 0, pause);
     }
   }
 
-  #requestsOfLowerRanks(): [position: number, label: string, count: number][] {
-    return Array.from({ length: this.#rank }, (_, rank) => `request/${rank}`)
-      .filter((key) => this.#store.check([key]))
-      .map((key) => JSON.parse(String(this.#store.get(key))) as [number, string, number]);
-  }
-
-  #post(topic: string, count: number, data: Uint8Array = new Uint8Array()): void {
-    const keys: string[] = [];
-    for (let start = 0; start < data.length; start += CHUNK_BYTES) {
-      const key = `${topic}/${this.#rank}/${count}/${keys.length}`;
-      this.#store.set(key, data.subarray(start, start + CHUNK_BYTES));
-      keys.push(key);
-    }
-    this.#store.set(`${topic}/${this.#rank}`, `${count}`);
-    this.#posted.set(topic, { count, keys: [...(this.#posted.get(topic)?.keys ?? []), keys] });
-  }
-
-  #fetch(topic: string, count: number, rank: number): Uint8Array | undefined {
-    const post = `${topic}/${rank}/${Math.min(count, this.#number(`${topic}/${rank}`))}`;
-    const chunks: Buffer[] = [];
-    while (this.#store.check([`${post}/${chunks.length}`]))
-      chunks.push(this.#store.get(`${post}/${chunks.length}`));
-    return chunks.length > 0 ? Buffer.concat(chunks) : undefined;
-  }
-
-  /** All ranks have reached this call, so none still needs the posts of earlier positions or of earlier calls. */
-  #deleteReadPosts(current: string): void {
-    for (const [topic, { keys }] of this.#posted) {
-      const isOver = !topic.startsWith(`${this.#position}/`);
-      if (isOver) this.#posted.delete(topic);
-      const read = isOver ? [...keys, [`${topic}/${this.#rank}`]] : [];
-      if (topic === current) read.push(...keys.splice(0, keys.length - 1));
-      for (const key of read.flat()) this.#store.deleteKey(key);
-    }
+  #slotOf(rank: number): string {
+    return `${this.#position}/${this.#round}/${rank}`;
   }
 
   #publishPosition(offset = 0): void {
     try {
-      this.#store.set(`position/${this.#rank}`, `${this.#position + offset}`);
+      this.#store.set(`position/${this.#world.group.rank()}`, `${this.#position + offset}`);
     } catch {
       // The store has gone with rank 0. The collective that is starting reports that, and names the rank.
     }
   }
 
-  #number(key: string): number {
-    return this.#store.check([key]) ? Number(String(this.#store.get(key))) : 0;
+  #number(key: string): number | undefined {
+    return this.#store.check([key]) ? Number(String(this.#store.get(key))) : undefined;
   }
 }

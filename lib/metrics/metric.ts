@@ -4,7 +4,7 @@ import { bindArguments, checkChoice, required, type Arguments } from '../common/
 import { describe, isArray, isPlainObject } from '../common/values';
 import { defineTravel } from '../serialization';
 import { inferenceMode, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
-import { gatherOverRanks } from './ranks';
+import { currentRanks } from './ranks';
 import { dimZeroCat, onDevice, reduce, type MetricState, type Reduction, type StateValue } from './state';
 
 /** The options that every metric takes. */
@@ -253,7 +253,7 @@ export abstract class Metric<Result = Tensor> {
 
   #gather(): MetricState[] | undefined {
     if (this.distSyncFn) return this.distSyncFn(this.exportState());
-    return this.declared.size > 0 ? gatherOverRanks(this) : undefined;
+    return this.declared.size > 0 ? currentRanks.value.gather(this) : undefined;
   }
 
   #busily<T>(fn: () => T): T {
@@ -270,6 +270,7 @@ export abstract class Metric<Result = Tensor> {
    * made. A tensor that enters the state may be the caller's, with a graph and a scope, so it is detached.
    */
   #change(change: () => void): void {
+    currentRanks.value.noteChange(this);
     const before = Object.entries(this.#values()).map(
       ([name, value]) => [name, isArray(value) ? value.at(-1) : value] as const,
     );

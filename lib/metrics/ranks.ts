@@ -5,20 +5,21 @@ import * as tree from '../common/tree';
 import { fromBytes, mapTensors, type DType } from '../tensor';
 import type { MetricState } from './state';
 
-/** Gives the states of the ranks that are computing `metric`, or nothing if this rank is the only one. */
-export type GatherOverRanks = (metric: object) => MetricState[] | undefined;
-
-const current = new AsyncVariable<GatherOverRanks>(() => undefined);
-
-/** Runs `run`, in which each metric's `compute` uses `gather`. Code beside it does not. */
-export function withRanks<T>(gather: GatherOverRanks, run: () => Promise<T>): Promise<T> {
-  const stopTracking = current.track();
-  return current.run(gather, run).finally(stopTracking);
+/** What a run of several ranks does for its metrics. */
+export interface Ranks {
+  /** Hears of each update, merge and reset. */
+  noteChange(metric: object): void;
+  /** Gives the states of the ranks that are computing `metric`, or nothing if this rank is the only one. */
+  gather(metric: object): MetricState[] | undefined;
 }
 
-/** What the caller's run gives for `metric`, if it is a run of several ranks. */
-export function gatherOverRanks(metric: object): MetricState[] | undefined {
-  return current.value(metric);
+/** Those of the caller's run. Outside a run of several ranks they do nothing. */
+export const currentRanks = new AsyncVariable<Ranks>({ noteChange() {}, gather: () => undefined });
+
+/** Runs `run`, whose metrics use `ranks`. Code beside it does not. */
+export function withRanks<T>(ranks: Ranks, run: () => Promise<T>): Promise<T> {
+  const stopTracking = currentRanks.track();
+  return currentRanks.run(ranks, run).finally(stopTracking);
 }
 
 interface TensorBytes {

@@ -58,7 +58,29 @@ export class Computing extends LightningModule {
       },
       togetherAfterAlone: () => (alone(0), first.compute().item()),
       anotherAfterAloneOnZero: () => (alone(0), second.update(10 ** rank), second.compute().item()),
-      anotherAfterAloneOnOne: () => (alone(1), second.compute().item()),
+      anotherAfterAloneOnOne: () => (alone(1), second.update(10 ** rank), second.compute().item()),
+      updatedAfterAloneOnZero: () => (alone(0), first.update(10 ** rank), first.compute().item()),
+      updatedAfterAloneOnTwo: () => (alone(2), first.update(10 ** rank), first.compute().item()),
+      refilledAfterAlone: () => (alone(0), this.filled(first), first.compute().item()),
+      aloneBeforeAnUpdate: () => [alone(0), first.update(10 ** rank), first.compute()][0] as number | null,
+      unequalShares: async () => {
+        const total = async (): Promise<number> => {
+          for (let i = 0; i < rank; i++) first.update(await Promise.resolve(10 ** rank));
+          return first.compute().item();
+        };
+        return await total();
+      },
+      inBranches: () => (rank === 0 ? first.compute().item() : first.compute().item() + 1),
+      // The ranks that wait in `recv` cost the first call five seconds.
+      afterAloneBesideRecv: () => {
+        for (let i = 0; i < 3; i++) {
+          alone(0);
+          if (rank === 0) for (const peer of [1, 2]) torch.distributed.send(torch.ones([1]), peer);
+          else torch.distributed.recv(torch.ones([1]), 0);
+          first.update(10 ** rank);
+        }
+        return first.compute().item();
+      },
     };
     for (const [name, run] of Object.entries(cases)) {
       for (const metric of [first, second]) this.filled(metric);

@@ -38,7 +38,18 @@ test.each([
   ["on one rank does not disturb the user's next collective", 'reducedAfterAlone', [3, 3, 3]],
   ['on one rank does not disturb the next call on all', 'togetherAfterAlone', ALL],
   ["on rank 0 does not disturb another metric's call on all", 'anotherAfterAloneOnZero', [222, 222, 222]],
-  ["on rank 1 does not disturb another metric's call on all", 'anotherAfterAloneOnOne', ALL],
+  ["on rank 1 does not disturb another metric's call on all", 'anotherAfterAloneOnOne', [222, 222, 222]],
+  ['on all ranks sees an update that follows a call on rank 0', 'updatedAfterAloneOnZero', [222, 222, 222]],
+  ['on all ranks sees an update that follows a call on rank 2', 'updatedAfterAloneOnTwo', [222, 222, 222]],
+  ['on all ranks sees a reset that follows a call on one', 'refilledAfterAlone', ALL],
+  ["on one rank does not see the others' later updates", 'aloneBeforeAnUpdate', [1, null, null]],
+  ['covers ranks that made unequal numbers of updates', 'unequalShares', [321, 321, 321]],
+  ['covers ranks that call it in different branches', 'inBranches', [111, 112, 112]],
+  [
+    'covers all ranks after calls on one while the others were in recv',
+    'afterAloneBesideRecv',
+    [444, 444, 444],
+  ],
 ])('compute() %s', (_claim, name, expected) => {
   expect(model.results[name]).toEqual(expected);
 });

@@ -1,43 +1,141 @@
-// Makes a metric's own `compute()` cover all the ranks that call it.
+// Makes a metric's own `compute()` cover all the ranks that call it. Some ranks may make calls that the others
+// leave out, so in each round the ranks describe their calls, and only the one that comes first is answered.
+import { deserialize, serialize } from 'node:v8';
 import { warn } from '../../common/warn';
-import type { Metric } from '../../metrics';
-import { decodeState, encodeState, type GatherOverRanks } from '../../metrics/ranks';
+import type { OptionalGather } from '../../distributed';
+import type { Metric, MetricState } from '../../metrics';
+import { decodeState, encodeState, type Ranks } from '../../metrics/ranks';
 import type { Strategy } from '../../strategies';
 import type { Hooks } from '../hooks';
 import { findMetrics } from './find-metrics';
 
-/** The gathering for one run. Calls on different ranks belong together if they name one metric in one hook. */
-export function metricGatherer(hooks: Hooks, strategy: Strategy): GatherOverRanks {
-  const names = new WeakMap<object, string>();
-  const warned = new Set<string>();
-  /** A metric that is in no field goes by its class. */
-  const nameOf = (metric: object): string => {
-    if (!names.has(metric)) {
-      names.set(metric, metric.constructor.name);
-      for (const [name, found] of findMetrics(hooks)) names.set(found, name);
-    }
-    return names.get(metric)!;
-  };
+/** How many milliseconds a call waits for a rank that may be blocked in `recv` or the like. */
+const PATIENCE = { atFirst: 5000, onceFoundAlone: 20 };
+const MAX_FRAMES = 20;
 
-  return (metric) => {
-    if (!strategy.optionalGather) return undefined;
-    const [name, own] = [nameOf(metric), (metric as Metric<unknown>).exportState()];
-    const label = `${hooks.current} ${name}`;
-    const sent = strategy.optionalGather.gather(label, (wanted) => {
-      const state =
-        wanted === label ? own : findMetrics(hooks).get(wanted.replace(/^\S+ /, ''))?.exportState();
-      return state && encodeState(state);
+/** One rank's call of `compute`. */
+interface Call {
+  /** The hook and the metric's name. */
+  label: string;
+  /** The lines and columns of the calls that lead to it, the innermost first. */
+  site: string;
+  /** How often the metric has changed since the latest collective. */
+  changes: number;
+  /** Whether this rank has computed the same state already. */
+  isRepeat: boolean;
+  state: Uint8Array;
+}
+
+/** What has happened to a metric since the collective at `position`. */
+interface History {
+  position: number;
+  changes: number;
+  /** Each rank's state, as it was gathered after the latest change. */
+  gathered?: (Uint8Array | undefined)[];
+}
+
+/** The ranks of one run, as its metrics see them. */
+export class MetricSync implements Ranks {
+  readonly #names = new WeakMap<object, string>();
+  readonly #histories = new WeakMap<object, History>();
+  /** The sites of the calls that some rank left out the last time. */
+  readonly #loneSites = new Set<string>();
+  readonly #warned = new Set<string>();
+
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly strategy: Strategy,
+  ) {}
+
+  noteChange(metric: Metric<unknown>): void {
+    const { position, changes } = this.#historyOf(metric);
+    this.#histories.set(metric, { position, changes: changes + 1 });
+  }
+
+  gather(metric: Metric<unknown>): MetricState[] | undefined {
+    const { optionalGather, worldSize } = this.strategy;
+    if (!optionalGather) return undefined;
+    const [name, history] = [this.#nameOf(metric), this.#historyOf(metric)];
+    const partners = this.#meet(optionalGather, {
+      label: `${this.hooks.current} ${name}`,
+      site: callSite(),
+      changes: history.changes,
+      isRepeat: history.gathered !== undefined,
+      state: encodeState(metric.exportState()),
     });
-    const states = sent.flatMap((bytes, rank) =>
-      rank === strategy.globalRank ? own : bytes ? decodeState(bytes) : [],
-    );
-    if (states.length < sent.length && !warned.has(name)) {
-      warned.add(name);
+    const gathered = partners.map((call, rank) => call?.state ?? history.gathered?.[rank]);
+    this.#histories.set(metric, { ...history, gathered });
+    const states = gathered.filter((state) => state !== undefined);
+    if (states.length < worldSize && !this.#warned.has(name)) {
+      this.#warned.add(name);
       warn(
-        `${name}.compute() was called on ${states.length} of ${sent.length} ranks, so it covers only their updates. ` +
+        `${name}.compute() was called on ${states.length} of ${worldSize} ranks, so it covers only their updates. ` +
           'Call it on every rank, or give the metric syncOnCompute: false.',
       );
     }
-    return states.length > 1 ? states : undefined;
-  };
+    return states.length > 1 ? states.map(decodeState) : undefined;
+  }
+
+  /** Joins rounds until it is the turn of `own`, and gives the same call of each rank that makes it. */
+  #meet(optionalGather: OptionalGather, own: Call): (Call | undefined)[] {
+    const patience = this.#loneSites.has(own.site) ? PATIENCE.onceFoundAlone : PATIENCE.atFirst;
+    for (;;) {
+      const calls = optionalGather
+        .gather(serialize(own), patience)
+        .map((bytes) => bytes && (deserialize(bytes) as Call));
+      const first = firstOf(calls.filter((call) => call !== undefined));
+      if (!isSameCall(own, first)) continue;
+      const partners = calls.map((call) => (call && isSameCall(call, first) ? call : undefined));
+      if (partners.includes(undefined)) this.#loneSites.add(own.site);
+      else this.#loneSites.delete(own.site);
+      return partners;
+    }
+  }
+
+  #historyOf(metric: object): History {
+    const position = this.strategy.optionalGather?.position ?? 0;
+    const history = this.#histories.get(metric);
+    return history?.position === position ? history : { position, changes: 0 };
+  }
+
+  /** A metric that is in no field goes by its class. */
+  #nameOf(metric: object): string {
+    if (!this.#names.has(metric)) {
+      this.#names.set(metric, metric.constructor.name);
+      for (const [name, found] of findMetrics(this.hooks)) this.#names.set(found, name);
+    }
+    return this.#names.get(metric)!;
+  }
+}
+
+/**
+ * Ranks with unequal shares of the data call from one site after unequal numbers of updates, and the branches of
+ * an `if` on the rank call from two sites after equally many. An `await` shortens a site.
+ */
+function isSameCall(a: Call, b: Call): boolean {
+  const isSameSite = a.site.startsWith(b.site) || b.site.startsWith(a.site);
+  return a.label === b.label && (isSameSite || a.changes === b.changes);
+}
+
+/**
+ * The call to answer now, while the others wait for its ranks to catch up. That is a repeat, which needs nobody.
+ * Or else it is the call of the fewest ranks, then the one after fewer changes, then that of the lowest rank.
+ */
+function firstOf(calls: Call[]): Call {
+  const ranksIn = (call: Call): number => calls.filter((other) => isSameCall(call, other)).length;
+  const compare = (a: Call, b: Call): number =>
+    Number(b.isRepeat) - Number(a.isRepeat) ||
+    ranksIn(a) - ranksIn(b) ||
+    (a.label === b.label ? a.changes - b.changes : 0);
+  return calls.reduce((first, call) => (compare(call, first) < 0 ? call : first));
+}
+
+/** The stack as far as the hook or the latest `await`. It has no file names, which may differ between machines. */
+function callSite(): string {
+  const { stackTraceLimit } = Error;
+  Error.stackTraceLimit = MAX_FRAMES;
+  const { stack } = new Error();
+  Error.stackTraceLimit = stackTraceLimit;
+  const [frames] = String(stack).split(/\bHooks\.|at async |node:/);
+  return Array.from(frames.matchAll(/:\d+:\d+/g), ([place]) => `${place};`).join('');
 }

@@ -15,7 +15,7 @@ import type { Loaded } from '../checkpoints/restore';
 import { warnOfHiddenParameters } from '../checks/hidden-parameters';
 import { verifyModule } from '../checks/verify';
 import type { Owner } from '../hooks';
-import { metricGatherer } from '../logging/metric-sync';
+import { MetricSync } from '../logging/metric-sync';
 import { unlessInterrupted } from '../loops/data-waits';
 import type { Feeds } from '../loops/feeds';
 import type { Call } from '../options/call-arguments';
@@ -58,7 +58,7 @@ export abstract class Run<Result> extends RunParts {
     strategy.connect(model, trainer);
     const run = (): Promise<Result> =>
       drive(this.saves.guard(random.isolate(withSwitches(settings, this.#live()))));
-    return strategy.worldSize > 1 ? withRanks(metricGatherer(this.hooks, strategy), run) : run();
+    return strategy.worldSize > 1 ? withRanks(new MetricSync(this.hooks, strategy), run) : run();
   }
 
   *#live(): Task<Result> {
