@@ -84,6 +84,8 @@ export function simulatorEnvironment(libtorch: string, gpus = 2): Record<string,
     FULMEN_CUDA: '1',
     // The simulated cuDNN plans no attention, so half precision takes libtorch's flash kernel.
     TORCH_CUDNN_SDPA_DEPRIORITIZED: '1',
+    // Kernels that libtorch compiles as it runs stay out of the user's cache.
+    USE_PYTORCH_KERNEL_CACHE: '0',
     LD_PRELOAD: path.join(folder, LIBRARY),
     CUDA_SIMULATOR: path.join(folder, ADDON),
     CUDA_VISIBLE_DEVICES: Array.from({ length: gpus }, (_, index) => index).join(),

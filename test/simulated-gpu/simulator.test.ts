@@ -1,6 +1,9 @@
 // The simulator itself: what the other tests here take its word for.
-import { F, nn, torch } from 'fulmen';
+import { execFileSync } from 'node:child_process';
+import path from 'node:path';
+import { F, nn, torch, type Tensor } from 'fulmen';
 import { counters, inject, only, startCounting, startTrace } from '../cuda-simulator';
+import { useScratch } from '../support/scratch';
 
 const device = 'cuda';
 
@@ -50,6 +53,16 @@ test.each([
   }
 });
 
+test.each([
+  ['a kernel that libtorch compiles as it runs', torch.lgamma, 'lgamma'],
+  ['a Fourier transform', torch.fft.rfft, 'cufft'],
+])('%s is launched', (_name, operator: (x: Tensor) => Tensor, kernel) => {
+  const x = torch.ones([4], { device });
+  const traced = startTrace();
+  operator(x);
+  expect(only('kernel', traced())[0].name).toContain(kernel);
+});
+
 test('a recurrent layer keeps its weights when they are flattened', () => {
   const lstm = new nn.LSTM(3, 5, { numLayers: 2, bidirectional: true, projSize: 2, dropout: 0.5 });
   const weights = () => lstm.parameters().map((parameter) => parameter.tolist());
@@ -68,4 +81,23 @@ test('a GPU that is out of memory works again once the fault is withdrawn', () =
   expect(allocate).toThrow(torch.OutOfMemoryError);
   withdraw();
   expect(allocate().device).toBe('cuda:0');
+});
+
+describe('stream capture', () => {
+  const scratch = useScratch();
+
+  function capture(): unknown {
+    const [source, program] = [path.join(__dirname, 'fixtures', 'capture.cpp'), scratch('capture')];
+    execFileSync('c++', [source, process.env.LD_PRELOAD!, '-o', program]);
+    return JSON.parse(execFileSync(program, { encoding: 'utf8' }));
+  }
+
+  test('work runs when its graph is launched, and not as it is captured', () => {
+    expect(capture()).toMatchObject({ captured: 0, replayed: 7 });
+  });
+
+  test('a sync is refused, and spoils the capture', () => {
+    const [unsupported, invalidated] = [900, 901];
+    expect(capture()).toMatchObject({ sync: unsupported, end: invalidated });
+  });
 });

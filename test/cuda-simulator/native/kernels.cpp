@@ -131,6 +131,12 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
 
 // Kernels that libtorch compiles as it runs come through the driver.
 
+// NVRTC is the real one. It asks for the driver's cache of compiled code, and does without.
+CUresult cuGetExportTable(const void** table, const CUuuid* /*id*/) {
+  *table = nullptr;
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
 CUresult cuModuleLoadData(CUmodule* module, const void* /*image*/) {
   *module = new_handle<CUmodule>();
   return CUDA_SUCCESS;
