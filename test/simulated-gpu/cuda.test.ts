@@ -18,6 +18,7 @@ describe('a script that works on GPU 2', () => {
 });
 
 test('memory that was recorded on a stream is used again once it is freed', () => {
+  torch.cuda.emptyCache();
   const before = torch.cuda.memoryStats()['active_bytes.all.current'];
   const x = torch.empty([1024], { device: 'cuda' });
   for (const stream of [new torch.cuda.Stream(), new torch.cuda.Stream()]) x.recordStream(stream);
