@@ -1,5 +1,6 @@
 // The core addon, typed. `native/core/convert.h` is the other side of the forms used here.
 import { freemem } from 'node:os';
+import { getHeapStatistics } from 'node:v8';
 import { warn } from '../common/warn';
 import { loadAddon } from '../runtime';
 import { OutOfMemoryError, TorchError } from './errors';
@@ -197,6 +198,7 @@ export const host = {
   warn,
   stack: (): string => new Error().stack?.replace(/^(.*\n){2}/, '') ?? '',
   availableMemory: (): number => process.availableMemory?.() ?? freemem(),
+  heapBytes: (): number => getHeapStatistics().used_heap_size,
   collectYoung: (): void => findCollector()?.({ type: 'minor' }),
   collectAll(): void {
     const mirror = mirrorGraphs();

@@ -67,8 +67,9 @@ constexpr int64_t kTensorsPerCollection = 4;
 // A full collection promotes the temporaries that are alive, so it waits for the end of a step. A loop that
 // marks none is taken to have one after this many minor collections.
 constexpr int kCollectionsPerStep = 32;
-// A full collection that is not urgent waits this many times as long as the last one took.
+// A full collection that is not urgent waits this many times as long as it is expected to take.
 constexpr int kRestPerFullCollection = 30;
+constexpr std::chrono::nanoseconds kMarkingPerHeapByte{1};
 
 constexpr Budgets kHostBudgets{4 * kMiB, 64 * kMiB, 8 * kMiB, 16, 128 * kMiB};
 // An accelerator fills its memory far faster, and running out of it is an error that can be answered.
@@ -143,8 +144,8 @@ class Collector {
       pool.step_peak = left;
       pool.spare = -1;
     }
-    const auto end = Clock::now();
-    rested_ = end + (kRestPerFullCollection * (end - start));
+    last_full_end_ = Clock::now();
+    last_full_cost_ = last_full_end_ - start;
   }
 
   // Whether so much is in use that garbage could be why an allocation fails.
@@ -194,11 +195,7 @@ class Collector {
   }
 
   int64_t available(const Pool& pool) {
-    if (pool.allocator == nullptr) {
-      const Napi::HandleScope scope(instance_.env);
-      napi_value bytes = instance_.call_host("availableMemory", {});
-      return bytes == nullptr ? kUnlimited : Napi::Number(instance_.env, bytes).Int64Value();
-    }
+    if (pool.allocator == nullptr) return ask_number("availableMemory", kUnlimited);
     const auto stats = pool.allocator->getDeviceStats(pool.device.index());
     try {
       const auto unreserved = static_cast<int64_t>(pool.allocator->getMemoryInfo(pool.device.index()).first);
@@ -231,11 +228,17 @@ class Collector {
                    std::max({pool.budgets.urgent, pool.job_size / 2, kTensorsPerCollection * pool.recent}));
   }
 
+  // The heap may have grown since the last full collection, or there may have been none, so its size counts
+  // too.
+  bool is_rested() {
+    const Clock::duration rest = (Clock::now() - last_full_end_) / kRestPerFullCollection;
+    return rest >= last_full_cost_ && rest >= kMarkingPerHeapByte * ask_number("heapBytes", 0);
+  }
+
   void close_step() {
-    const bool is_rested = Clock::now() >= rested_;
     const auto needs_full = [&](Pool& pool) {
       const int64_t budget = std::max(pool.budgets.full, pool.job_size / pool.budgets.full_divisor);
-      return is_urgent(pool) || (is_rested && exceeds(pool, budget));
+      return is_urgent(pool) || (exceeds(pool, budget) && is_rested());
     };
     if (std::ranges::any_of(pools_, needs_full)) collect_all();
     collections_in_step_ = 0;
@@ -268,6 +271,12 @@ class Collector {
     for (Pool& pool : pools_) pool.promoted = kUnlimited;
   }
 
+  int64_t ask_number(const char* method, int64_t fallback) {
+    const Napi::HandleScope scope(instance_.env);
+    napi_value number = instance_.call_host(method, {});
+    return number == nullptr ? fallback : Napi::Number(instance_.env, number).Int64Value();
+  }
+
   // False while JavaScript cannot run, as when an exception is on its way out.
   bool ask_v8(const char* collection) {
     const Napi::HandleScope scope(instance_.env);
@@ -281,7 +290,8 @@ class Collector {
   bool has_ended_step_ = true;  // Since the last backward pass.
   uint64_t first_recent_node_ = at::sequence_number::peek();
   int64_t promoted_graphs_ = 0;  // An upper bound on the graphs that promoted tensors hold.
-  Clock::time_point rested_;     // When the next full collection that is not urgent may run.
+  Clock::time_point last_full_end_ = Clock::now();
+  Clock::duration last_full_cost_{};
 };
 
 namespace {
