@@ -3,11 +3,12 @@ import { types } from 'node:util';
 import { isArray } from '../common/values';
 import { Tensor } from '../tensor';
 
-const MAX_DEPTH = 8;
+/** The search also enters instances of classes, which may lead anywhere, so it gives up early. */
+const SEARCH_DEPTH = 8;
 
 /** How many samples a batch holds: the first size of its first tensor, or else the length of a flat list, or 1. */
 export function batchSizeOf(batch: unknown): number {
-  return firstSize(batch, MAX_DEPTH) ?? 1;
+  return firstSize(batch, SEARCH_DEPTH) ?? 1;
 }
 
 function firstSize(value: unknown, depth: number): number | undefined {

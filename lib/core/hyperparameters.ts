@@ -1,12 +1,11 @@
 // A constructor's argument, kept as `hparams`, and the parts of it that go to checkpoints and loggers.
 import { types } from 'node:util';
 import { checkOptions } from '../common/arguments';
+import { MAX_DEPTH } from '../common/tree';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { isPlaceholder } from '../serialization';
 import { Tensor } from '../tensor';
 import type { State } from './types';
-
-const MAX_DEPTH = 32;
 
 /** A constructor's parameters: the hyperparameters, which may be left out when none is required. */
 export type HparamsArgument<Hparams> = object extends Hparams ? [hparams?: Hparams] : [hparams: Hparams];
@@ -102,12 +101,13 @@ export function logsHparams(owner: Owner): boolean {
 export function savableHparams(hparams: object): { saved: State; dropped: string[] } {
   const entries = Object.entries(hparams).filter(([, value]) => value !== undefined);
   return {
-    saved: Object.fromEntries(entries.filter(([, value]) => isData(value, MAX_DEPTH))),
-    dropped: entries.filter(([, value]) => !isData(value, MAX_DEPTH)).map(([name]) => name),
+    saved: Object.fromEntries(entries.filter(([, value]) => isPlainData(value))),
+    dropped: entries.filter(([, value]) => !isPlainData(value)).map(([name]) => name),
   };
 }
 
-function isData(value: unknown, depth: number): boolean {
+/** Whether a checkpoint can hold `value`. */
+export function isPlainData(value: unknown, depth = MAX_DEPTH): boolean {
   if (typeof value !== 'object') return typeof value !== 'function' && typeof value !== 'symbol';
   if (value === null || value instanceof Tensor || isPlaceholder(value)) return true;
   if (depth === 0) return false;
@@ -115,8 +115,8 @@ function isData(value: unknown, depth: number): boolean {
   if (types.isSet(value))
     return [...value]
       .flat()
-      .every((item) => item === null || (typeof item !== 'object' && isData(item, depth)));
-  if (isArray(value)) return value.every((item) => isData(item, depth - 1));
-  if (types.isMap(value)) return isData([...value], depth - 1);
-  return isPlainObject(value) && isData(Object.values(value), depth - 1);
+      .every((item) => item === null || (typeof item !== 'object' && isPlainData(item, depth)));
+  if (isArray(value)) return value.every((item) => isPlainData(item, depth - 1));
+  if (types.isMap(value)) return isPlainData([...value], depth - 1);
+  return isPlainObject(value) && isPlainData(Object.values(value), depth - 1);
 }

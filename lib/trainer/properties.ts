@@ -85,7 +85,7 @@ export abstract class TrainerProperties implements Omit<
 
   /** @internal */
   get isWindingDown(): boolean {
-    return this.#run.runState.isWindingDown;
+    return this.#run.recorder.isWindingDown;
   }
 
   get currentEpoch(): number {

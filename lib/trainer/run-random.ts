@@ -1,6 +1,6 @@
 // Gives each run a random stream of its own, which the code beside it can neither see nor move.
 import { intercept, type Task } from '../common/task';
-import { defaultGenerator, defaultGeneratorOf, type Device, type Tensor } from '../tensor';
+import { backendOf, defaultGenerator, defaultGeneratorOf, type Device, type Tensor } from '../tensor';
 import { randomContext, type RandomContext, type RandomStream } from '../tensor/random-stream';
 
 /** The state of the CPU's generator, and then of the run's GPU's, if it has one. */
@@ -37,7 +37,9 @@ export class RunRandom {
 
   /** The run has a device, and may draw there too. */
   useDevice(device: Device): void {
-    this.#generators = device === 'cpu' ? [defaultGenerator] : [defaultGenerator, defaultGeneratorOf(device)];
+    this.#generators = backendOf(device).isHost
+      ? [defaultGenerator]
+      : [defaultGenerator, defaultGeneratorOf(device)];
   }
 
   /** A copy of the stream's state. */

@@ -83,6 +83,15 @@ describe('a fit that is asked to stop inside an epoch', () => {
     expect(await fit([], {}, await stop())).toEqual(await fit([]));
   });
 
+  test('saves its live state again once a hook has taken the request back', async () => {
+    const wavering = callback({
+      onTrainBatchEnd: (trainer) => void (trainer.shouldStop = trainer.globalStep === 2),
+      onValidationEnd: (trainer) => void (trainer.shouldStop = false),
+    });
+    const unbroken = await fit([wavering, new Saver(scratch())]);
+    expect(await fit([], {}, scratch('onTrainEpochStart.ckpt'))).toEqual(unbroken);
+  });
+
   test("saves the callbacks' state after them for other readers", async () => {
     const { callbacks } = await torch.load<Checkpoint>(await stop());
     expect((callbacks?.last.entries as string[]).slice(-2)).toEqual(['score -3', 'mean -1']);

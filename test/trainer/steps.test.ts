@@ -146,3 +146,10 @@ test('a resumed fit holds no more tensors than the one that it continues', async
   const fresh = await fit(1);
   expect(await fit(2, scratch('run.ckpt'))).toBeLessThan(fresh + 10);
 });
+
+test('lowering maxEpochs inside an epoch lets that epoch finish', async () => {
+  const model = new Descent();
+  const trainer = quietTrainer({ maxEpochs: 5 });
+  model.onTrainBatchEnd = () => void (trainer.maxEpochs = 0);
+  expect(await trainer.fit(model, [1, 1, 1])).toMatchObject({ epochs: 1, steps: 3 });
+});

@@ -1,11 +1,12 @@
 // Takes a `ResumePoint` of the running `fit`, from any hook or wait, and puts a new `fit` at one.
 import { wait, type Task } from '../../common/task';
-import { flatten, map, zip } from '../../common/tree';
+import { map, zip } from '../../common/tree';
 import { batchSizeOf } from '../../core/batch-size';
+import { isPlainData } from '../../core/hyperparameters';
 import { snapshot } from '../../serialization/snapshot';
 import type { Strategy } from '../../strategies';
 import { Tensor } from '../../tensor';
-import type { Hooks } from '../hooks';
+import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { DataPosition, Feeds } from '../loops/feeds';
 import type { RandomState, RunRandom } from '../run-random';
@@ -30,6 +31,8 @@ export class Recorder {
   outputs: unknown[] = [];
   /** Where the data stood before the latest training batch. */
   batchSource: DataPosition | undefined;
+  /** Whether the validation or epoch end that is running is one that only a stopped run has. */
+  isWindingDown = false;
   /** What a checkpoint gets in place of the live state, while the run is in work that a resumed run does anew. */
   #held: Partial<Pick<RankState, 'random' | 'data' | 'logbook'>> = {};
   #startUp: RankState['startUp'] = 'sanityCheck';
@@ -145,6 +148,7 @@ export class Recorder {
   /** Training ends here. Later checkpoints, and a second `fit`, go on from this point. */
   stop(): void {
     const { history, strategy } = this.parts;
+    this.isWindingDown = false;
     if (history.ranks.length > 0) return;
     const own = snapshot(this.capture()).copy;
     history.ranks = Array.from({ length: strategy.worldSize }, (_, i) =>
@@ -152,11 +156,18 @@ export class Recorder {
     );
   }
 
-  /** {@link stop}, before hooks that only a stopped run calls. */
-  *stopEarly(): Task {
+  /** {@link stop}, before a validation or an epoch's end that an unbroken run does not have here. */
+  *windDown(): Task {
     const { history, hooks } = this.parts;
     this.stop();
     history.rewind ??= yield* Rewind.take(hooks, history.progress, history.optimizers);
+    this.isWindingDown = true;
+  }
+
+  /** A hook has taken back the request to stop, so training goes on from the live state. */
+  cancelWindDown(): void {
+    Object.assign(this.parts.history, { ranks: [], rewind: undefined });
+    this.isWindingDown = false;
   }
 
   /** The run has ended, perhaps by failing. What is left of it is a copy on the CPU, and nothing on its device. */
@@ -167,6 +178,12 @@ export class Recorder {
   }
 
   // Saving.
+
+  /** Keeps a step's output, if `trainingEpochEnd` wants it. */
+  collect(output: object): void {
+    if (defines(this.parts.hooks.module, 'trainingEpochEnd') && Object.keys(output).length > 0)
+      this.outputs.push(output);
+  }
 
   /** This rank's state, less its gradients. */
   capture(): RankState {
@@ -180,7 +197,11 @@ export class Recorder {
       logbook: held.logbook ?? logbook.stateDict(),
       startUp: stopped ? stopped.startUp : this.#startUp,
       round: stopped ? stopped.round : this.#round(),
-      outputs: stopped ? stopped.outputs : isSavable(this.outputs) ? snapshot(this.outputs).copy : undefined,
+      outputs: stopped
+        ? stopped.outputs
+        : isPlainData(this.outputs)
+          ? snapshot(this.outputs).copy
+          : undefined,
     };
   }
 
@@ -200,10 +221,10 @@ export class Recorder {
     const saved = cursor.stateDict();
     if (!saved || cursor.resumed) return saved;
     const [first] = cursor.round?.args ?? [];
-    if (saved.hook === 'onTrainBatchStart' && isSavable(first))
+    if (saved.hook === 'onTrainBatchStart' && isPlainData(first))
       return { ...saved, batch: snapshot(first).copy };
     if (saved.hook !== 'onTrainBatchEnd') return saved;
-    const output = saved.waiting.length > 0 ? map(first, (leaf) => (isSavable(leaf) ? leaf : null)) : null;
+    const output = saved.waiting.length > 0 ? map(first, (leaf) => (isPlainData(leaf) ? leaf : null)) : null;
     return { ...saved, output: snapshot(output).copy, source: this.batchSource };
   }
 
@@ -224,12 +245,4 @@ function hasCallsLeft(ranks: ResumePoint['ranks']): boolean {
   if (!round || startUp || ranks.includes(null)) return false;
   const isAfterItsWork = round.count === undefined && round.hook?.endsWith('End');
   return !isAfterItsWork || ranks.some((rank) => rank?.round?.waiting.length);
-}
-
-/** Whether a checkpoint can hold `tree`. */
-function isSavable(tree: unknown): boolean {
-  return flatten(tree).leaves.every(
-    (leaf) =>
-      leaf instanceof Tensor || leaf === null || !['object', 'function', 'symbol'].includes(typeof leaf),
-  );
 }

@@ -50,9 +50,11 @@ export class Stopping {
 
   /** Whether no further batch is to be trained on. */
   get isDone(): boolean {
-    const { progress, settings } = this;
-    const isAtLimit =
-      progress.globalStep >= limit(settings.maxSteps) || progress.epoch >= limit(settings.maxEpochs);
-    return isAtLimit || this.isInterrupted || this.isEarly;
+    return this.progress.globalStep >= limit(this.settings.maxSteps) || this.isInterrupted || this.isEarly;
+  }
+
+  /** Whether `maxEpochs` allows the present epoch. */
+  get hasEpochsLeft(): boolean {
+    return this.progress.epoch < limit(this.settings.maxEpochs);
   }
 }

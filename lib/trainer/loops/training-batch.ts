@@ -46,6 +46,14 @@ export class TrainingBatch {
     return output;
   }
 
+  /** Calls `onTrainBatchEnd` for the batch that a run was in when its checkpoint was written. */
+  *finishResumed(output: unknown, batch: unknown, batchIdx: number): Task {
+    const { caller, logbook } = this.parts;
+    logbook.setBatch(batch);
+    yield* caller.call('onTrainBatchEnd', output, batch, batchIdx);
+    logbook.setBatch();
+  }
+
   /** Steps the optimizers on what an epoch's early end has left in their windows. Gives whether there was any. */
   closeWindows(batchIdx: number): boolean {
     return this.parts.optimization.closeWindows(batchIdx);

@@ -12,13 +12,14 @@ import { Hooks } from '../hooks';
 import { Logbook } from '../logging/logbook';
 import { ByHand } from '../loops/by-hand';
 import { DataWaits } from '../loops/data-waits';
+import { EpochBatches } from '../loops/epoch-batches';
 import { EvaluationLoop } from '../loops/evaluation-loop';
 import { Feeds } from '../loops/feeds';
 import { FitLoop } from '../loops/fit-loop';
+import { FitValidation } from '../loops/fit-validation';
 import { StepRunner } from '../loops/step';
 import { Stopping } from '../loops/stopping';
 import { TrainingBatch } from '../loops/training-batch';
-import { ValidationSchedule } from '../loops/validation-schedule';
 import { Optimization } from '../optimization/optimization';
 import { Schedulers } from '../optimization/schedulers';
 import { Updater } from '../optimization/updater';
@@ -106,22 +107,27 @@ export class RunParts {
     const { settings, strategy, profiler } = this.setup;
     const { progress } = this.history;
     const optimization = this.#optimizationFor('Trainer.fit');
-    return new FitLoop({
-      ...this.#batchParts(),
-      settings,
-      progress,
-      runState,
-      cursor,
-      feeds,
-      recorder,
-      writer,
-      evaluation,
+    const trainingBatch = new TrainingBatch({
+      hooks,
+      caller: cursor,
+      logbook,
+      optimization,
+      strategy,
       profiler,
-      trainingBatch: new TrainingBatch({ hooks, caller: cursor, logbook, optimization, strategy, profiler }),
-      schedulers: new Schedulers(optimization.set.schedulers, { hooks, progress, logbook, strategy }),
-      validation: new ValidationSchedule({ feeds, settings, progress, strategy }),
-      stopping: new Stopping(runState, progress, settings, strategy),
     });
+    const schedulers = new Schedulers(optimization.set.schedulers, { hooks, progress, logbook, strategy });
+    const place = { settings, progress, cursor, recorder };
+    const batches = new EpochBatches({
+      ...place,
+      feeds,
+      steps: this.#steps,
+      trainingBatch,
+      schedulers,
+      profiler,
+    });
+    const validation = new FitValidation({ ...place, feeds, hooks, evaluation, strategy });
+    const stopping = new Stopping(runState, progress, settings, strategy);
+    return new FitLoop({ ...place, hooks, batches, validation, schedulers, stopping, logbook, writer });
   }
 
   /** What runs a single batch for the Trainer's `method`. */

@@ -40,9 +40,14 @@ export class FitHistory {
   /** Where a second `fit` goes on. It completes the epoch's hooks and logged values, with its own data and randomness. */
   continuation(): ResumePoint {
     const ranks = this.progress.next === 'epochStart' ? [] : this.ranks;
+    // Hooks may communicate, so one is taken up only where every rank knows its place in it.
+    const isWhole = !ranks.includes(null);
     return {
       progress: this.progress.stateDict(),
-      ranks: ranks.map((rank) => rank && { logbook: rank.logbook, round: rank.round, outputs: rank.outputs }),
+      ranks: ranks.map(
+        (rank) =>
+          rank && { logbook: rank.logbook, round: isWhole ? rank.round : undefined, outputs: rank.outputs },
+      ),
     };
   }
 
@@ -62,6 +67,6 @@ export class FitHistory {
   follow({ point, ...flags }: SharedHistory): void {
     Object.assign(this, flags);
     Object.assign(this.progress, point.progress);
-    this.ranks = point.ranks.map((rank, index) => this.ranks.at(index) ?? rank);
+    point.ranks.forEach((rank, index) => (this.ranks[index] ??= rank));
   }
 }

@@ -26,8 +26,8 @@ export class Progress {
   isAccumulating = false;
   /** Whether `fit` ended inside this epoch and ran its end hooks. Resuming goes back into it. */
   cutShort = false;
-  /** Set where the epoch ended before its last batch: whether that closed a window, and whether it is validated. */
-  earlyEnd: { hasStepped: boolean; validates: boolean } | null = null;
+  /** Set where the epoch ended before its last batch: whether that closed a window, and whether the data ran out. */
+  earlyEnd: { hasStepped: boolean; ranOut: boolean } | null = null;
 
   constructor(saved: Partial<Progress> = {}) {
     Object.assign(this, saved);

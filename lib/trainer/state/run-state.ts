@@ -7,8 +7,6 @@ export class RunState {
   /** SIGINT, SIGTERM or SLURM's requeue signal has come. */
   receivedSignal = false;
   receivedSigterm = false;
-  /** Whether the hooks that are running are ones that only a stopped `fit` calls. */
-  isWindingDown = false;
   /** The ranks have agreed to give up a wait for data. */
   wasInterrupted = false;
   /** The folder that all ranks agreed on. */
