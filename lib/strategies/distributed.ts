@@ -15,7 +15,7 @@ import {
 } from '../distributed';
 import { tensorMembers } from '../nn/members';
 import { defineTravel } from '../serialization';
-import type { Tensor } from '../tensor';
+import { backendOf, type Tensor } from '../tensor';
 import { ParallelStrategy } from './parallel';
 import { broadcastMembers, checkSameModule, type Peers } from './placement/distributed-placement';
 import type { ModelPlacement } from './placement/model-placement';
@@ -85,7 +85,7 @@ export abstract class DistributedStrategy<
     const { spawns } = this.constructor as typeof DistributedStrategy;
     this.joined = await launch(this, {
       call: `Trainer.${request.fn}`,
-      backend: processGroupBackend ?? (this.rootDevice === 'cpu' ? 'gloo' : 'nccl'),
+      backend: processGroupBackend ?? backendOf(this.rootDevice).collectives,
       timeout: Math.round(timeout),
       device: this.rootDevice,
       deterministic: request.trainerOptions.deterministic ? true : undefined,

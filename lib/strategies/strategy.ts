@@ -216,7 +216,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** Moves the tensors in nested arrays, objects and Maps, and whatever has a `to` method, to the device. */
   batchToDevice(batch: unknown): unknown {
     const device = this.rootDevice;
-    return device === 'cpu' ? batch : moveBatch(batch, device);
+    return backendOf(device).isHost ? batch : moveBatch(batch, device);
   }
 
   /** Runs a step hook. `args` start with the batch. */

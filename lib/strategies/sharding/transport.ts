@@ -53,7 +53,7 @@ export class Transport {
   constructor(
     private readonly group: ProcessGroup,
     readonly memory: ShardMemory,
-    private readonly settings: Pick<ShardingSettings, 'bucketSize' | 'reduceScatter'>,
+    private readonly settings: ShardingSettings,
   ) {
     this.rank = group.rank();
     this.size = group.size();
