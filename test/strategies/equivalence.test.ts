@@ -11,7 +11,8 @@ import { useWarnings } from '../support/warnings';
 import { BATCH, train, type Outcome, type Recipe, type Spread } from './fixtures/recipes';
 
 const RANKS = 3;
-const numRuns = Number(process.env.FULMEN_PROPERTY_RUNS ?? 40);
+const TIMEOUT = 60_000;
+const numRuns = Number(process.env.FULMEN_PROPERTY_RUNS ?? 30);
 const seed = Number(process.env.FULMEN_PROPERTY_SEED ?? 1);
 
 /** The largest difference in a weight that rounding explains. */
@@ -57,7 +58,7 @@ const recipes = fc
   });
 
 function spreadsFor({ branches, manual, batchNorm }: Recipe): fc.Arbitrary<Spread> {
-  const timeout = fc.constant(60_000);
+  const timeout = fc.constant(TIMEOUT);
   const ddp = fc.record({
     name: fc.constant(branches ? 'ddp_find_unused_parameters_true' : 'ddp'),
     options: fc.record({ timeout, bucketCapMb: fc.constantFrom(1e-5, 25), gradientAsBucketView: sometimes }),
@@ -78,10 +79,44 @@ function spreadsFor({ branches, manual, batchNorm }: Recipe): fc.Arbitrary<Sprea
   return fc.oneof(ddp, ddp, sharded, sharded, sharded, sharded, ...(manual || batchNorm ? [] : [replicas]));
 }
 
-const draws = fc.sample(
-  recipes.chain((recipe) => fc.tuple(fc.constant(recipe), spreadsFor(recipe))),
-  { numRuns, seed, unbiased: true },
-);
+const PLAIN: Recipe = {
+  ...{
+    samples: 30,
+    ignored: [],
+    secondOptimizer: 'none',
+    optimizer: 'sgd',
+    scheduler: 'none',
+    manual: false,
+  },
+  ...{
+    accumulate: 2,
+    clipping: 'none',
+    carriesGradients: false,
+    frozen: 'never',
+    branches: false,
+    tied: false,
+  },
+  ...{ batchNorm: false, endsEpochAt: null, validates: false, precision: 64 },
+};
+
+/** Combinations that each take a path of their own, and that a few dozen draws would miss. */
+const rareCases: [name: string, features: Partial<Recipe>][] = [
+  ['ddp', { frozen: 'everyThirdBatch' }],
+  ['deepspeed_stage_1', { frozen: 'everyThirdBatch' }],
+  ['deepspeed_stage_1', { carriesGradients: true, secondOptimizer: 'overlapping', ignored: [12, 15] }],
+  ['deepspeed_stage_1', { batchNorm: true, branches: true, ignored: [1, 4, 8, 11] }],
+];
+
+const draws = [
+  ...rareCases.map(([name, features]): [Recipe, Spread] => [
+    { ...PLAIN, ...features },
+    { name, options: { timeout: TIMEOUT }, devices: RANKS },
+  ]),
+  ...fc.sample(
+    recipes.chain((recipe) => fc.tuple(fc.constant(recipe), spreadsFor(recipe))),
+    { numRuns, seed, unbiased: true },
+  ),
+];
 
 const isRanked = ([, { name, devices }]: (typeof draws)[number]): boolean =>
   devices > 1 && !['dp', 'ddp2'].includes(name);
