@@ -4,6 +4,7 @@ import { SLURMEnvironment, torch, type TrainerOptions } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
 import { addressToward } from '#lib/distributed/network';
 import { freePort } from '../support/ports';
+import { start } from '../support/ranks';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
 import { useWarnings } from '../support/warnings';
@@ -115,4 +116,14 @@ describe('a task of a job array', () => {
     const resumed = [await run(1, 2), await run(2, 2, { SLURM_RESTART_COUNT: '1' })];
     expect(resumed).toEqual([undefined, scratch('hpc_ckpt_1.ckpt')]);
   });
+});
+
+test('a Trainer that meets at a loopback address on two machines says so before it waits', async () => {
+  const program = `const { Trainer } = require(${JSON.stringify(require.resolve('fulmen'))});
+    const { BoringModel } = require(${JSON.stringify(require.resolve('fulmen/testing'))});
+    process.on('warning', ({ message }) => (console.log(message), process.kill(process.pid, 'SIGKILL')));
+    new Trainer({ numNodes: 2, logger: false, enableCheckpointing: false }).fit(new BoringModel());`;
+  const variables = { ...pods, MASTER_ADDR: 'localhost', MASTER_PORT: await freePort() };
+  const { stdout } = await start([process.execPath, '-e', program], variables).ending;
+  expect(stdout).toContain("Trainer.fit: the ranks meet at 'localhost'");
 });
