@@ -1,5 +1,4 @@
-// Decides when to save a checkpoint, under which name, and which older one it replaces. Rank 0's metrics, clock
-// and files decide for all ranks.
+// Decides when a checkpoint is due, and shows the ranking. Rank 0's metrics, clock and files decide for all ranks.
 import { randomUUID } from 'node:crypto';
 import path from 'node:path';
 import { nameArguments, type Arguments } from '../../common/arguments';
@@ -13,12 +12,12 @@ import { writeAtomically } from '../../serialization/atomic-write';
 import { formatYaml } from '../../serialization/yaml';
 import { WeightAveraging } from '../averaging/weight-averaging';
 import { isAnotherModel } from '../model-change';
-import { isBetter, notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
+import { notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
+import { Candidate } from './candidate';
 import { escapePattern, fillTemplate, templatePattern } from './filename';
 import { canSaveAfterError, checkFolder, findFiles, inFolder, resolveFolder } from './files';
 import { readOptions, timedelta, type ModelCheckpointOptions, type Settings } from './options';
-import { EMPTY, ranked, readRanking, resumed, saved, weakest, writeRanking } from './ranking';
-import { writeWholeRanking, type Ranking } from './ranking';
+import { EMPTY, readRanking, resumed, writeRanking, writeWholeRanking, type Ranking } from './ranking';
 import { addRecord, recoverRanking, type Recovered } from './recovery';
 import { Saver, type Rankings } from './saver';
 
@@ -310,10 +309,14 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     const hasNoBest = this.awaitedMetric && !planned.bestModelPath && !trainer.interrupted;
     const hasNoLast = this.settings.saveLast && !planned.lastModelPath;
     if (hasNoBest || hasNoLast) {
-      const { metrics, staleness } = await this.readMetrics(trainer);
-      await (hasNoBest && staleness
-        ? this.saveUnranked(trainer, metrics)
-        : this.commit(trainer, metrics, planned));
+      const { candidate, staleness } = await this.presentCandidate(trainer);
+      if (hasNoBest && staleness) {
+        warn(
+          `${this.constructor.name}: '${this.monitor}' was not logged for the weights of any step at which a save was ` +
+            'due, so the final weights are saved without a score. Validate at the steps that are saved.',
+        );
+        await candidate.saveAsOnlyBest();
+      } else await candidate.saveLastOnly();
     }
     await this.activeSaver?.finish();
   }
@@ -321,9 +324,8 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   override async onException(trainer: TrainerView): Promise<void> {
     if (!this.settings.saveOnException || !this.hasStarted || !isFitting(trainer)) return;
     if (!this.isNewStep(trainer) || !canSaveAfterError(this, trainer)) return;
-    const { metrics } = await this.readMetrics(trainer);
-    const file = await this.claimName(trainer, metrics, this.nameTemplate, '');
-    await this.commit(trainer, metrics, this.rankings.planned, file);
+    const { candidate } = await this.presentCandidate(trainer);
+    const file = await candidate.saveUnranked();
     await this.activeSaver?.finish();
     trainer.print(`Training failed. Its state is saved in '${file}'.`);
   }
@@ -374,15 +376,27 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       return this.save(trainer, { isTriggered, needsMetric });
   }
 
-  /** What can be monitored or put in a name, and whether the monitored value is stale, as rank 0 sees them. */
-  private async readMetrics(trainer: TrainerView): Promise<{ metrics: Metrics; staleness?: Staleness }> {
+  /** The present weights with their metrics, and whether the monitored one is stale, as rank 0 sees them. */
+  private async presentCandidate(
+    trainer: TrainerView,
+  ): Promise<{ candidate: Candidate; staleness?: Staleness }> {
     const { [STALENESS]: staleness, ...metrics } = await trainer.strategy.broadcast({
       epoch: trainer.currentEpoch,
       step: trainer.globalStep,
       ...trainer.callbackMetrics,
       [STALENESS]: this.monitor === undefined ? undefined : trainer.stalenessOf(this.monitor),
     });
-    return { metrics, staleness };
+    const versionsOf = (template: string) => (attempt: number) =>
+      this.formatCheckpointName(metrics, template, attempt ? this.STARTING_VERSION + attempt - 1 : undefined);
+    const names = {
+      folder: this.dirpath ?? '',
+      isFixed: !this.nameTemplate.includes('{'),
+      file: versionsOf(this.nameTemplate),
+      last: versionsOf(this.CHECKPOINT_NAME_LAST),
+    };
+    // A subclass that replaces `setup` has no saver at first.
+    if (this.activeSaver?.trainer !== trainer) this.activeSaver = new Saver(trainer, this.rankings);
+    return { candidate: new Candidate(this.activeSaver, this.settings, names, metrics), staleness };
   }
 
   /** Saves what the metrics call for. A metric that is not of the present weights puts the ranking off. */
@@ -392,80 +406,22 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   ): Promise<void> {
     const { monitor } = this;
     const { saveTopK } = this.settings;
-    const { metrics, staleness } = await this.readMetrics(trainer);
-    const { planned } = this.rankings;
+    const { candidate, staleness } = await this.presentCandidate(trainer);
+    const { metrics } = candidate;
     // What a stopping run adds must not settle a save that the resumed run still owes.
     if (!trainer.isWindingDown) this.awaitedMetric = undefined;
-    if (saveTopK === 0) return this.commit(trainer, metrics, planned);
-    if (!monitor) {
-      // A file from a later step of the run that this one resumes is replaced only where all saves have one name.
-      const isSpared = this.activeSaver?.spared.has(planned.bestModelPath) && this.nameTemplate.includes('{');
-      const file = await this.claimName(
-        trainer,
-        metrics,
-        this.nameTemplate,
-        isSpared ? '' : planned.bestModelPath,
-      );
-      const replaced = saveTopK === 1 ? planned.bestModelPath : '';
-      return this.commit(trainer, metrics, { ...planned, bestModelPath: file }, file, replaced);
-    }
+    if (saveTopK === 0) return candidate.saveLastOnly();
+    if (!monitor) return candidate.saveAsNewest();
     if (!Object.hasOwn(metrics, monitor)) {
       if (!needsMetric) this.awaitedMetric = 'epoch';
-      if (isTriggered || needsMetric) await this.commit(trainer, metrics, planned);
+      if (isTriggered || needsMetric) await candidate.saveLastOnly();
       if (needsMetric) this.reportMissing(notLogged(this.constructor.name, monitor, metrics));
       return;
     }
-    if (!staleness) return this.saveIfAmongBest(trainer, metrics, metrics[monitor]);
-    if (!trainer.isWindingDown || !planned.bestModelPath) this.awaitedMetric = staleness;
-    if (!isTriggered) return;
+    if (!staleness) return candidate.saveIfAmongBest(metrics[monitor]);
+    if (!trainer.isWindingDown || !this.rankings.planned.bestModelPath) this.awaitedMetric = staleness;
     // Where every checkpoint is kept, one needs no score to be saved.
-    const file = saveTopK === -1 ? await this.claimName(trainer, metrics, this.nameTemplate, '') : '';
-    await this.commit(trainer, metrics, planned, file);
-  }
-
-  /** Saves the present weights if their `value` of the metric puts them among the best. NaN ranks last. */
-  private async saveIfAmongBest(trainer: TrainerView, metrics: Metrics, value: number): Promise<void> {
-    const { mode, settings } = this;
-    const { planned } = this.rankings;
-    const { bestKModels, steps } = planned;
-    const score = Number.isNaN(value) ? worstScore(mode) : value;
-    const report = (outcome: string): void => {
-      if (!settings.verbose) return;
-      trainer.print(`Epoch ${metrics.epoch}, global step ${metrics.step}: '${this.monitor}' ${outcome}.`);
-    };
-
-    const atThisStep = Object.keys(steps).filter((file) => steps[file] === trainer.globalStep);
-    // A resumed run comes again to the checkpoints that were ranked after the one that it started from.
-    const same = atThisStep.find((file) => bestKModels[file] === score);
-    if (same) {
-      this.activeSaver?.spared.delete(same);
-      return this.commit(trainer, metrics, { ...planned, currentScore: score });
-    }
-    const rival = weakest(planned, settings);
-    if (rival && !isBetter(mode, score, bestKModels[rival])) {
-      report(`was not in the top ${settings.saveTopK}`);
-      return this.commit(trainer, metrics, planned);
-    }
-    const replaced = rival || (atThisStep.find((file) => !Object.hasOwn(bestKModels, file)) ?? '');
-    const file = await this.claimName(trainer, metrics, this.nameTemplate, replaced);
-    // The file that a stopping run displaces is kept, if it can be, for a resumed run to go on with.
-    const isProvisional = trainer.isWindingDown && file !== replaced;
-    const beforeStop = isProvisional ? (planned.beforeStop ?? planned) : undefined;
-    const next = ranked({ ...planned, beforeStop }, file, score, settings);
-    await this.commit(trainer, metrics, next, file, replaced);
-    const best = next.bestKModels[next.bestModelPath];
-    report(`reached ${value.toFixed(5)} (best ${best.toFixed(5)}), saved as '${file}'`);
-  }
-
-  /** Training ends with no checkpoint, because the metric was last logged before any save was due. */
-  private async saveUnranked(trainer: TrainerView, metrics: Metrics): Promise<void> {
-    warn(
-      `${this.constructor.name}: '${this.monitor}' was not logged for the weights of any step at which a save was ` +
-        'due, so the final weights are saved without a score. Validate at the steps that are saved.',
-    );
-    const { planned } = this.rankings;
-    const file = await this.claimName(trainer, metrics, this.nameTemplate, planned.savedPath);
-    await this.commit(trainer, metrics, { ...planned, bestModelPath: file }, file);
+    if (isTriggered) await (saveTopK === -1 ? candidate.saveUnranked() : candidate.saveLastOnly());
   }
 
   /** Until validation has run, the metric may yet come. */
@@ -473,53 +429,6 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (this.hasValidated) throw new MisconfigurationError(problem);
     if (!this.hasWarned) warn(problem);
     this.hasWarned = true;
-  }
-
-  /** Writes `file`, if there is one, and the last checkpoint. Both record `next`. */
-  private async commit(
-    trainer: TrainerView,
-    metrics: Metrics,
-    next: Ranking,
-    file = '',
-    replaced = '',
-  ): Promise<void> {
-    const { saveLast, saveWeightsOnly: weightsOnly } = this.settings;
-    if (!file && !(saveLast && this.isNewStep(trainer))) return;
-    const earlierLast = saveLast ? next.lastModelPath : '';
-    const lastModelPath = saveLast
-      ? await this.claimName(trainer, metrics, this.CHECKPOINT_NAME_LAST, earlierLast)
-      : '';
-    await this.saverFor(trainer).write({
-      ranking: saved({ ...next, lastModelPath }, file, trainer.globalStep),
-      file,
-      replaced: [replaced, earlierLast],
-      folder: this.dirpath ?? '',
-      saveLast,
-      weightsOnly,
-    });
-  }
-
-  /** The first version of the template's name that is unused, or is `replaceable`. */
-  private claimName(
-    trainer: TrainerView,
-    metrics: Metrics,
-    template: string,
-    replaceable: string,
-  ): Awaitable<string> {
-    const nameOf = (attempt: number): string =>
-      this.formatCheckpointName(
-        metrics,
-        template,
-        attempt === 0 ? undefined : this.STARTING_VERSION + attempt - 1,
-      );
-    if (!this.settings.enableVersionCounter) return nameOf(0);
-    return this.saverFor(trainer).claimName(nameOf, replaceable);
-  }
-
-  /** A subclass that replaces `setup` has none at first. */
-  private saverFor(trainer: TrainerView): Saver {
-    if (this.activeSaver?.trainer !== trainer) this.activeSaver = new Saver(trainer, this.rankings);
-    return this.activeSaver;
   }
 }
 

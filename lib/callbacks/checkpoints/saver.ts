@@ -42,7 +42,7 @@ export class Saver {
 
   constructor(
     readonly trainer: TrainerView,
-    private readonly rankings: Rankings,
+    readonly rankings: Rankings,
   ) {
     this.#claims = new NameClaims(trainer);
   }
