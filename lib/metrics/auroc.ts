@@ -3,8 +3,9 @@ import { bindArguments, checkChoice, type Arguments } from '../common/arguments'
 import { checkRange, checkWhole } from '../common/ranges';
 import { isArray } from '../common/values';
 import { warn } from '../common/warn';
-import { arange, linspace, searchsorted, tensor, where, zeros, zerosLike, type Tensor } from '../tensor';
-import { dimZeroCat } from './state';
+import { arange, cat, linspace, searchsorted, tensor, where, zeros, zerosLike, type Tensor } from '../tensor';
+import type { Metric } from './metric';
+import { dimZeroCat, type MetricState } from './state';
 import { areLogits, ClassificationMetric, forTask, shapeError, TASK_DEFAULTS } from './task';
 import type { Binary, ClassificationOptions, Multiclass, Multilabel } from './task';
 
@@ -108,6 +109,9 @@ export class AUROC extends ClassificationMetric {
   protected scores = this.addState('scores', [], 'cat');
   protected hits = this.addState('hits', [], 'cat');
   protected bins: Tensor;
+  /** The samples of a checkpoint of format 1, which holds probabilities also where the inputs were logits. */
+  private restoredProbabilities = this.addState('restoredProbabilities', [], 'cat');
+  private restoredHits = this.addState('restoredHits', [], 'cat');
   private warned = false;
 
   constructor(...args: Arguments<AUROCOptions, ['task']>) {
@@ -186,18 +190,44 @@ export class AUROC extends ClassificationMetric {
     return tensor(each ? areas : mean, { dtype: 'float32', device: this.device });
   }
 
+  /** @internal */
+  override mergeState(other: Metric | MetricState): void {
+    const { values } = (other ?? {}) as Partial<MetricState>;
+    if (!values?.scores || values.restoredHits) return super.mergeState(other);
+    const restored = {
+      restoredProbabilities: values.scores,
+      restoredHits: values.hits,
+      scores: [],
+      hits: [],
+    };
+    super.mergeState({ ...(other as MetricState), values: { ...values, ...restored } });
+  }
+
+  /** @internal */
+  protected override isOptionalState(name: string): boolean {
+    return name.startsWith('restored') || super.isOptionalState(name);
+  }
+
+  /** Every sample's scores on one scale, the restored ones first. */
+  private rankedScores(): Tensor {
+    if (this.scores.length === 0) return dimZeroCat(this.restoredProbabilities);
+    const scores = dimZeroCat(this.scores);
+    if (!areLogits(scores).item()) return cat([...this.restoredProbabilities, scores]);
+    // A sigmoid keeps the order of scores, so only the logits of a softmax need converting.
+    const logOdds = this.task === 'multiclass' ? logOddsOf(scores) : scores;
+    return cat([...this.restoredProbabilities.map((each) => each.double().logit()), logOdds]);
+  }
+
   private curves(): Curve[] {
     const pooled = this.average === 'micro';
-    if (this.thresholds || this.scores.length === 0) {
+    const allHits = [...this.restoredHits, ...this.hits];
+    if (this.thresholds || allHits.length === 0) {
       const bins = this.thresholds ? this.bins.add(this.correctionForLogits()) : this.bins;
       return (pooled ? [bins.sum(0)] : bins.unbind(0)).map(binnedCurve);
     }
-    // A sigmoid keeps the order of scores, so only a softmax needs to know whether they are logits.
-    let scores = dimZeroCat(this.scores);
-    if (this.task === 'multiclass' && areLogits(scores).item()) scores = logOddsOf(scores);
     const columnsOf = (rows: Tensor): Tensor[] => (pooled ? [rows.reshape(-1)] : rows.unbind(1));
-    const hits = columnsOf(dimZeroCat(this.hits));
-    return columnsOf(scores).map((column, i) => exactCurve(column, hits[i]));
+    const hits = columnsOf(dimZeroCat(allHits));
+    return columnsOf(this.rankedScores()).map((column, i) => exactCurve(column, hits[i]));
   }
 }
 

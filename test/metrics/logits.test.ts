@@ -77,3 +77,18 @@ test('a state that holds only the four counts is accepted', () => {
   metric.mergeState({ updates: 1, values: { tp, fp, tn, fn } });
   expect(metric.compute().item()).toBe(0.75);
 });
+
+test.each(cases.filter(([name]) => /^\w+AUROC$/.test(name)))(
+  '%s ranks later logits together with the probabilities that a checkpoint of format 1 holds',
+  (_name, task, make) => {
+    const [logits, target] = inputs(task);
+    const [whole, earlier, resumed] = [make(), make(), make()];
+    const [early, late] = logits.chunk(2);
+    whole.update(logits, target);
+    earlier.update(task === 'multiclass' ? early.softmax(1) : early.sigmoid(), target.chunk(2)[0]);
+    const { scores, hits, bins } = earlier.exportState().values;
+    resumed.mergeState({ updates: 1, values: { scores, hits, bins } });
+    resumed.update(late, target.chunk(2)[1]);
+    assertClose(make().computeMerged([resumed.exportState()]), whole.compute());
+  },
+);
