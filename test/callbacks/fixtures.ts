@@ -1,6 +1,6 @@
 // The model that the callbacks' tests train. test/reference/callbacks.py has its twin.
-import { readdirSync } from 'node:fs';
-import { DataLoader, F, LightningModule, nn, optim, TensorDataset, torch } from 'fulmen';
+import { existsSync, readdirSync } from 'node:fs';
+import { DataLoader, F, LightningModule, nn, optim, TensorDataset, torch, TorchCheckpointIO } from 'fulmen';
 import type { Callback, Checkpoint, OptimizerConfiguration, Tensor, Trainer, TrainerOptions } from 'fulmen';
 import { quietTrainer } from '../support/training';
 
@@ -83,3 +83,24 @@ export function trainerWith(callbacks: Callback[], options: TrainerOptions = {})
 export const filesIn = (folder: string): string[] => readdirSync(folder).sort();
 
 export const readCheckpoint = (file: string): Promise<Checkpoint> => torch.load<Checkpoint>(file);
+
+/** Takes long enough over a save for the other ranks to run ahead. */
+export class SlowIO extends TorchCheckpointIO {
+  static source = __filename;
+
+  override async saveCheckpoint(checkpoint: Checkpoint, file: string): Promise<void> {
+    await new Promise((resolve) => setTimeout(resolve, 300));
+    await super.saveCheckpoint(checkpoint, file);
+  }
+}
+
+/** Notes, for each rank, whether the best checkpoint is there when training ends. */
+export class Checking extends Net {
+  static source = __filename;
+  found: boolean[] = [];
+
+  override async onTrainEnd(): Promise<void> {
+    const { strategy, checkpointCallback } = this.trainer;
+    this.found = await strategy.allGatherObject(existsSync(checkpointCallback!.bestModelPath!));
+  }
+}

@@ -221,15 +221,52 @@ describe('a resume from an earlier checkpoint', () => {
   });
 });
 
-test('a score that only a stopped run has does not change the ranking of the run that resumes', async () => {
-  const best = () => saving({ monitor: 'score', saveLast: true });
-  const stop = callback({
-    onTrainBatchEnd: (trainer) => void (trainer.shouldStop = trainer.globalStep === 3),
+describe.each<[string, ModelCheckpointOptions]>([
+  ['a template', {}],
+  ['a fixed name', { filename: 'best' }],
+  ['a fixed name for the best two', { filename: 'best', saveTopK: 2 }],
+  ['a link to the last', { filename: 'best', saveLast: 'link' }],
+])('under %s, a score that only a stopped run has', (_names, options) => {
+  const best = () => saving({ monitor: 'score', saveLast: true, ...options });
+  const stop = () =>
+    callback({ onTrainBatchEnd: (trainer) => void (trainer.shouldStop = trainer.globalStep === 3) });
+
+  test('counts for that run', async () => {
+    const stopped = best();
+    await fit([stop(), stopped], { batches: 2 });
+    const { global_step: step } = await readCheckpoint(stopped.bestModelPath);
+    expect([step, stopped.bestModelScore]).toEqual([3, 1]);
   });
-  const [stopped, again] = [best(), best()];
-  await fit([stop, stopped], { batches: 2 });
-  await fit([again], { batches: 2, ckptPath: 'last' });
-  expect([await ranks(stopped), await ranks(again)]).toEqual([{ 3: [1] }, { 6: [2] }]);
+
+  test('leaves no trace in the run that resumes', async () => {
+    const [whole, again] = [best(), best()];
+    await fit([whole], { batches: 2 });
+    const expected = [await ranks(whole), whole.bestKModels, filesIn(scratch())];
+    rmSync(scratch(), { recursive: true });
+    await fit([stop(), best()], { batches: 2 });
+    await fit([again], { batches: 2, ckptPath: scratch('last.ckpt') });
+    expect([await ranks(again), again.bestKModels, filesIn(scratch())]).toEqual(expected);
+  });
+
+  test('stays the best when another Trainer starts from step 0', async () => {
+    const [saver, model] = [best(), new Scripted()];
+    await fit([stop(), saver], { model, batches: 2 });
+    const { bestModelPath } = saver;
+    await fit([saver], { model, batches: 2 });
+    expect([saver.bestModelPath, existsSync(bestModelPath)]).toEqual([bestModelPath, true]);
+  });
+});
+
+test("a seeded run's checkpoint differs from another's only under the key fulmen", async () => {
+  const run = async (): Promise<Checkpoint> => {
+    const { checkpointPath } = await fit([saving({ monitor: 'score', enableVersionCounter: false })]);
+    return { ...(await readCheckpoint(checkpointPath!)), fulmen: undefined };
+  };
+  const plain = (checkpoint: Checkpoint) =>
+    JSON.stringify(checkpoint, (_key, value: unknown) =>
+      value instanceof torch.Tensor ? value.tolist() : value,
+    );
+  expect(plain(await run())).toBe(plain(await run()));
 });
 
 describe('runs that share a folder', () => {

@@ -1,7 +1,7 @@
 import { EarlyStopping, EMAWeightAveraging, LearningRateFinder, LearningRateMonitor } from 'fulmen';
-import { ModelCheckpoint, ModelSummary, StochasticWeightAveraging, Timer } from 'fulmen';
+import { AsyncCheckpointIO, ModelCheckpoint, ModelSummary, StochasticWeightAveraging, Timer } from 'fulmen';
 import { useScratch } from '../support/scratch';
-import { Disagreeing, filesIn, trainerWith } from './fixtures';
+import { Checking, Disagreeing, filesIn, SlowIO, trainerWith } from './fixtures';
 
 const scratch = useScratch();
 const twoRanks = { strategy: 'ddp_spawn', devices: 2 } as const;
@@ -30,4 +30,11 @@ test('ranks search for a rate and measure batch norms together', async () => {
   expect(model.lr).not.toBe(0.1);
   expect(monitor.lrs['lr-SGD'][0]).toBe(model.lr);
   expect(model.stateDict()['backbone.1.num_batches_tracked'].item()).toBe(2);
+});
+
+test('a checkpoint that is written in the background is there for every rank when training ends', async () => {
+  const model = new Checking();
+  const plugins = new AsyncCheckpointIO(new SlowIO());
+  await trainerWith([new ModelCheckpoint(scratch())], { ...twoRanks, maxEpochs: 1, plugins }).fit(model);
+  expect(model.found).toEqual([true, true]);
 });

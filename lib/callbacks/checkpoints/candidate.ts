@@ -77,8 +77,9 @@ export class Candidate {
       return this.saveLastOnly();
     }
     const replaced = rival || (atThisStep.find((file) => !Object.hasOwn(bestKModels, file)) ?? '');
-    const file = await this.#claim('file', replaced);
-    // The file that a stopping run displaces is kept, if it can be, for a resumed run to go on with.
+    // A resumed run goes on with the file that a stopping run displaces, so only `enableVersionCounter: false`
+    // lets the stopping run overwrite it.
+    const file = await this.#claim('file', trainer.isWindingDown && rival ? '' : replaced);
     const isProvisional = trainer.isWindingDown && file !== replaced;
     const beforeStop = isProvisional ? (ranking.beforeStop ?? ranking) : undefined;
     const next = ranked({ ...ranking, beforeStop }, file, score, settings);

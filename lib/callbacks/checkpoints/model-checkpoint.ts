@@ -17,7 +17,7 @@ import { Candidate } from './candidate';
 import { escapePattern, fillTemplate, templatePattern } from './filename';
 import { canSaveAfterError, checkFolder, findFiles, inFolder, resolveFolder } from './files';
 import { readOptions, timedelta, type ModelCheckpointOptions, type Settings } from './options';
-import { EMPTY, readRanking, resumed, writeRanking, writeWholeRanking, type Ranking } from './ranking';
+import { EMPTY, readRanking, writeRanking, writeWholeRanking, type Ranking } from './ranking';
 import { addRecord, recoverRanking, type Recovered } from './recovery';
 import { Saver, type Rankings } from './saver';
 
@@ -272,7 +272,8 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (stage !== 'fit') return;
     await this.activeSaver?.close();
     this.activeSaver = new Saver(trainer, this.rankings);
-    if (trainer.globalStep === 0) this.setRanking({ ...this.rankings.planned, savedStep: 0, steps: {} });
+    if (trainer.globalStep === 0)
+      this.setRanking({ ...this.rankings.planned, savedStep: 0, steps: {}, beforeStop: undefined });
     if (trainer.globalStep === 0 || !this.lineage) this.lineage = randomUUID();
     const { saveTopK, saveLast, saveOnException } = this.settings;
     if (saveTopK !== 0 || saveLast || saveOnException) await checkFolder(this, trainer, this.dirpath);
@@ -280,7 +281,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   override onTrainStart(): void {
     this.hasStarted = true;
-    this.setRanking(resumed(this.rankings.planned));
+    this.activeSaver?.undoStop();
     this.lastTriggerTime = performance.now();
   }
 
@@ -319,6 +320,8 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
       } else await candidate.saveLastOnly();
     }
     await this.activeSaver?.finish();
+    // Only rank 0 sees its background writes end, and later hooks on any rank may read `bestModelPath`.
+    if (trainer.strategy.checkpointIo.flush) await trainer.strategy.barrier('checkpointsStored');
   }
 
   override async onException(trainer: TrainerView): Promise<void> {
@@ -410,6 +413,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     const { metrics } = candidate;
     // What a stopping run adds must not settle a save that the resumed run still owes.
     if (!trainer.isWindingDown) this.awaitedMetric = undefined;
+    if (isTriggered && saveTopK > 0) await this.activeSaver?.removeUndone(this.dirpath ?? '');
     if (saveTopK === 0) return candidate.saveLastOnly();
     if (!monitor) return candidate.saveAsNewest();
     if (!Object.hasOwn(metrics, monitor)) {

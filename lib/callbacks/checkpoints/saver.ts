@@ -4,7 +4,7 @@ import path from 'node:path';
 import type { TrainerView } from '../../core';
 import { NameClaims } from './claims';
 import { isInside, relink, unlinkIfLink } from './files';
-import { filesOf, type Ranking } from './ranking';
+import { filesOf, resumed, type Ranking } from './ranking';
 
 /** A callback's two rankings. They differ while a `CheckpointIO` writes in the background. */
 export interface Rankings {
@@ -35,6 +35,8 @@ export class Saver {
   /** Whether the checkpoint that the Trainer is assembling is one of this saver's. */
   isWriting = false;
   readonly #claims: NameClaims;
+  /** The ranked files of the stopped run that this one goes on from. */
+  #stoppedRunsFiles: string[] = [];
   /** Resolves, and never rejects, once all background saves have ended. */
   #pending: Promise<unknown> = Promise.resolve();
   /** The error of a background save, and the revision of the ranking that it was to store. */
@@ -45,6 +47,19 @@ export class Saver {
     readonly rankings: Rankings,
   ) {
     this.#claims = new NameClaims(trainer);
+  }
+
+  /** Training goes on, so the ranking loses what only a stopped run has scored. */
+  undoStop(): void {
+    const { planned } = this.rankings;
+    if (!planned.beforeStop) return;
+    this.#stoppedRunsFiles = Object.keys(planned.bestKModels);
+    this.rankings.planned = this.rankings.stored = resumed(planned);
+  }
+
+  /** Removes the files in `folder` that {@link undoStop} took out of the ranking. */
+  removeUndone(folder: string): Promise<void> {
+    return this.#remove({ replaced: this.#stoppedRunsFiles.splice(0), folder });
   }
 
   /** The first of `nameOf(0)`, `nameOf(1)`, … that is unused or is `replaceable`, and that no other run holds. */
@@ -135,7 +150,7 @@ export class Saver {
     for (const written of [file, ranking.lastModelPath]) this.#claims.markWritten(written);
   }
 
-  async #remove({ replaced, folder }: Save): Promise<void> {
+  async #remove({ replaced, folder }: Pick<Save, 'replaced' | 'folder'>): Promise<void> {
     const { strategy, ckptPath } = this.trainer;
     for (const file of replaced) {
       if (!file || !isInside(folder, file) || this.spared.has(file)) continue;
