@@ -1,6 +1,7 @@
 // Takes a `ResumePoint` of the running `fit`, from any hook or wait, and puts a new `fit` at one.
 import { wait, type Task } from '../../common/task';
 import { map, zip } from '../../common/tree';
+import type { Checkpoint } from '../../core';
 import { batchSizeOf } from '../../core/batch-size';
 import { isPlainData } from '../../core/hyperparameters';
 import { snapshot } from '../../serialization/snapshot';
@@ -214,6 +215,17 @@ export class Recorder {
     if (ranks.length === strategy.worldSize) return { progress, ranks };
     const left = (rank: number): RankState => history.ranks.at(rank) ?? own;
     return { progress, ranks: Array.from({ length: strategy.worldSize }, (_, rank) => left(rank)) };
+  }
+
+  /** Adds to a whole `checkpoint` the state from before the hooks that a resumed run must not see, if any have run. */
+  addRewind(checkpoint: Checkpoint): void {
+    const { history, logbook, strategy } = this.parts;
+    if (!history.rewind) return;
+    const before = history.ranks.at(strategy.globalRank)?.logbook.published.callback ?? {};
+    const hasNewMetrics = Object.entries(logbook.published.callback).some(
+      ([name, value]) => before[name] !== value,
+    );
+    history.rewind.recordIn(checkpoint, history.optimizers, hasNewMetrics);
   }
 
   #round(): SavedRound | undefined {

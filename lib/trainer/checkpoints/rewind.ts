@@ -56,7 +56,11 @@ export class Rewind {
   }
 
   /** Adds to a whole `checkpoint` what has changed since, and sets its place in the loop back. */
-  recordIn({ callbacks = {}, fulmen }: Checkpoint, optimizers: OptimizerSet | undefined): void {
+  recordIn(
+    { callbacks = {}, fulmen }: Checkpoint,
+    optimizers: OptimizerSet | undefined,
+    hasNewMetrics: boolean,
+  ): void {
     const changed = [...this.states].filter(
       ([{ stateKey }, state]) => !isSame(state, callbacks[stateKey] ?? {}),
     );
@@ -65,7 +69,8 @@ export class Rewind {
       schedules: isSame(this.schedules, schedulesOf(optimizers)) ? undefined : this.schedules,
     };
     // A resumed run with nothing left to train ends the epoch again, unless that is known to change nothing.
-    const cutShort = (fulmen!.progress as Progress).cutShort && changed.length === 0 && !rewind.schedules;
+    const isUnchanged = changed.length === 0 && !rewind.schedules && !hasNewMetrics;
+    const cutShort = (fulmen!.progress as Progress).cutShort && isUnchanged;
     Object.assign(fulmen!, { rewind, progress: { ...this.progress, cutShort } });
   }
 }

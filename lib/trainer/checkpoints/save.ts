@@ -164,7 +164,7 @@ export class CheckpointWriter {
     checkpoint.lr_schedulers = schedulers.map(({ scheduler }) => ({ ...scheduler.stateDict() }));
     addUnlessEmpty(checkpoint, strategy.precisionPlugin.stateKey, strategy.precisionPlugin.stateDict());
     checkpoint.fulmen = { format: FORMAT, ...(yield* recorder.gather()) };
-    history.rewind?.recordIn(checkpoint, history.optimizers);
+    recorder.addRewind(checkpoint);
   }
 }
 

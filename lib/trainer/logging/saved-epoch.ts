@@ -6,7 +6,8 @@ import { Series, type SeriesState } from './series';
 
 /** Metric objects are named by the field that holds them. */
 export interface SavedEpoch {
-  series: { state: SeriesState; metric: string | null }[];
+  /** `unsent` says that the loggers have yet to get the latest step's value. */
+  series: { state: SeriesState; metric: string | null; unsent?: boolean }[];
   metrics: Record<string, MetricState>;
   /** The names under which a metric that is in no field was logged for the epoch. */
   unsaved?: string[];
@@ -28,8 +29,8 @@ export function saveEpoch(
   }
   for (const series of training) {
     const metric = names.get(series.metric) ?? null;
-    if (series.metric ? metric : series.settings.onEpoch)
-      saved.series.push({ state: series.snapshot(), metric });
+    if (series.metric ? metric : series.settings.onEpoch || series.unsent)
+      saved.series.push({ state: series.snapshot(), metric, unsent: series.unsent });
     else if (series.settings.onEpoch) saved.unsaved.push(series.snapshot().name);
   }
   return saved;
@@ -48,9 +49,10 @@ export function loadEpoch(holders: MetricHolders, saved: SavedEpoch, epochGoesOn
         'Keep the metric in a field of the module that is not #private.',
     );
   }
-  return saved.series.map(({ state, metric }) =>
+  return saved.series.map(({ state, metric, unsent = false }) =>
     Object.assign(new Series(state), {
       unsettled: true,
+      unsent,
       metric: metric === null ? undefined : metrics.get(metric),
     }),
   );
