@@ -31,8 +31,8 @@ class SafeDeleter {
     const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
     try {
       original_.load()(context);
-    } catch (
-        const c10::Error&) {  // NOLINT(bugprone-empty-catch): every later use of the GPU throws it again.
+    } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch)
+                                   // Every later use of the GPU throws it again.
     }
   }
 

@@ -229,8 +229,8 @@ class Watchdog {
       std::thread([backend, reason = c10::str("rank ", failure.rank, " ", failure.text)] {
         try {
           backend->interrupt(reason);
-        } catch (
-            const c10::Error&) {  // NOLINT(bugprone-empty-catch): the first failure is the one to report.
+        } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch)
+                                       // The first failure is the one to report.
         }
       }).detach();
     }
