@@ -1,6 +1,7 @@
 // How the command ends: what it prints of an error, and its exit status.
 import { constants } from 'node:os';
 import { CommanderError } from 'commander';
+import { reportStalls } from '../common/promises';
 
 const FAILURE = 1;
 const USAGE = 2;
@@ -32,6 +33,7 @@ export function exitAfter(command: Promise<unknown>): void {
     console.error('fulmen: the run waits for a promise that nothing can settle. Check your async hooks.');
     process.exitCode = FAILURE;
   };
+  reportStalls();
   process.once('beforeExit', stalled);
   void command.catch(report).then(() => {
     process.off('beforeExit', stalled);

@@ -24,3 +24,15 @@ export function keepAlive(): () => void {
   const timer = setInterval(() => {}, MAX_TIMEOUT);
   return () => clearInterval(timer);
 }
+
+let areStallsReported = false;
+
+/** Declares that this process reports a run that nothing can advance, which it learns from an empty event loop. */
+export function reportStalls(): void {
+  areStallsReported = true;
+}
+
+/** {@link keepAlive} for a whole run. It does nothing after {@link reportStalls}, where it would hide the stall. */
+export function keepRunAlive(): () => void {
+  return areStallsReported ? () => {} : keepAlive();
+}

@@ -1,6 +1,6 @@
 // The life of a run: what happens before and after the loops of `fit`, `validate`, `test` and `predict`.
 import { messageOf } from '../../common/errors';
-import { keepAlive } from '../../common/promises';
+import { keepRunAlive } from '../../common/promises';
 import { drive, wait, type Step, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Callback } from '../../core';
@@ -64,7 +64,7 @@ export abstract class Run<Result> extends RunParts {
   *#live(): Task<Result> {
     const { state, strategy } = this.setup;
     Object.assign(state, { status: 'running', fn: this.call.fn });
-    const letProcessExit = keepAlive();
+    const letProcessExit = keepRunAlive();
     try {
       const result = (yield* unlessInterrupted(this.#work())) ?? this.interruptedEarly!();
       yield* this.saves.drain();
