@@ -95,7 +95,10 @@ export async function drive<T>(task: Task<T>): Promise<T> {
 /** Runs a task that must not wait. If it tries to, it fails with `refusal()`. */
 export function runNow<T>(task: Task<T>, refusal: () => Error): T {
   let result = task.next();
-  while (!result.done) result = task.throw(refusal());
+  for (; !result.done; result = task.throw(refusal())) {
+    // Nobody will await this promise, and an unhandled rejection would end the thread.
+    if (result.value !== idle) result.value.then(undefined, () => {});
+  }
   return result.value;
 }
 

@@ -50,6 +50,13 @@ test('within is left at every suspension', async () => {
   expect(events).toEqual(['enter', 'first', 'leave', 'enter', 'second', 'leave']);
 });
 
+test('runNow handles the rejection of a promise that it refuses', () => {
+  const then = jest.fn();
+  const promise = { then } as unknown as Promise<number>;
+  expect(() => runNow(sum(promise), () => new Error('must not wait'))).toThrow('must not wait');
+  expect(then).toHaveBeenCalledWith(undefined, expect.any(Function));
+});
+
 test('runNow refuses a task that waits', () => {
   expect(() => runNow(sum(Promise.resolve(1)), () => new Error('must not wait'))).toThrow('must not wait');
 });
