@@ -95,6 +95,8 @@ export interface ParameterSource {
   name: string;
   /** The field that still holds it afterwards: `this.field = name`. */
   field: string | undefined;
+  /** Whether a method counts with that field, though the constructor also gave the first value to something else. */
+  isCounter: boolean;
   /** Its key in an object that becomes the hyperparameters: `super({ key: name })`. */
   key: string | undefined;
 }
@@ -106,6 +108,8 @@ export interface ConstructorSource {
   isPositional: boolean;
   /** Whether all that it takes could be one object of hyperparameters. */
   takesHparams: boolean;
+  /** Whether its only argument is unused or may end up in the hyperparameters, by a way that only a trial can follow. */
+  mayFillHparams: boolean;
   /** The arguments that give each parameter the value that `valueOf` has for it. */
   argumentsFrom(valueOf: (parameter: ParameterSource) => unknown): unknown[];
 }
@@ -160,7 +164,7 @@ function readConstructor(constructor: FunctionNode, cls: AnyNode): ClassSource['
   valuesOf(params, (name) => {
     const property = nodesOf(toSuper).find((node) => node.type === 'Property' && nameOf(node.value) === name);
     const key = property && keyOf(property as Acorn.Property);
-    parameters.set(name, { name, field: fieldOf(name, constructor, cls), key });
+    parameters.set(name, { name, key, ...keeperOf(name, constructor, cls) });
   });
   const [first] = parameters.values();
   const isPositional = params.every((param) =>
@@ -171,6 +175,7 @@ function readConstructor(constructor: FunctionNode, cls: AnyNode): ClassSource['
     isPositional,
     takesHparams:
       !!rest || (params.length === 1 && mayBeHparams(constructor, isPositional ? first : undefined)),
+    mayFillHparams: isPositional && params.length === 1 && mayFillHparams(constructor, first.name),
     argumentsFrom: (valueOf) => valuesOf(params, (name) => valueOf(parameters.get(name)!)),
   };
 }
@@ -183,7 +188,7 @@ function mayBeHparams(constructor: FunctionNode, parameter: ParameterSource | un
   if (!parameter) return true;
   const { name, field = 'hparams' } = parameter;
   // `super({ lr: 1 }); this.net = net` keeps something else.
-  if (field !== 'hparams' && !nodesOf(toSuper).some((node) => nameOf(node) === name)) return false;
+  if (field !== 'hparams' && !mentions(toSuper, name)) return false;
   if (toSuper?.type !== 'ObjectExpression' || toSuper.properties.some(({ type }) => type === 'SpreadElement'))
     return true;
   // `super({ size: 2 * n })` takes one value, where `super({ size: options.size })` takes an object.
@@ -194,30 +199,50 @@ function mayBeHparams(constructor: FunctionNode, parameter: ParameterSource | un
   );
 }
 
-/** The field in which a constructor keeps its parameter `name`, unless the class may have changed that field since. */
-function fieldOf(name: string, constructor: FunctionNode, cls: AnyNode): string | undefined {
+function mayFillHparams({ body }: FunctionNode, name: string): boolean {
+  const isHparams = (node: AnyNode): boolean =>
+    node.type === 'Super' ||
+    (node.type === 'MemberExpression' && ['hparams', 'saveHyperparameters'].includes(nameOf(node.property)!));
+  const fills = (node: AnyNode): boolean =>
+    node.type === 'CallExpression'
+      ? nodesOf(node).some(isHparams) && mentions(node, name)
+      : node.type === 'ObjectExpression' &&
+        node.properties.some((part) => part.type === 'SpreadElement' && mentions(part, name));
+  return !mentions(body, name) || nodesOf(body).some(fills);
+}
+
+/** The field in which a constructor keeps its parameter `name`, unless the argument cannot be read back from it. */
+function keeperOf(
+  name: string,
+  constructor: FunctionNode,
+  cls: AnyNode,
+): Pick<ParameterSource, 'field' | 'isCounter'> {
   const steps = stepsOf(constructor);
   const writesTo = (field: string): AnyNode[] => nodesOf(cls).filter((node) => targetOf(node) === field);
   const isAssignment = (node: AnyNode): node is Acorn.AssignmentExpression =>
     node.type === 'AssignmentExpression' && node.operator === '=';
   const keeps = (node: AnyNode): boolean => isAssignment(node) && nameOf(node.right) === name;
 
-  // A field of the parameter's own name stands for the argument, even if a method sets it. But once the constructor
-  // overwrites it, or the class counts with it, the first value is lost to whatever else the constructor gave it to.
+  // A field of the parameter's own name stands for the argument. If the constructor also gives the argument to
+  // something else, it must not overwrite the field, because the first value would be needed again.
   const writes = writesTo(name);
   if (writes.some(keeps)) {
     const own = writes.filter((node) => steps.includes(node));
-    const inOwn = nodesOf(own);
-    const hasOtherUse = nodesOf(constructor.body).some(
-      (node) => nameOf(node) === name && !inOwn.includes(node),
+    const isCheck = (node: AnyNode): boolean =>
+      node.type === 'IfStatement' &&
+      nodesOf(node.consequent).some((inner) => inner.type === 'ThrowStatement' || own.includes(inner));
+    const checks = steps.filter(isCheck).map((node) => (node as Acorn.IfStatement).test);
+    const isElsewhere = (node: AnyNode): boolean =>
+      node.type !== 'ThrowStatement' && ![...own, ...checks].includes(node);
+    const hasOtherUse = nodesOf(constructor.body, isElsewhere).some(
+      (node) => nameOf(node) === name && isElsewhere(node),
     );
-    if (!hasOtherUse || (own.length <= 1 && writes.every(isAssignment))) return name;
+    if (!hasOtherUse || own.length <= 1)
+      return { field: name, isCounter: hasOtherUse && !writes.every(isAssignment) };
   }
   // A field of another name, as a minifier leaves it, must be written nowhere else.
-  return steps
-    .filter(keeps)
-    .map(targetOf)
-    .find((field) => field && writesTo(field).length === 1);
+  const fields = steps.filter(keeps).map(targetOf);
+  return { field: fields.find((field) => field && writesTo(field).length === 1), isCounter: false };
 }
 
 /** What a constructor does itself, without the functions that it makes. */
@@ -259,6 +284,9 @@ function nodesOf(root: unknown, enters = (_node: AnyNode): boolean => true): Any
 
 const nameOf = (node: AnyNode | null | undefined): string | undefined =>
   node?.type === 'Identifier' ? node.name : undefined;
+
+const mentions = (root: unknown, name: string): boolean =>
+  nodesOf(root).some((node) => nameOf(node) === name);
 
 const keyOf = ({ key }: { key: AnyNode }): string => nameOf(key) ?? String((key as Acorn.Literal).value);
 

@@ -64,6 +64,53 @@ const classes = {
       this.seen = () => name;
     }
   },
+  Checked: class {
+    constructor(epoch) {
+      if (epoch < 0) throw new RangeError(`There is no epoch ${epoch}.`);
+      this.epoch = epoch;
+      if (!epoch) this.epoch = 1;
+      this.seen = () => this.epoch;
+    }
+    next() {
+      this.epoch++;
+    }
+  },
+  Picking: class extends LightningModule {
+    constructor(options) {
+      super({ size: Reflect.get(options, 'size') });
+      this.seen = () => options;
+    }
+  },
+  Defaulting: class extends LightningModule {
+    constructor(options) {
+      const { size } = { size: 1, ...options };
+      super({ size });
+      this.seen = () => size;
+    }
+  },
+  Saving: class extends LightningModule {
+    constructor(options) {
+      super({ lr: 1 });
+      this.saveHyperparameters(options);
+      this.seen = () => this.hparams;
+    }
+  },
+  Ignoring: class extends LightningModule {
+    // eslint-disable-next-line @typescript-eslint/no-unused-vars
+    constructor(options) {
+      super({ lr: 1 });
+      this.seen = () => 1;
+    }
+  },
+  Advancing: class {
+    constructor(n) {
+      this.n = n;
+      this.seen = () => n;
+    }
+    next() {
+      return this.n++;
+    }
+  },
   Stated: class {
     #size;
     constructor(half) {
@@ -109,13 +156,10 @@ const classes = {
       this.seen = () => n;
     }
   },
-  Advancing: class {
+  Withholding: class extends LightningModule {
     constructor(n) {
-      this.n = n;
+      super({ lr: 1 });
       this.seen = () => n;
-    }
-    next() {
-      return this.n++;
     }
   },
   Moving: class {

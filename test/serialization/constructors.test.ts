@@ -1,6 +1,7 @@
 // How `serialize` learns the arguments of a constructor that the receiver must run.
 import { deserialize, nn, serialize, torch, type Tensor } from 'fulmen';
 import { isUnexported, moduleStyleOf } from '#lib/common/source-code';
+import { useWarnings } from '../support/warnings';
 
 interface Subject {
   seen(): unknown;
@@ -11,6 +12,7 @@ interface Subject {
 
 const classes = jest.requireActual<Record<string, new (...args: unknown[]) => Subject>>('./constructors.cjs');
 const copy = async <T>(value: T): Promise<T> => deserialize<T>(await serialize(value));
+const warnings = useWarnings();
 
 test.each([
   ['ArrayDefault', ['a', [3, 4]]],
@@ -21,11 +23,22 @@ test.each([
   ['KeptTwice', [3]],
   ['Renamed', [3]],
   ['Wrapping', ['a']],
+  ['Checked', [3]],
+  ['Picking', [{ size: 3 }]],
+  ['Defaulting', [{ size: 3 }]],
+  ['Saving', [{ size: 3 }]],
+  ['Ignoring', []],
   ['Stated', [3]],
   ['Forwarding', [3]],
 ])('the copy of a %s is constructed as the original was', async (name, args) => {
   const original = new classes[name](...args);
   expect((await copy(original)).seen()).toEqual(original.seen());
+  expect(warnings).toEqual([]);
+});
+
+test('a class that counts with a kept argument travels, with a warning that names the field', async () => {
+  expect((await copy(new classes.Advancing(3))).seen()).toBe(3);
+  expect(warnings).toEqual([expect.stringMatching(/Advancing .* field 'n'.*constructorArguments/)]);
 });
 
 test.each([
@@ -33,7 +46,7 @@ test.each([
   'DoubledByMethod',
   'DoubledFirst',
   'Clamped',
-  'Advancing',
+  'Withholding',
   'Moving',
   'DoubledHparam',
   'DerivedHparam',

@@ -27,6 +27,8 @@ export interface Construction {
   origin: 'stated' | 'hparams' | 'fields';
   /** Whether they were inferred from the constructor's text, and not promised by the class. */
   isInferred: boolean;
+  /** A field that stands for an argument only if the class has not yet counted with it, which nothing shows. */
+  counter?: string;
 }
 
 /** `cls` and its ancestors, up to the first that is Fulmen's. */
@@ -71,17 +73,20 @@ export function constructionOf(value: object, cls: Callable): Construction | und
   if (signature === 'unknown') return whole;
   if (signature === 'inherited') return whole ?? { args: [], origin: 'fields', isInferred: false };
 
-  const { parameters, isPositional, takesHparams } = signature;
+  const { parameters, isPositional, takesHparams, mayFillHparams } = signature;
   const keyOf = ({ key, name }: ParameterSource): string | undefined =>
     [key, name].find((each) => each !== undefined && Object.hasOwn(hparams ?? {}, each));
   // `constructor(size) { super({ size }); }` takes its hyperparameters one by one.
   const isSpread = isPositional && parameters.length > 0 && parameters.every(keyOf);
   if (whole && takesHparams && !isSpread) return whole;
-  if (!parameters.every((parameter) => parameter.field ?? keyOf(parameter))) return undefined;
+  if (!parameters.every((parameter) => parameter.field ?? keyOf(parameter)))
+    return whole && mayFillHparams ? { ...whole, isInferred: true } : undefined;
   const args = signature.argumentsFrom((parameter) =>
     parameter.field && !isSpread ? Reflect.get(value, parameter.field) : hparams![keyOf(parameter)!],
   );
-  return { args, origin: isSpread ? 'hparams' : 'fields', isInferred: true };
+  if (isSpread) return { args, origin: 'hparams', isInferred: true };
+  const counter = parameters.find(({ isCounter }) => isCounter)?.field;
+  return { args, origin: 'fields', isInferred: true, counter };
 }
 
 /** Whether `value` looks as if it was constructed with `args`. */

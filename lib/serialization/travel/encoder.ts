@@ -7,6 +7,7 @@ import { types } from 'node:util';
 import { MisconfigurationError, messageOf } from '../../common/errors';
 import { contentsOf, MAX_DEPTH } from '../../common/tree';
 import { describe, isArray, isPlainObject } from '../../common/values';
+import { warnOnce } from '../../common/warn';
 import { Parameter, Tensor } from '../../tensor';
 import { countTensorHooks } from '../../tensor/autograd/hooks';
 import { formatPath } from '../fields';
@@ -162,9 +163,10 @@ export class Encoder {
     outer: Twin,
   ): Twin {
     const cls = value.constructor as Callable;
-    const unknown = ` The arguments of new ${cls.name}() are unknown: give the class a method constructorArguments() that returns them.`;
+    const remedy = 'give the class a method constructorArguments() that returns them';
+    const unknown = ` The arguments of new ${cls.name}() are unknown: ${remedy}.`;
     if (!construction) return () => ((this.obstacle = unknown), outer());
-    const { args, origin, isInferred } = construction;
+    const { args, origin, isInferred, counter } = construction;
     this.unborn.set(value, false);
     node.args = args.map((arg) => this.child(origin === 'hparams' ? origin : 'argument', arg));
     const isCircular = this.unborn.get(value);
@@ -182,8 +184,13 @@ export class Encoder {
         if (made) return made;
         const twin = construct(cls, args);
         // A constructor that changes what it keeps, as `this.size *= 2` does, would change it a second time.
-        if (!isInferred || hasArguments(twin, cls, args)) return (made = twin);
-        this.obstacle = unknown;
+        if (isInferred && !hasArguments(twin, cls, args)) return void (this.obstacle = unknown);
+        if (counter) {
+          warnOnce(
+            `${this.call}: a copy of a ${cls.name} is constructed from the present value of its field '${counter}', which the class changes. If the first arguments matter, ${remedy}.`,
+          );
+        }
+        return (made = twin);
       } catch (error) {
         this.obstacle = ` Running new ${cls.name}() again failed: ${messageOf(error)}`;
       }
