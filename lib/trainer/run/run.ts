@@ -25,6 +25,7 @@ import { requeuedFrom } from '../requeue';
 import type { FitHistory } from '../state/history';
 import { RunState } from '../state/run-state';
 import type { TrainerSetup } from '../state/setup';
+import { withOwnGpu } from './current-gpu';
 import { RunParts } from './parts';
 import { withSwitches } from './switches';
 
@@ -57,7 +58,7 @@ export abstract class Run<Result> extends RunParts {
     if (datamodule) attachDataModule(datamodule, trainer);
     strategy.connect(model, trainer);
     const run = (): Promise<Result> =>
-      drive(this.saves.guard(random.isolate(withSwitches(settings, this.#live()))));
+      drive(this.saves.guard(random.isolate(withOwnGpu(withSwitches(settings, this.#live())))));
     return strategy.worldSize > 1 ? withRanks(new MetricSync(this.hooks, strategy), run) : run();
   }
 
