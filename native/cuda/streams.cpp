@@ -1,5 +1,6 @@
 // Streams, and the events that order and time the work on them.
 #include <c10/core/Event.h>
+#include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 
 #include <memory>
@@ -14,6 +15,21 @@ using Event = std::shared_ptr<c10::Event>;
 
 template <>
 struct Convert<Event> : ConvertOpaque<Event, 0xc41d8e6a02b7f935> {};
+
+namespace {
+
+// An event's destructor returns to the current GPU in a way that makes a context there. A guard does not.
+void destroy(c10::Event* event) {
+  c10::cuda::OptionalCUDAGuard guard;
+  try {
+    if (event->device_index() >= 0) guard.set_index(event->device_index());
+  } catch (const c10::Error&) {
+    // CUDA has failed for good, and a finalizer must not throw.
+  }
+  delete event;
+}
+
+}  // namespace
 
 void export_streams(Exports& exports) {
   using c10::Stream;
@@ -34,7 +50,7 @@ void export_streams(Exports& exports) {
   // An event takes nothing from CUDA until it is recorded.
   exports.function("newEvent", [](bool timing) {
     const auto flag = timing ? c10::EventFlag::BACKEND_DEFAULT : c10::EventFlag::PYTORCH_DEFAULT;
-    return std::make_shared<c10::Event>(c10::kCUDA, flag);
+    return Event(new c10::Event(c10::kCUDA, flag), destroy);
   });
   exports.function("recordEvent", [](const Event& event, Stream stream) { event->record(stream); });
   exports.function("waitEvent", [](const Event& event, Stream stream) { event->block(stream); });
