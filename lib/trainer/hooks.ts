@@ -77,7 +77,7 @@ export class Hooks {
 
   /** Whether the module has replaced the default of a hook that has one. */
   overrides(name: keyof LightningModule): boolean {
-    const inherited: unknown = LightningModule.prototype[name];
+    const inherited: unknown = Reflect.get(LightningModule.prototype, name);
     return (this.module[name] ?? inherited) !== inherited;
   }
 

@@ -28,7 +28,7 @@ async function beside(options: TrainerOptions, read: (trainer: Trainer) => Promi
 
 async function stepsIn(file: string): Promise<number[]> {
   const { global_step: step, state_dict: weights } = await torch.load<Checkpoint>(file);
-  return [step!, weights.first.item(), weights.last.item()];
+  return [step, weights.first.item(), weights.last.item()];
 }
 
 test.each<[string, () => TrainerOptions]>([
