@@ -63,6 +63,8 @@ export class Computing extends LightningModule {
       updatedAfterAloneOnTwo: () => (alone(2), first.update(10 ** rank), first.compute().item()),
       refilledAfterAlone: () => (alone(0), this.filled(first), first.compute().item()),
       aloneBeforeAnUpdate: () => [alone(0), first.update(10 ** rank), first.compute()][0] as number | null,
+      twoAfterAloneOnOne: () =>
+        rank === 2 ? null : (alone(1, second), second.update(1), first.compute().item()),
       unequalShares: async () => {
         const total = async (): Promise<number> => {
           for (let i = 0; i < rank; i++) first.update(await Promise.resolve(10 ** rank));

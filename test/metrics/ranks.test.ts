@@ -43,6 +43,7 @@ test.each([
   ['on all ranks sees an update that follows a call on rank 2', 'updatedAfterAloneOnTwo', [222, 222, 222]],
   ['on all ranks sees a reset that follows a call on one', 'refilledAfterAlone', ALL],
   ["on one rank does not see the others' later updates", 'aloneBeforeAnUpdate', [1, null, null]],
+  ['on two ranks waits for the one that is still in a call of its own', 'twoAfterAloneOnOne', [11, 11, null]],
   ['covers ranks that made unequal numbers of updates', 'unequalShares', [321, 321, 321]],
   ['covers ranks that call it in different branches', 'inBranches', [111, 112, 112]],
   [

@@ -15,12 +15,13 @@ const MAX_FRAMES = 20;
 
 /** One rank's call of `compute`. */
 interface Call {
-  /** The hook and the metric's name. */
-  label: string;
+  hook: string | undefined;
+  /** The metric's name. */
+  name: string;
   /** The lines and columns of the calls that lead to it, the innermost first. */
   site: string;
-  /** How often the metric has changed since the latest collective. */
-  changes: number;
+  /** How often this metric and each other has changed on the rank since the latest collective, by name. */
+  changes: Record<string, number>;
   /** Whether this rank has computed the same state already. */
   isRepeat: boolean;
   state: Uint8Array;
@@ -37,6 +38,7 @@ interface History {
 /** The ranks of one run, as its metrics see them. */
 export class MetricSync implements Ranks {
   readonly #names = new WeakMap<object, string>();
+  #byName = new Map<string, object>();
   readonly #histories = new WeakMap<object, History>();
   /** The sites of the calls that some rank left out the last time. */
   readonly #loneSites = new Set<string>();
@@ -56,10 +58,12 @@ export class MetricSync implements Ranks {
     const { optionalGather, worldSize } = this.strategy;
     if (!optionalGather) return undefined;
     const [name, history] = [this.#nameOf(metric), this.#historyOf(metric)];
+    const changes = [...this.#byName].map(([key, each]) => [key, this.#historyOf(each).changes] as const);
     const partners = this.#meet(optionalGather, {
-      label: `${this.hooks.current} ${name}`,
+      hook: this.hooks.current,
+      name,
       site: callSite(),
-      changes: history.changes,
+      changes: { ...Object.fromEntries(changes), [name]: history.changes },
       isRepeat: history.gathered !== undefined,
       state: encodeState(metric.exportState()),
     });
@@ -102,7 +106,8 @@ export class MetricSync implements Ranks {
   #nameOf(metric: object): string {
     if (!this.#names.has(metric)) {
       this.#names.set(metric, metric.constructor.name);
-      for (const [name, found] of findMetrics(this.hooks)) this.#names.set(found, name);
+      this.#byName = findMetrics(this.hooks);
+      for (const [name, found] of this.#byName) this.#names.set(found, name);
     }
     return this.#names.get(metric)!;
   }
@@ -114,19 +119,20 @@ export class MetricSync implements Ranks {
  */
 function isSameCall(a: Call, b: Call): boolean {
   const isSameSite = a.site.startsWith(b.site) || b.site.startsWith(a.site);
-  return a.label === b.label && (isSameSite || a.changes === b.changes);
+  return a.hook === b.hook && a.name === b.name && (isSameSite || a.changes[a.name] === b.changes[a.name]);
 }
 
 /**
  * The call to answer now, while the others wait for its ranks to catch up. That is a repeat, which needs nobody.
- * Or else it is the call of the fewest ranks, then the one after fewer changes, then that of the lowest rank.
+ * Or else it is the call of the fewest ranks, then one that the other's rank has overtaken, then the lowest rank's.
  */
 function firstOf(calls: Call[]): Call {
   const ranksIn = (call: Call): number => calls.filter((other) => isSameCall(call, other)).length;
+  const isOvertaken = ({ name, changes }: Call, by: Call): boolean => by.changes[name] > changes[name];
   const compare = (a: Call, b: Call): number =>
     Number(b.isRepeat) - Number(a.isRepeat) ||
     ranksIn(a) - ranksIn(b) ||
-    (a.label === b.label ? a.changes - b.changes : 0);
+    Number(isOvertaken(b, a)) - Number(isOvertaken(a, b));
   return calls.reduce((first, call) => (compare(call, first) < 0 ? call : first));
 }
 
