@@ -9,6 +9,7 @@ type Group = Opaque<'group'>;
 type Operation = Opaque<'operation'>;
 type Reducer = Opaque<'reducer'>;
 type Watchdog = Opaque<'watchdog'>;
+type Beacon = Opaque<'beacon'>;
 type Integer = number | bigint;
 
 interface DistributedAddon {
@@ -98,6 +99,10 @@ interface DistributedAddon {
   watchdogFailure(watchdog: Watchdog, patience: number): { rank: number; text: string } | null;
   watchdogLaggard(watchdog: Watchdog): number;
   closeWatchdog(watchdog: Watchdog): void;
+
+  startBeacon(store: Store, key: string): Beacon;
+  setBeacon(beacon: Beacon, value: number): void;
+  closeBeacon(beacon: Beacon): void;
 }
 
 /** The core addon. Timeouts are in milliseconds. */

@@ -1,6 +1,7 @@
 // An all-gather that a rank may leave out. A collective cannot be one: the ranks that do not call it would pair
 // their next collective with it. So the data goes through the store, where each rank also says how many collectives
 // it has started. A rank that has started more than the caller has passed the caller's place in the program.
+import { native } from './native';
 import { PrefixStore, type Store } from './store';
 import { currentWorld, type World } from './world';
 
@@ -8,8 +9,11 @@ import { currentWorld, type World } from './world';
 const CHUNK_BYTES = 2 ** 22;
 /** The shortest and the longest pause between two looks at the store, in milliseconds. */
 const PAUSE = { first: 0.05, longest: 5 };
-/** Added to a rank's published count after a side operation: one that involves only some ranks, such as `recv`. */
-const IN_SIDE_OPERATION = 0.5;
+/**
+ * A rank shows twice its count of collectives, plus this after a side operation: one that involves only some
+ * ranks, such as `recv`.
+ */
+const IN_SIDE_OPERATION = 1;
 /** A rank's slot in a round holds the number of its chunks, or this if the round went ahead without the rank. */
 const ABSENT = '-1';
 
@@ -20,6 +24,8 @@ export class OptionalGather {
   readonly #store: Store;
   readonly #world: World;
   readonly #throwIfFailed: () => void;
+  /** Shows this rank's place, at no cost to a rank that moves on within milliseconds. */
+  readonly #show: (offset: number) => void;
   #position = 0;
   #round = 0;
   /** The keys of this rank's slots and chunks that are still in the store. */
@@ -27,17 +33,20 @@ export class OptionalGather {
 
   /** Every rank makes one, between the same two collectives of `world`. */
   constructor(world: World, throwIfFailed: () => void) {
-    this.#store = world.own(new PrefixStore('optional-gather', world.group.settings.store));
+    this.#store = new PrefixStore('optional-gather', world.group.settings.store);
     this.#world = world;
     this.#throwIfFailed = throwIfFailed;
-    this.#publishPosition();
+    world.own(this.#store);
+    const beacon = native.startBeacon(this.#store.native, `position/${world.group.rank()}`);
+    world.own({ close: () => native.closeBeacon(beacon) });
+    this.#show = (offset) => native.setBeacon(beacon, 2 * this.#position + offset);
     world.watch((involvesAll) => {
       if (involvesAll) [this.#position, this.#round] = [this.#position + 1, 0];
-      this.#publishPosition(involvesAll ? 0 : IN_SIDE_OPERATION);
+      this.#show(involvesAll ? 0 : IN_SIDE_OPERATION);
     });
     // A script that has called initProcessGroup itself has a second world, in which a rank can wait as well.
     if (currentWorld() !== world && world.group.size() > 1)
-      currentWorld()?.watch(() => world.isOpen && this.#publishPosition(IN_SIDE_OPERATION));
+      currentWorld()?.watch(() => world.isOpen && this.#show(IN_SIDE_OPERATION));
   }
 
   /** How many collectives of all ranks this one has started. */
@@ -52,7 +61,7 @@ export class OptionalGather {
   gather(data: Uint8Array, patience: number): (Uint8Array | undefined)[] {
     const { group } = this.#world;
     const earlierKeys = this.#keys.splice(0);
-    this.#publishPosition();
+    this.#show(0);
     while (!this.#post(data)) this.#round++;
     const start = performance.now();
     const all = group.settings.ranks.map((rank) =>
@@ -81,13 +90,13 @@ export class OptionalGather {
     const slot = this.#slotOf(rank);
     for (let pause = PAUSE.first; ; pause = Math.min(2 * pause, PAUSE.longest)) {
       // The position is read first, because a rank may post and then move on between the two reads.
-      const lead = (this.#number(`position/${rank}`) ?? 0) - this.#position;
+      const lead = (this.#number(`position/${rank}`) ?? 0) - 2 * this.#position;
       const waited = performance.now() - start;
       if (lead === IN_SIDE_OPERATION && waited > patience) this.#store.compareSet(slot, '', ABSENT);
       const chunks = this.#number(slot);
       if (chunks !== undefined && chunks >= 0)
         return Buffer.concat(Array.from({ length: chunks }, (_, i) => this.#store.get(`${slot}/${i}`)));
-      if (chunks !== undefined || lead >= 1) return undefined;
+      if (chunks !== undefined || lead > IN_SIDE_OPERATION) return undefined;
       this.#throwIfFailed();
       if (waited > timeout) throw new Error(`Rank ${rank} kept the others waiting for ${timeout} ms.`);
       Atomics.wait(sleeper, 0, 0, pause);
@@ -96,14 +105,6 @@ export class OptionalGather {
 
   #slotOf(rank: number): string {
     return `${this.#position}/${this.#round}/${rank}`;
-  }
-
-  #publishPosition(offset = 0): void {
-    try {
-      this.#store.set(`position/${this.#world.group.rank()}`, `${this.#position + offset}`);
-    } catch {
-      // The store has gone with rank 0. The collective that is starting reports that, and names the rank.
-    }
   }
 
   #number(key: string): number | undefined {

@@ -15,7 +15,7 @@ const MAX_WORLD_SIZE = 2 ** 20;
 /** A group of all ranks, and all that was made from it. */
 export class World {
   readonly #subgroups: ProcessGroup[] = [];
-  readonly #stores: Store[];
+  readonly #owned: { close(): void }[];
   #groupsMade = 0;
   #watcher: ((involvesAll: boolean) => void) | undefined;
   /** Whether its groups and stores can still be used. */
@@ -25,7 +25,7 @@ export class World {
     readonly group: ProcessGroup,
     stores: Store[],
   ) {
-    this.#stores = stores;
+    this.#owned = stores;
     this.#report(group);
   }
 
@@ -68,10 +68,9 @@ export class World {
     this.#watcher = watcher;
   }
 
-  /** Has `store` closed with the world. */
-  own(store: Store): Store {
-    this.#stores.unshift(store);
-    return store;
+  /** Has `resource` closed with the world. */
+  own(resource: { close(): void }): void {
+    this.#owned.unshift(resource);
   }
 
   /** Disconnects every group. */
@@ -115,7 +114,7 @@ export class World {
     this.isOpen = false;
     this.#watcher = undefined;
     if (current === this) current = undefined;
-    for (const store of this.#stores) store.close();
+    for (const resource of this.#owned) resource.close();
     return this.#groups;
   }
 }

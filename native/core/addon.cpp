@@ -33,6 +33,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   export_rendezvous(exports);
   export_tensors(exports);
   export_watchdog(exports);
+  export_beacon(exports);
   return target;
 }
 

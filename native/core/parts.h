@@ -24,5 +24,6 @@ void export_reducer(Exports& exports);
 void export_rendezvous(Exports& exports);
 void export_tensors(Exports& exports);
 void export_watchdog(Exports& exports);
+void export_beacon(Exports& exports);
 
 }  // namespace fulmen
