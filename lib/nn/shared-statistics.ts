@@ -42,12 +42,19 @@ export function statisticsOf(moments: Tensor): Statistics {
 
 /** `input`, normalised by the statistics of all ranks' inputs and then scaled and shifted. The layer tracks them. */
 export function normalizeOverRanks(input: Tensor, layer: NormLayer, sum: SumOverRanks): Tensor {
-  const isFused = backendOf(input.device).hasBatchNormStages && input.numel() > 0;
   return scope(() =>
-    isFused
+    suitsKernels(input, layer)
       ? FusedNorm.apply(input, layer.weight, layer.bias, layer, sum, stages)
       : normalizeByOperators(input, layer, sum),
   );
+}
+
+/** The kernels take no empty input, and read a weight for each channel without checking that there is one. */
+function suitsKernels(input: Tensor, { weight }: NormLayer): boolean {
+  if (!backendOf(input.device).hasBatchNormStages || input.numel() === 0) return false;
+  if (!weight) return true;
+  const isMixed = weight.dtype === 'float32' && input.elementSize() < 4;
+  return weight.numel() === input.size(1) && (weight.dtype === input.dtype || isMixed);
 }
 
 function fieldsOf(vector: Tensor): Tensor[] {
@@ -109,12 +116,6 @@ const stages: BatchNormStages = {
 
 type FusedCtx = SumCtx & { stages: BatchNormStages };
 
-/** A vector to sum over the ranks, with the count of `input` in every place. */
-function countsOf(input: Tensor): Tensor {
-  const channels = input.size(1);
-  return full([2 * channels + 1], input.numel() / channels, { dtype: 'float64', device: input.device });
-}
-
 /** `tensor` in one of the layouts that the kernels read. */
 function dense(tensor: Tensor): Tensor {
   const formats = ['channels_last', 'channels_last_3d'] as const;
@@ -134,7 +135,8 @@ export class FusedNorm extends autograd.Function {
   ): Tensor {
     const input = dense(given);
     const [ownMean, ownVariance] = batchNormUpdateStats(input, null, null, 0);
-    const moments = countsOf(input);
+    const [channels, place] = [input.size(1), { dtype: 'float64', device: input.device } as const];
+    const moments = full([2 * channels + 1], input.numel() / channels, place);
     const [total, squares] = fieldsOf(moments);
     squares.mul_(ownVariance).addcmul_(total.mul_(ownMean), ownMean);
     const statistics = statisticsOf(sum(moments, false));
@@ -142,7 +144,7 @@ export class FusedNorm extends autograd.Function {
 
     const mean = statistics.mean.to(ownMean.dtype);
     const invstd = statistics.variance.add(layer.eps).rsqrt_().to(ownMean.dtype);
-    ctx.saveForBackward(input, mean, invstd, weight);
+    ctx.saveForBackward(statistics.count, input, mean, invstd, weight);
     Object.assign(ctx, { sum, stages });
     return stages.elemt(input, weight, bias, mean, invstd, layer.eps);
   }
@@ -150,18 +152,17 @@ export class FusedNorm extends autograd.Function {
   /** The gradients of the weight and the bias are this rank's own, and are averaged like any other. */
   static backward({ savedTensors, needsInputGrad, sum, stages }: FusedCtx, gradient: Tensor): Optional[] {
     return scope(() => {
-      const [input, mean, invstd, weight] = savedTensors as Saved;
+      const [count, input, mean, invstd, weight] = savedTensors as [Tensor, ...Saved];
       const needs = needsInputGrad.slice(0, 3);
       const dy = dense(gradient);
       const [sumDy, sumDyXmu, ...affine] = stages.backwardReduce(dy, input, mean, invstd, weight, ...needs);
       const ofParameters = affine.map((value, i) => (needs[i + 1] ? value : null));
       if (!needs[0]) return [null, ...ofParameters];
 
-      const own = countsOf(input);
-      own.narrow(0, 0, own.numel() - 1).copy_(cat([sumDy, sumDyXmu]));
+      // The count is the forward pass's, because a rank may add to the statistics and then skip its backward pass.
+      const all = sum(cat([sumDy, sumDyXmu, sumDy.newZeros([1])]).double(), true);
       // The kernel takes its count as an int32, which a large job can exceed. So it gets means, and a count of 1.
-      const all = sum(own, true);
-      const [meanDy, meanDyXmu] = fieldsOf(all.div(all.select(0, -1)).to(mean.dtype));
+      const [meanDy, meanDyXmu] = fieldsOf(all.div(count).to(mean.dtype));
       const one = ones([1], { dtype: 'int32', device: input.device });
       const scale = weight?.to(mean.dtype) ?? null;
       return [stages.backwardElemt(dy, input, mean, invstd, scale, meanDy, meanDyXmu, one), ...ofParameters];

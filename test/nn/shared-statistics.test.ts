@@ -84,6 +84,20 @@ describe.each([
     );
     assertClose(ranks[1].layer.buffers(), plain.buffers(), TOLERANCE);
   });
+
+  test('a rank that skips only its backward pass still counts in the gradients of the other', () => {
+    const lossOf = (output: Tensor): Tensor => output.mul(partOf(slopes, 0)).sum();
+    const whole = leafOf(batch);
+    lossOf(partOf(layerOf(true).forward(whole), 0)).backward();
+
+    const [gradient] = onRanks(2, (rank, sum) => {
+      const input = leafOf(partOf(batch, rank));
+      const output = normalize(input, layerOf(true), sum);
+      if (rank === 0) lossOf(output).backward();
+      return input.grad;
+    });
+    assertClose(gradient, partOf(whole.grad!, 0), TOLERANCE);
+  });
 });
 
 test('a gradient penalty has the second derivatives of one plain layer', () => {

@@ -15,6 +15,7 @@ const SETTINGS = {
   stage3: { strategy: 'fsdp', gradientClipVal: 1, precision: 'bf16-mixed' },
   scaled: { strategy: 'ddp_sharded', precision: '16-mixed' },
   offload2: { strategy: 'deepspeed_stage_2_offload', accumulateGradBatches: 2 },
+  scaledOffload: { strategy: 'fsdp_cpu_offload', precision: '16-mixed', gradientClipVal: 1 },
   offload3: { strategy: 'fsdp_cpu_offload', accumulateGradBatches: 2 },
 } satisfies Record<string, Setting>;
 type Name = keyof typeof SETTINGS;
