@@ -32,6 +32,23 @@ export interface DistributedOptions extends StrategyOptions {
   timeout?: number;
 }
 
+/** Reads the strategy at each use, because a subclass may make its own group or change a setting later in its setup. */
+function peersOf(strategy: DistributedStrategy, ranks: RankGroup, trains: boolean): Peers {
+  return {
+    ranks,
+    trains,
+    get group() {
+      return strategy.processGroup;
+    },
+    get device() {
+      return strategy.rootDevice;
+    },
+    get syncBatchnorm() {
+      return strategy.syncBatchnorm;
+    },
+  };
+}
+
 /** Base class of the strategies whose processes communicate. Outside a run, each collective acts as in one process. */
 export abstract class DistributedStrategy<
   Options extends DistributedOptions = DistributedOptions,
@@ -91,14 +108,7 @@ export abstract class DistributedStrategy<
       deterministic: request.trainerOptions.deterministic ? true : undefined,
       command: async () => (spawns ? undefined : scriptCommand()) ?? this.trainer.spawnCommand(request),
     });
-    const { joined: ranks, processGroup: group, rootDevice: device, syncBatchnorm } = this;
-    this.runPlacement = this.distribute({
-      ranks,
-      group,
-      device,
-      syncBatchnorm,
-      trains: request.fn === 'fit',
-    });
+    this.runPlacement = this.distribute(peersOf(this, this.joined, request.fn === 'fit'));
   }
 
   /** @internal Makes the module's placement for a run, once the ranks have joined. With none, it stays local. */

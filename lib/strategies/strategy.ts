@@ -117,7 +117,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   protected get placement(): ModelPlacement {
     if (this.localPlacement && this.localPlacement.module === this.module) return this.localPlacement;
     const { usesReplicas } = this.constructor as typeof Strategy;
-    const replicas = usesReplicas ? new Replicas(this.parallelDevices) : undefined;
+    const replicas = usesReplicas ? new Replicas(() => this.parallelDevices) : undefined;
     return (this.localPlacement = new ModelPlacement(this.module, replicas));
   }
 
@@ -163,7 +163,6 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** Takes the Trainer's choices as it is constructed, and refuses those that do not suit. Uses no hardware. */
   configure(setup: StrategySetup): void {
     Object.assign(this, setup);
-    this.localPlacement = undefined;
     this.precisionPlugin.setup(this.parallelDevices[0]);
   }
 

@@ -18,6 +18,7 @@ import { ShardedPlacement } from '#lib/strategies/sharding/sharded-placement';
 import { quietTrainer } from '../support/training';
 import { Baseline } from './fixtures/baseline';
 import { Net, samples } from './fixtures/models';
+import { OwnGroupStrategy, Watching } from './fixtures/subclasses';
 
 test("the module goes to the device that a subclass's rootDevice gives", async () => {
   class Elsewhere extends Strategy {
@@ -49,6 +50,42 @@ test("under replicas, a subclass's step and compute get each batch whole", async
   for (const strategy of [new Stepping(), new Computing()])
     await quietTrainer({ strategy, devices: 2 }).fit(new Net({}), samples(10, 6));
   expect(sizes).toEqual([6, 4, 6, 4]);
+});
+
+test('replicas go to the devices that a subclass lists during its setup', async () => {
+  class Widening extends DataParallelStrategy {
+    override setup() {
+      this.parallelDevices = ['cpu', 'cpu', 'cpu'];
+      return super.setup();
+    }
+  }
+  const model = new Net({});
+  const step = jest.spyOn(model, 'trainingStep');
+  await quietTrainer({ strategy: new Widening(), devices: 2 }).fit(model, samples(6, 6));
+  expect(step).toHaveBeenCalledTimes(3);
+});
+
+describe('a DDP subclass that makes its own group and turns on syncBatchnorm', () => {
+  const [strategy, model] = [new OwnGroupStrategy(), new Watching({ middle: 'batchNorm' })];
+  const whole = new Watching({ middle: 'batchNorm' });
+
+  beforeAll(async () => {
+    whole.loadStateDict(model.stateDict());
+    await quietTrainer({ strategy, devices: 2 }).fit(model, samples(8, 4));
+    await quietTrainer().fit(whole, samples(8, 8));
+  });
+
+  test('trains as one process does on the whole batch', () => {
+    assertClose(model.stateDict(), whole.stateDict());
+  });
+
+  test("shows the module's backward the averaged gradients", () => {
+    assertClose(model.afterBackward, whole.afterBackward);
+  });
+
+  test("calls a parameter's hook once for each backward pass", () => {
+    expect(model.hookCalls).toBe(1);
+  });
 });
 
 test.each(['ddp_spawn', 'ddp_sharded_spawn'])(

@@ -4,7 +4,7 @@ import { describe } from '../../common/values';
 import { Reducer, type ReducerOptions } from '../../distributed';
 import { Embedding, EmbeddingBag, type Module } from '../../nn';
 import type { Optimizer } from '../../optim';
-import { gradientOf, scope, type Device, type Tensor } from '../../tensor';
+import { autograd, gradientOf, scope, type Device, type Tensor } from '../../tensor';
 import { DistributedPlacement, type Peers } from './distributed-placement';
 import type { Update } from './model-placement';
 import type { Replicas } from './replicas';
@@ -57,16 +57,12 @@ export class DDPPlacement extends DistributedPlacement {
 
   override backward(loss: Tensor, sync: boolean, pass: () => void): void {
     const reducer = this.#currentReducer();
-    if (sync && reducer && !this.relay) {
-      this.#refuseUnused(reducer.reduce(loss, pass));
-      return this.#endPass(sync);
-    }
-    // Buckets that left during the pass would fall between its batch-norm sums, at places that differ from rank to
-    // rank. NCCL deadlocks on that, so they leave afterwards, as those of a rank that skipped the batch do.
-    pass();
-    if (sync && reducer && !this.#allowsUnused)
-      this.#refuseUnused(scope(() => reducer.parameters.filter((parameter) => !gradientOf(parameter))));
-    this.skipBackward(sync);
+    if (!sync || !reducer) {
+      pass();
+      this.serveOthers();
+    } else if (this.relay) this.#reduceAtEnd(reducer, loss, pass);
+    else this.#refuseUnused(reducer.reduce(loss, pass));
+    this.#endPass(sync);
   }
 
   override skipBackward(sync: boolean): void {
@@ -93,9 +89,32 @@ export class DDPPlacement extends DistributedPlacement {
     this.#isAccumulating = true;
   }
 
+  /**
+   * Buckets that left during the pass would fall between its batch-norm sums, at places that differ from rank to rank,
+   * and NCCL deadlocks on that. So they leave as autograd ends, which is still before the module's `backward` goes on.
+   */
+  #reduceAtEnd(reducer: Reducer, loss: Tensor, pass: () => void): void {
+    let isReduced = false;
+    const reduce = (): void => {
+      if (isReduced) return;
+      isReduced = true;
+      if (!this.#allowsUnused)
+        this.#refuseUnused(scope(() => reducer.parameters.filter((parameter) => !gradientOf(parameter))));
+      this.serveOthers();
+      reducer.reduceAccumulated();
+    };
+    const hook = loss.registerHook(() => autograd.queueCallback(reduce));
+    try {
+      pass();
+    } finally {
+      hook.remove();
+    }
+    reduce();
+  }
+
   #endPass(sync: boolean): void {
     this.#isAccumulating = !sync;
-    if (sync && this.settings.broadcastBuffers !== false) this.broadcastBuffers();
+    if (sync && this.#reducer && this.settings.broadcastBuffers !== false) this.broadcastBuffers();
   }
 
   /** Follows freezing and unfreezing. Where unused parameters are allowed, a frozen one stays in the reducer. */

@@ -41,7 +41,12 @@ export class Replicas {
   /** The tensors that hold one number from each of some replicas, and those replicas' shares. */
   readonly #stacked = new WeakMap<Tensor, number[]>();
 
-  constructor(private readonly devices: readonly Device[]) {}
+  /** `listDevices` is asked at each step. */
+  constructor(private readonly listDevices: () => readonly Device[]) {}
+
+  private get devices(): readonly Device[] {
+    return this.listDevices();
+  }
 
   /** Calls `step` on each device's part of `args`. Rows are concatenated, and single numbers stacked. */
   run(module: Module, kind: StepKind, args: readonly unknown[], step: Forward): unknown {
