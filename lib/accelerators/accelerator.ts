@@ -46,7 +46,12 @@ export abstract class Accelerator {
   }
 
   /** Makes `device` this process's own, or throws if it cannot be used. */
-  setupDevice(_device: Device): void {}
+  setupDevice(_device: Device): void {
+    if (this.isAvailable()) return;
+    throw new MisconfigurationError(
+      `Trainer: this machine has no device for the accelerator '${this.name}'. Choose another, or use 'auto'.`,
+    );
+  }
 
   /** @internal The strategy that `strategy: 'auto'` takes, where the number of devices does not decide. */
   defaultStrategy(): string | undefined {

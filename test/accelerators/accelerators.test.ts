@@ -45,6 +45,13 @@ test.each([[0], [-1], [[0, 1]], ['two'], [1.5]])('the CPU refuses devices: %j', 
   expect(() => new CPUAccelerator().parseDevices(devices)).toThrow('devices must be a count from 1');
 });
 
+test('a run on an accelerator that is not available is refused', async () => {
+  const accelerator = Object.assign(new CPUAccelerator(), { isAvailable: () => false });
+  await expect(quietTrainer({ accelerator, maxSteps: 1 }).fit(new BoringModel())).rejects.toThrow(
+    "this machine has no device for the accelerator 'cpu'",
+  );
+});
+
 test('an accelerator says whether the machine has its devices', () => {
   const accelerators = [new CPUAccelerator(), new CUDAAccelerator(), new TPUAccelerator()];
   const available = (gpus: number) => withDeviceCount(gpus, () => accelerators.map((it) => it.isAvailable()));
