@@ -1,6 +1,7 @@
 // Ways to wait for other processes that leave the event loop free, and that can be given up.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { MAX_TIMEOUT } from '../common/duration';
+import { keepAlive } from '../common/promises';
 import { describe } from '../common/values';
 import type { Done } from './native';
 
@@ -20,7 +21,7 @@ export function checkTimeout(call: string, timeout: unknown): number {
 /** Awaits a native task. Once `signal` aborts, the task is left to itself and no longer holds the process. */
 export async function inBackground<T>(start: (done: Done<T>) => void, signal?: AbortSignal): Promise<T> {
   signal?.throwIfAborted();
-  const keepAlive = setInterval(() => undefined, MAX_TIMEOUT);
+  const letProcessExit = keepAlive();
   let giveUp = (): void => undefined;
   try {
     return await new Promise<T>((resolve, reject) => {
@@ -29,7 +30,7 @@ export async function inBackground<T>(start: (done: Done<T>) => void, signal?: A
       start((error, result) => (error ? reject(error) : resolve(result)));
     });
   } finally {
-    clearInterval(keepAlive);
+    letProcessExit();
     signal?.removeEventListener('abort', giveUp);
   }
 }

@@ -1,7 +1,7 @@
 // Moves the bytes of tensors in and out in pieces, and describes a tensor as a view of such bytes.
 import { describe, isPlainObject } from '../common/values';
 import { messageOf } from '../common/errors';
-import { dtypeSize, empty, scope, type Device, type DType, type Tensor } from '../tensor';
+import { backendOf, dtypeSize, empty, scope, type Device, type DType, type Tensor } from '../tensor';
 import { corrupt } from './input-file';
 import { CHUNK_BYTES, MAX_DIMENSIONS } from './limits';
 import { steadier } from './live-tensors';
@@ -107,7 +107,7 @@ export function allocate(length: number, device: Device, remedy = "{ mapLocation
   try {
     return empty([length], { dtype: 'uint8', device });
   } catch (error) {
-    if (device === 'cpu') throw error;
+    if (backendOf(device).isHost) throw error;
     const reason = messageOf(error).split('\n')[0];
     throw new Error(`a tensor cannot be put on ${describe(device)} here. Pass ${remedy}. ${reason}`, {
       cause: error,

@@ -1,5 +1,6 @@
 // One version of the model, in its thread: how it is built, and how it runs a batch or a generator.
 import { messageOf } from '../../common/errors';
+import { markHandled } from '../../common/promises';
 import { runNow, wait } from '../../common/task';
 import { describe, isArray, isThenable } from '../../common/values';
 import { LightningModule } from '../../core';
@@ -81,7 +82,7 @@ export class ServedModel {
     const [items] = this.inModes(() => [method.apply(model, placed) as unknown]);
     if (typeof items === 'object' && items !== null && Symbol.iterator in items)
       return (items as Iterable<unknown>)[Symbol.iterator]();
-    if (isThenable(items)) items.then(undefined, () => undefined);
+    void markHandled(items);
     throw new TypeError(`${name} gave ${describe(items)}. Make it a generator that is not async.`);
   }
 
@@ -102,7 +103,7 @@ export class ServedModel {
     const batch = this.#prepare(makeBatch());
     const [output] = this.inModes(() => [this.#step(batch)]);
     if (!isThenable(output)) return output;
-    output.then(undefined, () => undefined);
+    void markHandled(output);
     throw new TypeError(
       'it returned a promise. Make it synchronous, and load what it needs in configureModel.',
     );
