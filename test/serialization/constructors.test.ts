@@ -1,6 +1,7 @@
 // How `serialize` learns the arguments of a constructor that the receiver must run.
 import { deserialize, nn, serialize, torch, type Tensor } from 'fulmen';
 import { isUnexported, moduleStyleOf } from '#lib/common/source-code';
+import { inProcess } from '../support/node';
 import { useWarnings } from '../support/warnings';
 
 interface Subject {
@@ -55,6 +56,10 @@ test.each([
   await expect(serialize(new classes[name](3))).rejects.toThrow(
     `The arguments of new ${name}() are unknown: give the class a method constructorArguments()`,
   );
+});
+
+test('importing Fulmen does not load the parser', () => {
+  expect(inProcess(() => Object.keys(require.cache).filter((file) => file.includes('/acorn/')))).toEqual([]);
 });
 
 test('a comment, a string or a static member does not make a class private', async () => {

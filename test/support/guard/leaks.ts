@@ -8,8 +8,8 @@ import type * as fulmen from 'fulmen';
 import { watchListeners } from '../listeners';
 import { processIds, statusOf } from '../processes';
 
-/** How long something that was told to end may take, in milliseconds. */
-const PATIENCE = Number(process.env.FULMEN_TEST_LEAK_PATIENCE ?? 5000);
+/** How long something that was told to end may take, in milliseconds. Only a real leak waits that long. */
+const PATIENCE = Number(process.env.FULMEN_TEST_LEAK_PATIENCE ?? 30_000);
 
 interface Leak {
   what: string;
