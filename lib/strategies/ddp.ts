@@ -40,9 +40,9 @@ export class DDPStrategy<Options extends DDPOptions = DDPOptions> extends Distri
   }
 
   /** @internal */
-  protected override distribute(peers: Peers): DDPPlacement | undefined {
+  protected override placeOverRanks(peers: Peers): DDPPlacement | undefined {
     if (this.worldSize === 1) return undefined;
-    return new DDPPlacement(this.module, peers, this.options, this.placement.replicas);
+    return new DDPPlacement(this.module, peers, this.options, this.modelPlacement.replicas);
   }
 
   override async setup(): Promise<void> {
@@ -51,12 +51,12 @@ export class DDPStrategy<Options extends DDPOptions = DDPOptions> extends Distri
   }
 
   override setupOptimizers(optimizers: readonly Optimizer[]): void {
-    this.placement.setupOptimizers(optimizers);
+    this.modelPlacement.setupOptimizers(optimizers);
   }
 
   override step(hook: StepHook, args: readonly unknown[]): unknown {
     const output = this.compute(hook, args);
-    if (hook === 'trainingStep') this.placement.serveOthers();
+    if (hook === 'trainingStep') this.modelPlacement.serveOthers();
     return output;
   }
 

@@ -13,6 +13,6 @@ export class DDP2Strategy extends DDPStrategy {
   }
 
   override get rootDevice(): Device {
-    return this.placement.replicas?.running?.device ?? this.parallelDevices[0];
+    return this.modelPlacement.replicas?.running?.device ?? this.parallelDevices[0];
   }
 }

@@ -74,23 +74,23 @@ export abstract class DistributedStrategy<
   }
 
   /** @internal The group of ranks, from `setupEnvironment` until it fails or a spawned run ends. */
-  protected get ranks(): RankGroup | undefined {
+  protected get rankGroup(): RankGroup | undefined {
     return this.joined?.hasFailed ? undefined : this.joined;
   }
 
   /** @internal */
   override get optionalGather(): OptionalGather | undefined {
-    return this.ranks?.optionalGather;
+    return this.rankGroup?.optionalGather;
   }
 
   /** @internal */
-  protected override get placement(): ModelPlacement {
-    return this.runPlacement ?? super.placement;
+  protected override get modelPlacement(): ModelPlacement {
+    return this.runPlacement ?? super.modelPlacement;
   }
 
   /** The group of all ranks that carries tensors. */
   get processGroup(): ProcessGroup {
-    if (this.ranks) return this.ranks.world.group;
+    if (this.rankGroup) return this.rankGroup.world.group;
     throw new MisconfigurationError(
       `${this.constructor.name}: there is no process group now. Use it during a run, from setup() on.`,
     );
@@ -108,11 +108,11 @@ export abstract class DistributedStrategy<
       deterministic: request.trainerOptions.deterministic ? true : undefined,
       command: async () => (spawns ? undefined : scriptCommand()) ?? this.trainer.spawnCommand(request),
     });
-    this.runPlacement = this.distribute(peersOf(this, this.joined, request.fn === 'fit'));
+    this.runPlacement = this.placeOverRanks(peersOf(this, this.joined, request.fn === 'fit'));
   }
 
   /** @internal Makes the module's placement for a run, once the ranks have joined. With none, it stays local. */
-  protected distribute(_peers: Peers): ModelPlacement | undefined {
+  protected placeOverRanks(_peers: Peers): ModelPlacement | undefined {
     return undefined;
   }
 
@@ -125,18 +125,18 @@ export abstract class DistributedStrategy<
 
   /** Throws unless the ranks' modules have like tensors, and freeze the same ones. */
   protected checkSameModule(): void {
-    if (this.ranks) checkSameModule(this.module, this.ranks);
+    if (this.rankGroup) checkSameModule(this.module, this.rankGroup);
   }
 
   /** @internal */
-  override synchronize(): Awaitable<void> {
-    return this.joined ? this.joined.synchronize() : super.synchronize();
+  override waitForDevices(): Awaitable<void> {
+    return this.joined ? this.joined.synchronize() : super.waitForDevices();
   }
 
   override fail(error: unknown): unknown {
     try {
       // A lone rank has every shard, so its model can outlive the failure.
-      if (this.worldSize === 1 && this.ranks) this.closePlacement(false);
+      if (this.worldSize === 1 && this.rankGroup) this.closePlacement(false);
     } catch (further) {
       warn(
         `${this.constructor.name}: after an error, the model could not be made whole: ${messageOf(further)}`,
@@ -151,7 +151,7 @@ export abstract class DistributedStrategy<
     const { joined } = this;
     try {
       try {
-        this.closePlacement(!this.ranks);
+        this.closePlacement(!this.rankGroup);
       } finally {
         await super.teardown();
       }
@@ -165,12 +165,12 @@ export abstract class DistributedStrategy<
 
   /** Blocks until every rank has reached `point`, and gives the `value` of each. */
   protected meet(point: string, value = 0): number[] {
-    return this.ranks?.meet(point, value) ?? [value];
+    return this.rankGroup?.meet(point, value) ?? [value];
   }
 
   /** Ranks evaluate without communicating, so each step checks whether another rank has failed. */
   override step(hook: StepHook, args: readonly unknown[]): unknown {
-    this.ranks?.throwIfFailed();
+    this.rankGroup?.throwIfFailed();
     return super.step(hook, args);
   }
 
@@ -191,16 +191,16 @@ export abstract class DistributedStrategy<
 
   /** @internal */
   override announceStop(): void {
-    this.ranks?.announceStop();
+    this.rankGroup?.announceStop();
   }
 
   /** @internal */
   override isStopAnnounced(): boolean {
-    return this.ranks?.isStopAnnounced() ?? false;
+    return this.rankGroup?.isStopAnnounced() ?? false;
   }
 
   override async join(): Promise<void> {
-    this.placement.serveOthers();
+    this.modelPlacement.serveOthers();
     await this.otherRanks('join')?.meetAsync('the end of its batches');
   }
 
@@ -248,7 +248,7 @@ export abstract class DistributedStrategy<
   /** The group, if there are other ranks to talk to. */
   private otherRanks(call: string): RankGroup | undefined {
     if (this.worldSize === 1) return undefined;
-    if (this.joined || this.trainer?.state.status !== 'running') return this.ranks;
+    if (this.joined || this.trainer?.state.status !== 'running') return this.rankGroup;
     throw new MisconfigurationError(
       `${call}: the ranks have not joined yet. Communicate from setup() or onPretrainRoutineStart on, not in onFitStart.`,
     );

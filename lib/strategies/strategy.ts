@@ -114,7 +114,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   }
 
   /** @internal Where the module lives. */
-  protected get placement(): ModelPlacement {
+  protected get modelPlacement(): ModelPlacement {
     if (this.localPlacement && this.localPlacement.module === this.module) return this.localPlacement;
     const { usesReplicas } = this.constructor as typeof Strategy;
     const replicas = usesReplicas ? new Replicas(() => this.parallelDevices) : undefined;
@@ -130,7 +130,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** The device that holds the model and receives the batches. */
   get rootDevice(): Device {
-    return this.placement.replicas?.running?.device ?? this.parallelDevices[0];
+    return this.modelPlacement.replicas?.running?.device ?? this.parallelDevices[0];
   }
 
   /** The number of processes. Loaders are divided among them. */
@@ -179,22 +179,22 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** Runs the module's `configureModel`. */
   configureModel(build: () => Awaitable<void>): Awaitable<void> {
-    return this.placement.build(build);
+    return this.modelPlacement.build(build);
   }
 
   /** Loads a checkpoint's weights, before `setup`. */
   loadModelState(state: Checkpoint['state_dict'], strict: boolean): Awaitable<void> {
-    this.placement.loadModelState(state, strict);
+    this.modelPlacement.loadModelState(state, strict);
   }
 
   /** Puts the module on its device. Optimizers are created afterwards. */
   setup(): Awaitable<void> {
-    return this.placement.setup(this.rootDevice);
+    return this.modelPlacement.setup(this.rootDevice);
   }
 
   /** Receives the optimizers that `configureOptimizers` returned. */
   setupOptimizers(optimizers: readonly Optimizer[]): Awaitable<void> {
-    this.placement.setupOptimizers(optimizers);
+    this.modelPlacement.setupOptimizers(optimizers);
   }
 
   /** Tells the other ranks of an error, before anything else. Gives the one to show, which may be another rank's. */
@@ -222,7 +222,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   step(hook: StepHook, args: readonly unknown[]): unknown {
     const { module } = this;
     const training = module.automaticOptimization ? 'training' : 'manual';
-    return this.placement.forward(hook === 'trainingStep' ? training : 'evaluation', args, (part) => {
+    return this.modelPlacement.forward(hook === 'trainingStep' ? training : 'evaluation', args, (part) => {
       let output: unknown;
       // The output bypasses `forwardContext`, which would refuse an async step before the Trainer could explain why.
       this.precisionPlugin.forwardContext(() => {
@@ -234,12 +234,12 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** The part of the batch that the running step has, where replicas divide it. */
   get batchShare(): number {
-    return this.placement.replicas?.running?.share ?? 1;
+    return this.modelPlacement.replicas?.running?.share ?? 1;
   }
 
   /** Makes one result of what the replicas returned, once the step-end hook has seen it. */
   reduceStepOutput(output: unknown): unknown {
-    const { replicas } = this.placement;
+    const { replicas } = this.modelPlacement;
     return replicas ? replicas.reduce(output) : output;
   }
 
@@ -251,7 +251,7 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
   /** Runs the backward pass from the scaled loss. `sync` is false inside an accumulation window. */
   backward(loss: Tensor, sync: boolean, options?: BackwardOptions): void {
     const { module } = this;
-    this.placement.backward(loss, sync, () => {
+    this.modelPlacement.backward(loss, sync, () => {
       if (!module.backward) loss.backward(options ?? {});
       else if (options) module.backward(loss, options);
       else module.backward(loss);
@@ -260,22 +260,22 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** Stands in for `backward` on a rank whose step returned no loss, once any rank has had one in the window. */
   skipBackward(sync: boolean): void {
-    this.placement.skipBackward(sync);
+    this.modelPlacement.skipBackward(sync);
   }
 
   /** Multiplies a window's complete gradients, where its batches did not all weigh the same. */
   scaleGradients(optimizer: Optimizer, factor: number): void {
-    this.placement.scaleGradients(optimizer, factor);
+    this.modelPlacement.scaleGradients(optimizer, factor);
   }
 
   /** Clips a window's complete, unscaled gradients. */
   clipGradients(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void {
-    this.placement.clipGradients(optimizer, value, algorithm);
+    this.modelPlacement.clipGradients(optimizer, value, algorithm);
   }
 
   /** Updates the weights: see {@link PrecisionPlugin.optimizerStep}. */
   optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
-    this.placement.optimizerStep(optimizer, { precision: this.precisionPlugin, beforeUpdate, closure });
+    this.modelPlacement.optimizerStep(optimizer, { precision: this.precisionPlugin, beforeUpdate, closure });
   }
 
   /** After each training batch: the bitwise or of every rank's `stop` (1 requested, 2 interrupted), on all of them. */
@@ -304,34 +304,34 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
 
   /** The whole model's weights. */
   modelState(): Awaitable<Checkpoint['state_dict']> {
-    return this.placement.modelState();
+    return this.modelPlacement.modelState();
   }
 
   /** An optimizer's whole state, as a plain optimizer would give it. */
   optimizerState(optimizer: Optimizer): Awaitable<State> {
-    return this.placement.optimizerState(optimizer);
+    return this.modelPlacement.optimizerState(optimizer);
   }
 
   /** Loads what `optimizerState` gave, under any strategy and world size. */
   loadOptimizerState(optimizer: Optimizer, state: State): Awaitable<void> {
-    this.placement.loadOptimizerState(optimizer, state);
+    this.modelPlacement.loadOptimizerState(optimizer, state);
   }
 
   /** This rank's gradients so far, for a checkpoint taken inside an accumulation window. */
   pendingGradients(optimizer: Optimizer): (Tensor | null)[] {
-    return this.placement.pendingGradients(optimizer);
+    return this.modelPlacement.pendingGradients(optimizer);
   }
 
   /** Puts back what `pendingGradients` gave. */
   loadPendingGradients(optimizer: Optimizer, gradients: readonly (Tensor | null)[]): void {
-    this.placement.loadPendingGradients(optimizer, gradients);
+    this.modelPlacement.loadPendingGradients(optimizer, gradients);
   }
 
   /**
    * @internal Waits for the work queued on the device, and throws if any of it failed. A GPU reports errors late, so
    * this comes before a checkpoint is written and before a run counts as finished.
    */
-  synchronize(): Awaitable<void> {
+  waitForDevices(): Awaitable<void> {
     backendOf(this.rootDevice).synchronize(this.rootDevice);
   }
 

@@ -1,4 +1,5 @@
 // The mistakes that synchronised batch norm reports. equivalence.test.ts checks its numbers.
+import { MisconfigurationError } from 'fulmen';
 import { quietTrainer } from '../support/training';
 import { Net, samples } from './fixtures/models';
 import { Diverging } from './fixtures/normalising';
@@ -13,7 +14,7 @@ test('ranks that run different layers get an error', async () => {
 });
 
 test('an unused parameter is named', async () => {
-  await expect(fit(new Net({ middle: 'batchNorm', branches: true }))).rejects.toThrow(
-    /does not depend on.*never\.weight/,
-  );
+  const fitting = fit(new Net({ middle: 'batchNorm', branches: true }));
+  await expect(fitting).rejects.toThrow(MisconfigurationError);
+  await expect(fitting).rejects.toThrow(/does not depend on.*never\.weight/);
 });

@@ -60,7 +60,7 @@ export abstract class ShardedStrategy<
   }
 
   /** @internal */
-  protected override distribute(peers: Peers): ShardedPlacement {
+  protected override placeOverRanks(peers: Peers): ShardedPlacement {
     const defaults = DEFAULTS[peers.group.settings.backend];
     const { bucketSize = defaults.bucketSize } = this.options;
     const settings = { ...defaults, bucketSize, ...this.sharding };
@@ -82,11 +82,11 @@ export abstract class ShardedStrategy<
   }
 
   override setupOptimizers(optimizers: readonly Optimizer[]): void {
-    this.placement.setupOptimizers(optimizers);
+    this.modelPlacement.setupOptimizers(optimizers);
   }
 
   override modelState(): Checkpoint['state_dict'] {
-    return this.placement.modelState();
+    return this.modelPlacement.modelState();
   }
 
   /** Rank 0 reads the file. The others get placeholders for the large tensors of which they will receive a part. */

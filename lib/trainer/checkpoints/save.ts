@@ -108,7 +108,7 @@ export class CheckpointWriter {
   async #write(path: string, weightsOnly: boolean, isUrgent: boolean): Promise<void> {
     const { strategy, observer } = this.parts;
     const checkpoint = await drive(this.assemble(weightsOnly));
-    await strategy.synchronize();
+    await strategy.waitForDevices();
     try {
       await strategy.saveCheckpoint(checkpoint, path);
       if (isUrgent) await strategy.flushCheckpoints();

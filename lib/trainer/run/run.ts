@@ -69,7 +69,7 @@ export abstract class Run<Result> extends RunParts {
     try {
       const result = (yield* unlessInterrupted(this.#work())) ?? this.interruptedEarly!();
       yield* this.saves.drain();
-      yield* wait(strategy.synchronize());
+      yield* wait(strategy.waitForDevices());
       for (let cleanUp; (cleanUp = this.cleanUps.pop());) yield* cleanUp(false);
       if (state.status === 'running') state.status = 'finished';
       return result;
