@@ -6,13 +6,14 @@ import { checkChoice } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
 import * as plugins from '../plugins';
+import { CheckpointIO, ClusterEnvironment, PrecisionPlugin } from '../plugins';
 import { precisionPluginFor, type PrecisionOption } from '../plugins/precision/names';
 import { deviceTypeOf, type Device } from '../tensor';
 import { StrategyRegistry } from './registry';
 import { Strategy, type StrategySetup } from './strategy';
 
 /** What the `plugins` option takes. */
-export type Plugin = plugins.PrecisionPlugin | plugins.ClusterEnvironment | plugins.CheckpointIO | Strategy;
+export type Plugin = PrecisionPlugin | ClusterEnvironment | CheckpointIO | Strategy;
 
 /** The options that decide what a run computes on. */
 export interface HardwareOptions {
@@ -46,7 +47,7 @@ export function choose(
   env: plugins.Variables,
 ): Choice {
   const given = [options.plugins ?? []].flat();
-  const kinds = [plugins.PrecisionPlugin, plugins.ClusterEnvironment, plugins.CheckpointIO, Strategy];
+  const kinds = [PrecisionPlugin, ClusterEnvironment, CheckpointIO, Strategy];
   for (const plugin of given) {
     if (!kinds.some((kind) => plugin instanceof kind)) {
       refuse(
@@ -76,9 +77,9 @@ export function choose(
     parallelDevices,
     numNodes,
     syncBatchnorm: options.syncBatchnorm ?? false,
-    clusterEnvironment: only(plugins.ClusterEnvironment, own.clusterEnvironment) ?? detectEnvironment(env),
-    checkpointIo: only(plugins.CheckpointIO, own.checkpointIo) ?? new plugins.TorchCheckpointIO(),
-    precisionPlugin: only(plugins.PrecisionPlugin, own.precisionPlugin) ?? namedPrecision,
+    clusterEnvironment: only(ClusterEnvironment, own.clusterEnvironment) ?? detectEnvironment(env),
+    checkpointIo: only(CheckpointIO, own.checkpointIo) ?? new plugins.TorchCheckpointIO(),
+    precisionPlugin: only(PrecisionPlugin, own.precisionPlugin) ?? namedPrecision,
   };
   return { strategy: strategy ?? StrategyRegistry.get(defaultStrategy(setup)), setup };
 }
@@ -138,7 +139,7 @@ function chooseAccelerator(
 }
 
 /** torchrun and mpirun come first, because they may run inside a SLURM job, as may a script that sets `RANK` itself. */
-function detectEnvironment(env: plugins.Variables): plugins.ClusterEnvironment {
+function detectEnvironment(env: plugins.Variables): ClusterEnvironment {
   const { TorchElasticEnvironment, SLURMEnvironment, MPIEnvironment, KubeflowEnvironment } = plugins;
   const isRankedByScript = KubeflowEnvironment.detect(env) && new SLURMEnvironment({ env }).isBatchScript;
   const launchers = [
