@@ -264,7 +264,7 @@ test("a seeded run's checkpoint differs from another's only under the key fulmen
   };
   const plain = (checkpoint: Checkpoint) =>
     JSON.stringify(checkpoint, (_key, value: unknown) =>
-      value instanceof torch.Tensor ? value.tolist() : value,
+      value instanceof torch.Tensor ? (value.tolist() as unknown) : value,
     );
   expect(plain(await run())).toBe(plain(await run()));
 });
