@@ -154,7 +154,7 @@ export class IndexReader implements Reader {
   }
 
   #plan(): PlannedBatch | undefined {
-    const step = this.#draws.during(() => this.plan.next());
+    const step = this.#draws.duringSync(() => this.plan.next());
     if (step.done) return undefined;
     if (this.#partial === 0) return step.value;
     const [indices, repeats] = [

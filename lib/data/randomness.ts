@@ -1,6 +1,7 @@
 // Random numbers for data code. Each sample and batch has a generator of its own, derived from the seed, the
 // epoch and its index, so that its draws do not depend on which thread loads it or on what was loaded before.
 import { empty, Generator, rand, scope, withGeneratorOf } from '../tensor';
+import { randomContext } from '../tensor/random-stream';
 
 /** What a dataset's `get` receives after the index. */
 export interface SampleContext {
@@ -72,5 +73,10 @@ export class Draws implements SampleContext {
   /** Runs `fn` with this stream in place of the global generator. */
   during<T>(fn: () => T): T {
     return withGeneratorOf(this, fn);
+  }
+
+  /** {@link during} for an `fn` that cannot wait, such as a sampler's. */
+  duringSync<T>(fn: () => T): T {
+    return randomContext.runSync({ stream: randomContext.value.stream, standIn: this }, fn);
   }
 }

@@ -66,7 +66,7 @@ export class StreamReader implements Reader {
     position: LanePosition,
   ) {
     this.#position = position;
-    this.#background = { value: { stream: randomContext.value.stream, standIn: this.#draws(-1) } };
+    this.#background = randomContext.open({ stream: randomContext.value.stream, standIn: this.#draws(-1) });
     this.#count = position.owner
       ? position.batches * (collation.batchSize ?? 1) + (position.partial ?? 0)
       : 0;
@@ -82,7 +82,7 @@ export class StreamReader implements Reader {
   close(patience: number): Eventually<void> {
     if (this.#closed) return;
     this.#closed = true;
-    this.#background.value = undefined;
+    randomContext.close(this.#background);
     return this.#pending ? this.#closeAfter(this.#pending, patience) : run(this.#release());
   }
 

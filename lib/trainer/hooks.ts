@@ -123,7 +123,9 @@ export class Hooks {
     const outer = this.current;
     this.current = name;
     try {
-      return profiler ? profiler.profile(actionName(owner, name), fn) : fn();
+      // What a hook starts and does not wait for, such as a timer, stops drawing from the run's stream when it ends.
+      const call = profiler ? () => profiler.profile(actionName(owner, name), fn) : fn;
+      return randomContext.run(randomContext.value, call);
     } finally {
       this.current = outer;
     }
@@ -134,10 +136,9 @@ export class Hooks {
     if (typeof hook !== 'function') return undefined;
     const { trainer, module } = this;
     const withTrainer = owner instanceof Callback && name !== 'stateDict' && name !== 'loadStateDict';
-    const call = (): unknown =>
-      withTrainer ? hook.call(owner, trainer, module, ...args) : hook.call(owner, ...args);
-    // What a hook starts and does not wait for, such as a timer, stops drawing from the run's stream when it ends.
-    return this.as(owner, name, () => randomContext.run(randomContext.value, call));
+    return this.as(owner, name, () =>
+      withTrainer ? hook.call(owner, trainer, module, ...args) : hook.call(owner, ...args),
+    );
   }
 
   *#finish(

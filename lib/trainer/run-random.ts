@@ -57,6 +57,6 @@ export class RunRandom {
   }
 
   #inside<T>(body: () => T): T {
-    return randomContext.run(this.#context ?? randomContext.value, body);
+    return randomContext.runSync(this.#context ?? randomContext.value, body);
   }
 }

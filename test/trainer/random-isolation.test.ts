@@ -76,6 +76,22 @@ describe('a run draws what it would alone', () => {
     expect(await run(1, { callbacks }).finally(() => clearInterval(timer))).toEqual(alone);
   });
 
+  test('beside a timer that its step started', async () => {
+    const drawn = async (handler: () => unknown): Promise<number[]> => {
+      seedEverything(1);
+      const model = new Drawing();
+      let timer: NodeJS.Timeout | undefined;
+      model.trainingStep = (batch) => {
+        timer ??= setInterval(handler, 1);
+        return Drawing.prototype.trainingStep.call(model, batch);
+      };
+      await quietTrainer({ limitValBatches: 0 }).fit(model, slowData());
+      clearInterval(timer);
+      return model.drawn;
+    };
+    expect(await drawn(draw)).toEqual(await drawn(() => undefined));
+  });
+
   test('beside another run', async () => {
     expect(await Promise.all([run(1), run(2)])).toEqual([alone, await run(2)]);
   });
