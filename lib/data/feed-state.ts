@@ -32,6 +32,11 @@ export function sharesStreams(state: FeedState): boolean {
   return (state.version ?? 1) < VERSION;
 }
 
+/** Whether `state` is that of a stream with a `stateDict`, which can go on without being read again. */
+export function hasStreamState(state: FeedState): boolean {
+  return state.stream?.lanes.some(({ owner }) => owner !== null) ?? false;
+}
+
 /** How a feed reads its loader. `lanes` counts the threads that open a stream, and is 0 for a dataset with indices. */
 interface Layout {
   worldSize: number;

@@ -10,7 +10,7 @@ import { asMapDataset } from './datasets';
 import { Epoch } from './epoch';
 import { convertState, sharesStreams, VERSION, type FeedState } from './feed-state';
 import { fetcherOf, gathersWhole, IndexReader, repeatsIn } from './index-reader';
-import { seedOfLap } from './randomness';
+import { mixSeed, Purpose, seedOfLap } from './randomness';
 import type { Collation, LanePosition, Reader, StreamPosition } from './reader';
 import type { SamplerLike } from './samplers';
 import { countBatches, cutSize, isDivided, planBatches, type OrderObserver, type Share } from './sharding';
@@ -102,6 +102,11 @@ export class DataFeed<Batch = unknown> {
     return this.#state.batches;
   }
 
+  /** @internal */
+  get dataset(): unknown {
+    return this.loader.dataset;
+  }
+
   /** @internal Whether the dataset is a stream, which may end before its length says. */
   get isStream(): boolean {
     return !this.loader.batchSampler;
@@ -187,7 +192,9 @@ export class DataFeed<Batch = unknown> {
    */
   resume(saved: FeedState | undefined, epoch: number, done: number): number | undefined {
     const length = this.length || Infinity;
-    const counted = { epoch, lap: Math.floor(done / length), batches: done % length };
+    // A count finds no place in a stream. That starts again, and must not draw the numbers that it drew before.
+    const seed = this.isStream ? mixSeed(this.#state.seed, Purpose.restart, done) : this.#state.seed;
+    const counted = { seed, epoch, lap: Math.floor(done / length), batches: done % length };
     if (saved || done > 0) this.loadStateDict(saved ?? { ...this.stateDict(), ...counted });
     // Overfitting gives every epoch the same number, so the position may be at the end of the one before.
     this.#resumes = done > 0 || Boolean(saved?.partial);

@@ -13,7 +13,15 @@ export interface SampleContext {
 }
 
 /** What the draws are for. It keeps a sample's stream apart from that of the batch with the same index. */
-export const Purpose = { sample: 1, collation: 2, order: 3, stream: 4, lap: 5, loader: 6 } as const;
+export const Purpose = {
+  sample: 1,
+  collation: 2,
+  order: 3,
+  stream: 4,
+  lap: 5,
+  loader: 6,
+  restart: 7,
+} as const;
 
 /** The finaliser of MurmurHash3, a one-to-one scrambling of 32 bits. */
 function scramble(bits: number): number {

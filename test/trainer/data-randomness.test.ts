@@ -190,6 +190,42 @@ test('a position that has no version goes on with the streams that it was saved 
   expect((await take(later, 0)).flat()).toEqual([first, first]);
 });
 
+describe('a second fit inside an epoch', () => {
+  class Rows {
+    row = 0;
+    stateDict = () => ({ row: this.row });
+    loadStateDict = ({ row }: { row: number }) => void (this.row = row);
+
+    *[Symbol.iterator](): Generator<Tensor> {
+      while (this.row < 6) yield noise().add(this.row++);
+    }
+  }
+
+  async function twice(first: DataLoader<unknown, unknown>, second = first): Promise<number[][][]> {
+    const [model, trainer] = [new Recorder(), quietTrainer({ maxSteps: 2 })];
+    await trainer.fit(model, first);
+    trainer.maxSteps = 4;
+    await trainer.fit(model, second);
+    return model.steps;
+  }
+
+  test.each<[string, () => DataLoader<unknown, unknown>]>([
+    ['a dataset with state', () => new DataLoader(new Rows())],
+    ['an opened stream with state', () => new DataLoader(() => new Rows())],
+  ])('goes on in %s', async (_, loader) => {
+    expect(await twice(loader())).toEqual(await fit(loader(), { maxSteps: 4 }));
+  });
+
+  test('reads another stream from its start', async () => {
+    const steps = await twice(new DataLoader(new Rows()), new DataLoader(new Rows()));
+    expect(steps.flat(2).map(Math.floor)).toEqual([0, 1, 0, 1]);
+  });
+
+  test('draws new numbers in a stream with no state', async () => {
+    expect(new Set((await twice(new DataLoader(noiseStream))).flat(2)).size).toBe(4);
+  });
+});
+
 describe('a loader that starts again within an epoch resumes from every step', () => {
   /** Its rows tell how many passes it has finished. */
   class Passes {

@@ -4,7 +4,7 @@ import { wait, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Profiler, RunningStage, TrainerFn, TrainerState, TrainingData } from '../../core';
 import type { DataFeed, DataLoader, FeedState } from '../../data';
-import { sharesStreams } from '../../data/feed-state';
+import { hasStreamState, sharesStreams } from '../../data/feed-state';
 import { mixSeed, Purpose, shortSeed } from '../../data/randomness';
 import type { Strategy } from '../../strategies';
 import { backendOf, initialSeed } from '../../tensor';
@@ -66,7 +66,7 @@ export class Feeds {
   #feeds: Partial<Record<Split, SplitData>> = {};
   #seen = new Map<string, number>();
   /** Where the loaders of the last `fit` stood, for one that goes on with its epoch. */
-  #earlier: FeedState[] = [];
+  #earlier: { dataset: unknown; state: FeedState }[] = [];
   /** The seed of the loaders that have none of their own, the same on every rank. */
   #seed: number | null = null;
   /** Whether the run began under format 1, where all loaders took that seed as it is. */
@@ -77,7 +77,9 @@ export class Feeds {
   /** Takes the loaders that a call was given. An evaluation leaves the other splits of the `previous` run in place. */
   begin(fn: TrainerFn, given: Partial<Record<Split, unknown>>, previous: Feeds): void {
     this.#given = given;
-    if (fn === 'fit') this.#earlier = previous.#feeds.train?.feeds.map((feed) => feed.stateDict()) ?? [];
+    const trained = previous.#feeds.train?.feeds ?? [];
+    if (fn === 'fit')
+      this.#earlier = trained.map((feed) => ({ dataset: feed.dataset, state: feed.stateDict() }));
     else this.#feeds = { ...previous.#feeds, [NEEDS[fn]]: undefined };
   }
 
@@ -187,17 +189,19 @@ export class Feeds {
     const { feeds, combine } = this.#feeds.train as SplitData;
     const { progress, runState } = this.parts;
     const [epoch, done] = [this.#epoch, progress.batches];
-    const earlier = position?.feeds ?? (runState.ckptPath === undefined ? this.#earlier : []);
+    const earlier = position || runState.ckptPath !== undefined ? [] : this.#earlier;
     const longest = Math.max(...feeds.map(({ length }) => length ?? Infinity));
     feeds.forEach((feed, index) => {
-      const saved = position?.feeds.at(index);
+      const last = earlier.at(index);
+      const goesOn = done > 0 && last && last.dataset === feed.dataset && hasStreamState(last.state);
+      const saved = goesOn ? last.state : position?.feeds.at(index);
       const recounted = feed.resume(
         saved && position?.lapped?.includes(index) ? { ...saved, lap: 1 } : saved,
         epoch,
         done,
       );
       if (progress.isLastBatch) return;
-      if (recounted === undefined) this.#warnIfLost(earlier.at(index), feed, done);
+      if (recounted === undefined) this.#warnIfLost(saved ?? last?.state, feed, done);
       else if (feed.length === longest) progress.batches = recounted;
     });
     return new Pass(this.parts, {
