@@ -4,6 +4,8 @@ import { checkOptions } from '../common/arguments';
 import { MAX_DEPTH } from '../common/tree';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { isPlaceholder } from '../serialization';
+import { MAX_INTEGER_BYTES } from '../serialization/limits';
+import { unwritable } from '../serialization/storage';
 import { Tensor } from '../tensor';
 import type { State } from './types';
 
@@ -108,15 +110,19 @@ export function savableHparams(hparams: object): { saved: State; dropped: string
 
 /** Whether a checkpoint can hold `value`. */
 export function isPlainData(value: unknown, depth = MAX_DEPTH): boolean {
+  if (typeof value === 'bigint') return BigInt.asIntN(8 * MAX_INTEGER_BYTES, value) === value;
   if (typeof value !== 'object') return typeof value !== 'function' && typeof value !== 'symbol';
-  if (value === null || value instanceof Tensor || isPlaceholder(value)) return true;
+  if (value instanceof Tensor) return unwritable(value) === undefined;
+  if (value === null || isPlaceholder(value)) return true;
   if (depth === 0) return false;
   if (types.isUint8Array(value)) return true;
-  if (types.isSet(value))
-    return [...value]
-      .flat()
-      .every((item) => item === null || (typeof item !== 'object' && isPlainData(item, depth)));
+  if (types.isSet(value)) return areKeys(value);
   if (isArray(value)) return value.every((item) => isPlainData(item, depth - 1));
-  if (types.isMap(value)) return isPlainData([...value], depth - 1);
+  if (types.isMap(value)) return areKeys(value.keys()) && isPlainData([...value.values()], depth - 1);
   return isPlainObject(value) && isPlainData(Object.values(value), depth - 1);
+}
+
+/** Whether Python can hash each of `keys`. An array among them becomes a tuple. */
+function areKeys(keys: Iterable<unknown>): boolean {
+  return [...keys].flat().every((key) => key === null || (typeof key !== 'object' && isPlainData(key)));
 }

@@ -1,10 +1,12 @@
 // Across a stop and a resume, each callback's state counts each hook once.
+import { inspect } from 'node:util';
 import {
   DataLoader,
   ModelCheckpoint,
   torch,
   type Callback,
   type Checkpoint,
+  type Tensor,
   type TrainerOptions,
 } from 'fulmen';
 import { useScratch } from '../support/scratch';
@@ -67,6 +69,43 @@ test('a checkpoint from onTrainBatchEnd holds no batch', async () => {
   expect(fulmen?.ranks).toMatchObject([
     { round: expect.not.objectContaining({ batch: expect.anything() as unknown }) as unknown },
   ]);
+});
+
+describe.each<[string, () => unknown]>([
+  ['a tensor with no data', () => torch.ones([2], { device: 'meta' })],
+  ['a typed array', () => Float32Array.of(1)],
+  ['a Map keyed by objects', () => new Map([[{}, 1]])],
+  ['a Map keyed by numbers', () => new Map([2, 1].map((key) => [key, key]))],
+  ['bigints and a Buffer', () => [1n, 2n ** 3000n, Buffer.from('a')]],
+])('with %s', (_, make) => {
+  test('in the batch, a run resumes in onTrainBatchStart on the batch as its hooks had left it', async () => {
+    type Batch = { extra: unknown; x: Tensor };
+    const shown = async (ckptPath?: string): Promise<string[]> => {
+      const seen: string[] = [];
+      const model = new Slope({});
+      model.trainingStep = (batch: unknown) => {
+        const { extra, x } = batch as Batch;
+        seen.push(inspect([extra instanceof torch.Tensor ? extra.shape : extra, x.item()]));
+        return model.w.mul(x).mean();
+      };
+      const doubler = callback({
+        onTrainBatchStart: (_trainer, _module, batch) => void (batch as Batch).x.mul_(2),
+      });
+      const batches = [1, 2].map((x) => ({ extra: make(), x: torch.full([1], x) }));
+      const callbacks = [doubler, new Saver(scratch())];
+      await quietTrainer({ maxEpochs: 1, callbacks }).fit(model, batches, { ckptPath });
+      return seen;
+    };
+    const [, second] = await shown();
+    expect(await shown(scratch('onTrainBatchStart.ckpt'))).toEqual([second]);
+  });
+
+  test("in a step's output, a checkpoint is written", async () => {
+    const model = Object.assign(new Slope({}), { onTrainBatchEnd() {}, trainingEpochEnd() {} });
+    Object.assign(model, { trainingStep: (x: Tensor) => ({ loss: model.w.mul(x).mean(), extra: make() }) });
+    await quietTrainer({ maxEpochs: 1, callbacks: [new Saver(scratch())] }).fit(model, numbers(3));
+    expect((await torch.load<Checkpoint>(scratch('onTrainBatchEnd.ckpt'))).global_step).toBe(2);
+  });
 });
 
 describe('a fit that is asked to stop inside an epoch', () => {

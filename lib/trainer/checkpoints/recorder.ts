@@ -1,12 +1,10 @@
 // Takes a `ResumePoint` of the running `fit`, from any hook or wait, and puts a new `fit` at one.
 import { wait, type Task } from '../../common/task';
-import { map, zip } from '../../common/tree';
 import type { Checkpoint } from '../../core';
 import { batchSizeOf } from '../../core/batch-size';
 import { isPlainData } from '../../core/hyperparameters';
 import { snapshot } from '../../serialization/snapshot';
 import type { Strategy } from '../../strategies';
-import { Tensor } from '../../tensor';
 import { defines, type Hooks } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 import type { DataPosition, Feeds } from '../loops/feeds';
@@ -15,6 +13,7 @@ import type { FitHistory } from '../state/history';
 import type { RankState, ResumePoint, SavedRound, SavedWindow } from '../state/resume-point';
 import type { HookCursor } from './hook-cursor';
 import { Rewind } from './rewind';
+import { restoreBatch, savableCopy } from './saved-batch';
 
 interface RecorderParts {
   history: FitHistory;
@@ -114,10 +113,9 @@ export class Recorder {
     if (cursor.resumed?.hook !== 'onTrainBatchStart') return batch;
     if (this.#randomInBatch) random.load(this.#randomInBatch);
     const saved = cursor.resumed.batch;
-    if (saved === undefined || batchSizeOf(saved) !== batchSizeOf(batch)) return batch;
-    return zip([saved, batch], ([kept, read]) =>
-      kept instanceof Tensor ? kept.to(read instanceof Tensor ? read.device : strategy.rootDevice) : kept,
-    );
+    if (saved === undefined) return batch;
+    const restored = restoreBatch(saved, batch, strategy.rootDevice);
+    return batchSizeOf(restored) === batchSizeOf(batch) ? restored : batch;
   }
 
   // Work that a resumed run repeats or leaves out.
@@ -233,11 +231,10 @@ export class Recorder {
     const saved = cursor.stateDict();
     if (!saved || cursor.resumed) return saved;
     const [first] = cursor.round?.args ?? [];
-    if (saved.hook === 'onTrainBatchStart' && isPlainData(first))
-      return { ...saved, batch: snapshot(first).copy };
+    if (saved.hook === 'onTrainBatchStart') return { ...saved, batch: savableCopy(first) };
     if (saved.hook !== 'onTrainBatchEnd') return saved;
-    const output = saved.waiting.length > 0 ? map(first, (leaf) => (isPlainData(leaf) ? leaf : null)) : null;
-    return { ...saved, output: snapshot(output).copy, source: this.batchSource };
+    const output = saved.waiting.length > 0 ? savableCopy(first) : null;
+    return { ...saved, output, source: this.batchSource };
   }
 
   #openWindows(): (SavedWindow | null)[] {
