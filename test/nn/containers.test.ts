@@ -184,6 +184,29 @@ describe('a long list', () => {
     expect([...kinds([list.at(2)]), list.length]).toEqual(['GELU', 100]);
   });
 
+  describe('that gains a named field after it was read', () => {
+    const headed = () => {
+      const list = new nn.Sequential(...relus(100));
+      list.at(0);
+      return Object.assign(list, { head: new nn.Tanh() });
+    };
+
+    test('finds the field by index', () => {
+      expect(kinds([headed().at(-1), headed().at(100)])).toEqual(['Tanh', 'Tanh']);
+    });
+
+    test('pops the field', () => {
+      expect(kinds([headed().pop()])).toEqual(['Tanh']);
+    });
+
+    test('indexes an appended item where iteration has it', () => {
+      const list = headed();
+      list.parameters();
+      list.append(new nn.GELU());
+      expect(kinds([list.at(100), list.at(101)])).toEqual(kinds([...list].slice(100)));
+    });
+  });
+
   test("counts a subclass's own fields", () => {
     class Headed extends nn.Sequential {
       head = new nn.Tanh();

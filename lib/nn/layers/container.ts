@@ -103,7 +103,8 @@ export abstract class ListContainer<T> extends Container<T> {
 
   /** The item at `index`, counted from the end if negative. Name its class as in `at<nn.Linear>(-1)`. */
   at<Item extends T = T>(index: number): NoInfer<Item> {
-    const item = this._item(this._positions()[this._position(index)]);
+    const position = this._position(index);
+    const item = this._item(this._positions()[position]);
     // The field may have been deleted since a long list's names were listed.
     return this._holds(item) || !knownNames.delete(this) ? (item as Item) : this.at<Item>(index);
   }
@@ -115,7 +116,8 @@ export abstract class ListContainer<T> extends Container<T> {
 
   /** Replaces the item at `index`. */
   set(index: number, item: T): this {
-    this._put(this._positions()[this._position(index)], item);
+    const position = this._position(index);
+    this._put(this._positions()[position], item);
     return this;
   }
 
@@ -124,7 +126,9 @@ export abstract class ListContainer<T> extends Container<T> {
     for (const item of this._toArray(items).map((value) => this._admit(value))) {
       while (next in this) next++;
       this._put(String(next), item);
-      knownNames.get(this)?.push(String(next));
+      // An item that was assigned to a field is not in `_order`, and so comes after the new one.
+      const known = knownNames.get(this);
+      if (known && known.push(String(next)) !== this._order.length) knownNames.delete(this);
     }
     return this;
   }
@@ -140,6 +144,8 @@ export abstract class ListContainer<T> extends Container<T> {
 
   /** `index` as a position from the start. `spare` admits that many positions past the end. */
   protected _position(index: number, spare = 0): number {
+    // A field that was assigned since a long list was last listed comes last, so it matters only to these indices.
+    if (index < 0 || index >= (knownNames.get(this)?.length ?? 0)) knownNames.delete(this);
     const { length } = this;
     if (Number.isInteger(index) && index >= -length && index < length + spare)
       return index < 0 ? index + length : index;
