@@ -53,10 +53,13 @@ export class FunctionCtx {
   ): Tensor[] {
     const handles = (tensors: readonly Tensor[]): Handle[] => tensors.map((tensor) => handleOf(call, tensor));
     const dirty = ctx.#dirty;
+    const saved = ctx.#saved.map((tensor) => (tensor == null ? null : handleOf(call, tensor)));
+    // A collection may run before the new node has a handle. Until then, only the inputs keep their hooks alive.
+    ctx.#saved = inputs;
     const recorded = native.recordFunction(
       handles(inputs),
       handles(outputs),
-      ctx.#saved.map((tensor) => (tensor == null ? null : handleOf(call, tensor))),
+      saved,
       handles(dirty),
       handles(ctx.#nonDifferentiable),
       ctx.#materializeGrads,
