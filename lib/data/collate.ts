@@ -154,7 +154,7 @@ function collateNumbers(values: readonly unknown[], example: Element, field: Fie
 
   const misfit = firstMisfit(flat, dtype);
   if (misfit >= 0) fail(field, Math.floor(misfit / size), misfitMessage(flat[misfit], dtype));
-  return vectorOf(flat, dtype).view([values.length, ...shape]);
+  return scope(() => vectorOf(flat, dtype).view([values.length, ...shape]));
 }
 
 /** A batch of one field in the dtype that was asked for, unless that would change a whole number. */
@@ -244,7 +244,7 @@ function collateField(values: readonly unknown[], field: Field): unknown {
   if (field.depth > MAX_DEPTH)
     fail({ ...field, path: '' }, 0, `is nested more than ${MAX_DEPTH} deep, or holds itself.`);
   if (isElement(first)) return collateNumbers(values, first, field);
-  if (isPacked(first)) return collatePacked(values, field);
+  if (isPacked(first)) return scope(() => collatePacked(values, field));
   if (isArray(first)) {
     // A sample that is an array is a tuple of fields, as in `[x, y]`, unless it is a sequence to pad.
     const isTuple = isArray(field.dtypes) || (field.depth === 0 && typeof field.padding !== 'number');
@@ -267,7 +267,7 @@ export function collate(
   { dtypes, padding, pins }: CollateOptions & Pick<Field, 'pins'>,
   naming: Naming,
 ): unknown {
-  return scope(() => collateField(samples, { naming, path: '', depth: 0, dtypes, padding, pins }));
+  return collateField(samples, { naming, path: '', depth: 0, dtypes, padding, pins });
 }
 
 /** Applies `dtypes` to a batch that was gathered whole, as {@link collate} would have. */

@@ -97,13 +97,11 @@ export abstract class Optimizer<Options extends object = object> {
   loadStateDict(stateDict: OptimizerStateDict): void {
     const call = `${this.constructor.name}.loadStateDict`;
     const groups = this.paramGroups;
-    scope(() => {
-      const { options, state } = noGrad(() => unpack(call, stateDict, groups, this.defaults));
-      groups.forEach((group, i) => this.checkGroup(call, { ...group, ...options[i] }));
-      groups.forEach((group, i) => Object.assign(group, options[i]));
-      this.state.clear();
-      for (const [param, entry] of state) this.state.set(param, entry);
-    });
+    const { options, state } = noGrad(() => scope(() => unpack(call, stateDict, groups, this.defaults)));
+    groups.forEach((group, i) => this.checkGroup(call, { ...group, ...options[i] }));
+    groups.forEach((group, i) => Object.assign(group, options[i]));
+    this.state.clear();
+    for (const [param, entry] of state) this.state.set(param, entry);
   }
 
   /** Moves the parameters of `group`. It runs without gradients. */

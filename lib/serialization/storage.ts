@@ -29,7 +29,7 @@ export function viewOf(tensor: Tensor): View {
 
 /** Why `tensor` has no bytes to write, or `undefined` if it has. */
 export function unwritable(tensor: Tensor): string | undefined {
-  if (tensor.isDisposed) return 'a tensor that was freed. Call keep() on it before its step or scope ends';
+  if (tensor.isDisposed) return 'a tensor that was freed. Call keep() on it before its scope ends';
   if (tensor.isSparse) return 'a sparse tensor. Call toDense() on it';
   if (tensor.device === 'meta') return "a tensor on 'meta', which has no data";
   if (tensor.ndim > MAX_DIMENSIONS)

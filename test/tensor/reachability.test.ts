@@ -165,6 +165,33 @@ describe("what the library shows to a user's code stays usable", () => {
         return loss;
       });
     },
+    "in an optimizer's check of a loaded group": (spy) => {
+      class Mine extends optim.SGD {
+        protected override checkGroup(): void {
+          spy(torch.ones([1]));
+        }
+      }
+      const optimizer = new Mine([leaf()], { lr: 1 });
+      optimizer.loadStateDict(optimizer.stateDict());
+    },
+    "in a recurrent cell's step": (spy) => {
+      class Mine extends nn.GRUCell {
+        protected override step(input: Tensor, [h]: Tensor[]): Tensor[] {
+          return [spy(spy(input).add(spy(h)))];
+        }
+      }
+      new Mine(2, 2).forward(torch.ones([2]));
+    },
+    "in a weight that attention reads from a user's layer": (spy) => {
+      const attention = new nn.MultiheadAttention(2, 1, { batchFirst: true });
+      Object.defineProperty(attention.outProj, 'weight', { get: () => spy(spy(torch.eye(2)).neg()) });
+      const x = torch.ones([1, 3, 2]);
+      attention.forward(x, x, x);
+    },
+    "in a getter of a loader's sample": (spy) => {
+      const sample = Object.defineProperty({}, 'x', { enumerable: true, get: () => spy(torch.ones([2])) });
+      return [...new DataLoader([sample, sample], { batchSize: 2 })];
+    },
     'in a conversion': (spy) => new nn.BatchNorm1d(2)._apply((tensor) => spy(spy(tensor).clone())),
   };
 

@@ -1,6 +1,6 @@
 // Multi-head attention as a layer. Its arithmetic is `F.multiHeadAttentionForward`.
 import { required, type Arguments } from '../../common/arguments';
-import { scope, type Parameter, type Tensor } from '../../tensor';
+import { type Parameter, type Tensor } from '../../tensor';
 import * as F from '../functional';
 import { xavierNormal_, xavierUniform_, zeros_ } from '../init';
 import { keyOf } from '../members';
@@ -167,13 +167,11 @@ export class MultiheadAttention extends Module {
     if (!this.batchFirst || rank === 2) return this.attend(query, key, value, options);
     checkRank(this, key, [rank], 'key');
     checkRank(this, value, [rank], 'value');
-    return scope(() => {
-      // Inputs that are one tensor stay one, so that they are projected in one product.
-      const q = query.transpose(0, 1);
-      const k = key === query ? q : key.transpose(0, 1);
-      const [output, weights] = this.attend(q, k, value === key ? k : value.transpose(0, 1), options);
-      return [output.transpose(0, 1), weights];
-    });
+    // Inputs that are one tensor stay one, so that they are projected in one product.
+    const q = query.transpose(0, 1);
+    const k = key === query ? q : key.transpose(0, 1);
+    const [output, weights] = this.attend(q, k, value === key ? k : value.transpose(0, 1), options);
+    return [output.transpose(0, 1), weights];
   }
 
   private attend(

@@ -5,7 +5,7 @@ import { describe, isArray, isPlainObject } from '../../common/values';
 import type { State } from '../../core';
 import type { Optimizer } from '../../optim';
 import type { ParamState } from '../../optim/state';
-import { gradientOf, scope, Tensor } from '../../tensor';
+import { collectGarbage, gradientOf, scope, Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
 import { parametersOf } from '../placement/model-placement';
 import { emptyInFile } from './files';
@@ -75,12 +75,10 @@ export class ShardedOptimizer {
 
   /** Loads this rank's part of the whole state dict that rank 0 has. */
   loadStateDict(saved: State): void {
-    noGradScope(() => {
-      const divided = isPlainObject(saved.state)
-        ? { ...saved, state: this.#divide(saved.state, saved) }
-        : saved;
-      this.#onShards(() => this.optimizer.loadStateDict(divided as never));
-    });
+    const divided = noGradScope(() =>
+      isPlainObject(saved.state) ? { ...saved, state: this.#divide(saved.state, saved) } : saved,
+    );
+    this.#onShards(() => this.optimizer.loadStateDict(divided as never));
     for (const slot of this.slots) this.#offload(slot);
   }
 
@@ -94,9 +92,10 @@ export class ShardedOptimizer {
         const whole = this.#gather(slot, entry, allocate);
         if (this.transport.rank === 0) state.set(slot.parameter, whole);
       });
-      mapElementwise(entry, slot.shard, (part) => (part.dispose(), part));
       state.delete(slot.shard);
     }
+    // The shards' state may fill a GPU or a disk, but a user's optimizer or callback may still hold a part of it.
+    collectGarbage();
   }
 
   #find(parameter: Tensor): Slot {

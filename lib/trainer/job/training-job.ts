@@ -12,7 +12,6 @@ import { buildModel } from '../../core/build-model';
 import type { PrecisionPlugin } from '../../plugins';
 import { load } from '../../serialization';
 import type { StateDict } from '../../nn';
-import { forEachTensor } from '../../tensor';
 import type { Call } from '../options/call-arguments';
 import { Attempt } from './attempt';
 import { History } from './history';
@@ -137,9 +136,8 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
   /** Leaves `model` as `fit` would have, in one synchronous step, so that no request sees half of the weights. */
   async #takeWeights(model: LightningModule, precision: PrecisionPlugin, result: JobResult): Promise<void> {
     const file = path.join(this.folder, WEIGHTS_FILE);
-    let weights: StateDict = {};
     try {
-      weights = await load<StateDict>(file, { mapLocation: 'cpu' });
+      const weights = await load<StateDict>(file, { mapLocation: 'cpu' });
       const own = model.stateDict({ keepVars: true });
       if (Object.keys(weights).some((key) => !Object.hasOwn(own, key))) await buildModel(model);
       precision.convertModule(model);
@@ -150,7 +148,6 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
         `take its weights. Make every layer in the constructor or in configureModel. ${messageOf(cause)}`;
       throw Object.assign(new JobError(message, { cause }), { checkpointPath: this.#lastCheckpoint });
     } finally {
-      forEachTensor(weights, (tensor) => tensor.dispose());
       await rm(file, { force: true });
     }
   }
