@@ -166,9 +166,11 @@ export class DataFeed<Batch = unknown> {
 
   /** The position after the last batch that was taken. */
   stateDict(): FeedState {
-    // A user's sampler may count its batches by making them, and this runs at every step.
-    this.#layout ??= { batchSize: this.#batchSize, length: this.length };
-    return { ...this.#state, ...this.#layout, version: this.sharesStreams ? 1 : VERSION };
+    // This runs at every step. A user's sampler may count its batches by making them, and spreading objects is slow.
+    const { batchSize, length } = (this.#layout ??= { batchSize: this.#batchSize, length: this.length });
+    const { seed, epoch, lap, batches, partial, worldSize, stream } = this.#state;
+    const version = this.sharesStreams ? 1 : VERSION;
+    return { seed, epoch, lap, batches, partial, worldSize, stream, batchSize, length, version };
   }
 
   /**
