@@ -189,7 +189,7 @@ export class EarlyStopping extends Callback {
     if (trainer.isWindingDown) return;
     const { strict, verbose, logRankZeroOnly } = this.options;
     const metrics = trainer.callbackMetrics;
-    const own = Object.hasOwn(metrics, this.monitor) ? this.judge(metrics[this.monitor]) : null;
+    const own = Object.hasOwn(metrics, this.monitor) ? this.judge(trainer, metrics[this.monitor]) : null;
     const verdicts = (await trainer.strategy.allGatherObject(own)).filter((verdict) => verdict !== null);
     if (verdicts.length === 0) {
       const problem = notLogged(this.constructor.name, this.monitor, metrics);
@@ -208,7 +208,10 @@ export class EarlyStopping extends Callback {
     if (verbose && message && (trainer.isGlobalZero || !logRankZeroOnly)) trainer.print(message);
   }
 
-  private judge(score: number): Verdict {
+  private judge(trainer: TrainerView, score: number): Verdict {
+    // A stop waits for the accumulation window to close, and a better score meanwhile does not take it back.
+    if (trainer.shouldStop && this.stoppingReason !== EarlyStoppingReason.NOT_STOPPED)
+      return [this.stoppingReason, this.stoppingReasonMessage ?? ''];
     const { checkFinite, stoppingThreshold, divergenceThreshold, minDelta } = this.options;
     const { monitor, mode } = this;
     const short = (value: number): number => Number(value.toPrecision(4));

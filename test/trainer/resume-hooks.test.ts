@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import {
   DataLoader,
+  EarlyStopping,
   ModelCheckpoint,
   torch,
   type Callback,
@@ -135,6 +136,24 @@ describe('a fit that is asked to stop inside an epoch', () => {
     const { callbacks } = await torch.load<Checkpoint>(await stop());
     expect((callbacks?.last.entries as string[]).slice(-2)).toEqual(['score -3', 'mean -1']);
   });
+});
+
+test.each<[string, string, TrainerOptions, () => Callback[]]>([
+  ['maxSteps', 'mean', { maxSteps: 6 }, () => []],
+  [
+    'EarlyStopping',
+    'score',
+    { valCheckInterval: 1, accumulateGradBatches: 3 },
+    () => [new EarlyStopping({ monitor: 'score', patience: 1 })],
+  ],
+])('a run that %s has ended keeps its ranking when it is resumed', async (_, monitor, options, others) => {
+  const ranking = async (ckptPath?: string): Promise<object> => {
+    const saver = new ModelCheckpoint({ dirpath: scratch(), monitor, saveTopK: 3, saveLast: true });
+    await fit([...others(), saver], { ...options, enableCheckpointing: true }, ckptPath);
+    return { best: saver.bestModelPath, scores: saver.bestKModels };
+  };
+  const ended = await ranking();
+  expect(await ranking('last')).toEqual(ended);
 });
 
 test('the checkpoint of a signal is from before onTrainEnd', async () => {

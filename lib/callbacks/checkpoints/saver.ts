@@ -49,10 +49,13 @@ export class Saver {
     this.#claims = new NameClaims(trainer);
   }
 
-  /** Training goes on, so the ranking loses what only a stopped run has scored. */
+  /** If training goes on, the ranking loses what only a stopped run has scored. */
   undoStop(): void {
     const { planned } = this.rankings;
     if (!planned.beforeStop) return;
+    const { shouldStop, globalStep, maxSteps, strategy } = this.trainer;
+    const isOver = shouldStop || (maxSteps >= 0 && globalStep >= maxSteps);
+    if (strategy.reduceBooleanDecision(isOver, false)) return;
     this.#stoppedRunsFiles = Object.keys(planned.bestKModels);
     this.rankings.planned = this.rankings.stored = resumed(planned);
   }
