@@ -11,7 +11,7 @@ const realGpu = runIf({ minGpus: 1 });
 function attend(inputs: Tensor[], attention: (q: Tensor, k: Tensor, v: Tensor) => Tensor): Tensor[] {
   const [q, k, v] = inputs.map((input) => input.detach().requiresGrad_());
   const output = attention(q, k, v);
-  const gradients = torch.autograd.grad(output.square().sum(), [q, k, v]) as Tensor[];
+  const gradients = torch.autograd.grad(output.square().sum(), [q, k, v]);
   return [output.detach(), ...gradients].map((value) => value.to('cpu', 'float64'));
 }
 
@@ -47,7 +47,7 @@ describe.each([
 
   realGpu("flash attention and its gradients are near float64's", () => {
     const flash = torch.ops.aten._scaled_dot_product_flash_attention;
-    expectExact((q, k, v) => (flash(q, k, v, 0, true) as Tensor[])[0]);
+    expectExact((q, k, v) => flash<Tensor[]>(q, k, v, 0, true)[0]);
   });
 });
 

@@ -16,7 +16,7 @@ async function serving<T>(predictor: Predictor<number[], number[]>, use: () => P
 }
 
 const predictAll = async (predictor: Predictor<number[], number[]>) =>
-  torch.tensor(await Promise.all((inputs.tolist() as number[][]).map((row) => predictor.predict(row))));
+  torch.tensor(await Promise.all(inputs.tolist<number[][]>().map((row) => predictor.predict(row))));
 
 oneGpu.each([
   ['32-true', 1e-5],
