@@ -1,6 +1,6 @@
 // Multi-head attention as a layer. Its arithmetic is `F.multiHeadAttentionForward`.
 import { required, type Arguments } from '../../common/arguments';
-import { type Parameter, type Tensor } from '../../tensor';
+import { scope, type Parameter, type Tensor } from '../../tensor';
 import * as F from '../functional';
 import { xavierNormal_, xavierUniform_, zeros_ } from '../init';
 import { keyOf } from '../members';
@@ -164,22 +164,23 @@ export class MultiheadAttention extends Module {
   override forward(query: Tensor, key: Tensor, value: Tensor, ...args: unknown[]): [Tensor, Tensor | null] {
     const options = bindLayer<AttentionOptions>(this.constructor, args, CALL_DEFAULTS);
     const rank = checkRank(this, query, [2, 3], 'query');
-    if (!this.batchFirst || rank === 2) return this.attend(query, key, value, options);
+    // Bound outside the scope, because reading a weight may run a getter of the user's.
+    const attend = this.bindWeights(options);
+    if (!this.batchFirst || rank === 2) return attend(query, key, value);
     checkRank(this, key, [rank], 'key');
     checkRank(this, value, [rank], 'value');
-    // Inputs that are one tensor stay one, so that they are projected in one product.
-    const q = query.transpose(0, 1);
-    const k = key === query ? q : key.transpose(0, 1);
-    const [output, weights] = this.attend(q, k, value === key ? k : value.transpose(0, 1), options);
-    return [output.transpose(0, 1), weights];
+    return scope(() => {
+      // Inputs that are one tensor stay one, so that they are projected in one product.
+      const q = query.transpose(0, 1);
+      const k = key === query ? q : key.transpose(0, 1);
+      const [output, weights] = attend(q, k, value === key ? k : value.transpose(0, 1));
+      return [output.transpose(0, 1), weights];
+    });
   }
 
-  private attend(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
+  private bindWeights(
     options: AttentionOptions,
-  ): [Tensor, Tensor | null] {
+  ): (query: Tensor, key: Tensor, value: Tensor) => [Tensor, Tensor | null] {
     const {
       numHeads,
       inProjWeight,
@@ -192,7 +193,7 @@ export class MultiheadAttention extends Module {
       addZeroAttn,
       training,
     } = this;
-    return F.multiHeadAttentionForward(query, key, value, {
+    const bound = {
       ...options,
       embedDimToCheck: this.embedDim,
       numHeads,
@@ -209,7 +210,8 @@ export class MultiheadAttention extends Module {
       outProjWeight: this.outProj.weight,
       outProjBias: this.outProj.bias,
       training,
-    });
+    };
+    return (query, key, value) => F.multiHeadAttentionForward(query, key, value, bound);
   }
 
   override [keyOf](field: string): string {

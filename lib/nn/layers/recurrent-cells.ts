@@ -3,6 +3,7 @@
 import { checkChoice, required, type Arguments } from '../../common/arguments';
 import * as torch from '../../tensor';
 import type { Parameter, Tensor } from '../../tensor';
+import { scopeIfSealed } from '../intermediates';
 import { keyOf } from '../members';
 import { Module } from '../module';
 import { settings, unless } from '../printing';
@@ -77,10 +78,12 @@ abstract class Cell<State> extends Module {
     const { hx } = bindLayer<{ hx?: unknown }>(this.constructor, args, { hx: null });
     const batched = checkRank(this, input, [1, 2]) === 2;
     const shape = [...input.shape.slice(0, -1), this.hiddenSize];
-    const states = initialStates(this, hx, input, this.gates === GATES.LSTM ? [shape, shape] : [shape]);
-    const asBatch = (tensor: Tensor): Tensor => (batched ? tensor : tensor.unsqueeze(0));
-    const stepped = this.step(asBatch(input), states.map(asBatch), this.weights());
-    const next = batched ? stepped : stepped.map((state) => state.squeeze(0));
+    const next = scopeIfSealed(this, () => {
+      const states = initialStates(this, hx, input, this.gates === GATES.LSTM ? [shape, shape] : [shape]);
+      if (batched) return this.step(input, states, this.weights());
+      const batch = states.map((state) => state.unsqueeze(0));
+      return this.step(input.unsqueeze(0), batch, this.weights()).map((state) => state.squeeze(0));
+    });
     return next.length > 1 ? next : next[0];
   }
 
