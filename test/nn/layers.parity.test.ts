@@ -1,5 +1,6 @@
 import { deserialize, nn, serialize, torch, Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
+import { countHandles } from '#lib/tensor/memory/index';
 import { camelCase } from '#lib/common/names';
 import * as layers from '#lib/nn/layers/index';
 import { reference } from '../support/reference';
@@ -97,9 +98,9 @@ describe.each(Object.entries(cases))('%s', (_name, expected) => {
   test('leaves no tensor behind but its outputs', () => {
     const { module, args } = start(expected);
     torch.scope(() => {
-      const before = torch.liveTensors();
+      const before = countHandles();
       const outputs = [module.forward(...args)].flat(2).filter((output) => output && output !== args[0]);
-      expect(torch.liveTensors() - before).toBeLessThanOrEqual(outputs.length);
+      expect(countHandles() - before).toBeLessThanOrEqual(outputs.length);
     });
   });
 

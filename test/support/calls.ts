@@ -1,6 +1,7 @@
 // Replays the calls that `test/reference/calls.py` describes, by the naming rule alone, and compares outcomes.
 import { F, nn, Tensor, torch } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
+import { countHandles } from '#lib/tensor/memory/index';
 import { messageOf } from '#lib/common/errors';
 import { camelCase } from '#lib/common/names';
 import { describe, isArray, isPlainObject } from '#lib/common/values';
@@ -124,7 +125,7 @@ function replay(path: string, call: Call): void {
   const inputs = call.inputs.map(build);
   torch.manualSeed(0);
   const invoke = prepare(path, call, inputs);
-  const live = torch.liveTensors();
+  const live = countHandles();
   let result: unknown;
   try {
     result = torch.withDefaultDtype(call.defaultDtype ?? 'float32', invoke);
@@ -135,7 +136,7 @@ function replay(path: string, call: Call): void {
   if (call.error !== undefined) throw new Error(`succeeded, but PyTorch refuses: ${call.error}`);
 
   const made = new Set(tensorsIn(result).filter((tensor) => !inputs.includes(tensor)));
-  const leaked = torch.liveTensors() - live - made.size;
+  const leaked = countHandles() - live - made.size;
   if (leaked > 0) throw new Error(`left ${leaked} intermediates`);
 
   compare('result', result, decode(call.result, [], Number), call.uninitialised);
