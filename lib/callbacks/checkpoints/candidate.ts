@@ -30,7 +30,10 @@ export class Candidate {
 
   /** Writes nothing but the last checkpoint. */
   saveLastOnly(): Promise<void> {
-    return this.#commit(this.#ranking);
+    const ranking = this.#ranking;
+    // A stopping run's save must not keep the resumed run from ranking a regular score of the same step.
+    const isProvisional = this.saver.trainer.isWindingDown && Object.keys(ranking.bestKModels).length > 0;
+    return this.#commit(isProvisional ? { ...ranking, beforeStop: ranking.beforeStop ?? ranking } : ranking);
   }
 
   /** Writes a file that is outside the ranking, and gives its path. */

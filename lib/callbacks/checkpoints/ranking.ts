@@ -91,10 +91,10 @@ export function saved(ranking: Ranking, file: string, step: number): Ranking {
   };
 }
 
-/** `ranking` as it would be had training not stopped. */
+/** `ranking` as it would be had training not stopped, so the step of the stop may be saved again. */
 export function resumed(ranking: Ranking): Ranking {
-  const { beforeStop, lastModelPath, savedStep, revision } = ranking;
-  return beforeStop ? { ...beforeStop, lastModelPath, savedStep, revision } : ranking;
+  const { beforeStop, lastModelPath, revision } = ranking;
+  return beforeStop ? { ...beforeStop, lastModelPath, revision } : ranking;
 }
 
 /** `ranking` less the `missing` files. */

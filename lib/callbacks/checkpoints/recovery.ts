@@ -4,7 +4,7 @@
 import { isPlainObject } from '../../common/values';
 import type { Checkpoint, State, TrainerView } from '../../core';
 import { exists, newestFirst } from './files';
-import { filesOf, readRanking, without, type Ranking, type RankingRule } from './ranking';
+import { filesOf, readRanking, resumed, without, type Ranking, type RankingRule } from './ranking';
 
 /** A read loads a whole checkpoint, so with no sign that the run went on, the search ends after this many in vain. */
 const MAX_VAIN_READS = 3;
@@ -76,10 +76,19 @@ export async function recoverRanking(
     else if ((await records.missingFrom(latest)).size === 0) tries = Math.min(tries, MAX_VAIN_READS);
   }
 
-  const savedStep = latest.savedStep > step ? own.savedStep : latest.savedStep;
-  const ranking = without({ ...latest, savedStep }, await records.missingFrom(latest), callback);
+  const ranking = without(rewound(latest, own, step), await records.missingFrom(latest), callback);
   const later = filesOf(ranking).filter((file) => ranking.steps[file] > step);
   return { run: record.run as string | undefined, ranking, later };
+}
+
+/** `latest`, with the saves after `step` due again. `own` is the ranking that was recorded at that step. */
+function rewound(latest: Ranking, own: Ranking, step: number): Ranking {
+  const { savedStep } = latest.savedStep > step ? own : latest;
+  return {
+    ...latest,
+    savedStep,
+    beforeStop: latest.beforeStop && rewound(latest.beforeStop, resumed(own), step),
+  };
 }
 
 /** What stored checkpoints record of one callback. Each is loaded at most once. */
@@ -89,11 +98,11 @@ class Records {
   constructor(
     private readonly trainer: TrainerView,
     private readonly stateKey: string,
-    resumed: State,
+    own: State,
     /** Whether the `CheckpointIO` keeps local files, which can be looked for without loading them. */
     readonly areFiles: boolean,
   ) {
-    this.#byFile = new Map([[trainer.ckptPath ?? '', resumed]]);
+    this.#byFile = new Map([[trainer.ckptPath ?? '', own]]);
   }
 
   /** Gives nothing if `file` cannot be loaded. */
