@@ -71,6 +71,28 @@ const stops: fc.Arbitrary<Stop> = fc.record({
   place: fc.nat(drawn.CALLBACKS.length),
 });
 
+/** Cases that are run before the drawn ones. */
+const examples: [Recipe, Stop][] = [
+  // The run stops after the last batch of the shorter stream, whose own state does not say that it has ended.
+  [
+    {
+      samples: 8,
+      loaders: ['resumableStream', 'resumableStream'],
+      valLoaders: 2,
+      optimizers: 'tbptt',
+      schedulers: ['step', 'plateauByEpoch', 'epoch', 'plateauByStep'],
+      callbacks: ['stopper', 'windows', 'ema', 'ranking', 'secondTally', 'tally', 'nudge'],
+      precision: 32,
+      accumulateGradBatches: 3,
+      validation: { valCheckInterval: 3 },
+      length: { maxEpochs: 3 },
+      numSanityValSteps: 1,
+      endsEpochAt: 3,
+    },
+    { way: 'maxSteps', hook: 'onTrainBatchStart', call: 2, place: 4 },
+  ],
+];
+
 /** A callback that hears of every hook. */
 function probe(onHook: (hook: Stop['hook'], trainer: TrainerView) => void | Promise<void>): Callback {
   const hooks = HOOKS.map((hook) => [hook, (trainer: TrainerView) => onHook(hook, trainer)]);
@@ -141,7 +163,13 @@ test(
       const folder = mkdtempSync(scratch('case-'));
       await compare(recipe, stop, folder).finally(() => rmSync(folder, { recursive: true }));
     });
-    await fc.assert(property, { seed, numRuns, endOnFailure: true, unbiased: true });
+    await fc.assert(property, {
+      seed,
+      numRuns: numRuns + examples.length,
+      examples,
+      endOnFailure: true,
+      unbiased: true,
+    });
   },
   Math.max(600_000, numRuns * 5_000),
 );

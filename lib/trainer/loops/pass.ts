@@ -5,6 +5,7 @@ import { isThenable } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import type { Profiler } from '../../core';
 import type { DataFeed, Epoch, LoadedBatch } from '../../data';
+import { hasStreamState } from '../../data/feed-state';
 import type { Strategy } from '../../strategies';
 import { Interruption, type DataWaits } from './data-waits';
 
@@ -111,11 +112,30 @@ export class Pass {
       if (!batch) return Read.ranOut;
       batches.push(batch);
     }
-    if (!this.#looksAhead || this.#count + 1 >= length) return 0;
-    // The epoch ends when the last of the loaders comes to the end of its first lap.
-    for (const [i, feed] of feeds.entries())
-      if (feed.lap === 0 && (yield* waits.forData(this.#epochs[i].hasNext()))) return 0;
-    return Read.isLast;
+    if (this.#count + 1 >= length) return 0;
+    if (this.#looksAhead && !(yield* this.#goesOn())) return Read.isLast;
+    if (feeds.length > 1) yield* this.#takeEnds();
+    return 0;
+  }
+
+  /** The epoch ends when the last of the loaders comes to the end of its first lap. */
+  *#goesOn(): Task<boolean> {
+    for (const [i, feed] of this.plan.feeds.entries())
+      if (feed.lap === 0 && (yield* this.parts.waits.forData(this.#epochs[i].hasNext()))) return true;
+    return false;
+  }
+
+  /**
+   * Moves each stream that has given its last batch on to its end. Its own state may look the same there as at its
+   * start, so a run that resumed from that alone would miss the start of the next lap.
+   */
+  *#takeEnds(): Task {
+    const { waits } = this.parts;
+    for (const [i, feed] of this.plan.feeds.entries()) {
+      if (!feed.isStream || !hasStreamState(feed.stateDict())) continue;
+      const epoch = this.#epochs[i];
+      if (!(yield* waits.forData(epoch.hasNext()))) yield* waits.forData(epoch.next());
+    }
   }
 
   *#meet(own: number): Task<number> {
