@@ -17,7 +17,9 @@ class Beacon {
  public:
   // It has a connection of its own, because a wait in the store blocks the one that it is made on.
   Beacon(c10d::Store& store, std::string key)
-      : store_(store.clone()), key_(std::move(key)), thread_([this](std::stop_token stop) { run(stop); }) {}
+      : store_(store.clone()),
+        key_(std::move(key)),
+        thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
   void set(int64_t value) { value_ = value; }
 
