@@ -73,7 +73,7 @@ constexpr std::chrono::nanoseconds kMarkingPerHeapByte{1};
 
 constexpr Budgets kHostBudgets{4 * kMiB, 64 * kMiB, 8 * kMiB, 16, 128 * kMiB};
 // An accelerator fills its memory far faster, and running out of it is an error that can be answered.
-constexpr Budgets kAcceleratorBudgets{64 * kMiB, 1024 * kMiB, 512 * kMiB, 2, kUnlimited};
+constexpr Budgets kAcceleratorBudgets{64 * kMiB, 4096 * kMiB, 512 * kMiB, 2, kUnlimited};
 
 // The bytes that `tensor` added to its device: none, if it shares another tensor's memory.
 int64_t new_bytes(const at::Tensor& tensor) {

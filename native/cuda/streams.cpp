@@ -23,7 +23,7 @@ void destroy(c10::Event* event) {
   c10::cuda::OptionalCUDAGuard guard;
   try {
     if (event->device_index() >= 0) guard.set_index(event->device_index());
-  } catch (const c10::Error&) {
+  } catch (const c10::Error&) {  // NOLINT(bugprone-empty-catch)
     // CUDA has failed for good, and a finalizer must not throw.
   }
   delete event;
