@@ -1,4 +1,5 @@
 // What docs/trainer.md says of the GPU's memory after a run.
+import { setImmediate } from 'node:timers/promises';
 import { LightningModule, nn, optim, torch, type Tensor, type TrainerOptions } from 'fulmen';
 import { callback, quietTrainer } from '../support/training';
 
@@ -30,9 +31,13 @@ function failingIn(hook: string): TrainerOptions {
   return { callbacks: callback({ [hook]: fail }) };
 }
 
-function allocated(): number {
-  // Counting frees the tensors that nothing reaches.
-  torch.liveTensors();
+/** The GPU's memory is the whole process's, and what an earlier test file left goes only some turns after a collection. */
+async function allocated(): Promise<number> {
+  for (let turn = 0; turn < 4; turn++) {
+    // Counting frees the tensors that nothing reaches.
+    torch.liveTensors();
+    await setImmediate();
+  }
   return torch.cuda.memoryAllocated();
 }
 
@@ -61,12 +66,12 @@ test.each<[string, TrainerOptions]>([
         .sum()
         .backward(),
   );
-  const before = allocated();
+  const before = await allocated();
   const [model, trainer] = await fit();
   expect(model.device).toBe('cuda:0');
 
   for (const optimizer of trainer.optimizers) optimizer.state.clear();
   model.zeroGrad();
   model.cpu();
-  expect([allocated(), trainer.globalStep > 0]).toEqual([before, true]);
+  expect([await allocated(), trainer.globalStep > 0]).toEqual([before, true]);
 });
