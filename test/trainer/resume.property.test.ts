@@ -91,6 +91,24 @@ const examples: [Recipe, Stop][] = [
     },
     { way: 'maxSteps', hook: 'onTrainBatchStart', call: 2, place: 4 },
   ],
+  // Two optimizers have stepped past the recipe's maxSteps when the stop comes, which must not raise that limit.
+  [
+    {
+      samples: 8,
+      loaders: ['shuffled', 'shortStream'],
+      valLoaders: 1,
+      optimizers: 'two',
+      schedulers: ['plateauByStep', 'epoch', 'step', 'plateauByEpoch'],
+      callbacks: ['nudge', 'tally', 'secondTally'],
+      precision: 'bf16-mixed',
+      accumulateGradBatches: 1,
+      validation: { valCheckInterval: 2 },
+      length: { maxEpochs: 4, maxSteps: 7 },
+      numSanityValSteps: 0,
+      endsEpochAt: null,
+    },
+    { way: 'maxSteps', hook: 'onValidationStart', call: 63, place: 5 },
+  ],
 ];
 
 /** A callback that hears of every hook. */
@@ -120,8 +138,8 @@ async function stopRun(
     const save = (): Promise<void> => trainer.saveCheckpoint(file).then(() => void (isSaved = true));
     if (way === 'abort') controller.abort();
     if (way === 'shouldStop') trainer.shouldStop = true;
-    if (way === 'maxSteps' && trainer.maxSteps !== trainer.globalStep)
-      (trainer as Trainer).maxSteps = trainer.globalStep + 1;
+    if (way === 'maxSteps')
+      (trainer as Trainer).maxSteps = Math.min(trainer.globalStep + 1, recipe.length.maxSteps ?? Infinity);
     if (way === 'saveFromTimer') saving = new Promise(setImmediate).then(save);
     if (way !== 'save') return;
     saving = save();
