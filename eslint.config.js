@@ -5,17 +5,18 @@ import tseslint from 'typescript-eslint';
 /** The folders of `lib`, lowest first. Each may import from its own row and the rows above it. */
 const layers = [
   ['common'],
-  ['runtime', 'process'],
+  ['runtime', 'process', 'storage'],
   ['tensor'],
+  ['capture'],
   ['distributed', 'serialization'],
-  ['nn', 'optim', 'amp', 'data', 'metrics'],
+  ['nn', 'optim', 'amp', 'data', 'metrics', 'distributions'],
   ['export', 'pretrained'],
   ['core'],
   ['accelerators', 'plugins'],
   ['strategies'],
   ['callbacks', 'loggers', 'profilers'],
-  ['trainer'],
-  ['service', 'cli', 'testing'],
+  ['trainer', 'fabric'],
+  ['service', 'cli', 'testing', 'models', 'vision', 'bundler'],
 ];
 
 const layerRules = layers.slice(0, -1).map((row, index) => {
