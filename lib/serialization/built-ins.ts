@@ -1,5 +1,6 @@
 // Fulmen's own classes and functions, by name, so that `serialize` can send them to another thread or
-// process. Each layer registers what it defines, in its `index.ts`.
+// process. Each layer registers what it defines, in its `index.ts` or in a file that loads lazily.
+import { loadDeferred } from '../common/lazy';
 
 /** A class, abstract or not, whose instances are `T`. */
 export type Class<T = object> = abstract new (...args: never) => T;
@@ -63,6 +64,7 @@ export function builtInName(member: unknown): string | undefined {
 
 /** The class or function registered as `name`, if there is one. */
 export function builtInNamed(name: string): object | undefined {
+  if (!byName.has(name)) loadDeferred();
   return byName.get(name);
 }
 
