@@ -152,7 +152,7 @@ function collateNumbers(values: readonly unknown[], example: Element, field: Fie
     while (flat.length < (position + 1) * size) flat.push(padding ?? 0);
   });
 
-  const misfit = firstMisfit(flat, dtype);
+  const misfit = firstMisfit(flat, dtype, field.dtypes != null);
   if (misfit >= 0) fail(field, Math.floor(misfit / size), misfitMessage(flat[misfit], dtype));
   return scope(() => vectorOf(flat, dtype).view([values.length, ...shape]));
 }

@@ -1,4 +1,4 @@
-// The numbers of one field of a batch, as a tensor. No whole number is ever changed on the way.
+// The numbers of one field of a batch, as a tensor. A whole number is rounded only to a float that was asked for.
 import { types } from 'node:util';
 import { describe, isArray } from '../common/values';
 import { Tensor, tensor, type DType } from '../tensor';
@@ -19,8 +19,8 @@ export function isElement(value: unknown): value is Element {
   return typeof value === 'number' || typeof value === 'bigint' || typeof value === 'boolean';
 }
 
-/** A test of whether a value may be stored as `dtype`: a fraction may be rounded to a float, and nothing else. */
-function fitsIn(dtype: DType): (value: Element) => boolean {
+/** A test of whether a value may be stored as `dtype`. A float rounds fractions, and with `rounds` whole numbers too. */
+function fitsIn(dtype: DType, rounds: boolean): (value: Element) => boolean {
   const integer = /^(u?)int(\d+)$/.exec(dtype);
   if (integer || dtype === 'bool') {
     const bits = integer ? Number(integer[2]) : 1;
@@ -34,6 +34,7 @@ function fitsIn(dtype: DType): (value: Element) => boolean {
   return (value) => {
     const size = Math.abs(Number(value));
     if (size < exact || (typeof value === 'number' && !Number.isSafeInteger(value))) return true;
+    if (rounds && typeof value === 'number') return size <= max;
     return (
       size <= max &&
       BigInt(value)
@@ -43,9 +44,9 @@ function fitsIn(dtype: DType): (value: Element) => boolean {
   };
 }
 
-/** The position in `values` of the first that `dtype` would change, or -1. */
-export function firstMisfit(values: ArrayLike<Element>, dtype: DType): number {
-  const fits = fitsIn(dtype);
+/** The position in `values` of the first that `dtype` would change, or -1. `rounds` allows a float to round a `number`. */
+export function firstMisfit(values: ArrayLike<Element>, dtype: DType, rounds = false): number {
+  const fits = fitsIn(dtype, rounds);
   for (let i = 0; i < values.length; i++) if (!fits(values[i])) return i;
   return -1;
 }
@@ -53,7 +54,9 @@ export function firstMisfit(values: ArrayLike<Element>, dtype: DType): number {
 /** The advice for a `value` that `dtype` cannot hold. */
 export function misfitMessage(value: Element, dtype: DType): string {
   const whole = typeof value !== 'number' || Number.isInteger(value);
-  return `is ${describe(value)}, which ${dtype} cannot hold exactly. Ask for '${whole ? 'int64' : 'float32'}' or 'float64' in dtypes.`;
+  const rounding =
+    dtype in FLOAT_LIMITS && fitsIn(dtype, true)(value) ? `, or for '${dtype}' to round it` : '';
+  return `is ${describe(value)}, which ${dtype} cannot hold exactly. Ask for '${whole ? 'int64' : 'float32'}' or 'float64' in dtypes${rounding}.`;
 }
 
 /** A tensor of `values`, which are known to fit `dtype`. */

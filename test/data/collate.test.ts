@@ -43,6 +43,12 @@ test('a field named __proto__ stays a field', () => {
   expect(Object.entries(batch)).toEqual([['__proto__', ['text']]]);
 });
 
+test('a whole number is rounded to a float that dtypes asks for, unless it is a bigint or would overflow', () => {
+  expect(defaultCollate([2 ** 24 + 1], { dtypes: 'float32' }).tolist()).toEqual([2 ** 24]);
+  expect(() => defaultCollate([2n ** 24n + 1n], { dtypes: 'float32' })).toThrow('cannot hold');
+  expect(() => defaultCollate([70_000], { dtypes: 'float16' })).toThrow('cannot hold');
+});
+
 const cyclic: Record<string, unknown> = {};
 cyclic.self = cyclic;
 
