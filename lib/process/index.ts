@@ -1,4 +1,5 @@
-// Worker threads, child processes, and the errors that they report.
+// Worker threads, child processes, the errors that they report, and the cores that they share.
+export { availableCores } from './cores';
 export { decodeError, encodeError, type ErrorRecord } from './errors';
 export { killTree } from './kill-tree';
 export { NodeProcess, type Command } from './spawn';

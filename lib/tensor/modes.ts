@@ -1,5 +1,6 @@
 // Grad mode, inference mode and autocast. Each lasts for one synchronous function and belongs to its thread.
 import { checkChoice, checkOptions } from '../common/arguments';
+import { availableCores } from '../process/cores';
 import { dtypeCode, dtypeOfCode, type DType } from './dtype';
 import { native } from './native';
 import { runSynchronously } from './synchronous';
@@ -109,4 +110,10 @@ export function getNumThreads(): number {
 /** Sets the number of threads that one operator may use, from 1 to 1,024. */
 export function setNumThreads(count: number): void {
   native.setNumThreads(count);
+}
+
+// libtorch starts with a thread for each of the machine's cores, whatever part of them a container may use.
+if (!process.env.OMP_NUM_THREADS && !process.env.MKL_NUM_THREADS) {
+  const cores = availableCores();
+  if (getNumThreads() > cores) setNumThreads(cores);
 }

@@ -1,6 +1,7 @@
 // Ranks on one machine share its cores. Left alone, each would start a thread for every one of them.
 import { readFileSync } from 'node:fs';
-import { availableParallelism, hostname } from 'node:os';
+import { hostname } from 'node:os';
+import { availableCores } from '../../process';
 import { getNumThreads, setNumThreads } from '../../tensor';
 
 /** A name that two ranks have in common if they compete for the same cores. */
@@ -12,7 +13,7 @@ export function coresInUse(): string {
 /** Takes this rank's part of the cores, unless the user has chosen. Gives a function that undoes it. */
 export function shareCores(sharers: number): () => void {
   const before = getNumThreads();
-  const share = Math.max(1, Math.floor(availableParallelism() / sharers));
+  const share = Math.max(1, Math.floor(availableCores() / sharers));
   if (process.env.OMP_NUM_THREADS || share >= before) return () => undefined;
   setNumThreads(share);
   return () => setNumThreads(before);
