@@ -20,7 +20,7 @@ import { ParallelStrategy } from './parallel';
 import { broadcastMembers, checkSameModule, type Peers } from './placement/distributed-placement';
 import type { ModelPlacement } from './placement/model-placement';
 import { launch } from './processes/launcher';
-import { scriptCommand } from './processes/children';
+import { rankCommand } from './processes/children';
 import type { RankGroup } from './processes/rank-group';
 import type { RunRequest, StepHook, StrategyOptions } from './strategy';
 
@@ -100,13 +100,16 @@ export abstract class DistributedStrategy<
     await super.setupEnvironment(request);
     const { processGroupBackend, timeout = DEFAULT_TIMEOUT } = this.options;
     const { spawns } = this.constructor as typeof DistributedStrategy;
+    const spawn = () => this.trainer.spawnCommand(request);
     this.joined = await launch(this, {
       call: `Trainer.${request.fn}`,
       backend: processGroupBackend ?? backendOf(this.rootDevice).collectives,
       timeout: Math.round(timeout),
       device: this.rootDevice,
       deterministic: request.trainerOptions.deterministic ? true : undefined,
-      command: async () => (spawns ? undefined : scriptCommand()) ?? this.trainer.spawnCommand(request),
+      command: spawns
+        ? spawn
+        : () => rankCommand(spawn, (request.trainerOptions.strategy ?? 'auto') !== 'auto'),
     });
     this.runPlacement = this.placeOverRanks(peersOf(this, this.joined, request.fn === 'fit'));
   }

@@ -3,6 +3,8 @@ import { existsSync, writeSync } from 'node:fs';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isMainThread } from 'node:worker_threads';
+import { messageOf } from '../../common/errors';
+import { warn } from '../../common/warn';
 import { RankError } from '../../distributed';
 import { encodeError, NodeProcess, type Command } from '../../process';
 
@@ -23,6 +25,24 @@ export function scriptCommand(): Command | undefined {
   if (!isMainThread || isTest || isHosted || isInline || !path.isAbsolute(process.argv[1] ?? ''))
     return undefined;
   return { args: process.argv.slice(1) };
+}
+
+/**
+ * The command of the other ranks under a strategy that runs the script again: that script, or else what `spawn`
+ * packs. A service must not be started a second time, so it spawns too. But a process that only listens, and
+ * answers nobody, may be a script with a port for its metrics. It is run again if the user chose the strategy
+ * (`isChosen`), or if its objects cannot travel.
+ */
+export async function rankCommand(spawn: () => Promise<Command>, isChosen: boolean): Promise<Command> {
+  const script = scriptCommand();
+  const resources = process.getActiveResourcesInfo();
+  const isListening = resources.includes('TCPServerWrap');
+  if (!script || (isListening && resources.includes('TCPSocketWrap') && !isChosen)) return spawn();
+  if (!isListening || isChosen) return script;
+  return spawn().catch((refusal: unknown) => {
+    warn(`${messageOf(refusal)} So each further rank runs '${script.args[0]}' again, with its server.`);
+    return script;
+  });
 }
 
 /** Whether this process is a rank that Fulmen started. */
