@@ -4,6 +4,7 @@ import { Readable } from 'node:stream';
 import Fastify, { type FastifyInstance } from 'fastify';
 import { Predictor, Trainer, type TrainingJob } from 'fulmen';
 import { DigitReader, Digits, SIDE } from './digits';
+import { collectMetrics } from './metrics';
 
 interface Recipe {
   steps: number;
@@ -39,7 +40,10 @@ const PAGE = { '/': ['page.html', 'text/html'], '/page.js': ['page.js', 'text/ja
 /** The service, not yet listening. Each job gets a folder below `root`. */
 export async function createServer(root: string): Promise<FastifyInstance> {
   const app = Fastify({ forceCloseConnections: true });
-  const predictor = await Predictor.create<Uint8Array, number[]>(new DigitReader({ lr: 0 }));
+  const predictor = await Predictor.create<Uint8Array, number[]>(new DigitReader({ lr: 0 }), {
+    hparams: 'checkpoint',
+  });
+  const metrics = collectMetrics();
   /** How many trained models have been served. */
   let version = 0;
   let latest: { job: TrainingJob; outcome: Promise<Outcome> } | undefined;
@@ -88,6 +92,10 @@ export async function createServer(root: string): Promise<FastifyInstance> {
     return { digit: probabilities.indexOf(Math.max(...probabilities)), probabilities };
   });
 
+  app.get('/metrics', async (_request, reply) =>
+    reply.type(metrics.registry.contentType).send(await metrics.registry.metrics()),
+  );
+
   for (const [url, [file, type]] of Object.entries(PAGE)) {
     const text = await readFile(new URL(file, import.meta.url), 'utf8');
     app.get(url, (_request, reply) => reply.type(`${type}; charset=utf-8`).send(text));
@@ -97,6 +105,7 @@ export async function createServer(root: string): Promise<FastifyInstance> {
     void latest?.job.stop();
     await latest?.outcome;
     await predictor.close();
+    metrics.stop();
   });
   return app;
 }

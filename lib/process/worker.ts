@@ -83,7 +83,11 @@ export class WorkerClient<Request> {
 
 /** An answer of bytes whose memory is given away instead of copied. */
 export class Transfer {
-  constructor(readonly bytes: Uint8Array) {}
+  constructor(
+    readonly bytes: Uint8Array,
+    /** The answer, where the bytes are only a part of it. */
+    readonly answer: unknown = bytes,
+  ) {}
 }
 
 /**
@@ -97,7 +101,7 @@ export function serve<Request>(answer: (request: Request) => unknown): void {
       let value = answer(request);
       if (isThenable(value)) value = await value;
       if (!(value instanceof Transfer)) return port.postMessage({ id, value } satisfies Reply);
-      port.postMessage({ id, value: value.bytes } satisfies Reply, [value.bytes.buffer as ArrayBuffer]);
+      port.postMessage({ id, value: value.answer } satisfies Reply, [value.bytes.buffer as ArrayBuffer]);
     } catch (error) {
       port.postMessage({ id, error: encodeError(error) } satisfies Reply);
     }

@@ -4,6 +4,7 @@ import { AbsentLogger } from './remote/spawn-command';
 
 export type { Plugin } from '../strategies/connector';
 export type { TrainingJob } from './job/training-job';
+export type { JobEndMessage, JobRefusalMessage, JobStartMessage } from './job/diagnostics';
 export * from './job/types';
 export type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
 export type { TrainerOptions } from './options/old-options';

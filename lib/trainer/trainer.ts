@@ -13,6 +13,7 @@ import { defineTravel, refuseDuringImport } from '../serialization';
 import { choose } from '../strategies/connector';
 import { warnOfLauncherMismatch } from '../strategies/launcher-mismatch';
 import { backendOf, type Tensor } from '../tensor';
+import { jobChannels } from './job/diagnostics';
 import { isInJob, TrainingJob } from './job/training-job';
 import type { StartOptions } from './job/types';
 import type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
@@ -110,9 +111,14 @@ export class Trainer extends TrainerProperties implements TrainerView {
    * has the trained weights. This Trainer only lends its options, and may start any number of jobs.
    */
   start(model: LightningModule, ...args: FitArguments<StartOptions>): TrainingJob {
-    const call = readCall('start', model, args);
-    this.#checkMayRun('Trainer.start', model);
-    return new TrainingJob(this.context.setup, call);
+    try {
+      const call = readCall('start', model, args);
+      this.#checkMayRun('Trainer.start', model);
+      return new TrainingJob(this.context.setup, call);
+    } catch (error) {
+      jobChannels.refusal.publish({ error });
+      throw error;
+    }
   }
 
   /** Runs `validationStep` over the data, and gives each loader's metrics. With no model, it takes the last one, at its best checkpoint. */

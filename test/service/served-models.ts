@@ -110,3 +110,25 @@ export class Classifier extends LightningModule<{ classes: number }> {
     this.label = checkpoint.label as string;
   }
 }
+
+/** Names the last of its classes, and has further methods to serve. */
+export class Labeller extends LightningModule<{ classes: string[] }> {
+  static source = __filename;
+  head = new nn.Linear(2, this.hparams.classes.length);
+
+  override predictStep(x: Tensor) {
+    return x.unbind().map(() => this.hparams.classes.at(-1));
+  }
+
+  twice(x: Tensor) {
+    return x.mul(2);
+  }
+
+  describe(ids: Tensor) {
+    return { dtype: ids.dtype, ids };
+  }
+
+  *spell(word: string) {
+    yield* word;
+  }
+}

@@ -4,8 +4,10 @@ import { clearTimeout, setImmediate, setTimeout } from 'node:timers';
 import { messageOf } from '../../common/errors';
 import { onAbort } from './abort';
 import { batchKeyOf } from './batch-key';
+import type { CallTimer } from './diagnostics';
 import { closedError, PredictorError } from './errors';
 import type { Host } from './host';
+import type { ServedMethod } from './methods';
 import type { Batching } from './options';
 import type { Request } from './protocol';
 import { localize, pack, unpack } from './wire';
@@ -17,9 +19,10 @@ const MAX_IN_FLIGHT = 2;
 
 interface Call {
   sample: unknown;
-  /** Calls with different keys go in different batches. */
+  method: ServedMethod;
+  /** Calls with different methods or keys go in different batches. */
   key: string;
-  since: number;
+  timer: CallTimer;
   /** Whether the thread died while it held this call. */
   isSuspect: boolean;
   resolve(result: unknown): void;
@@ -58,8 +61,13 @@ export class Batcher {
   }
 
   /** Queues one sample. It throws if there is no room, or if the sample is not plain data. */
-  add(input: unknown, signal: AbortSignal | undefined): Promise<unknown> {
-    const { maxQueueSize, collateFn, pads } = this.options;
+  add(
+    input: unknown,
+    method: ServedMethod,
+    timer: CallTimer,
+    signal: AbortSignal | undefined,
+  ): Promise<unknown> {
+    const { maxQueueSize } = this.options;
     if (this.#queue.size >= maxQueueSize) {
       const message = `${CALL}: the queue is full, with ${maxQueueSize} calls waiting. Try again later, or raise maxQueueSize.`;
       throw new PredictorError('busy', message);
@@ -73,8 +81,9 @@ export class Batcher {
       };
       const call: Call = {
         sample,
-        key: collateFn ? '' : batchKeyOf(sample, pads),
-        since: performance.now(),
+        method,
+        key: method.collateFn ? '' : batchKeyOf(sample, method.padding != null),
+        timer,
         isSuspect: false,
         resolve: settling(resolve),
         reject: settling(reject),
@@ -101,7 +110,7 @@ export class Batcher {
 
   #forget(call: Call): void {
     this.#unanswered.delete(call);
-    this.#queue.delete(call);
+    if (this.#queue.delete(call)) call.timer.leaveQueue();
     if (this.#unanswered.size === 0) this.#schedule();
   }
 
@@ -132,7 +141,7 @@ export class Batcher {
     if (!oldest) return undefined;
     if (this.#queue.size < maxBatchSize) {
       if (running) return undefined;
-      const wait = oldest.since + maxWaitMs - performance.now();
+      const wait = oldest.timer.since + maxWaitMs - performance.now();
       if (wait > 0 && !this.#onDrained) {
         this.#timer = setTimeout(() => this.#schedule(), wait);
         return undefined;
@@ -140,8 +149,9 @@ export class Batcher {
     }
     const batch: Call[] = [];
     for (const call of this.#queue) {
-      if (call.key !== oldest.key) continue;
+      if (call.key !== oldest.key || call.method !== oldest.method) continue;
       this.#queue.delete(call);
+      call.timer.leaveQueue();
       if (batch.push(call) === maxBatchSize) break;
     }
     return batch;
@@ -149,29 +159,34 @@ export class Batcher {
 
   async #run(batch: Call[]): Promise<void> {
     this.#inFlight.add(batch);
+    const since = performance.now();
+    let succeeded = false;
     try {
       const thread = await this.host.thread(CALL);
       const results = await thread.ask<unknown[]>(CALL, this.#requestFor(batch));
       batch.forEach((call, i) => call.resolve(localize(results[i])));
       this.served.predictions += batch.length;
       this.served.batches++;
+      succeeded = true;
     } catch (error) {
       this.#blame(batch, error);
     } finally {
+      batch[0].timer.endBatch(batch.length, succeeded, since);
       this.#inFlight.delete(batch);
       this.#schedule();
     }
   }
 
   #requestFor(batch: Call[]): Request {
-    const { collateFn } = this.options;
+    const { collateFn, ...method } = batch[0].method;
     const samples = batch.map(({ sample }) => sample);
-    if (!collateFn) return { kind: 'samples', samples };
+    if (!collateFn) return { kind: 'samples', method, samples };
     // A retry needs the samples as they were, whatever collateFn does to those that it gets.
     const collated = (): unknown =>
       pack(collateFn(structuredClone(samples).map(unpack) as never), 'its batch');
     return {
       kind: 'batch',
+      method: method.name,
       batch: asInput(CALL, collated, 'collateFn failed: '),
       size: batch.length,
     };

@@ -2,22 +2,27 @@
 import { resolve } from 'node:path';
 import { messageOf } from '../../common/errors';
 import { markHandled } from '../../common/promises';
+import { describe } from '../../common/values';
+import { warn } from '../../common/warn';
 import type { Module } from '../../nn/module';
 import { getNumThreads, setNumThreads } from '../../tensor';
 import { closedError, PredictorError } from './errors';
 import type { ThreadSettings } from './options';
+import type { Loaded } from './protocol';
 import { buffersOf, copyOf, discard, snapshotOf, type Snapshot } from './snapshot';
 import { ModelThread } from './thread';
 
 /** Has `thread` serve `snapshot`. What it returns no longer depends on a file, which may be gone by a restart. */
 async function load(call: string, thread: ModelThread, snapshot: Snapshot): Promise<Snapshot> {
   const copy = await copyOf(snapshot);
-  const read = await thread.ask<Uint8Array | undefined>(
-    call,
-    { kind: 'load', snapshot: copy },
-    buffersOf(copy),
-  );
-  return read ? { ...snapshot, weights: read } : snapshot;
+  const read = await thread.ask<Loaded | undefined>(call, { kind: 'load', snapshot: copy }, buffersOf(copy));
+  if (read?.differing.length) {
+    warn(
+      `${call}: the checkpoint was trained with other values of the hyperparameters ${describe(read.differing)} than the model that now serves its weights. ` +
+        "Create the Predictor with hparams: 'checkpoint' to serve the checkpoint's, or with hparams: 'model' to keep the model's.",
+    );
+  }
+  return read ? { ...snapshot, weights: read.weights } : snapshot;
 }
 
 /** The owner of a Predictor's thread. */

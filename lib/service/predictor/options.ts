@@ -1,21 +1,23 @@
 // The options of a Predictor and of its calls, and their checks.
-import { availableParallelism } from 'node:os';
 import { bindArguments, checkChoice } from '../../common/arguments';
 import { MAX_TIMEOUT } from '../../common/duration';
 import { checkRange, checkWhole } from '../../common/ranges';
-import { map } from '../../common/tree';
 import { describe } from '../../common/values';
-import type { PerField } from '../../data/collate';
 import type { Module } from '../../nn/module';
 import type { PrecisionName } from '../../plugins';
 import { precisionPluginFor, type PrecisionOption } from '../../plugins/precision/names';
+import { availableCores } from '../../process';
 import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
-import { backendOf, dtypes, getDefaultDtype, getNumThreads, isDevice } from '../../tensor';
-import type { Device, DType, FloatDType } from '../../tensor';
+import { backendOf, getDefaultDtype, getNumThreads, isDevice } from '../../tensor';
+import type { Device, FloatDType } from '../../tensor';
+import { checkHasMethods, settleMethod, settleMethods } from './methods';
+import type { PredictorCollation, ServedMethod } from './methods';
 
 /** Options of {@link Predictor.create}. */
-export interface PredictorOptions<Input = unknown> {
+export interface PredictorOptions<Input = unknown> extends PredictorCollation<Input> {
+  /** What its diagnostics call it. Default: the name of the model's class. */
+  name?: string;
   /** The most samples in one batch. Default 32. */
   maxBatchSize?: number;
   /** How long a call may wait for others to fill its batch. Default 0: batches form while the model is busy. */
@@ -30,12 +32,13 @@ export interface PredictorOptions<Input = unknown> {
   precision?: PrecisionOption | null;
   /** A file of weights to serve in place of the model's own, as `update` takes. */
   ckptPath?: PathLike | null;
-  /** The dtype of each field of a sample, as in `'int64'` or `{ tokens: 'int64' }`. */
-  dtypes?: PerField<DType>;
-  /** The value with which each field of sequences is padded, so that different lengths share a batch. */
-  padding?: PerField<number>;
-  /** Joins samples into a batch, in place of the default collation. It runs on the caller's thread. */
-  collateFn?: ((samples: Input[]) => unknown) | null;
+  /**
+   * Whose hyperparameters are served with a checkpoint's weights. With `'checkpoint'` the model is constructed
+   * anew from the file's, as by `loadFromCheckpoint`. Default: the model's, with a warning where they differ.
+   */
+  hparams?: 'model' | 'checkpoint' | null;
+  /** Further methods of the model that a call may name, alone or each with a collation of its own. */
+  methods?: readonly string[] | Readonly<Record<string, PredictorCollation>>;
   /** The model's generator method that `stream` reads. Default `'generate'`. */
   streamMethod?: string;
   /** The threads that one operator may use. Default: the caller's count, leaving a core for the event loop. */
@@ -46,6 +49,8 @@ export interface PredictorOptions<Input = unknown> {
 export interface PredictorCallOptions {
   /** Gives the call up. It then rejects with the signal's reason. */
   signal?: AbortSignal | null;
+  /** The model's method to call, one of the Predictor's `methods`. */
+  method?: string | null;
 }
 
 /** Options of {@link Predictor.stream}. */
@@ -61,9 +66,7 @@ export interface ThreadSettings {
   device: Device;
   precision: PrecisionName;
   defaultDtype: FloatDType;
-  dtypes: PerField<DType>;
-  padding: PerField<number>;
-  streamMethod: string;
+  hparams: 'model' | 'checkpoint' | null;
   numThreads: number;
 }
 
@@ -72,12 +75,15 @@ export interface Batching {
   maxBatchSize: number;
   maxWaitMs: number;
   maxQueueSize: number;
-  pads: boolean;
-  collateFn: ((samples: never) => unknown) | null;
 }
 
 /** The options, checked and with their defaults. */
 export interface Settings {
+  name: string;
+  /** What `predict` calls by default. */
+  usual: ServedMethod;
+  methods: ReadonlyMap<string, ServedMethod>;
+  streamMethod: string;
   batching: Batching;
   thread: ThreadSettings;
   maxStreams: number;
@@ -85,11 +91,6 @@ export interface Settings {
 }
 
 const CALL = 'Predictor.create';
-
-function checkFields<T>(setting: PerField<T>, check: (leaf: unknown) => void): PerField<T> {
-  map(setting, (leaf) => leaf == null || check(leaf));
-  return setting;
-}
 
 function checkDevice(device: unknown): Device {
   if (!isDevice(device) || device === 'meta') {
@@ -106,6 +107,7 @@ export function settle(model: Module, given: unknown): Settings {
   if (typeof given !== 'object' || given === null)
     throw new TypeError(`${CALL}: expected an object of options, received ${describe(given)}.`);
   const options = bindArguments<PredictorOptions<never>>(CALL, [{ ...given }], {
+    name: model.constructor.name,
     maxBatchSize: 32,
     maxWaitMs: 0,
     maxQueueSize: 1024,
@@ -116,39 +118,37 @@ export function settle(model: Module, given: unknown): Settings {
     dtypes: null,
     padding: null,
     collateFn: null,
+    hparams: null,
+    methods: [],
     streamMethod: 'generate',
-    numThreads: Math.max(1, Math.min(getNumThreads(), availableParallelism() - 1)),
+    numThreads: Math.max(1, Math.min(getNumThreads(), availableCores() - 1)),
   });
-  const { collateFn, streamMethod, ckptPath } = options;
-  if (collateFn !== null && typeof collateFn !== 'function')
-    throw new TypeError(
-      `${CALL}: collateFn must be a function of the samples, received ${describe(collateFn)}.`,
-    );
-  if (collateFn && (options.dtypes ?? options.padding) !== null) {
-    throw new TypeError(
-      `${CALL}: dtypes and padding do not go with a collateFn, which can pass them to defaultCollate.`,
-    );
-  }
+  const { name, hparams, streamMethod, ckptPath } = options;
+  const usual = settleMethod(CALL, null, options);
+  const methods = settleMethods(CALL, options.methods, usual);
+  checkHasMethods(CALL, model, methods.keys());
+  if (typeof name !== 'string')
+    throw new TypeError(`${CALL}: name must be a string, received ${describe(name)}.`);
   if (typeof streamMethod !== 'string')
     throw new TypeError(`${CALL}: streamMethod must be a method's name, received ${describe(streamMethod)}.`);
 
   const { precision } = precisionPluginFor(CALL, options.precision);
   const held = [...model.parameters(), ...model.buffers()].find(({ device }) => device !== 'meta');
   return {
+    name,
+    usual,
+    methods,
+    streamMethod,
     batching: {
       maxBatchSize: checkWhole(CALL, 'maxBatchSize', options.maxBatchSize, 1),
       maxWaitMs: checkRange(CALL, 'maxWaitMs', options.maxWaitMs, 0, MAX_TIMEOUT),
       maxQueueSize: checkWhole(CALL, 'maxQueueSize', options.maxQueueSize, 1),
-      pads: options.padding !== null,
-      collateFn,
     },
     thread: {
       device: checkDevice(options.device ?? held?.device ?? 'cpu'),
       precision,
       defaultDtype: precision === '64-true' ? 'float64' : getDefaultDtype(),
-      dtypes: checkFields(options.dtypes, (leaf) => checkChoice(CALL, 'dtype', leaf, dtypes)),
-      padding: checkFields(options.padding, (leaf) => checkRange(CALL, 'padding', leaf, -Infinity)),
-      streamMethod,
+      hparams: hparams === null ? null : checkChoice(CALL, 'hparams', hparams, ['model', 'checkpoint']),
       numThreads: checkWhole(CALL, 'numThreads', options.numThreads, 1, 1024),
     },
     maxStreams: checkWhole(CALL, 'maxStreams', options.maxStreams, 1),

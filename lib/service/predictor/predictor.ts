@@ -1,6 +1,6 @@
 // Serves a model to concurrent callers, from a thread of its own.
 import { resolve } from 'node:path';
-import { checkOptions, checkSignal } from '../../common/arguments';
+import { checkChoice, checkOptions, checkSignal } from '../../common/arguments';
 import { checkWhole } from '../../common/ranges';
 import { describe, isArray } from '../../common/values';
 import { isModule } from '../../nn/members';
@@ -8,8 +8,10 @@ import type { Module } from '../../nn/module';
 import { defineTravel, refuseDuringImport, type PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import { asInput, Batcher } from './batcher';
+import { CallTimer, outcomeOf } from './diagnostics';
 import { closedError, type PredictorError } from './errors';
 import { Host } from './host';
+import { checkHasMethods, defaultMethodOf, type ServedMethod } from './methods';
 import { settle } from './options';
 import type { PredictorCallOptions, PredictorOptions, PredictorStreamOptions, Settings } from './options';
 import { snapshotOf } from './snapshot';
@@ -42,6 +44,9 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
   readonly #host: Host;
   readonly #batcher: Batcher;
   readonly #streams: Streams;
+  readonly #settings: Settings;
+  /** What diagnostics call the method that `predict` calls by default. */
+  readonly #defaultMethod: string;
   #closing: Promise<void> | undefined;
 
   static {
@@ -50,12 +55,14 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
     });
   }
 
-  private constructor(host: Host, settings: Settings) {
+  private constructor(host: Host, settings: Settings, defaultMethod: string) {
     if (!(host instanceof Host))
       throw new TypeError('new Predictor: use await Predictor.create(model, options).');
     this.#host = host;
     this.#batcher = new Batcher(host, settings.batching);
-    this.#streams = new Streams(host, settings.maxStreams);
+    this.#streams = new Streams(host, settings.maxStreams, settings.name);
+    this.#settings = settings;
+    this.#defaultMethod = defaultMethod;
   }
 
   /** Starts the thread, and resolves once it can serve. `model` must be able to travel, and is left as it is. */
@@ -74,7 +81,7 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
     const weights = settings.ckptPath && resolve(settings.ckptPath);
     const host = new Host(settings.thread, { ...(await snapshotOf(call, model)), weights });
     await host.thread(call);
-    return new Predictor(host, settings);
+    return new Predictor(host, settings, defaultMethodOf(model));
   }
 
   /** The load now, and the counts so far. */
@@ -89,13 +96,28 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
   }
 
   /** The model's result for one sample, which has no batch dimension. Tensors come back as nested arrays. */
-  async predict(input: Input, options?: PredictorCallOptions): Promise<Output> {
+  predict(input: Input, options?: PredictorCallOptions): Promise<Output>;
+  /** The same for one of `methods`, whose sample and `Result` may be of other types. */
+  predict<Result = unknown>(
+    input: unknown,
+    options: PredictorCallOptions & { method: string },
+  ): Promise<Result>;
+  async predict<Result>(input: unknown, options?: PredictorCallOptions): Promise<Result> {
     const call = 'Predictor.predict';
-    if (options !== undefined) checkOptions(call, options, ['signal']);
+    if (options !== undefined) checkOptions(call, options, ['signal', 'method']);
     const signal = checkSignal(call, options?.signal);
-    signal?.throwIfAborted();
-    if (this.#closing) throw closedError(call);
-    return (await this.#batcher.add(input, signal)) as Output;
+    const method = options?.method == null ? this.#settings.usual : this.#methodNamed(call, options.method);
+    const timer = new CallTimer(this.#settings.name, 'predict', method.name ?? this.#defaultMethod);
+    try {
+      signal?.throwIfAborted();
+      if (this.#closing) throw closedError(call);
+      const result = await this.#batcher.add(input, method, timer, signal);
+      timer.end('ok');
+      return result as Result;
+    } catch (reason) {
+      timer.end(outcomeOf(reason));
+      throw reason;
+    }
   }
 
   /**
@@ -104,12 +126,17 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
    */
   stream(input: unknown, options: PredictorStreamOptions = {}): AsyncGenerator<Item, void> {
     const call = 'Predictor.stream';
-    checkOptions(call, options, ['signal', 'args', 'seed']);
+    checkOptions(call, options, ['signal', 'method', 'args', 'seed']);
     const { args = [], seed = null } = options;
+    const method = options.method ?? this.#settings.streamMethod;
+    if (method !== this.#settings.streamMethod) this.#methodNamed(call, method);
     if (!isArray(args)) throw new TypeError(`${call}: args must be an array, received ${describe(args)}.`);
     if (seed !== null) checkWhole(call, 'seed', seed);
     const packed = asInput(call, () => [pack(input, 'input'), ...(pack(args, 'args') as unknown[])]);
-    return this.#streams.add(packed, seed, checkSignal(call, options.signal)) as AsyncGenerator<Item, void>;
+    return this.#streams.add(method, packed, seed, checkSignal(call, options.signal)) as AsyncGenerator<
+      Item,
+      void
+    >;
   }
 
   /**
@@ -119,7 +146,10 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
   async update(source: Module | PathLike): Promise<void> {
     const call = 'Predictor.update';
     if (this.#closing) throw closedError(call);
-    if (isModule(source)) return this.#host.update(call, source);
+    if (isModule(source)) {
+      checkHasMethods(call, source, this.#settings.methods.keys());
+      return this.#host.update(call, source);
+    }
     if (typeof source !== 'string' && !Object.prototype.toString.call(source).endsWith('URL]'))
       throw new TypeError(
         `${call}: expected an nn.Module or the path of a file, received ${describe(source)}.`,
@@ -144,6 +174,16 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
   /** Closes the Predictor at the end of an `await using` block. */
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  /** A name may come from a request, so only those that were listed reach the model. */
+  #methodNamed(call: string, name: string): ServedMethod {
+    const { methods } = this.#settings;
+    if (methods.size === 0)
+      throw new TypeError(
+        `${call}: ${describe(name)} is not served. List it in the methods of Predictor.create.`,
+      );
+    return methods.get(checkChoice(call, 'method', name, [...methods.keys()]))!;
   }
 
   async #finish(): Promise<void> {

@@ -16,6 +16,8 @@ import { precisionPluginFor } from '../../plugins/precision/names';
 import { deserialize } from '../../serialization';
 import { backendOf, endStep, inferenceMode, mapTensors } from '../../tensor';
 import { PredictorError } from './errors';
+import { differingHparams, withHparamsOf } from './hparams';
+import type { ServedMethod } from './methods';
 import type { ThreadSettings } from './options';
 import type { Snapshot } from './snapshot';
 import { holdsTensor, splitOutput } from './split-output';
@@ -29,6 +31,8 @@ async function configure(model: ModuleHooks, wasBuilt: boolean): Promise<void> {
   if (state) await applyWeights(model, { state });
 }
 
+type Collation = Omit<ServedMethod, 'collateFn'>;
+
 /** A model that is ready to serve. */
 export class ServedModel {
   readonly #precision: PrecisionPlugin;
@@ -37,6 +41,8 @@ export class ServedModel {
   private constructor(
     private readonly model: Module,
     private readonly settings: ThreadSettings,
+    /** Those that its checkpoint has other values of, unless the user has said whose to serve. */
+    readonly differingHparams: string[],
   ) {
     this.#precision = precisionPluginFor('Predictor', settings.precision);
     this.#precision.setup(settings.device);
@@ -48,9 +54,10 @@ export class ServedModel {
     weights: Weights | undefined,
     settings: ThreadSettings,
   ): Promise<ServedModel> {
-    const model = await deserialize<Module>(snapshot.model, { mapLocation: settings.device });
-    const served = new ServedModel(model, settings);
-    if (model instanceof LightningModule) await configure(model, snapshot.isBuilt);
+    const sent = await deserialize<Module>(snapshot.model, { mapLocation: settings.device });
+    const model = settings.hparams === 'checkpoint' ? withHparamsOf(weights, sent) : sent;
+    const served = new ServedModel(model, settings, settings.hparams ? [] : differingHparams(weights, model));
+    if (model instanceof LightningModule) await configure(model, snapshot.isBuilt && model === sent);
     served.#precision.convertModule(model);
     if (weights) await applyWeights(model, weights);
     model.to(settings.device);
@@ -60,20 +67,20 @@ export class ServedModel {
   }
 
   /** The results for packed samples. */
-  predictSamples(samples: unknown[]): unknown[] {
-    return this.#predict(() => this.#collate(samples), samples.length);
+  predictSamples(method: Collation, samples: unknown[]): unknown[] {
+    return this.#predict(method.name, () => this.#collate(method, samples), samples.length);
   }
 
   /** The results for a packed batch of `size` samples. */
-  predictBatch(batch: unknown, size: number): unknown[] {
-    return this.#predict(() => unpack(batch), size);
+  predictBatch(method: string | null, batch: unknown, size: number): unknown[] {
+    return this.#predict(method, () => unpack(batch), size);
   }
 
-  /** Calls the generator method. */
-  open(args: unknown[]): Iterator<unknown> {
-    const { model, settings } = this;
-    const name = `${model.constructor.name}.${settings.streamMethod}`;
-    const method: unknown = Reflect.get(model, settings.streamMethod);
+  /** Calls the generator method `key`. */
+  open(key: string, args: unknown[]): Iterator<unknown> {
+    const { model } = this;
+    const name = `${model.constructor.name}.${key}`;
+    const method: unknown = Reflect.get(model, key);
     if (typeof method !== 'function')
       throw new TypeError(
         `there is no ${name} to stream from. Define that generator method, or set streamMethod.`,
@@ -91,17 +98,17 @@ export class ServedModel {
     return inferenceMode(() => this.#precision.forwardContext(body));
   }
 
-  #predict(makeBatch: () => unknown, size: number): unknown[] {
+  #predict(method: string | null, makeBatch: () => unknown, size: number): unknown[] {
     try {
-      return splitOutput(this.#forward(makeBatch), size);
+      return splitOutput(this.#forward(method, makeBatch), size);
     } finally {
       endStep();
     }
   }
 
-  #forward(makeBatch: () => unknown): unknown {
+  #forward(method: string | null, makeBatch: () => unknown): unknown {
     const batch = this.#prepare(makeBatch());
-    const [output] = this.inModes(() => [this.#step(batch)]);
+    const [output] = this.inModes(() => [this.#step(method, batch)]);
     if (!isThenable(output)) return output;
     void markHandled(output);
     throw new TypeError(
@@ -110,8 +117,7 @@ export class ServedModel {
   }
 
   /** As a field, because a loader reads a sample that is an array of numbers as a tuple and not as a vector. */
-  #collate(samples: unknown[]): unknown {
-    const { dtypes, padding } = this.settings;
+  #collate({ dtypes, padding }: Collation, samples: unknown[]): unknown {
     try {
       const fields = samples.map((sample) => ({ input: unpack(sample) }));
       const options = { dtypes: { input: dtypes }, padding: { input: padding } };
@@ -140,13 +146,13 @@ export class ServedModel {
     return inferenceMode(() => runNow(transfer, refusal));
   }
 
-  #step(batch: unknown): unknown {
+  #step(method: string | null, batch: unknown): unknown {
     const { model } = this;
-    if (model instanceof LightningModule) {
-      return model.predictStep ? model.predictStep(batch, this.#batches++, 0) : model.forward(batch);
-    }
+    if (model instanceof LightningModule && (method ?? 'predictStep') === 'predictStep')
+      return model.predictStep(batch, this.#batches++, 0);
     // Text comes as an array too, with an item for each sample.
-    return isArray(batch) && holdsTensor(batch) ? model.forward(...batch) : model.forward(batch);
+    const args = isArray(batch) && holdsTensor(batch) ? batch : [batch];
+    return (Reflect.get(model, method ?? 'forward') as Module['forward']).apply(model, [...args]);
   }
 
   #toDevice(batch: unknown): unknown {

@@ -2,6 +2,7 @@
 // reader holds back only its own generator, and streams take turns with each other and with batches.
 import { markHandled } from '../../common/promises';
 import { onAbort } from './abort';
+import { CallTimer, outcomeOf } from './diagnostics';
 import { closedError, PredictorError } from './errors';
 import type { Host } from './host';
 import type { Request } from './protocol';
@@ -67,16 +68,23 @@ export class Streams {
   constructor(
     private readonly host: Host,
     private readonly limit: number,
+    private readonly name: string,
   ) {}
 
   get size(): number {
     return this.#open.size;
   }
 
-  /** A stream of what the generator yields for the packed `args`. It takes its place at the first read. */
-  add(args: unknown[], seed: number | null, signal: AbortSignal | undefined): AsyncGenerator<unknown, void> {
+  /** A stream of what the generator `method` yields for the packed `args`. It takes its place at the first read. */
+  add(
+    method: string,
+    args: unknown[],
+    seed: number | null,
+    signal: AbortSignal | undefined,
+  ): AsyncGenerator<unknown, void> {
     const holder = {};
-    const stream = this.#read(holder, { kind: 'open', stream: this.#nextId++, args, seed }, signal);
+    const items = this.#read(holder, { kind: 'open', stream: this.#nextId++, method, args, seed }, signal);
+    const stream = this.#timed(method, items);
     abandoned.register(stream, holder);
     return stream;
   }
@@ -85,6 +93,19 @@ export class Streams {
   close(): void {
     this.#isClosed = true;
     for (const session of this.#open) session.end(closedError(CALL));
+  }
+
+  async *#timed(method: string, items: AsyncGenerator<unknown, void>): AsyncGenerator<unknown, void> {
+    const timer = new CallTimer(this.name, 'stream', method);
+    let outcome: ReturnType<typeof outcomeOf> = 'ok';
+    try {
+      yield* items;
+    } catch (reason) {
+      outcome = outcomeOf(reason);
+      throw reason;
+    } finally {
+      timer.end(outcome);
+    }
   }
 
   async *#read(

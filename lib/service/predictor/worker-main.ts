@@ -8,7 +8,7 @@ import { backendOf, collectGarbage, endStep, Generator, withGeneratorOf } from '
 import { getNumThreads, setDefaultDtype, setNumThreads } from '../../tensor';
 import { setThreadGenerator } from '../../tensor/random';
 import type { ThreadSettings } from './options';
-import type { Request } from './protocol';
+import type { Loaded, Request } from './protocol';
 import { ServedModel } from './served-model';
 import { buffersOf, discard, type Snapshot } from './snapshot';
 import { readWeights, type Weights } from './weights';
@@ -53,15 +53,15 @@ async function load(snapshot: Snapshot): Promise<Transfer | undefined> {
     weights = await deserialize<Weights>(snapshot.weights);
   }
   current = await ServedModel.build(snapshot, weights, settings);
-  return read && new Transfer(read);
+  return read && new Transfer(read, { weights: read, differing: current.differingHparams } satisfies Loaded);
 }
 
-function open({ stream: id, args, seed }: Request & { kind: 'open' }): IteratorResult<unknown> {
+function open({ stream: id, method, args, seed }: Request & { kind: 'open' }): IteratorResult<unknown> {
   const source = seed === null ? undefined : { generator: new Generator(settings.device).manualSeed(seed) };
   const run: Stream['run'] = (body) => (source ? withGeneratorOf(source, body) : body());
   const stream: Stream = { served: current, run };
   streams.set(id, stream);
-  stream.items = run(() => stream.served.open(args));
+  stream.items = run(() => stream.served.open(method, args));
   return next(id);
 }
 
@@ -91,9 +91,9 @@ function answer(request: Request): unknown {
         freeOldVersions();
       });
     case 'samples':
-      return current.predictSamples(request.samples);
+      return current.predictSamples(request.method, request.samples);
     case 'batch':
-      return current.predictBatch(request.batch, request.size);
+      return current.predictBatch(request.method, request.batch, request.size);
     case 'open':
       return open(request);
     case 'next':

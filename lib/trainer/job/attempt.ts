@@ -2,8 +2,10 @@
 // can be ended together, and a Ctrl-C at the terminal reaches only the service.
 import { createWriteStream } from 'node:fs';
 import path from 'node:path';
+import { createInterface } from 'node:readline';
 import { warn } from '../../common/warn';
 import { decodeError, NodeProcess } from '../../process';
+import type { JobSettings } from './options';
 import { OUTPUT_FILE, STOP, type Message, type Report } from './protocol';
 import { JobError, type JobEvent, type JobResult } from './types';
 
@@ -16,11 +18,13 @@ const TAIL_LENGTH = 4000;
 const OUTPUT_PATIENCE = 5000;
 
 /** What an attempt needs. */
-export interface AttemptOptions {
+export interface AttemptOptions extends Pick<JobSettings, 'env' | 'output'> {
   folder: string;
   /** The packed run. */
   input: Uint8Array;
   resumeFrom: string | undefined;
+  /** Called once the main process has rebuilt the run. */
+  onStarted: () => void;
   onEvent: (event: JobEvent) => void;
 }
 
@@ -35,19 +39,21 @@ export class Attempt {
   #deadline: NodeJS.Timeout | undefined;
   #killedAfter: number | undefined;
 
-  constructor({ folder, input, resumeFrom, onEvent }: AttemptOptions) {
+  constructor({ folder, input, resumeFrom, env, output, onStarted, onEvent }: AttemptOptions) {
     this.#outputFile = path.join(folder, OUTPUT_FILE);
     this.#main = new NodeProcess(
       { args: [MAIN, folder, resumeFrom ?? []].flat(), input },
-      { detached: true, stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe'] },
+      { env, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe'] },
     );
     this.#main.child.on('message', (message: Partial<Message> | null) => {
       const report = message?.fulmen;
       if (!report) return;
       if (report.type === 'warning') warn(report.message);
+      else if (report.type === 'started') onStarted();
       else if (report.type === 'result' || report.type === 'failure') this.#lastWord ??= report;
       else onEvent(report);
     });
+    if (output) this.#forward(output);
     this.ending = this.#watch();
   }
 
@@ -65,6 +71,16 @@ export class Attempt {
       this.#killedAfter = patience;
       this.#main.kill();
     }, patience);
+  }
+
+  #forward(output: NonNullable<AttemptOptions['output']>): void {
+    // Whole lines, so that they do not cut into those of the service or of another job.
+    const write: Exclude<typeof output, string> =
+      output === 'inherit' ? (line, stream) => process[stream].write(`${line}\n`) : output;
+    for (const stream of ['stdout', 'stderr'] as const) {
+      const input = this.#main.child[stream];
+      if (input) createInterface({ input, crlfDelay: Infinity }).on('line', (line) => write(line, stream));
+    }
   }
 
   async #watch(): Attempt['ending'] {

@@ -61,6 +61,7 @@ async function train(signal: AbortSignal): Promise<Report> {
   const { model, args, trainerOptions, hasUsedCallbacks } = await unpack();
   const trainer = new JobTrainer(trainerOptions);
   if (hasUsedCallbacks) inheritCallbacks(trainer);
+  send({ type: 'started' });
   const ckptPath = resumeFrom ?? (args.at(-1) as RunOptions).ckptPath;
   const options = { ...(args.at(-1) as RunOptions), ckptPath, signal };
   const result = await trainer.fit(model, ...(args.slice(0, -1) as []), options);

@@ -18,6 +18,7 @@ export type JobSetup = Pick<TrainerSetup, 'options' | 'settings' | 'strategy' | 
 export async function packJob(
   { options, settings, strategy, state }: JobSetup,
   { model, args }: Call,
+  numThreads: number | undefined,
 ): Promise<Uint8Array> {
   const callbacks: Callback[] = [];
   const trainerOptions = { ...options, ...adjustableOf(settings), strategy, callbacks };
@@ -26,7 +27,7 @@ export async function packJob(
   for (const callback of new Set([options.callbacks ?? []].flat())) {
     if (!callback.rankZeroOnly || (await travels(callback))) callbacks.push(callback);
   }
-  return pack(call, { fn: 'fit', model, args, trainerOptions, rngState, hasUsedCallbacks });
+  return pack(call, { fn: 'fit', model, args, trainerOptions, rngState, hasUsedCallbacks, numThreads });
 }
 
 /** Rank 0 is now another process, so a callback that is meant for it goes along if it can. */

@@ -23,6 +23,7 @@ export interface Message {
 /** What the job has to say. */
 export type Report =
   | JobEvent
+  | { type: 'started' }
   | { type: 'warning'; message: string }
   | { type: 'result'; result: Omit<JobResult, 'restarts'> }
   | { type: 'failure'; error: ErrorRecord };

@@ -3,9 +3,8 @@ import { randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
 import { mkdir, rm } from 'node:fs/promises';
 import path from 'node:path';
-import { MAX_TIMEOUT } from '../../common/duration';
 import { messageOf, MisconfigurationError } from '../../common/errors';
-import { checkRange, checkWhole } from '../../common/ranges';
+import { markHandled } from '../../common/promises';
 import { warn } from '../../common/warn';
 import type { LightningModule } from '../../core';
 import { buildModel } from '../../core/build-model';
@@ -14,7 +13,9 @@ import { load } from '../../serialization';
 import type { StateDict } from '../../nn';
 import type { Call } from '../options/call-arguments';
 import { Attempt } from './attempt';
+import { jobChannels, type JobEndMessage } from './diagnostics';
 import { History } from './history';
+import { settleJob, type JobSettings } from './options';
 import { packJob, type JobSetup } from './pack';
 import { WEIGHTS_FILE } from './protocol';
 import { JobError, type JobEvent, type JobEvents, type JobResult } from './types';
@@ -39,8 +40,14 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
   readonly folder: string;
   readonly #result: Promise<JobResult>;
   readonly #history = new History();
-  readonly #maxRestarts: number;
-  readonly #stopTimeout: number;
+  readonly #started: Promise<void>;
+  readonly #settings: JobSettings;
+  readonly #since = performance.now();
+  #startupMs: number | undefined;
+  #onStarted: (() => void) | undefined;
+  #restarts = 0;
+  /** The packed run. It holds a copy of the model and the data, so it is kept only while a restart may need it. */
+  #input: Uint8Array | undefined;
   #attempt: Attempt | undefined;
   #lastCheckpoint: string | undefined;
   #isStopping = false;
@@ -49,15 +56,24 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
   /** @internal */
   constructor(setup: JobSetup, call: Call) {
     super();
-    const { maxRestarts = 0, stopTimeoutMs = 60_000 } = call.options;
-    this.#maxRestarts = checkWhole('Trainer.start', 'maxRestarts', maxRestarts);
-    if (stopTimeoutMs !== Infinity)
-      checkRange('Trainer.start', 'stopTimeoutMs', stopTimeoutMs, 0, MAX_TIMEOUT);
-    this.#stopTimeout = stopTimeoutMs;
+    this.#settings = settleJob(call.options);
     this.folder = path.join(setup.settings.defaultRootDir, 'lightning_logs', folderName());
     this.#result = this.#run(setup, call);
+    this.#started = new Promise((resolve, reject) => {
+      this.#onStarted = resolve;
+      this.#result.catch(reject);
+    });
+    void markHandled(this.#started);
     // An unhandled rejection would end the service, so a failure that nobody has asked about is only a warning.
     this.#result.catch((error) => setImmediate(() => this.#isWatched || warn(messageOf(error))));
+  }
+
+  /**
+   * Resolves once the job's process has rebuilt the model, the data and the Trainer. If one of them cannot travel,
+   * it rejects as `result` does, so a service can await it before it answers that the job was accepted.
+   */
+  get started(): Promise<void> {
+    return this.#started.catch(async () => void (await this.result));
   }
 
   /** Settles once no process of the job is left. If it resolves, the caller's model has the trained weights. */
@@ -85,7 +101,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
 
   readonly #requestStop = (): void => {
     this.#isStopping = true;
-    this.#attempt?.stop(this.#stopTimeout);
+    this.#attempt?.stop(this.#settings.stopTimeoutMs);
   };
 
   async #run(setup: JobSetup, call: Call): Promise<JobResult> {
@@ -94,38 +110,59 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
     inJobs.add(model);
     this.#isStopping = signal?.aborted ?? false;
     signal?.addEventListener('abort', this.#requestStop);
+    const identity = { folder: this.folder, name: model.constructor.name };
+    let ending: Pick<JobEndMessage, 'outcome' | 'error'> | undefined;
     try {
-      const result = await this.#train(() => packJob(setup, call));
+      await this.#prepare(setup, call);
+      ending = { outcome: 'failed' };
+      jobChannels.start.publish(identity);
+      const result = await this.#train();
       await this.#takeWeights(model, setup.strategy.precisionPlugin, result);
+      ending.outcome = result.status;
       return result;
+    } catch (error) {
+      if (ending) ending.error = error;
+      else jobChannels.refusal.publish({ error });
+      throw error;
     } finally {
       inJobs.delete(model);
       signal?.removeEventListener('abort', this.#requestStop);
       this.#attempt = undefined;
+      this.#input = undefined;
       this.#history.close();
+      const times = { startupMs: this.#startupMs, durationMs: performance.now() - this.#since };
+      if (ending) jobChannels.end.publish({ ...identity, ...ending, ...times, restarts: this.#restarts });
     }
   }
 
-  async #train(pack: () => Promise<Uint8Array>): Promise<JobResult> {
-    const { folder } = this;
-    let input = await pack();
-    await mkdir(folder, { recursive: true }).catch((cause: unknown) => {
+  async #prepare(setup: JobSetup, call: Call): Promise<void> {
+    this.#input = await packJob(setup, call, this.#settings.numThreads);
+    await mkdir(this.folder, { recursive: true }).catch((cause: unknown) => {
       const message = `Trainer.start: cannot make the job's folder. Choose another defaultRootDir. ${messageOf(cause)}`;
       throw new MisconfigurationError(message, { cause });
     });
-    for (let restarts = 0; ;) {
-      this.#attempt = new Attempt({ folder, input, resumeFrom: this.#lastCheckpoint, onEvent: this.#tell });
-      // It holds a copy of the model and the data, which only a restart would need again.
-      if (restarts === this.#maxRestarts) input = new Uint8Array();
+  }
+
+  async #train(): Promise<JobResult> {
+    const { maxRestarts, env, output } = this.#settings;
+    const options = { folder: this.folder, env, output, onStarted: this.#noteStart, onEvent: this.#tell };
+    for (;;) {
+      this.#attempt = new Attempt({ ...options, input: this.#input!, resumeFrom: this.#lastCheckpoint });
+      if (this.#restarts === maxRestarts) this.#input = undefined;
       if (this.#isStopping) this.#requestStop();
       const ending = await this.#attempt.ending;
-      if (!(ending instanceof JobError)) return { ...ending, restarts };
+      if (!(ending instanceof JobError)) return { ...ending, restarts: this.#restarts };
       const checkpointPath = (ending.checkpointPath = this.#lastCheckpoint);
       const wouldRecur = (ending.cause as Error | undefined)?.name === MisconfigurationError.name;
-      if (this.#isStopping || wouldRecur || restarts++ === this.#maxRestarts) throw ending;
-      this.#tell({ type: 'restart', restarts, reason: ending.message, checkpointPath });
+      if (this.#isStopping || wouldRecur || this.#restarts === maxRestarts) throw ending;
+      this.#tell({ type: 'restart', restarts: ++this.#restarts, reason: ending.message, checkpointPath });
     }
   }
+
+  readonly #noteStart = (): void => {
+    this.#startupMs ??= performance.now() - this.#since;
+    this.#onStarted?.();
+  };
 
   readonly #tell = (event: JobEvent): void => {
     if (event.type === 'checkpoint' && !event.weightsOnly) this.#lastCheckpoint = event.path;

@@ -8,6 +8,12 @@ export interface StartOptions extends RunOptions {
   maxRestarts?: number;
   /** How long a job that was told to stop may take before it is killed, or `Infinity`. Default: 60,000. */
   stopTimeoutMs?: number;
+  /** Where the job's output goes besides `output.log`: to this process's own, or to a function, line by line. */
+  output?: 'inherit' | ((line: string, stream: 'stdout' | 'stderr') => void) | null;
+  /** Variables to add to the job's environment, which is otherwise this process's. `undefined` unsets one. */
+  env?: Readonly<Record<string, string | undefined>> | null;
+  /** The threads that one operator may use, on each rank. Default: the caller's count, divided among the ranks. */
+  numThreads?: number | null;
 }
 
 /** How far training has come. It follows the first and last batch of an epoch, and others ten times a second. */

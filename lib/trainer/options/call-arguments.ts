@@ -2,6 +2,7 @@
 import { checkSignal, nameArguments } from '../../common/arguments';
 import { describe, isPlainObject } from '../../common/values';
 import { LightningDataModule, LightningModule, type TrainerFn, type TrainerView } from '../../core';
+import { JOB_OPTIONS } from '../job/options';
 import type { StartOptions } from '../job/types';
 import type { Split } from '../loops/feeds';
 import { isLoader } from '../loops/loaders';
@@ -37,6 +38,8 @@ export interface Call {
   args: unknown[];
 }
 
+const isJobOption = (name: string): boolean => JOB_OPTIONS.some((option) => option === name);
+
 /** Checks the arguments of `method`. A last plain object holds options, unless it holds only loaders. */
 export function readCall(method: TrainerFn | 'start', model: unknown, rest: readonly unknown[]): Call {
   const call = `Trainer.${method}`;
@@ -48,14 +51,15 @@ export function readCall(method: TrainerFn | 'start', model: unknown, rest: read
     ...DATA[fn].map(([, name]) => name),
     ...OPTIONS[fn],
     'signal',
-    ...(method === 'start' ? ['maxRestarts', 'stopTimeoutMs'] : []),
+    ...(method === 'start' ? JOB_OPTIONS : []),
   ];
   const positional = rest.slice(0, rest.findLastIndex((argument) => argument != null) + 1);
   const last = positional.at(-1);
   const isOptions =
     isPlainObject(last) &&
     !isLoader(last) &&
-    (Object.keys(last).some((key) => names.includes(key)) || !Object.values(last).some(isLoader));
+    (Object.keys(last).some((key) => names.includes(key) && !(isJobOption(key) && isLoader(last[key]))) ||
+      !Object.values(last).some(isLoader));
   const byName = isOptions ? (positional.pop() as Record<string, unknown>) : {};
   const afterData = positional.splice(DATA[fn].length).map((argument) => argument ?? undefined);
   const skipped = DATA[fn].map(() => undefined);
@@ -68,8 +72,10 @@ export function readCall(method: TrainerFn | 'start', model: unknown, rest: read
     );
   }
 
-  const { signal, maxRestarts, stopTimeoutMs, ...travelling } = named;
-  checkSignal(call, signal);
+  checkSignal(call, named.signal);
+  const travelling = Object.fromEntries(
+    Object.entries(named).filter(([name]) => name !== 'signal' && !isJobOption(name)),
+  );
   const args = [...positional, travelling];
   const datamodule =
     positional[0] instanceof LightningDataModule ? positional.splice(0, 1, null)[0] : named.datamodule;

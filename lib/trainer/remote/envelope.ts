@@ -15,6 +15,8 @@ export interface RunEnvelope extends Omit<RunRequest, 'trainerOptions'> {
   rngState: Tensor;
   /** Whether the callbacks may remember an earlier run, of which the receiver is to inherit nothing. */
   hasUsedCallbacks?: boolean;
+  /** The threads that one operator may use. Default: the sender's count. */
+  numThreads?: number;
 }
 
 /** The settings of the sender's process that a run's numbers depend on. */
@@ -30,7 +32,7 @@ export function pack(call: string, run: RunEnvelope): Promise<Uint8Array> {
     ...run,
     trainerOptions,
     defaultDtype: getDefaultDtype(),
-    numThreads: getNumThreads(),
+    numThreads: run.numThreads ?? getNumThreads(),
   };
   return serialize(packed, { call, name: 'run' });
 }

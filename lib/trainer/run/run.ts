@@ -138,6 +138,7 @@ export abstract class Run<Result> extends RunParts {
     for (const owner of owners.toReversed()) cleanUps.push(() => hooks.callOn([owner], 'teardown', [fn]));
     cleanUps.push(() => feeds.close());
     yield* callAndMeet(owners, 'setup', fn);
+    this.setup.observer?.wasSetUp();
   }
 
   /** Mixes in the module's `own` callbacks. A `fit` has none left from the module of an earlier run. */

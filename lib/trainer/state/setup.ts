@@ -7,6 +7,8 @@ import type { RunRandom } from '../run-random';
 
 /** Hears what a run writes, whichever loggers and `CheckpointIO` it has. */
 export interface RunObserver {
+  /** Every `setup` hook has run. */
+  wasSetUp(): void;
   /** The loggers are being given a row. */
   logged(metrics: Metrics, step: number): void;
   /** A checkpoint is written. */

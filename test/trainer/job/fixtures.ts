@@ -1,6 +1,7 @@
 // Models that go wrong in a job, or that a job completes.
 import { existsSync, writeFileSync } from 'node:fs';
-import { LightningModule, nn, optim, type StepOutput, type Tensor } from 'fulmen';
+import { LightningModule, nn, optim, torch, type StepOutput, type Tensor } from 'fulmen';
+import { BoringModel } from 'fulmen/testing';
 import { Net, type Batch, type NetOptions } from '../../strategies/fixtures/models';
 
 export interface Fault {
@@ -61,5 +62,26 @@ export class Late extends LightningModule<{ hook: 'configureModel' | 'setup' }> 
 
   override configureOptimizers(): optim.Optimizer {
     return new optim.SGD(this.parameters(), { lr: 0.1 });
+  }
+}
+
+/** It prints what its process was given. */
+export class Talker extends Net {
+  static override source = __filename;
+
+  override onFitStart(): void {
+    const { GREETING, PATH } = process.env;
+    console.log(JSON.stringify({ GREETING, PATH, threads: torch.getNumThreads() }));
+    process.stderr.write('with no end of line');
+  }
+}
+
+/** It makes its layer in `setup`, and has no other hook. */
+export class SetUpLate extends BoringModel {
+  static source = __filename;
+  extra: nn.Linear | undefined;
+
+  override setup(): void {
+    this.extra = new nn.Linear(4, 1);
   }
 }
