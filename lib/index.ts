@@ -17,6 +17,7 @@ export type { Device, DType, MemoryFormat, Scalar } from './tensor';
 export * as nn from './nn';
 export * as optim from './optim';
 export * as metrics from './metrics';
+export { distributions } from './torch';
 export * from './data';
 export { deserialize, FileFormatError, serialize } from './serialization';
 export type { DeserializeOptions, Reconstructible, SerializeOptions } from './serialization';

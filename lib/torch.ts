@@ -1,4 +1,6 @@
 // The `torch` namespace, gathered from the layers that supply it.
+import { deferExports } from './common/lazy';
+
 export * from './tensor/api';
 export * as amp from './amp';
 export * as distributed from './distributed/api';
@@ -20,3 +22,6 @@ export type {
 export * as nn from './nn';
 export * as optim from './optim';
 export * as export from './export';
+
+deferExports(module);
+export * as distributions from './distributions';

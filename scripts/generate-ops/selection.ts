@@ -118,6 +118,7 @@ const privateKernels = anyOf(
   '_lu_with_info',
   '_upsample_.*',
   '_weight_norm',
+  '_(standard_gamma|sample_dirichlet|dirichlet_grad)',
   '_grouped_mm',
   'unique_dim(_consecutive)?',
   'slice',

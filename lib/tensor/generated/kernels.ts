@@ -18,6 +18,11 @@ export const _ampUpdateScale_ = bind<{
   (input: Tensor, growthTracker: Tensor, foundInf: Tensor, ...args: Arguments<{ scaleGrowthFactor: number; scaleBackoffFactor: number; growthInterval: number }, ['scaleGrowthFactor', 'scaleBackoffFactor', 'growthInterval']>): Tensor;
 }>('_amp_update_scale_');
 
+export const _dirichletGrad = bind<{
+  /** ATen's `_dirichlet_grad(x: Tensor, alpha: Tensor, total: Tensor)` */
+  (x: Tensor, alpha: Tensor, total: Tensor): Tensor;
+}>('_dirichlet_grad');
+
 export const _foreachAbs = bind<{
   /** ATen's `_foreach_abs(input: Tensor[])` */
   (input: readonly Tensor[]): Tensor[];
@@ -635,6 +640,16 @@ export const _padPackedSequence = bind<{
   /** ATen's `_pad_packed_sequence(data: Tensor, batchSizes: Tensor, batchFirst: bool, paddingValue: Scalar, totalLength: int)` */
   (data: Tensor, batchSizes: Tensor, ...args: Arguments<{ batchFirst: boolean; paddingValue: Scalar; totalLength: number }, ['batchFirst', 'paddingValue', 'totalLength']>): [Tensor, Tensor];
 }>('_pad_packed_sequence');
+
+export const _sampleDirichlet = bind<{
+  /** ATen's `_sample_dirichlet(input: Tensor, generator?: Generator | null)` */
+  (input: Tensor, ...args: Arguments<{ generator?: Generator | null }, ['generator']>): Tensor;
+}>('_sample_dirichlet');
+
+export const _standardGamma = bind<{
+  /** ATen's `_standard_gamma(input: Tensor, generator?: Generator | null)` */
+  (input: Tensor, ...args: Arguments<{ generator?: Generator | null }, ['generator']>): Tensor;
+}>('_standard_gamma');
 
 export const _unique2 = bind<{
   /** ATen's `_unique2(input: Tensor, sorted?: bool, returnInverse?: bool, returnCounts?: bool)` */
