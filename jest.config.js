@@ -8,6 +8,19 @@ process.env.TSX_TSCONFIG_PATH = fileURLToPath(new URL('tsconfig.build.json', imp
 // Tests and their ranks outnumber the cores, and OpenMP's threads would spin while they wait for each other.
 process.env.OMP_WAIT_POLICY ??= 'PASSIVE';
 
+// No test may reach a real bucket, or use the credentials of whoever runs it. One that needs S3 starts a server.
+for (const name of Object.keys(process.env)) if (name.startsWith('AWS_')) delete process.env[name];
+Object.assign(process.env, {
+  AWS_ACCESS_KEY_ID: 'dummy',
+  AWS_SECRET_ACCESS_KEY: 'dummy-secret',
+  AWS_REGION: 'us-east-1',
+  AWS_ENDPOINT_URL: 'http://127.0.0.1:1',
+  AWS_EC2_METADATA_DISABLED: 'true',
+  AWS_CONFIG_FILE: '/dev/null',
+  AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
+  AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED: 'true',
+});
+
 const shared = {
   testEnvironment: '<rootDir>/test/support/guard/environment.cjs',
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },

@@ -13,6 +13,7 @@ export {
   tuple,
 } from './serialization';
 export type {
+  FileOrBytes,
   LoadOptions,
   LoadSafetensorsOptions,
   MapLocation,

@@ -1,10 +1,10 @@
 // Where checkpoints go. A subclass can send them to object storage or a database.
-import { rm } from 'node:fs/promises';
 import { messageOf } from '../common/errors';
 import { warn } from '../common/warn';
 import type { Awaitable, Checkpoint } from '../core';
 import { load, save } from '../serialization';
 import { checkWritable } from '../serialization/folders';
+import { removeFile } from '../storage';
 
 /** Reads, writes and deletes checkpoints. Writing and deleting happen on rank 0 only. */
 export abstract class CheckpointIO {
@@ -44,7 +44,7 @@ export class TorchCheckpointIO extends CheckpointIO {
   }
 
   removeCheckpoint(path: string): Promise<void> {
-    return rm(path, { force: true });
+    return removeFile(path);
   }
 
   /** @internal A subclass that does its own saving may store elsewhere, so it only gets a warning. */

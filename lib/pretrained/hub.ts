@@ -11,7 +11,7 @@ import { messageOf } from '../common/errors';
 import { describe } from '../common/values';
 import { warn } from '../common/warn';
 import { writeAtomically } from '../serialization';
-import { requirePeer } from './peers';
+import { requirePeer } from '../common/peers';
 
 /** How to reach a repository. `HF_ENDPOINT` and `HF_HUB_OFFLINE` apply too. */
 export interface HubOptions {

@@ -4,7 +4,7 @@ import { bindArguments } from '../common/arguments';
 import { describe } from '../common/values';
 import { writeAtomically, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
-import { requirePeer } from './peers';
+import { requirePeer } from '../common/peers';
 import { openSource, readJson, type SourceOptions } from './source';
 
 /** Options of {@link Tokenizer.encode}. */

@@ -4,17 +4,26 @@ import { open, realpath, rename, rm, stat, type FileHandle } from 'node:fs/promi
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { codeOf } from '../common/errors';
+import { fromFileUrl, isUrl, withStore, type Pieces } from '../storage';
 import { causeOf, makeFolder } from './folders';
 import { removeAbandoned, temporaryFile } from './temporary-files';
 
 /** A file's bytes, whole or in pieces. Each piece is written before the next is asked for. */
-export type Contents = string | Uint8Array | Iterable<Uint8Array> | AsyncIterable<Uint8Array>;
+export type Contents = string | Uint8Array | Pieces;
 
 /**
- * Writes `contents` beside `file`, flushes it to the disk and renames it into place, making the folder if
- * need be. On any failure an older `file` is untouched. `call` opens the error's message.
+ * Replaces `file`, a path or a URL, with `contents`, making the folder if need be. On any failure an older `file` is
+ * untouched. `call` opens the error's message.
  */
 export async function writeAtomically(call: string, file: string, contents: Contents): Promise<void> {
+  const bytes = typeof contents === 'string' ? Buffer.from(contents) : contents;
+  const pieces = ArrayBuffer.isView(bytes) ? [bytes] : bytes;
+  if (isUrl(file)) await withStore(`${call}: cannot write`, file, (store) => store.write(file, pieces));
+  else await writeToDisk(call, fromFileUrl(file), pieces);
+}
+
+/** Writes beside `file`, flushes that to the disk and renames it into place. */
+async function writeToDisk(call: string, file: string, pieces: Pieces): Promise<void> {
   // Through a symbolic link, it is the link's target that is replaced.
   const target = await realpath(file).catch(() => path.resolve(file));
   const older = await stat(target).catch(() => undefined);
@@ -26,7 +35,7 @@ export async function writeAtomically(call: string, file: string, contents: Cont
   try {
     await stat(folder).catch(() => makeFolder(folder));
     await removeAbandoned(folder);
-    await writeDurably(await open(temporary, 'wx', older?.mode), contents);
+    await writeDurably(await open(temporary, 'wx', older?.mode), pieces);
     await rename(temporary, target);
   } catch (error) {
     await rm(temporary, { force: true }).catch(() => undefined);
@@ -41,9 +50,9 @@ export async function writeAtomically(call: string, file: string, contents: Cont
     .catch(() => undefined);
 }
 
-async function writeDurably(handle: FileHandle, contents: Contents): Promise<void> {
+/** Writes `pieces` to `handle`, flushes it to the disk, and closes it. */
+export async function writeDurably(handle: FileHandle, pieces: Pieces): Promise<void> {
   try {
-    const pieces = typeof contents === 'string' || ArrayBuffer.isView(contents) ? [contents] : contents;
     for await (const piece of pieces) await handle.writeFile(piece);
     await flush(handle);
   } finally {

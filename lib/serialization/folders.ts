@@ -1,8 +1,10 @@
 // Makes folders, checks that they can be written, and says why when they cannot.
+import { randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { codeOf, messageOf, MisconfigurationError } from '../common/errors';
 import { warn } from '../common/warn';
+import { fromFileUrl, isUrl, joinLocation, withStore } from '../storage';
 import { removeAbandoned, temporaryFile } from './temporary-files';
 
 const CAUSES: Record<string, string> = {
@@ -29,6 +31,7 @@ export function isOutOfRoom(error: unknown): boolean {
  * report a read-only or full file system as ENOENT.
  */
 export function makeFolder(folder: string, hasParent = false): boolean {
+  refuseMangledUrl(folder);
   try {
     mkdirSync(folder);
     return true;
@@ -41,7 +44,17 @@ export function makeFolder(folder: string, hasParent = false): boolean {
   }
 }
 
+/** `path.join` turns `s3://bucket` into `s3:/bucket`, and what was written there would be lost with this machine. */
+function refuseMangledUrl(folder: string): void {
+  const scheme = /(?:^|\/)(s3|gs|gcs|az|abfss?|hdfs|https?):(?:\/|$)/.exec(folder)?.[1];
+  if (!scheme) return;
+  throw new MisconfigurationError(
+    `'${folder}' would be a local folder named '${scheme}:'. Keep both slashes of ${scheme}://, which path.join and path.resolve drop.`,
+  );
+}
+
 function checkWritableSync(call: string, folder: string): void {
+  if (!existsSync(folder)) refuseMangledUrl(folder);
   try {
     probe(path.resolve(folder));
   } catch (error) {
@@ -63,17 +76,29 @@ function probe(folder: string): void {
   }
 }
 
-/** Rejects, with the cause and its `code`, unless a file can be written in `folder`. It makes no folder. */
-export async function checkWritable(call: string, folder: string): Promise<void> {
-  // What killed writers left may be what fills the disk.
-  await removeAbandoned(folder);
-  checkWritableSync(call, folder);
+/** Writes and removes a small object in the folder `url`. */
+async function checkBucket(call: string, url: string): Promise<void> {
+  const file = joinLocation(url, `.fulmen-${randomUUID()}.tmp`);
+  await withStore(`${call}: cannot write in`, url, async (store) => {
+    await store.write(file, [Buffer.from('probe')]);
+    // A run that keeps all its files needs no right to delete.
+    await store.remove(file).catch(() => undefined);
+  });
 }
 
-/** The same check for logs, where a full disk is only a warning: they go on once there is room. */
-export function checkLogFolder(call: string, folder: string): void {
+/** Rejects, with the cause and its `code`, unless a file can be written in `folder`. It makes no folder. */
+export async function checkWritable(call: string, folder: string): Promise<void> {
+  if (isUrl(folder)) return checkBucket(call, folder);
+  // What killed writers left may be what fills the disk.
+  await removeAbandoned(fromFileUrl(folder));
+  checkWritableSync(call, fromFileUrl(folder));
+}
+
+/** The same check for logs, where a full disk is only a warning: they go on once there is room. Only a URL gives a promise. */
+export function checkLogFolder(call: string, folder: string): void | Promise<void> {
+  if (isUrl(folder)) return checkBucket(call, folder);
   try {
-    checkWritableSync(call, folder);
+    checkWritableSync(call, fromFileUrl(folder));
   } catch (error) {
     if (!isOutOfRoom(error)) throw error;
     warn(`${messageOf(error)} Logs are lost until there is room.`);

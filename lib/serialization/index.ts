@@ -4,7 +4,13 @@ import { defineTravel, registerBuiltIns } from './built-ins';
 
 export { writeAtomically, type Contents } from './atomic-write';
 export { checkWritable } from './folders';
-export { FileFormatError, withInputFile, type InputFile, type PathLike } from './input-file';
+export {
+  FileFormatError,
+  withInputFile,
+  type FileOrBytes,
+  type InputFile,
+  type PathLike,
+} from './input-file';
 export { load, type LoadOptions } from './load';
 export { isPlaceholder, tuple } from './python/types';
 export { loadSafetensors, loadSafetensorsMetadata, saveSafetensors } from './safetensors';

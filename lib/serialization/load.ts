@@ -5,7 +5,7 @@ import { warn } from '../common/warn';
 import type { Device, Tensor } from '../tensor';
 import { expectFormat } from './file-kind';
 import { fromPython, type Converted } from './python/from-python';
-import { checkPath, corrupt, withInputFile, type PathLike } from './input-file';
+import { corrupt, nameOf, withInputFile, type FileOrBytes } from './input-file';
 import { allocate, checkMapLocation, fill, type MapLocation } from './storage';
 import { openLegacy, openZip, type TorchFile } from './torch-file';
 
@@ -20,7 +20,7 @@ export interface LoadOptions {
 }
 
 /**
- * Reads a file that `torch.save` wrote, here or in Python. It never runs code from the file: a Python
+ * Reads what `torch.save` wrote, here or in Python, from a path, a URL or bytes. It never runs code from the file: a Python
  * object becomes a plain `{ $python: 'its.Class', … }`, with a warning, and is a {@link FileFormatError} where
  * weights should be. `T` is the caller's word for what the file holds.
  *
@@ -28,7 +28,7 @@ export interface LoadOptions {
  * model.loadStateDict(await torch.load('weights.pt', { mapLocation: 'cpu' }));
  */
 export async function load<T = Record<string, Tensor>>(
-  file: PathLike,
+  file: FileOrBytes,
   ...args: Arguments<LoadOptions, ['mapLocation']>
 ): Promise<T> {
   const { mapLocation } = bindArguments<LoadOptions>('torch.load', args, {
@@ -37,12 +37,12 @@ export async function load<T = Record<string, Tensor>>(
   });
   const place = checkMapLocation('torch.load', mapLocation);
   const { value, foreignNames } = await readTorchFile(file, place);
-  if (foreignNames.length > 0) warnOfObjects(checkPath('torch.load', file), foreignNames);
+  if (foreignNames.length > 0) warnOfObjects(nameOf('torch.load', file), foreignNames);
   return value as T;
 }
 
 /** {@link load} without its warning, for a look at a file that is about to be loaded again. */
-export function readTorchFile(file: PathLike, place: (saved: Device) => Device): Promise<Converted> {
+export function readTorchFile(file: FileOrBytes, place: (saved: Device) => Device): Promise<Converted> {
   return withInputFile('torch.load', file, async (input) => {
     const open = (await expectFormat(input, 'zip', 'legacy')) === 'zip' ? openZip : openLegacy;
     return unpickle(await open(input), place);
@@ -53,7 +53,7 @@ function warnOfObjects(file: string, names: string[]): void {
   const listed = names.slice(0, MAX_NAMES_SHOWN).join(', ');
   const others = names.length > MAX_NAMES_SHOWN ? ` and ${names.length - MAX_NAMES_SHOWN} more` : '';
   warn(
-    `torch.load: '${file}' holds Python objects (${listed}${others}). Loading never runs code, so they are ` +
+    `torch.load: ${file} holds Python objects (${listed}${others}). Loading never runs code, so they are ` +
       "plain data here, with placeholders such as { $python: 'its.Class' }.",
   );
 }

@@ -3,7 +3,7 @@ import { bindArguments, type Arguments } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
 import { scope, Tensor, type Device } from '../tensor';
 import { writeAtomically } from './atomic-write';
-import { checkPath, withInputFile, type PathLike } from './input-file';
+import { checkPath, withInputFile, type FileOrBytes, type PathLike } from './input-file';
 import { dtypeCode, encodeHeader, isMetadata, METADATA, readHeader } from './safetensors-header';
 import { steadier } from './live-tensors';
 import { allocate, chunksOf, fill, tensorOver, unwritable } from './storage';
@@ -22,7 +22,7 @@ export interface SaveSafetensorsOptions {
 
 /** Reads all the tensors of a safetensors file, by name. */
 export async function loadSafetensors(
-  file: PathLike,
+  file: FileOrBytes,
   ...args: Arguments<LoadSafetensorsOptions, ['device']>
 ): Promise<Record<string, Tensor>> {
   const call = 'torch.loadSafetensors';
@@ -51,7 +51,7 @@ export async function loadSafetensors(
 }
 
 /** Reads only the notes in the header of a safetensors file. */
-export function loadSafetensorsMetadata(file: PathLike): Promise<Record<string, string>> {
+export function loadSafetensorsMetadata(file: FileOrBytes): Promise<Record<string, string>> {
   return withInputFile(
     'torch.loadSafetensorsMetadata',
     file,

@@ -1,4 +1,5 @@
 // `torch.save`: PyTorch's archive of one pickle and a record for each storage.
+import { setImmediate } from 'node:timers/promises';
 import { writeAtomically } from './atomic-write';
 import { checkPath, type PathLike } from './input-file';
 import { writePickle } from './pickle/writer';
@@ -10,9 +11,9 @@ import { zipArchive } from './zip-writer';
 const ARCHIVE_VERSION = '3\n';
 
 /**
- * Writes tensors and plain data to `file`, in the format that Python's `torch.load` reads with
+ * Writes tensors and plain data to `file`, a path or a URL, in the format that Python's `torch.load` reads with
  * `weights_only=True`. Tensors keep their strides and what storage they share. The file is replaced
- * atomically, and is on the disk when the promise resolves.
+ * atomically, and is stored when the promise resolves.
  *
  * The structure of `value` is read at once and the tensors' data as it is written, so wait for the promise
  * before changing them in place. The weights of a `fit` that runs beside the caller are copied at once.
@@ -20,8 +21,12 @@ const ARCHIVE_VERSION = '3\n';
  * @example
  * await torch.save(model.stateDict(), 'weights.pt');
  */
-export async function save(value: unknown, file: PathLike): Promise<void> {
-  const path = checkPath('torch.save', file);
+export function save(value: unknown, file: PathLike): Promise<void>;
+/** Gives the bytes of the file that `torch.save` would write, for a database or a response. `torch.load` takes them. */
+export function save(value: unknown): Promise<Buffer>;
+export async function save(value: unknown, ...target: [file?: PathLike]): Promise<Buffer | void> {
+  // A path that is `undefined` by mistake must not pass for a save.
+  const path = target.length > 0 ? checkPath('torch.save', target[0]) : undefined;
   const storages = new StorageSet();
   try {
     const records = [
@@ -30,8 +35,16 @@ export async function save(value: unknown, file: PathLike): Promise<void> {
       ...storages.all.map((bytes, index) => ({ name: `archive/data/${index}`, chunks: chunksOf(bytes) })),
       { name: 'archive/version', chunks: [Buffer.from(ARCHIVE_VERSION)] },
     ];
+    if (path === undefined) return await gather(zipArchive(records));
     await writeAtomically('torch.save', path, zipArchive(records));
   } finally {
     storages.dispose();
   }
+}
+
+/** Joins `pieces`. The event loop runs between them, as it does for a file. */
+async function gather(pieces: Iterable<Uint8Array>): Promise<Buffer> {
+  const gathered: Uint8Array[] = [];
+  for (const piece of pieces) gathered.push(await setImmediate(piece));
+  return Buffer.concat(gathered);
 }

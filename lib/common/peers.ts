@@ -1,5 +1,6 @@
-// Packages that only this folder needs. They are optional peers, loaded at first use.
+// Packages that only some programs need. They are optional peers, loaded at first use.
 import { createRequire } from 'node:module';
+import { MisconfigurationError } from './errors';
 
 /** The package `name`, or an error that says how to get it. */
 export function requirePeer<T>(call: string, name: string): T {
@@ -7,7 +8,9 @@ export function requirePeer<T>(call: string, name: string): T {
   try {
     load.resolve(name);
   } catch (error) {
-    throw new Error(`${call}: this needs the package ${name}. Run: npm install ${name}`, { cause: error });
+    throw new MisconfigurationError(`${call}: this needs the package ${name}. Run: npm install ${name}`, {
+      cause: error,
+    });
   }
   return load(name) as T;
 }
