@@ -4,9 +4,12 @@ import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
 import { promisify } from 'node:util';
-import { program } from 'commander';
-import { prebuildRoot, requireAddon, stampFile, type Addon, type AddonName } from '#lib/runtime/addons';
+import { Option, program } from 'commander';
+import { buildFolder, prebuildRoot, requireAddon, stampFile, type Addon, type AddonName } from '#lib/runtime/addons';
 import { pinnedVersion } from '#lib/runtime/libtorch';
+import { hostArch, machines, type Arch } from '#lib/runtime/platform';
+import { buildAddon } from '#lib/runtime/setup/compile';
+import { cachedLibtorch } from '#lib/runtime/setup/fetch';
 import { setup } from '#lib/runtime/setup/index';
 import { temporaryFolder } from './support/temporary';
 
@@ -14,17 +17,26 @@ const prebuildify = promisify(
   createRequire(import.meta.url)('prebuildify') as (options: object, done: (error?: Error) => void) => void,
 );
 
-const { cuda, glibc } = program
+const { arch, cuda, glibc } = program
+  .addOption(
+    new Option('--arch <arch>', 'for another processor, cross-compile the core addon')
+      .choices(Object.keys(machines))
+      .default(hostArch),
+  )
   .option('--no-cuda', 'build only the core addon, which needs no CUDA libtorch')
   .option('--glibc <version>', 'fail if an addon needs a newer glibc than this', '2.36')
   .parse()
-  .opts<{ cuda: boolean; glibc: string }>();
+  .opts<{ arch: Arch; cuda: boolean; glibc: string }>();
 
 const byVersion = new Intl.Collator('en', { numeric: true }).compare;
+const outputFolder = (name: AddonName) => path.join(prebuildRoot(name), 'prebuilds', `linux-${arch}`);
+
+/** The compiler or binary utility `name` for `arch`, as Debian calls it. */
+const tool = (name: string) => (arch === hostArch ? name : `${machines[arch]}-linux-gnu-${name}`);
 
 /** The newest version that `file` needs of the C library, of the C++ library and of its ABI. */
 function neededVersions(file: string): string[] {
-  const needed = execFileSync('objdump', ['--private-headers', file], { encoding: 'utf8' });
+  const needed = execFileSync(tool('objdump'), ['--private-headers', file], { encoding: 'utf8' });
   return ['GLIBC', 'GLIBCXX', 'CXXABI'].flatMap((library) =>
     [...(needed.match(new RegExp(`\\b${library}_\\d[\\d.]*`, 'g')) ?? [])].sort(byVersion).slice(-1),
   );
@@ -41,25 +53,34 @@ async function prebuild(name: AddonName, addon: Addon): Promise<void> {
   // gets a folder with a copy of cmake-js's result, and `true` in the place of node-gyp.
   const cwd = temporaryFolder();
   cpSync(addon.file, path.join(cwd, 'build', 'Release', `${name}.node`));
-  const out = prebuildRoot(name);
-  await prebuildify({ name, cwd, out, nodeGyp: 'true', napi: true, tagLibc: true, strip: true });
+  const tags = { name, arch, napi: true, tagLibc: true };
+  await prebuildify({ ...tags, cwd, out: prebuildRoot(name), nodeGyp: 'true', strip: true, stripBin: tool('strip') });
 
-  const file = path.join(out, 'prebuilds', `linux-${process.arch}`, `${name}.glibc.node`);
+  const file = path.join(outputFolder(name), `${name}.glibc.node`);
   writeFileSync(stampFile(file), `${JSON.stringify({ ...addon.stamp, needs })}\n`);
   console.log(`${path.relative('.', file)} needs ${needs.join(', ')}`);
 }
 
+async function prebuildForHost(): Promise<void> {
+  const { libtorch, addons } = await setup({ cuda });
+  if (libtorch.version !== pinnedVersion) {
+    program.error(
+      `Prebuilds are for libtorch ${pinnedVersion}, but ${libtorch.folder} is ${libtorch.version}.`,
+    );
+  }
+  for (const name of addons) await prebuild(name, requireAddon(name, libtorch));
+}
+
+async function crossCompile(): Promise<void> {
+  const variables = {
+    CMAKE_SYSTEM_NAME: 'Linux',
+    CMAKE_SYSTEM_PROCESSOR: machines[arch],
+    CMAKE_CXX_COMPILER: tool('g++'),
+  };
+  const libtorch = await cachedLibtorch('cpu', arch);
+  await prebuild('core', await buildAddon('core', libtorch, { folder: path.join(buildFolder, arch), variables }));
+}
+
 // With these gone, setup has to compile. Those of other architectures stay.
-for (const name of ['core', 'cuda'] as const) {
-  rmSync(path.join(prebuildRoot(name), 'prebuilds', `linux-${process.arch}`), {
-    recursive: true,
-    force: true,
-  });
-}
-const { libtorch, addons } = await setup({ cuda });
-if (libtorch.version !== pinnedVersion) {
-  program.error(
-    `Prebuilds are for libtorch ${pinnedVersion}, but ${libtorch.folder} is ${libtorch.version}.`,
-  );
-}
-for (const name of addons) await prebuild(name, requireAddon(name, libtorch));
+for (const name of ['core', 'cuda'] as const) rmSync(outputFolder(name), { recursive: true, force: true });
+await (arch === hostArch ? prebuildForHost() : crossCompile());

@@ -5,6 +5,7 @@ import { mkdirSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import path from 'node:path';
 import { requireLibtorch } from '#lib/runtime/libtorch';
 import { packageRoot } from '#lib/runtime/paths';
+import { buildAddon } from '#lib/runtime/setup/compile';
 
 const TESTS = [
   'test/tensor/',
@@ -16,15 +17,6 @@ const TESTS = [
 
 const folder = path.join(packageRoot, 'build', 'sanitize');
 const reports = path.join(folder, 'reports');
-
-function build(): void {
-  const options = ['--directory', packageRoot, '--out', folder, '--log-level', 'warn'];
-  const settings = [`--CDLIBTORCH=${requireLibtorch().folder}`, '--CDFULMEN_SANITIZE=ON'];
-  execFileSync('cmake-js', ['configure', ...options, ...settings], { stdio: 'inherit' });
-  execFileSync('cmake-js', ['build', ...options, '--target', 'core', '--parallel', '1'], {
-    stdio: 'inherit',
-  });
-}
 
 const compilerLibrary = (name: string): string =>
   execFileSync(process.env.CXX ?? 'g++', [`-print-file-name=${name}`], { encoding: 'utf8' }).trim();
@@ -46,7 +38,9 @@ function test(args: string[]): number | null {
   return spawnSync('jest', [...jest, ...(args.length > 0 ? args : TESTS)], { stdio: 'inherit', env }).status;
 }
 
-build();
+// A folder that is compiled as one file takes more memory than setup allows for a job.
+process.env.CMAKE_BUILD_PARALLEL_LEVEL ??= '1';
+await buildAddon('core', requireLibtorch(), { folder, variables: { FULMEN_SANITIZE: 'ON' } });
 rmSync(reports, { recursive: true, force: true });
 mkdirSync(reports);
 const status = test(process.argv.slice(2));

@@ -6,8 +6,8 @@ import { referencePython } from '../../scripts/support/python';
 import { simulatorEnvironment } from '../../test/cuda-simulator/build';
 
 async function prepare(): Promise<Record<string, string>> {
-  const locate = 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])';
-  const LIBTORCH = execFileSync(await referencePython(), ['-c', locate], { encoding: 'utf8' }).trim();
+  const locate = path.join(packageRoot, 'scripts', 'support', 'torch-folder.py');
+  const LIBTORCH = execFileSync(await referencePython(), [locate], { encoding: 'utf8' }).trim();
   execFileSync(process.execPath, [path.join(packageRoot, 'dist', 'cli', 'main.js'), 'setup', '--cuda'], {
     env: { ...process.env, LIBTORCH },
     stdio: ['ignore', 2, 2],

@@ -1,11 +1,12 @@
 // Finds a built addon that fits a libtorch and this machine. Nothing here loads it.
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import path from 'node:path';
-import { resolve as resolvePrebuild } from 'node-gyp-build';
+import type * as NodeGypBuild from 'node-gyp-build';
 import { SetupError } from './errors';
+import { isReadable } from './files';
 import type { Libtorch } from './libtorch';
 import { packageRoot } from './paths';
-import { missingSymbolVersions } from './platform';
+import { archOf, hostArch, missingSymbolVersions } from './platform';
 
 /** `core` owns every tensor and needs only the CPU libraries; `cuda` adds what needs the CUDA ones. */
 export type AddonName = 'core' | 'cuda';
@@ -26,9 +27,12 @@ export interface Addon {
   stamp: Stamp;
 }
 
-/** Where the addon lies once it has been compiled on this machine. */
-export function compiledFile(name: AddonName): string {
-  return path.join(packageRoot, 'build', 'Release', `${name}.node`);
+/** CMake's folder for the addons that are compiled on this machine. */
+export const buildFolder = path.join(packageRoot, 'build');
+
+/** Where the addon lies once it has been compiled in `folder`. */
+export function compiledFile(name: AddonName, folder = buildFolder): string {
+  return path.resolve(folder, 'Release', `${name}.node`);
 }
 
 /** node-gyp-build picks one file under a root, so each addon has a root of its own. */
@@ -41,16 +45,30 @@ export function stampFile(addonFile: string): string {
   return addonFile.replace(/\.node$/, '.json');
 }
 
-function prebuiltFile(name: AddonName): string | undefined {
+/** Unless `LIBC` is set, node-gyp-build looks for Alpine in `/etc` as it loads, which `--permission` may forbid. */
+function loadNodeGypBuild(): typeof NodeGypBuild {
+  const { LIBC } = process.env;
+  process.env.LIBC = 'glibc';
   try {
-    return resolvePrebuild(prebuildRoot(name));
+    // eslint-disable-next-line @typescript-eslint/no-require-imports -- it reads the variable once, as it loads
+    return require('node-gyp-build') as typeof NodeGypBuild;
+  } finally {
+    if (LIBC === undefined) delete process.env.LIBC;
+    else process.env.LIBC = LIBC;
+  }
+}
+
+function prebuiltFile(name: AddonName): string | undefined {
+  const nodeGypBuild = loadNodeGypBuild();
+  try {
+    return nodeGypBuild.resolve(prebuildRoot(name));
   } catch {
     return undefined;
   }
 }
 
 function readAddon(file: string | undefined): Addon[] {
-  if (!file || !existsSync(file)) return [];
+  if (!file || !isReadable(file)) return [];
   try {
     return [{ file, stamp: JSON.parse(readFileSync(stampFile(file), 'utf8')) as Stamp }];
   } catch {
@@ -61,11 +79,13 @@ function readAddon(file: string | undefined): Addon[] {
 function builtAddons(name: AddonName): Addon[] {
   // Another build folder, such as the sanitizers', must never be passed over for an ordinary addon.
   const { FULMEN_BUILD } = process.env;
-  if (FULMEN_BUILD) return readAddon(path.resolve(FULMEN_BUILD, 'Release', `${name}.node`));
+  if (FULMEN_BUILD) return readAddon(compiledFile(name, FULMEN_BUILD));
   return [compiledFile(name), prebuiltFile(name)].flatMap(readAddon);
 }
 
-function misfit({ stamp }: Addon, { version, folder }: Libtorch): string | undefined {
+function misfit({ file, stamp }: Addon, { version, folder }: Libtorch): string | undefined {
+  const arch = archOf(file) ?? hostArch;
+  if (arch !== hostArch) return `was built for ${arch}, and this machine is ${hostArch}. Install Fulmen on this machine`;
   if (stamp.libtorch !== version) {
     return `expects libtorch ${stamp.libtorch}, but found ${version} in ${folder}. Set LIBTORCH to a ${stamp.libtorch}`;
   }

@@ -1,14 +1,19 @@
 // Finds libtorch on disk and reads its version. Nothing here loads it.
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import { SetupError } from './errors';
+import { isReadable, isRestricted } from './files';
 import { cacheRoot, packageRoot } from './paths';
+import { hostArch, type Arch } from './platform';
 
 /** The libtorch that `fulmen setup` fetches and the prebuilt addons are made for. */
 export const pinnedVersion = '2.14.1';
 
-/** The npm package that holds the CPU runtime, for hosts with no Python or no network. */
-export const runtimePackage = `fulmen-runtime-linux-${process.arch}`;
+/** The npm package that holds the CPU libtorch for `arch`. A release has each as an optional dependency. */
+export const runtimePackageFor = (arch: Arch): string => `fulmen-runtime-linux-${arch}`;
+
+/** The runtime package of this machine. */
+export const runtimePackage = runtimePackageFor(hostArch);
 
 /** How much of libtorch is installed: the CPU libraries, or those and all of CUDA. */
 export type Flavour = 'cpu' | 'cuda';
@@ -30,12 +35,12 @@ const versionHeaders = [
 ];
 
 /** The folder that `fulmen setup` fills. It holds `torch` and `nvidia` side by side, as the wheels do. */
-export function cacheFolder(flavour: Flavour): string {
-  return path.join(cacheRoot(), `libtorch-${pinnedVersion}-${flavour}-${process.arch}`);
+export function cacheFolder(flavour: Flavour, arch: Arch = hostArch): string {
+  return path.join(cacheRoot(), `libtorch-${pinnedVersion}-${flavour}-${arch}`);
 }
 
 function readVersion(folder: string): string | undefined {
-  const header = versionHeaders.map((file) => path.join(folder, file)).find((file) => existsSync(file));
+  const header = versionHeaders.map((file) => path.join(folder, file)).find(isReadable);
   return header && /#define TORCH_VERSION\s[\s\\]*"(\d+\.\d+\.\d+)/.exec(readFileSync(header, 'utf8'))?.[1];
 }
 
@@ -44,9 +49,9 @@ export function inspectLibtorch(
   folder: string | undefined,
   origin: Libtorch['origin'],
 ): Libtorch | undefined {
-  if (!folder || !existsSync(path.join(folder, 'lib', 'libtorch_cpu.so'))) return undefined;
+  if (!folder || !isReadable(path.join(folder, 'lib', 'libtorch_cpu.so'))) return undefined;
   const version = readVersion(folder);
-  const flavour = existsSync(path.join(folder, 'lib', 'libtorch_cuda.so')) ? 'cuda' : 'cpu';
+  const flavour = isReadable(path.join(folder, 'lib', 'libtorch_cuda.so')) ? 'cuda' : 'cpu';
   return version ? { folder, version, flavour, origin } : undefined;
 }
 
@@ -59,8 +64,11 @@ function runtimePackageFolder(): string | undefined {
   }
 }
 
+const permissionHint = (): string =>
+  isRestricted() ? " Under Node's permission model, --allow-fs-read must also cover libtorch's folder." : '';
+
 /**
- * The libtorch to use: `LIBTORCH`, then the runtime package beside Fulmen, then the user's cache.
+ * The libtorch to use: `LIBTORCH`, then the cache's with CUDA, then the runtime package, then the cache's without.
  * Throws when `LIBTORCH` is set to something else than a libtorch.
  */
 export function findLibtorch(): Libtorch | undefined {
@@ -70,12 +78,12 @@ export function findLibtorch(): Libtorch | undefined {
     if (chosen) return chosen;
     throw new SetupError(
       `LIBTORCH is '${LIBTORCH}', which does not hold both lib/libtorch_cpu.so and ${versionHeaders[0]}. ` +
-        "Set it to an unpacked libtorch or to the torch folder of PyTorch's wheel, or unset it.",
+        "Set it to an unpacked libtorch or to the torch folder of PyTorch's wheel, or unset it." + permissionHint(),
     );
   }
   return (
-    inspectLibtorch(runtimePackageFolder(), 'runtime package') ??
     inspectLibtorch(path.join(cacheFolder('cuda'), 'torch'), 'cache') ??
+    inspectLibtorch(runtimePackageFolder(), 'runtime package') ??
     inspectLibtorch(path.join(cacheFolder('cpu'), 'torch'), 'cache')
   );
 }
@@ -86,6 +94,6 @@ export function requireLibtorch(): Libtorch {
   if (libtorch) return libtorch;
   throw new SetupError(
     `Fulmen needs libtorch ${pinnedVersion}, and found none in LIBTORCH, in a package ${runtimePackage} ` +
-      `or in ${cacheRoot()}. Run \`npx fulmen setup\` to fetch it.`,
+      `or in ${cacheRoot()}. Install Fulmen with its optional dependencies, or run \`npx fulmen setup\` to fetch it.` + permissionHint(),
   );
 }

@@ -3,7 +3,8 @@ import { constants } from 'node:os';
 import path from 'node:path';
 import { messageOf } from '../common/errors';
 import { requireAddon, type AddonName } from './addons';
-import { failureOf, SetupError } from './errors';
+import { errorCode, failureOf, SetupError } from './errors';
+import { isRestricted } from './files';
 import { inspectLibtorch, requireLibtorch, type Libtorch } from './libtorch';
 import { checkPlatform, hasNvidiaDriver, mappedFiles } from './platform';
 
@@ -14,6 +15,10 @@ const cpuLibrary = 'libtorch_cpu.so';
 const cudaLibrary = 'libtorch_cuda.so';
 
 function cannotLoad(file: string, cause: unknown): SetupError {
+  if (errorCode(cause) === 'ERR_DLOPEN_DISABLED') {
+    const message = 'Fulmen is a native addon, and this process may load none. Start Node with --allow-addons, and without --no-addons.';
+    return new SetupError(message, { cause });
+  }
   const message = `Fulmen could not load ${file}: ${messageOf(cause)}. Its files may be damaged or incomplete: remove or reinstall them, then run \`npx fulmen setup\`.`;
   return new SetupError(message, { cause });
 }
@@ -63,7 +68,10 @@ function loadedRuntime(): Runtime | undefined {
 function findCudaObstacle(libtorch: Libtorch): string | undefined {
   const { FULMEN_CUDA } = process.env;
   if (FULMEN_CUDA === '0') return 'FULMEN_CUDA is 0.';
-  if (FULMEN_CUDA !== '1' && !hasNvidiaDriver()) return 'No NVIDIA driver was found.';
+  if (FULMEN_CUDA !== '1' && !hasNvidiaDriver()) {
+    const hint = isRestricted() ? " Under Node's permission model, set FULMEN_CUDA to 1 where there is one." : '';
+    return `No NVIDIA driver was found.${hint}`;
+  }
   if (libtorch.flavour !== 'cuda') {
     return `The libtorch in ${libtorch.folder} has no CUDA libraries. Run \`npx fulmen setup --cuda\`.`;
   }

@@ -6,7 +6,7 @@ set -u
 kit=$(cd "$(dirname "$0")" && pwd)
 
 FULMEN_PYTHON=$(command -v "${PYTHON:-python3}") || { echo "There is no ${PYTHON:-python3}: set PYTHON." >&2; exit 1; }
-LIBTORCH=$("$FULMEN_PYTHON" -c 'import importlib.util as u; print(u.find_spec("torch").submodule_search_locations[0])') ||
+LIBTORCH=$("$FULMEN_PYTHON" "$kit/scripts/support/torch-folder.py") ||
   { echo "$FULMEN_PYTHON has no torch: set PYTHON to an interpreter that has." >&2; exit 1; }
 export FULMEN_PYTHON LIBTORCH FULMEN_CUDA=1
 # PyTorch's wheels leave out two folders of headers that CUDA's own include.

@@ -25,6 +25,8 @@ const script = `
     process.exitCode = 1;
   });`;
 
+const findLinks = (...folders: string[]) => folders.map((folder) => `file://${encodeURI(folder)}`).join(' ');
+
 interface Circumstances {
   wheels?: Wheel[];
   peakBytes?: number;
@@ -33,7 +35,7 @@ interface Circumstances {
 
 function fetchInto(cache: string, { env, ...changes }: Circumstances = {}) {
   const distribution = JSON.stringify({ wheels: [torchWheel], peakBytes: 1, ...changes });
-  const pip = { PIP_NO_INDEX: '1', PIP_FIND_LINKS: `file://${encodeURI(index)}`, PIP_NO_CACHE_DIR: '1' };
+  const pip = { PIP_NO_INDEX: '1', PIP_FIND_LINKS: findLinks(index), PIP_NO_CACHE_DIR: '1' };
   return start(process.execPath, ['-e', script, path.join(cache, 'libtorch'), distribution], {
     ...pip,
     ...env,
@@ -63,6 +65,16 @@ test('keeps the CPU libraries, headers, licences and schemas of a wheel, and not
       .sort(),
   ).toEqual(['LICENSE', 'libc10.so', 'libtorch_cpu.so', 'native_functions.yaml', 'version.h']);
   expect(readFileSync(path.join(cache, 'libtorch/torch/lib/libc10.so'))).toHaveLength(200_000);
+});
+
+const variants = folderWith();
+writeWheel(variants, 'torch', {}, '1.0+cpu');
+
+test.each<[string, () => NodeJS.ProcessEnv]>([
+  ['a constraint that pins another torch', () => ({ PIP_CONSTRAINT: `${findLinks(folderWith({ pins: 'torch==2' }))}/pins` })],
+  ['a second index with a +cpu variant', () => ({ PIP_FIND_LINKS: findLinks(index, variants) })],
+])('%s does not get in the way', async (_name, env) => {
+  expect(await fetchInto(folderWith(), { env: env() }).result).toMatchObject({ status: 0 });
 });
 
 test('each flavour keeps the libraries that it links, on either architecture', () => {
@@ -123,6 +135,7 @@ test.each<[string, () => Circumstances, RegExp]>([
     () => ({ wheels: [{ ...torchWheel, requirement: 'torch==9' }] }),
     /Check the network/,
   ],
+  ['an index of variants alone', () => ({ env: { PIP_FIND_LINKS: findLinks(variants) } }), /\+cpu.*PIP_INDEX_URL/],
   ['no pip', () => ({ env: { PATH: folderWith() } }), /takes pip.*python3-pip.*LIBTORCH/],
   ['too little space', () => ({ peakBytes: 1e18 }), /GB free.*FULMEN_CACHE/],
   ['a disk that fills up', () => ({ env: withPip(fullDisk) }), /disk is full.*FULMEN_CACHE/],

@@ -65,15 +65,15 @@ function storedZip(files: Files): Buffer {
 }
 
 /** Writes a wheel of `files` into `folder`, and returns its pin. */
-export function writeWheel(folder: string, name: string, files: Files): Wheel {
+export function writeWheel(folder: string, name: string, files: Files, version = '1.0'): Wheel {
   const zip = storedZip({
     ...files,
-    [`${name}-1.0.dist-info/METADATA`]: `Metadata-Version: 2.1\nName: ${name}\nVersion: 1.0\n`,
-    [`${name}-1.0.dist-info/WHEEL`]: 'Wheel-Version: 1.0\nTag: py3-none-any\n',
+    [`${name}-${version}.dist-info/METADATA`]: `Metadata-Version: 2.1\nName: ${name}\nVersion: ${version}\n`,
+    [`${name}-${version}.dist-info/WHEEL`]: 'Wheel-Version: 1.0\nTag: py3-none-any\n',
   });
-  writeFileSync(path.join(folder, `${name}-1.0-py3-none-any.whl`), zip);
+  writeFileSync(path.join(folder, `${name}-${version}-py3-none-any.whl`), zip);
   const hash = createHash('sha256').update(zip).digest('hex');
-  return { requirement: `${name}==1.0`, x64: hash, arm64: hash };
+  return { requirement: `${name}==${version}`, x64: hash, arm64: hash };
 }
 
 /** Fulmen as installed with no addons, plus `files`. It has only the folders that setup and the loader need. */

@@ -1,4 +1,4 @@
-import { copyFileSync, renameSync } from 'node:fs';
+import { copyFileSync, realpathSync, renameSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { requireAddon } from '#lib/runtime/addons';
 import { loadAddon, requireLibtorch } from '#lib/runtime/index';
@@ -9,11 +9,11 @@ import { folderWith, libtorchFiles, packageWith, start } from './fixtures';
 const libtorch = requireLibtorch();
 
 /** What `expression` gives or throws in a new process, where the runtime of the package at `root` is in scope. */
-async function evaluate(root: string, expression: string, env: NodeJS.ProcessEnv): Promise<string> {
+async function evaluate(root: string, expression: string, env: NodeJS.ProcessEnv, ...options: string[]): Promise<string> {
   const script = `
     const { cudaObstacle, findLibtorch, loadAddon } = require(${JSON.stringify(path.join(root, 'dist/runtime'))});
     try { console.log(${expression}); } catch (error) { console.log(error.name + ': ' + error.message); }`;
-  const { status, output } = await start(process.execPath, ['-e', script], env).result;
+  const { status, output } = await start(process.execPath, [...options, '-e', script], env).result;
   expect(status).toBe(0);
   return output.trim();
 }
@@ -27,12 +27,13 @@ function prebuiltPackage(stamp: object, files: Record<string, string> = {}): str
 }
 
 const load = "loadAddon('core').torchVersion";
+const libtorchStamp = { libtorch: libtorch.version, needs: ['GLIBC_2.17'] };
 const real = { LIBTORCH: libtorch.folder };
 
 describe('finding libtorch', () => {
   const inCache = (flavour: 'cpu' | 'cuda') => `${path.basename(cacheFolder(flavour))}/torch/`;
 
-  test('prefers LIBTORCH, then a runtime package, then the cache with CUDA, then the one without', async () => {
+  test('prefers LIBTORCH, then the cache with CUDA, then a runtime package, then the cache without', async () => {
     const project = folderWith({
       [`node_modules/${runtimePackage}/package.json`]: '{}',
       ...libtorchFiles('2.12.0', `node_modules/${runtimePackage}/torch/`),
@@ -49,9 +50,10 @@ describe('finding libtorch', () => {
     expect(await evaluate(beside, version, { ...env, LIBTORCH: folderWith(libtorchFiles('2.11.0')) })).toBe(
       '2.11.0',
     );
-    expect(await evaluate(beside, version, env)).toBe('2.12.0');
-    expect(await evaluate(alone, version, env)).toBe('2.13.0');
-    expect(await evaluate(alone, version, { ...env, FULMEN_CACHE: folderWith(cpu) })).toBe('2.14.0');
+    const withoutCuda = { ...env, FULMEN_CACHE: folderWith(cpu) };
+    expect(await evaluate(beside, version, env)).toBe('2.13.0');
+    expect(await evaluate(beside, version, withoutCuda)).toBe('2.12.0');
+    expect(await evaluate(alone, version, withoutCuda)).toBe('2.14.0');
   });
 
   test('a LIBTORCH that holds no libtorch is an error, not a reason to look further', async () => {
@@ -98,6 +100,13 @@ describe('loading an addon', () => {
     expect(await evaluate(root, load, real)).toMatch(/^SetupError: .*not built/);
   });
 
+  test('one that was compiled for another processor is passed over', async () => {
+    const elfMachine = process.arch === 'x64' ? 183 : 62;
+    const root = prebuiltPackage(libtorchStamp, { 'build/Release/core.json': JSON.stringify(libtorchStamp) });
+    writeFileSync(path.join(root, 'build/Release/core.node'), Buffer.alloc(20).fill(elfMachine, 18, 19));
+    expect(await evaluate(root, load, real)).toBe(libtorch.version);
+  });
+
   test('a damaged library is an error that names it', async () => {
     const env = { LIBTORCH: folderWith(libtorchFiles('2.14.1')) };
     expect(await evaluate(prebuiltPackage({ libtorch: '2.14.1' }), load, env)).toMatch(
@@ -124,7 +133,33 @@ describe('loading an addon', () => {
   });
 });
 
+describe("under Node's permission model", () => {
+  const root = prebuiltPackage(libtorchStamp);
+  const flag = process.allowedNodeEnvironmentFlags.has('--permission') ? '--permission' : '--experimental-permission';
+  const reading = (...folders: string[]) => [flag, '--no-warnings', ...folders.map((folder) => `--allow-fs-read=${folder}/`)];
+  const packages = [root, realpathSync(path.join(root, 'node_modules'))];
+
+  test('the addon loads with only the packages and libtorch readable', async () => {
+    const options = [...reading(...packages, libtorch.folder), '--allow-addons'];
+    expect(await evaluate(root, load, { ...real, FULMEN_CUDA: '' }, ...options)).toBe(libtorch.version);
+  });
+
+  test('a libtorch that may not be read gives the flag', async () => {
+    expect(await evaluate(root, load, real, ...reading(...packages))).toMatch(/^SetupError: .*--allow-fs-read/);
+  });
+
+  test('addons that may not be loaded give the flag', async () => {
+    const options = reading(...packages, libtorch.folder);
+    expect(await evaluate(root, load, real, ...options)).toMatch(/^SetupError: .*--allow-addons/);
+  });
+});
+
 describe('the platform', () => {
+  test.each(['Bun', 'Deno'])('%s is refused by name', async (runtime) => {
+    const imitation = `(process.versions.${runtime.toLowerCase()} = '1.0.0', ${load})`;
+    expect(await evaluate(packageWith(), imitation, real)).toMatch(new RegExp(`^SetupError: .*this is ${runtime}`));
+  });
+
   test.each([
     [{ os: 'darwin', arch: 'arm64', musl: false }, /macOS/],
     [{ os: 'win32', arch: 'x64', musl: false }, /Windows.*WSL/],

@@ -4,14 +4,12 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'no
 import os from 'node:os';
 import path from 'node:path';
 import { messageOf } from '../../common/errors';
-import { compiledFile, findAddon, stampFile, type AddonName, type Stamp } from '../addons';
+import { buildFolder, compiledFile, findAddon, stampFile, type Addon, type AddonName, type Stamp } from '../addons';
 import { SetupError } from '../errors';
 import type { Libtorch } from '../libtorch';
 import { packageRoot } from '../paths';
 import { withLock } from './lock';
 import { findBuildTools, run } from './programs';
-
-const buildFolder = path.join(packageRoot, 'build');
 
 /** A compiler that reads libtorch's headers takes about this much memory. */
 const bytesPerJob = 2 * 2 ** 30;
@@ -37,23 +35,43 @@ function checkBuildTools(name: AddonName, { version }: Libtorch): void {
 }
 
 function jobs(): number {
+  const chosen = Number(process.env.CMAKE_BUILD_PARALLEL_LEVEL);
+  if (chosen >= 1) return chosen;
   const memory = Math.min(os.totalmem(), process.constrainedMemory() || Infinity);
   return Math.max(1, Math.min(os.availableParallelism(), Math.floor(memory / bytesPerJob)));
 }
 
-async function compile(name: AddonName, libtorch: Libtorch, signal: AbortSignal): Promise<void> {
+/** How {@link buildAddon} departs from an ordinary build. */
+export interface BuildOptions {
+  /** CMake's build folder. */
+  folder?: string;
+  /** CMake's variables, such as those that choose another compiler. */
+  variables?: Record<string, string>;
+  signal?: AbortSignal;
+}
+
+/** Runs CMake, and stamps the addon that it makes. */
+export async function buildAddon(
+  name: AddonName,
+  libtorch: Libtorch,
+  { folder = buildFolder, variables, signal }: BuildOptions,
+): Promise<Addon> {
   const stamp: Stamp = { libtorch: libtorch.version, sources: sourcesDigest() };
-  const file = compiledFile(name);
+  const file = compiledFile(name, folder);
   // An addon with no stamp is what an interrupted linker leaves, and make would take it for finished.
   if (!existsSync(stampFile(file))) rmSync(file, { force: true });
   // CMake refuses a cache from another folder or generator. The compiled objects stay valid without it.
-  rmSync(path.join(buildFolder, 'CMakeCache.txt'), { force: true });
+  rmSync(path.join(folder, 'CMakeCache.txt'), { force: true });
 
   const cmakeJs = [process.execPath, require.resolve('cmake-js/bin/cmake-js')] as const;
-  const options = ['--directory', packageRoot, '--out', buildFolder, '--log-level', 'warn'];
-  await run([...cmakeJs, 'configure', ...options, `--CDLIBTORCH=${libtorch.folder}`], { signal });
+  const options = ['--directory', packageRoot, '--out', folder, '--log-level', 'warn'];
+  const definitions = Object.entries({ LIBTORCH: libtorch.folder, ...variables }).map(
+    ([variable, value]) => `--CD${variable}=${value}`,
+  );
+  await run([...cmakeJs, 'configure', ...options, ...definitions], { signal });
   await run([...cmakeJs, 'build', ...options, '--target', name, '--parallel', `${jobs()}`], { signal });
   writeFileSync(stampFile(file), `${JSON.stringify(stamp)}\n`);
+  return { file, stamp };
 }
 
 /** Compiles the addon into `build/Release`. Only what changed is compiled again. */
@@ -61,7 +79,7 @@ export async function compileAddon(name: AddonName, libtorch: Libtorch, signal?:
   checkBuildTools(name, libtorch);
   console.log(`Compiling the ${name} addon against libtorch ${libtorch.version}`);
   try {
-    await withLock(path.dirname(compiledFile(name)), signal, (signal) => compile(name, libtorch, signal));
+    await withLock(path.dirname(compiledFile(name)), signal, (signal) => buildAddon(name, libtorch, { signal }));
   } catch (error) {
     signal?.throwIfAborted();
     throw new SetupError(

@@ -1,8 +1,10 @@
 // Downloads wheels with pip, so that the user's proxy, mirror and certificate settings apply.
 import { readdir, writeFile } from 'node:fs/promises';
+import { devNull } from 'node:os';
 import path from 'node:path';
 import { SetupError } from '../errors';
 import { runtimePackage } from '../libtorch';
+import { hostArch, machines, type Arch } from '../platform';
 import { findPip, ProgramError, run } from './programs';
 import type { Wheel } from './wheels';
 
@@ -19,6 +21,9 @@ function advice(output: string): string {
   if (/No space left on device|Disk quota exceeded/.test(output)) {
     return "The disk is full. Free some space, or set FULMEN_CACHE (and pip's PIP_CACHE_DIR) to a folder on another disk.";
   }
+  if (/from versions: [^)]*\d\+\w/.test(output)) {
+    return "pip's index has only PyTorch's variants, such as +cpu, and Fulmen pins PyPI's own build. Set PIP_INDEX_URL to PyPI or a mirror of it.";
+  }
   if (output.includes('DO NOT MATCH THE HASHES')) {
     return 'A download does not have its pinned hash, and was discarded. Run `pip cache purge`, and check your mirror.';
   }
@@ -30,6 +35,7 @@ export async function downloadWheels(
   wheels: Wheel[],
   folder: string,
   signal: AbortSignal,
+  arch: Arch = hostArch,
 ): Promise<string[]> {
   const pip = findPip();
   if (!pip) {
@@ -38,12 +44,11 @@ export async function downloadWheels(
         `install the package ${runtimePackage} beside Fulmen, or set LIBTORCH to an unpacked libtorch.`,
     );
   }
-  const [arch, machine] =
-    process.arch === 'arm64' ? (['arm64', 'aarch64'] as const) : (['x64', 'x86_64'] as const);
   const requirements = path.join(folder, 'requirements.txt');
+  // `==` would also match a variant such as 2.14.1+cpu, and prefer it.
   await writeFile(
     requirements,
-    wheels.map((wheel) => `${wheel.requirement} --hash=sha256:${wheel[arch]}\n`),
+    wheels.map((wheel) => `${wheel.requirement.replace('==', '===')} --hash=sha256:${wheel[arch]}\n`),
   );
 
   const args = [
@@ -53,15 +58,21 @@ export async function downloadWheels(
     '--only-binary=:all:',
     '--disable-pip-version-check',
     '--python-version=3.11',
-    ...platformTags.map((tag) => `--platform=${tag}_${machine}`),
+    ...platformTags.map((tag) => `--platform=${tag}_${machines[arch]}`),
     '--requirement',
     requirements,
     '--dest',
     folder,
   ];
-  try {
+  const env = {
     // pip downloads to TMPDIR first, which is often too small, and where a killed pip would leave its files.
-    await run([...pip.command, ...args], { signal, env: { TMPDIR: folder, PIP_REQUIRE_VIRTUALENV: '0' } });
+    TMPDIR: folder,
+    // These two protect a Python environment, and none is touched. NVIDIA's images constrain torch to their own build.
+    PIP_REQUIRE_VIRTUALENV: '0',
+    PIP_CONSTRAINT: devNull,
+  };
+  try {
+    await run([...pip.command, ...args], { signal, env });
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof ProgramError)) throw error;

@@ -3,11 +3,12 @@ import { mkdir, mkdtemp, readdir, rename, rm, statfs } from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf } from '../../common/errors';
 import { errorCode, SetupError } from '../errors';
-import { inspectLibtorch } from '../libtorch';
+import { cacheFolder, inspectLibtorch, pinnedVersion, type Flavour, type Libtorch } from '../libtorch';
+import { hostArch, type Arch } from '../platform';
 import { downloadWheels } from './download';
 import { withLock } from './lock';
 import { unpackWheel } from './unpack';
-import type { Distribution } from './wheels';
+import { distributions, type Distribution } from './wheels';
 
 const diskErrors = new Set(['ENOSPC', 'EDQUOT', 'EFBIG', 'EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EEXIST']);
 
@@ -33,14 +34,14 @@ async function checkSpace(cache: string, needed: number): Promise<void> {
   );
 }
 
-async function fill(folder: string, { wheels, keeps, peakBytes }: Distribution, signal: AbortSignal) {
+async function fill(folder: string, { wheels, arch, keeps, peakBytes }: Distribution, signal: AbortSignal) {
   await removeLeftovers(folder);
   await checkSpace(path.dirname(folder), peakBytes);
   const staging = await mkdtemp(stagingPrefix(folder));
   try {
     const [downloads, unpacked] = [path.join(staging, 'wheels'), path.join(staging, 'unpacked')];
     await mkdir(downloads);
-    for (const wheel of await downloadWheels(wheels, downloads, signal)) {
+    for (const wheel of await downloadWheels(wheels, downloads, signal, arch)) {
       await unpackWheel(wheel, unpacked, keeps, signal);
       await rm(wheel);
     }
@@ -69,4 +70,15 @@ export async function fetchLibtorch(
       { cause: error },
     );
   }
+}
+
+/** The pinned libtorch in the user's cache, fetched if need be. */
+export async function cachedLibtorch(flavour: Flavour, arch: Arch = hostArch, signal?: AbortSignal): Promise<Libtorch> {
+  const folder = cacheFolder(flavour, arch);
+  const inCache = () => inspectLibtorch(path.join(folder, 'torch'), 'cache');
+  if (!inCache()) {
+    console.log(`Fetching libtorch ${pinnedVersion} (${flavour.toUpperCase()}) into ${folder}`);
+    await fetchLibtorch({ ...distributions[flavour], arch }, folder, signal);
+  }
+  return inCache()!;
 }

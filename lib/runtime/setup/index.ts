@@ -1,19 +1,10 @@
 // Puts libtorch and the addons in place. Loading Fulmen never imports this folder.
 import type { AddonName } from '../addons';
 import { SetupError } from '../errors';
-import {
-  cacheFolder,
-  findLibtorch,
-  pinnedVersion,
-  requireLibtorch,
-  runtimePackage,
-  type Flavour,
-  type Libtorch,
-} from '../libtorch';
-import { checkPlatform, hasNvidiaDriver } from '../platform';
+import { findLibtorch, type Flavour, type Libtorch } from '../libtorch';
+import { checkPlatform, hasNvidiaDriver, hostArch } from '../platform';
 import { compileAddon, isUpToDate } from './compile';
-import { fetchLibtorch } from './fetch';
-import { distributions } from './wheels';
+import { cachedLibtorch } from './fetch';
 
 /** What {@link setup} takes. */
 export interface SetupOptions {
@@ -23,20 +14,15 @@ export interface SetupOptions {
   signal?: AbortSignal;
 }
 
-/** The libtorch to use, fetched if need be. One that the user supplied is never replaced. */
+/** The libtorch to use, fetched if need be. One that `LIBTORCH` names is never replaced. */
 export async function ensureLibtorch({ cuda, signal }: SetupOptions): Promise<Libtorch> {
   checkPlatform();
   const flavour: Flavour = (cuda ?? hasNvidiaDriver()) ? 'cuda' : 'cpu';
   const found = findLibtorch();
   if (found && (flavour === 'cpu' || found.flavour === 'cuda')) return found;
-  if (found && found.origin !== 'cache') {
-    if (!cuda) return found;
-    const remedy = found.origin === 'LIBTORCH' ? 'Unset LIBTORCH' : `Uninstall ${runtimePackage}`;
-    throw new SetupError(`The libtorch in ${found.folder} has no CUDA libraries. ${remedy} and try again.`);
-  }
-  console.log(`Fetching libtorch ${pinnedVersion} (${flavour.toUpperCase()}) into ${cacheFolder(flavour)}`);
-  await fetchLibtorch(distributions[flavour], cacheFolder(flavour), signal);
-  return requireLibtorch();
+  if (found?.origin !== 'LIBTORCH') return cachedLibtorch(flavour, hostArch, signal);
+  if (!cuda) return found;
+  throw new SetupError(`The libtorch in ${found.folder} has no CUDA libraries. Unset LIBTORCH and try again.`);
 }
 
 /** Fetches libtorch and compiles the addons, as far as that has not been done. Returns what is in place. */

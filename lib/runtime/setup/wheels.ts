@@ -1,5 +1,6 @@
 // The wheels that libtorch comes from, and which of their files are kept.
 import type { Flavour } from '../libtorch';
+import type { Arch } from '../platform';
 
 /** A wheel for Python 3.11, with the SHA-256 of its build for each architecture. */
 export interface Wheel {
@@ -11,6 +12,8 @@ export interface Wheel {
 /** What to fetch for one flavour of libtorch. */
 export interface Distribution {
   wheels: Wheel[];
+  /** Whose wheels to fetch. By default, this machine's. */
+  arch?: Arch;
   /** Whether to unpack the file with this path in a wheel. */
   keeps: (file: string) => boolean;
   /** The disk space that the downloads and the unpacked files take together. */
