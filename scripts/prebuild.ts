@@ -5,7 +5,14 @@ import { createRequire } from 'node:module';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { Option, program } from 'commander';
-import { buildFolder, prebuildRoot, requireAddon, stampFile, type Addon, type AddonName } from '#lib/runtime/addons';
+import {
+  buildFolder,
+  prebuildRoot,
+  requireAddon,
+  stampFile,
+  type Addon,
+  type AddonName,
+} from '#lib/runtime/addons';
 import { pinnedVersion } from '#lib/runtime/libtorch';
 import { hostArch, machines, type Arch } from '#lib/runtime/platform';
 import { buildAddon } from '#lib/runtime/setup/compile';
@@ -54,7 +61,14 @@ async function prebuild(name: AddonName, addon: Addon): Promise<void> {
   const cwd = temporaryFolder();
   cpSync(addon.file, path.join(cwd, 'build', 'Release', `${name}.node`));
   const tags = { name, arch, napi: true, tagLibc: true };
-  await prebuildify({ ...tags, cwd, out: prebuildRoot(name), nodeGyp: 'true', strip: true, stripBin: tool('strip') });
+  await prebuildify({
+    ...tags,
+    cwd,
+    out: prebuildRoot(name),
+    nodeGyp: 'true',
+    strip: true,
+    stripBin: tool('strip'),
+  });
 
   const file = path.join(outputFolder(name), `${name}.glibc.node`);
   writeFileSync(stampFile(file), `${JSON.stringify({ ...addon.stamp, needs })}\n`);
@@ -78,7 +92,10 @@ async function crossCompile(): Promise<void> {
     CMAKE_CXX_COMPILER: tool('g++'),
   };
   const libtorch = await cachedLibtorch('cpu', arch);
-  await prebuild('core', await buildAddon('core', libtorch, { folder: path.join(buildFolder, arch), variables }));
+  await prebuild(
+    'core',
+    await buildAddon('core', libtorch, { folder: path.join(buildFolder, arch), variables }),
+  );
 }
 
 // With these gone, setup has to compile. Those of other architectures stay.

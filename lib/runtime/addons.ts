@@ -85,7 +85,8 @@ function builtAddons(name: AddonName): Addon[] {
 
 function misfit({ file, stamp }: Addon, { version, folder }: Libtorch): string | undefined {
   const arch = archOf(file) ?? hostArch;
-  if (arch !== hostArch) return `was built for ${arch}, and this machine is ${hostArch}. Install Fulmen on this machine`;
+  if (arch !== hostArch)
+    return `was built for ${arch}, and this machine is ${hostArch}. Install Fulmen on this machine`;
   if (stamp.libtorch !== version) {
     return `expects libtorch ${stamp.libtorch}, but found ${version} in ${folder}. Set LIBTORCH to a ${stamp.libtorch}`;
   }

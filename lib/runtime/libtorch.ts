@@ -78,7 +78,8 @@ export function findLibtorch(): Libtorch | undefined {
     if (chosen) return chosen;
     throw new SetupError(
       `LIBTORCH is '${LIBTORCH}', which does not hold both lib/libtorch_cpu.so and ${versionHeaders[0]}. ` +
-        "Set it to an unpacked libtorch or to the torch folder of PyTorch's wheel, or unset it." + permissionHint(),
+        "Set it to an unpacked libtorch or to the torch folder of PyTorch's wheel, or unset it." +
+        permissionHint(),
     );
   }
   return (
@@ -94,6 +95,7 @@ export function requireLibtorch(): Libtorch {
   if (libtorch) return libtorch;
   throw new SetupError(
     `Fulmen needs libtorch ${pinnedVersion}, and found none in LIBTORCH, in a package ${runtimePackage} ` +
-      `or in ${cacheRoot()}. Install Fulmen with its optional dependencies, or run \`npx fulmen setup\` to fetch it.` + permissionHint(),
+      `or in ${cacheRoot()}. Install Fulmen with its optional dependencies, or run \`npx fulmen setup\` to fetch it.` +
+      permissionHint(),
   );
 }

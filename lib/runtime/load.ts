@@ -16,7 +16,8 @@ const cudaLibrary = 'libtorch_cuda.so';
 
 function cannotLoad(file: string, cause: unknown): SetupError {
   if (errorCode(cause) === 'ERR_DLOPEN_DISABLED') {
-    const message = 'Fulmen is a native addon, and this process may load none. Start Node with --allow-addons, and without --no-addons.';
+    const message =
+      'Fulmen is a native addon, and this process may load none. Start Node with --allow-addons, and without --no-addons.';
     return new SetupError(message, { cause });
   }
   const message = `Fulmen could not load ${file}: ${messageOf(cause)}. Its files may be damaged or incomplete: remove or reinstall them, then run \`npx fulmen setup\`.`;
@@ -69,7 +70,9 @@ function findCudaObstacle(libtorch: Libtorch): string | undefined {
   const { FULMEN_CUDA } = process.env;
   if (FULMEN_CUDA === '0') return 'FULMEN_CUDA is 0.';
   if (FULMEN_CUDA !== '1' && !hasNvidiaDriver()) {
-    const hint = isRestricted() ? " Under Node's permission model, set FULMEN_CUDA to 1 where there is one." : '';
+    const hint = isRestricted()
+      ? " Under Node's permission model, set FULMEN_CUDA to 1 where there is one."
+      : '';
     return `No NVIDIA driver was found.${hint}`;
   }
   if (libtorch.flavour !== 'cuda') {

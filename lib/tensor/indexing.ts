@@ -1,6 +1,7 @@
 // Python's `x[...]` and `x[...] = value`, as `get` and `set`.
 import { describe, isArray } from '../common/values';
 import { MAX_DIMENSIONS, tensor } from './creation';
+import { refuseComparisonByIteration } from './equality';
 import { native, type NativeIndex } from './native';
 import { toNativeScalar, type Scalar } from './scalar';
 import { scope } from './memory';
@@ -87,8 +88,10 @@ defineMethods({
   },
 
   *[Symbol.iterator]() {
-    if (this.dim() === 0)
+    if (this.dim() === 0) {
+      refuseComparisonByIteration();
       throw new TypeError('A 0-d tensor has nothing to iterate over. Use item() for its value.');
+    }
     for (let i = 0; i < this.size(0); i++) yield this.select(0, i);
   },
 });

@@ -1,18 +1,11 @@
 // The smallest model and data that exercise every loop, for tests of callbacks, plugins and strategies.
-import {
-  LightningModule,
-  type Awaitable,
-  type EvaluationData,
-  type OptimizerConfiguration,
-  type StepOutput,
-  type TrainingData,
-} from '../core';
-import { DataLoader } from '../data';
-import { Linear } from '../nn';
-import { mseLoss } from '../nn/functional';
-import { SGD } from '../optim';
-import { StepLR } from '../optim/lr-scheduler';
-import { onesLike, randn, type Tensor } from '../tensor';
+import type { Awaitable, EvaluationData, OptimizerConfiguration, StepOutput, TrainingData } from '../core';
+import type { DataLoader } from '../data';
+import type { Linear } from '../nn';
+import type { Tensor } from '../tensor';
+import { fulmen, LightningModule } from './library';
+
+const { F, nn, optim, torch } = fulmen;
 
 /** `length` vectors of `size` normal numbers. */
 export class RandomDataset {
@@ -24,7 +17,7 @@ export class RandomDataset {
     size: number,
     readonly length: number,
   ) {
-    this.data = randn([length, size]).keep();
+    this.data = torch.randn([length, size]).keep();
   }
 
   /** The vector at `index`. */
@@ -36,7 +29,7 @@ export class RandomDataset {
 /** One linear layer from 32 to 2, trained towards ones by SGD, with 64 random samples for every loop. */
 export class BoringModel<Hparams extends object = object> extends LightningModule<Hparams> {
   /** The only layer. */
-  layer = new Linear(32, 2);
+  layer: Linear = new nn.Linear(32, 2);
 
   override forward(x: Tensor): Tensor {
     return this.layer.forward(x);
@@ -44,7 +37,7 @@ export class BoringModel<Hparams extends object = object> extends LightningModul
 
   /** The mean squared distance of `prediction` from ones. */
   loss(_batch: unknown, prediction: Tensor): Tensor {
-    return mseLoss(prediction, onesLike(prediction));
+    return F.mseLoss(prediction, torch.onesLike(prediction));
   }
 
   /** The loss of a batch. */
@@ -65,8 +58,8 @@ export class BoringModel<Hparams extends object = object> extends LightningModul
   }
 
   override configureOptimizers(): Awaitable<OptimizerConfiguration> {
-    const optimizer = new SGD(this.parameters(), { lr: 0.1 });
-    return [[optimizer], [new StepLR(optimizer, 1)]];
+    const optimizer = new optim.SGD(this.parameters(), { lr: 0.1 });
+    return [[optimizer], [new optim.lrScheduler.StepLR(optimizer, 1)]];
   }
 
   override trainDataloader(): Awaitable<TrainingData> {
@@ -88,5 +81,5 @@ export class BoringModel<Hparams extends object = object> extends LightningModul
 }
 
 function randomLoader(): DataLoader {
-  return new DataLoader(new RandomDataset(32, 64));
+  return new fulmen.DataLoader(new RandomDataset(32, 64));
 }

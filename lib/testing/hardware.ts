@@ -1,8 +1,8 @@
 // Tests that depend on hardware: faking it to check a choice, or skipping with a reason.
 import { checkOptions } from '../common/arguments';
 import { describe, isThenable } from '../common/values';
-import { deviceCount, unavailableReason } from '../tensor/cuda';
-import { overrideDeviceCount } from '../tensor/cuda/devices';
+import { devices, fulmen, setupError } from './library';
+import { currentTest, skipping, type RunnerTest } from './runners';
 
 /** The counts being faked, the one in force last. Overlapping async calls may end in any order. */
 const faked: { count: number }[] = [];
@@ -15,11 +15,11 @@ export function withDeviceCount<T>(count: number, fn: () => T): T {
   const own = { count };
   const restore = (): void => {
     faked.splice(faked.indexOf(own), 1);
-    overrideDeviceCount(faked.at(-1)?.count);
+    devices.overrideDeviceCount(faked.at(-1)?.count);
   };
   let result: T | undefined;
+  devices.overrideDeviceCount(count);
   faked.push(own);
-  overrideDeviceCount(count);
   try {
     return (result = fn());
   } finally {
@@ -30,6 +30,9 @@ export function withDeviceCount<T>(count: number, fn: () => T): T {
 
 /** What a test needs. */
 export interface Requirements {
+  /** That Fulmen loads, which it does not on macOS or before libtorch is installed. `minGpus` implies it. */
+  libtorch?: boolean;
+  /** At least this many GPUs. */
   minGpus?: number;
 }
 
@@ -38,34 +41,35 @@ export type TestFunction = typeof globalThis extends { test: infer Test }
   ? Test
   : (name: string, fn: () => unknown, timeout?: number) => void;
 
-type Declare = (name: string, ...rest: unknown[]) => void;
-type Skip = Declare & { each(...table: unknown[]): Declare };
+function unmet({ libtorch, minGpus = 0 }: Requirements): string | undefined {
+  const found = setupError ? 0 : devices.deviceCount();
+  if (found < minGpus) return `needs ${minGpus} GPU${minGpus > 1 ? 's' : ''}, found ${found}`;
+  return libtorch && setupError ? 'needs libtorch, which does not load here' : undefined;
+}
 
 /**
- * Jest's `test` if this machine meets the requirements, and otherwise a skip whose name gives the reason.
- * With `FULMEN_REQUIRE_GPUS=n`, skipping a test that needs at most `n` GPUs is an error.
+ * The `test` of jest, vitest, mocha or node:test if this machine meets the requirements, and otherwise a skip whose
+ * name gives the reason. With `FULMEN_REQUIRE_GPUS=n`, skipping a test that needs at most `n` GPUs is an error.
  */
-export function runIf(requirements: Requirements): TestFunction {
-  checkOptions('runIf', requirements, ['minGpus']);
-  const test = Reflect.get(globalThis, 'test') as { skip: Skip } | undefined;
-  if (!test) throw new Error("runIf: there is no global 'test'. Call it in a file that jest runs.");
-  const { minGpus = 0 } = requirements;
-  if (deviceCount() >= minGpus) return test as TestFunction;
+export function runIf(requirements: Requirements): TestFunction;
+/** The same for a `test` or `describe` that you pass, with its own type. */
+export function runIf<Test extends { skip: unknown }>(requirements: Requirements, test: Test): Test;
+export function runIf(requirements: Requirements, test: unknown = currentTest()): unknown {
+  checkOptions('runIf', requirements, ['libtorch', 'minGpus']);
+  if (typeof test !== 'function' || !('skip' in test)) {
+    throw new TypeError(
+      `runIf: expected a test runner's \`test\`, which has \`skip\`, received ${describe(test)}.`,
+    );
+  }
+  const reason = unmet(requirements);
+  if (!reason) return test;
 
-  const reason = `needs ${minGpus} GPU${minGpus > 1 ? 's' : ''}, found ${deviceCount()}`;
   const { FULMEN_REQUIRE_GPUS } = process.env;
-  if (Number(FULMEN_REQUIRE_GPUS) >= minGpus) {
-    const why = unavailableReason() ?? '';
+  if (Number(FULMEN_REQUIRE_GPUS) >= (requirements.minGpus || 1)) {
+    const why = setupError?.message ?? fulmen.torch.cuda.unavailableReason() ?? '';
     throw new Error(
       `runIf: FULMEN_REQUIRE_GPUS is ${FULMEN_REQUIRE_GPUS}, so a test that ${reason}, may not be skipped. ${why}`,
     );
   }
-  const withReason =
-    (declare: Declare): Declare =>
-    (name, ...rest) =>
-      declare(`${name} (${reason})`, ...rest);
-  const skip: Skip = Object.assign(withReason(test.skip), {
-    each: (...table: unknown[]) => withReason(test.skip.each(...table)),
-  });
-  return Object.assign(skip, { skip, only: skip }) as unknown as TestFunction;
+  return skipping(test as RunnerTest, reason);
 }

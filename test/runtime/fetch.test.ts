@@ -71,7 +71,10 @@ const variants = folderWith();
 writeWheel(variants, 'torch', {}, '1.0+cpu');
 
 test.each<[string, () => NodeJS.ProcessEnv]>([
-  ['a constraint that pins another torch', () => ({ PIP_CONSTRAINT: `${findLinks(folderWith({ pins: 'torch==2' }))}/pins` })],
+  [
+    'a constraint that pins another torch',
+    () => ({ PIP_CONSTRAINT: `${findLinks(folderWith({ pins: 'torch==2' }))}/pins` }),
+  ],
   ['a second index with a +cpu variant', () => ({ PIP_FIND_LINKS: findLinks(index, variants) })],
 ])('%s does not get in the way', async (_name, env) => {
   expect(await fetchInto(folderWith(), { env: env() }).result).toMatchObject({ status: 0 });
@@ -135,7 +138,11 @@ test.each<[string, () => Circumstances, RegExp]>([
     () => ({ wheels: [{ ...torchWheel, requirement: 'torch==9' }] }),
     /Check the network/,
   ],
-  ['an index of variants alone', () => ({ env: { PIP_FIND_LINKS: findLinks(variants) } }), /\+cpu.*PIP_INDEX_URL/],
+  [
+    'an index of variants alone',
+    () => ({ env: { PIP_FIND_LINKS: findLinks(variants) } }),
+    /\+cpu.*PIP_INDEX_URL/,
+  ],
   ['no pip', () => ({ env: { PATH: folderWith() } }), /takes pip.*python3-pip.*LIBTORCH/],
   ['too little space', () => ({ peakBytes: 1e18 }), /GB free.*FULMEN_CACHE/],
   ['a disk that fills up', () => ({ env: withPip(fullDisk) }), /disk is full.*FULMEN_CACHE/],

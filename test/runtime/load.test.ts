@@ -1,7 +1,7 @@
 import { copyFileSync, realpathSync, renameSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { requireAddon } from '#lib/runtime/addons';
-import { loadAddon, requireLibtorch } from '#lib/runtime/index';
+import { loadAddon, packageRoot, requireLibtorch } from '#lib/runtime/index';
 import { cacheFolder, runtimePackage } from '#lib/runtime/libtorch';
 import { checkPlatform, missingSymbolVersions } from '#lib/runtime/platform';
 import { folderWith, libtorchFiles, packageWith, start } from './fixtures';
@@ -9,7 +9,12 @@ import { folderWith, libtorchFiles, packageWith, start } from './fixtures';
 const libtorch = requireLibtorch();
 
 /** What `expression` gives or throws in a new process, where the runtime of the package at `root` is in scope. */
-async function evaluate(root: string, expression: string, env: NodeJS.ProcessEnv, ...options: string[]): Promise<string> {
+async function evaluate(
+  root: string,
+  expression: string,
+  env: NodeJS.ProcessEnv,
+  ...options: string[]
+): Promise<string> {
   const script = `
     const { cudaObstacle, findLibtorch, loadAddon } = require(${JSON.stringify(path.join(root, 'dist/runtime'))});
     try { console.log(${expression}); } catch (error) { console.log(error.name + ': ' + error.message); }`;
@@ -135,9 +140,16 @@ describe('loading an addon', () => {
 
 describe("under Node's permission model", () => {
   const root = prebuiltPackage(libtorchStamp);
-  const flag = process.allowedNodeEnvironmentFlags.has('--permission') ? '--permission' : '--experimental-permission';
-  const reading = (...folders: string[]) => [flag, '--no-warnings', ...folders.map((folder) => `--allow-fs-read=${folder}/`)];
-  const packages = [root, realpathSync(path.join(root, 'node_modules'))];
+  const flag = process.allowedNodeEnvironmentFlags.has('--permission')
+    ? '--permission'
+    : '--experimental-permission';
+  const reading = (...folders: string[]) => [
+    flag,
+    '--no-warnings',
+    ...folders.map((folder) => `--allow-fs-read=${folder}/`),
+  ];
+  const dependencies = path.join(packageRoot, 'node_modules');
+  const packages = [root, dependencies, realpathSync(dependencies)];
 
   test('the addon loads with only the packages and libtorch readable', async () => {
     const options = [...reading(...packages, libtorch.folder), '--allow-addons'];
@@ -145,7 +157,9 @@ describe("under Node's permission model", () => {
   });
 
   test('a libtorch that may not be read gives the flag', async () => {
-    expect(await evaluate(root, load, real, ...reading(...packages))).toMatch(/^SetupError: .*--allow-fs-read/);
+    expect(await evaluate(root, load, real, ...reading(...packages))).toMatch(
+      /^SetupError: .*--allow-fs-read/,
+    );
   });
 
   test('addons that may not be loaded give the flag', async () => {
@@ -157,7 +171,9 @@ describe("under Node's permission model", () => {
 describe('the platform', () => {
   test.each(['Bun', 'Deno'])('%s is refused by name', async (runtime) => {
     const imitation = `(process.versions.${runtime.toLowerCase()} = '1.0.0', ${load})`;
-    expect(await evaluate(packageWith(), imitation, real)).toMatch(new RegExp(`^SetupError: .*this is ${runtime}`));
+    expect(await evaluate(packageWith(), imitation, real)).toMatch(
+      new RegExp(`^SetupError: .*this is ${runtime}`),
+    );
   });
 
   test.each([

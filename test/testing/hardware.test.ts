@@ -21,6 +21,16 @@ test('runIf gives the test function, or a skip with the reason in its name', () 
   skip.mockRestore();
 });
 
+test('runIf takes a describe in the place of the test function', () => {
+  const suite = Object.assign(jest.fn(), { skip: jest.fn() });
+  withDeviceCount(0, () => runIf({ minGpus: 1 }, suite)('a suite'));
+  expect(suite.skip).toHaveBeenCalledWith('a suite (needs 1 GPU, found 0)');
+});
+
+test('runIf refuses a second argument that cannot skip', () => {
+  expect(() => runIf({}, 'trains' as never)).toThrow("expected a test runner's `test`");
+});
+
 test('FULMEN_REQUIRE_GPUS turns a skip into a failure, up to its count', () => {
   const env = jest.replaceProperty(process, 'env', { ...process.env, FULMEN_REQUIRE_GPUS: '1' });
   try {

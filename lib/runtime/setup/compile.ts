@@ -4,7 +4,15 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'no
 import os from 'node:os';
 import path from 'node:path';
 import { messageOf } from '../../common/errors';
-import { buildFolder, compiledFile, findAddon, stampFile, type Addon, type AddonName, type Stamp } from '../addons';
+import {
+  buildFolder,
+  compiledFile,
+  findAddon,
+  stampFile,
+  type Addon,
+  type AddonName,
+  type Stamp,
+} from '../addons';
 import { SetupError } from '../errors';
 import type { Libtorch } from '../libtorch';
 import { packageRoot } from '../paths';
@@ -79,7 +87,9 @@ export async function compileAddon(name: AddonName, libtorch: Libtorch, signal?:
   checkBuildTools(name, libtorch);
   console.log(`Compiling the ${name} addon against libtorch ${libtorch.version}`);
   try {
-    await withLock(path.dirname(compiledFile(name)), signal, (signal) => buildAddon(name, libtorch, { signal }));
+    await withLock(path.dirname(compiledFile(name)), signal, (signal) =>
+      buildAddon(name, libtorch, { signal }),
+    );
   } catch (error) {
     signal?.throwIfAborted();
     throw new SetupError(

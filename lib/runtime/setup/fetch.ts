@@ -73,7 +73,11 @@ export async function fetchLibtorch(
 }
 
 /** The pinned libtorch in the user's cache, fetched if need be. */
-export async function cachedLibtorch(flavour: Flavour, arch: Arch = hostArch, signal?: AbortSignal): Promise<Libtorch> {
+export async function cachedLibtorch(
+  flavour: Flavour,
+  arch: Arch = hostArch,
+  signal?: AbortSignal,
+): Promise<Libtorch> {
   const folder = cacheFolder(flavour, arch);
   const inCache = () => inspectLibtorch(path.join(folder, 'torch'), 'cache');
   if (!inCache()) {

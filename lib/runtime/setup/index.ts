@@ -22,7 +22,9 @@ export async function ensureLibtorch({ cuda, signal }: SetupOptions): Promise<Li
   if (found && (flavour === 'cpu' || found.flavour === 'cuda')) return found;
   if (found?.origin !== 'LIBTORCH') return cachedLibtorch(flavour, hostArch, signal);
   if (!cuda) return found;
-  throw new SetupError(`The libtorch in ${found.folder} has no CUDA libraries. Unset LIBTORCH and try again.`);
+  throw new SetupError(
+    `The libtorch in ${found.folder} has no CUDA libraries. Unset LIBTORCH and try again.`,
+  );
 }
 
 /** Fetches libtorch and compiles the addons, as far as that has not been done. Returns what is in place. */
