@@ -127,6 +127,22 @@ class Collector {
     for (Pool& pool : pools_) pool.after_step = in_use(pool);
   }
 
+  void collect_young() {
+    bool holds_graph = false;
+    if (instance_.tensors.has_young() && ask_v8("collectYoung")) {
+      instance_.tensors.sweep_young([&](const at::Tensor& tensor) {
+        count_promoted(tensor);
+        holds_graph |= !tensor.is_leaf();
+      });
+    }
+    if (holds_graph) promoted_graphs_ += recent_graphs();
+    first_recent_node_ = at::sequence_number::peek();
+    for (Pool& pool : pools_) {
+      pool.after_minor = in_use(pool);
+      pool.step_peak = std::max(pool.step_peak, pool.after_minor);
+    }
+  }
+
   void collect_all() {
     const auto start = Clock::now();
     for (Pool& pool : pools_) {
@@ -245,22 +261,6 @@ class Collector {
     for (Pool& pool : pools_) pool.step_peak = 0;
   }
 
-  void collect_young() {
-    bool holds_graph = false;
-    if (instance_.tensors.has_young() && ask_v8("collectYoung")) {
-      instance_.tensors.sweep_young([&](const at::Tensor& tensor) {
-        count_promoted(tensor);
-        holds_graph |= !tensor.is_leaf();
-      });
-    }
-    if (holds_graph) promoted_graphs_ += recent_graphs();
-    first_recent_node_ = at::sequence_number::peek();
-    for (Pool& pool : pools_) {
-      pool.after_minor = in_use(pool);
-      pool.step_peak = std::max(pool.step_peak, pool.after_minor);
-    }
-  }
-
   void count_promoted(const at::Tensor& tensor) {
     host().promoted += kHandleBytes;
     if (tensor.has_storage() && !tensor.is_meta()) {
@@ -318,6 +318,14 @@ void call_with_retry(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
 }  // namespace
 
+void collect_young(Napi::Env env) {
+  Instance::of(env).collector->collect_young();
+}
+
+void collect_all(Napi::Env env) {
+  Instance::of(env).collector->collect_all();
+}
+
 RetryWhenOutOfMemory::RetryWhenOutOfMemory(Napi::Env env) {
   // Small operators would notice the cost of boxing.
   if (!Instance::of(env).collector->holds_much()) return;
@@ -333,9 +341,9 @@ RetryWhenOutOfMemory::RetryWhenOutOfMemory(Napi::Env env) {
 void export_collector(Exports& exports, Instance& instance) {
   instance.collector = std::make_shared<Collector>(instance);
   instance.tensors.before_add = [&](const at::Tensor& tensor) { instance.collector->before_add(tensor); };
-  exports.function("beforeBackward", [](Napi::Env env) { Instance::of(env).collector->before_backward(); });
-  exports.function("endStep", [](Napi::Env env) { Instance::of(env).collector->end_step(); });
-  exports.function("collectGarbage", [](Napi::Env env) { Instance::of(env).collector->collect_all(); });
+  exports.unordered("beforeBackward", [](Napi::Env env) { Instance::of(env).collector->before_backward(); });
+  exports.unordered("endStep", [](Napi::Env env) { Instance::of(env).collector->end_step(); });
+  exports.unordered("collectGarbage", [](Napi::Env env) { collect_all(env); });
 }
 
 }  // namespace fulmen

@@ -9,6 +9,12 @@
 
 namespace fulmen {
 
+// Frees the young tensors that cannot be reached, at the cost of a minor collection.
+void collect_young(Napi::Env env);
+
+// Frees every tensor that cannot be reached, at the cost of a full collection.
+void collect_all(Napi::Env env);
+
 // While one lives, an operator that runs out of memory is tried again after a full collection. It is for
 // calls such as a backward pass, which the wrapper cannot repeat as a whole.
 class RetryWhenOutOfMemory {

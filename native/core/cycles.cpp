@@ -111,8 +111,8 @@ std::vector<std::vector<Napi::Value>> weaken_callbacks(Napi::Env env) {
 }  // namespace
 
 void export_cycles(Exports& exports) {
-  exports.function("weakenCallbacks", [](Napi::Env env) { return weaken_callbacks(env); });
-  exports.function("strengthenCallbacks", [](Napi::Env env) { Instance::of(env).callbacks->strengthen(); });
+  exports.unordered("weakenCallbacks", [](Napi::Env env) { return weaken_callbacks(env); });
+  exports.unordered("strengthenCallbacks", [](Napi::Env env) { Instance::of(env).callbacks->strengthen(); });
 }
 
 }  // namespace fulmen

@@ -213,12 +213,12 @@ const auto& catalogue() {
 }  // namespace
 
 void export_dispatch(Exports& exports) {
-  exports.function("operatorNames", [] {
+  exports.unordered("operatorNames", [] {
     std::vector<std::string> names;
     for (const auto& [name, overloads] : catalogue()) names.push_back(name);
     return names;
   });
-  exports.function("overloads", [](const std::string& name, Napi::Env env) {
+  exports.unordered("overloads", [](const std::string& name, Napi::Env env) {
     std::vector<Napi::Object> overloads;
     if (const auto found = catalogue().find(name); found != catalogue().end()) {
       for (const c10::OperatorHandle& handle : found->second) overloads.push_back(expose(env, handle));

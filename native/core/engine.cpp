@@ -155,8 +155,8 @@ void export_engine(Exports& exports) {
   exports.function("afterBackward", [](const Callback& callback) {
     Engine::shared().queue_callback([callback] { invoke<void>(callback); });
   });
-  exports.function("isAnomalyEnabled", [] { return torch::autograd::AnomalyMode::is_enabled(); });
-  exports.function("isAnomalyCheckingNan", [] { return torch::autograd::AnomalyMode::should_check_nan(); });
+  exports.unordered("isAnomalyEnabled", [] { return torch::autograd::AnomalyMode::is_enabled(); });
+  exports.unordered("isAnomalyCheckingNan", [] { return torch::autograd::AnomalyMode::should_check_nan(); });
   exports.function("setAnomaly", [](bool enabled, bool check_nan) {
     torch::autograd::AnomalyMode::set_enabled(enabled, check_nan);
   });

@@ -30,9 +30,17 @@ class Exports {
   explicit Exports(Napi::Object target) : target_(target) {}
 
   // `Lambda` captures nothing. A parameter of type `Napi::Env` or `const Napi::CallbackInfo&` is supplied
-  // instead of read, and must come after those that are read.
+  // instead of read, and must come after those that are read. The calls that were put off run first.
   template <typename Lambda>
   void function(const char* name, Lambda /*lambda*/) {
+    target_.Set(name,
+                Napi::Function::New<&enter_in_order<Lambda>>(target_.Env(), name, const_cast<char*>(name)));
+  }
+
+  // A `function` that may run ahead of the calls that were put off, whose results have no elements yet. It
+  // must not depend on what they write, nor change what they do, unless it tells the `Deferrer` itself.
+  template <typename Lambda>
+  void unordered(const char* name, Lambda /*lambda*/) {
     target_.Set(name, Napi::Function::New<&enter<Lambda>>(target_.Env(), name));
   }
 
@@ -45,6 +53,16 @@ class Exports {
   template <typename Lambda>
   static Napi::Value enter(const Napi::CallbackInfo& info) {
     return guarded(info.Env(), [&] { return apply(&Lambda::operator(), info); });
+  }
+
+  template <typename Lambda>
+  static Napi::Value enter_in_order(const Napi::CallbackInfo& info) {
+    return guarded(info.Env(), [&] {
+      Instance& instance = Instance::of(info.Env());
+      if (instance.deferrer != nullptr) instance.deferrer->settle(static_cast<const char*>(info.Data()));
+      const Immediately immediately(instance);
+      return apply(&Lambda::operator(), info);
+    });
   }
 
   template <typename T>

@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "core/callback.h"
@@ -14,6 +15,16 @@
 namespace fulmen {
 
 class Collector;
+
+// What may put calls off, as `native/capture` does for a compiled step.
+class Deferrer {
+ public:
+  // Runs the calls that it has put off, because the addon's `function` is about to depend on them.
+  virtual void settle(const char* function) = 0;
+
+ protected:
+  ~Deferrer() = default;
+};
 
 class Instance final : public c10::WarningHandler {
  public:
@@ -43,11 +54,26 @@ class Instance final : public c10::WarningHandler {
   TensorTable tensors;
   const std::shared_ptr<CallbackHome> callbacks;
   std::shared_ptr<Collector> collector;  // Only the core addon has one.
+  Deferrer* deferrer = nullptr;          // Set while calls may be put off.
 
  private:
   void raise(const char* kind, const char* message) noexcept;
 
   Napi::ObjectReference host_;
+};
+
+// While one lives no call is put off, so the hooks that libtorch calls see tensors that have their elements.
+class Immediately {
+ public:
+  explicit Immediately(Instance& instance)
+      : instance_(instance), deferrer_(std::exchange(instance.deferrer, nullptr)) {}
+  ~Immediately() { instance_.deferrer = deferrer_; }
+  Immediately(const Immediately&) = delete;
+  Immediately& operator=(const Immediately&) = delete;
+
+ private:
+  Instance& instance_;
+  Deferrer* deferrer_;
 };
 
 }  // namespace fulmen

@@ -15,29 +15,29 @@ constexpr int64_t kMaxThreads = 1024;
 }  // namespace
 
 void export_modes(Exports& exports) {
-  exports.function("isGradEnabled", [] { return c10::GradMode::is_enabled(); });
-  exports.function("setGradEnabled", [](bool enabled) { c10::GradMode::set_enabled(enabled); });
+  exports.unordered("isGradEnabled", [] { return c10::GradMode::is_enabled(); });
+  exports.unordered("setGradEnabled", [](bool enabled) { c10::GradMode::set_enabled(enabled); });
 
-  exports.function("isInferenceMode", [] { return c10::InferenceMode::is_enabled(); });
-  exports.function("withInferenceMode", [](bool enabled, const Callback& body) {
+  exports.unordered("isInferenceMode", [] { return c10::InferenceMode::is_enabled(); });
+  exports.unordered("withInferenceMode", [](bool enabled, const Callback& body) {
     const c10::InferenceMode mode(enabled);
     // The guard ties this switch to the mode, but backward must stay on the calling thread.
     c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
     return body.call({});
   });
 
-  exports.function("isAutocastEnabled",
-                   [](at::Device device) { return at::autocast::is_autocast_enabled(device.type()); });
-  exports.function("autocastDtype",
-                   [](at::Device device) { return at::autocast::get_autocast_dtype(device.type()); });
-  exports.function("setAutocast", [](at::Device device, bool enabled, at::ScalarType dtype) {
+  exports.unordered("isAutocastEnabled",
+                    [](at::Device device) { return at::autocast::is_autocast_enabled(device.type()); });
+  exports.unordered("autocastDtype",
+                    [](at::Device device) { return at::autocast::get_autocast_dtype(device.type()); });
+  exports.unordered("setAutocast", [](at::Device device, bool enabled, at::ScalarType dtype) {
     // The weight cache is shared by the whole process, and would serve stale weights to other threads.
     at::autocast::set_autocast_cache_enabled(false);
     at::autocast::set_autocast_enabled(device.type(), enabled);
     at::autocast::set_autocast_dtype(device.type(), dtype);
   });
 
-  exports.function("numThreads", [] { return int64_t{at::get_num_threads()}; });
+  exports.unordered("numThreads", [] { return int64_t{at::get_num_threads()}; });
   exports.function("setNumThreads", [](int64_t count) {
     TORCH_CHECK_INDEX(count >= 1 && count <= kMaxThreads, "torch.setNumThreads: expected 1 to ", kMaxThreads,
                       " threads, received ", count, ".");

@@ -21,10 +21,10 @@ auto locked(at::Generator generator, const Action& action) {
 void export_random(Exports& exports) {
   using Generator = const at::Generator&;
 
-  exports.function("cudaDeviceCount", [] { return int64_t{at::detail::getCUDAHooks().deviceCount()}; });
+  exports.unordered("cudaDeviceCount", [] { return int64_t{at::detail::getCUDAHooks().deviceCount()}; });
 
-  exports.function("defaultGenerator",
-                   [](at::Device device) { return at::globalContext().defaultGenerator(device); });
+  exports.unordered("defaultGenerator",
+                    [](at::Device device) { return at::globalContext().defaultGenerator(device); });
   exports.function("newGenerator", [](at::Device device) {
     if (device.is_cpu()) return at::detail::createCPUGenerator();
     return at::globalContext().getAcceleratorHooksInterface(device.type()).getNewGenerator(device.index());

@@ -38,7 +38,10 @@ Handle TensorTable::add(at::Tensor tensor) {
   const Handle large = is_large(tensor) ? 1 : 0;
   slots_[index].tensor = std::move(tensor);
   ++live_;
-  return (static_cast<Handle>(slots_[index].generation) << kGenerationShift) | (Handle{index} << 1) | large;
+  const Handle handle =
+      (static_cast<Handle>(slots_[index].generation) << kGenerationShift) | (Handle{index} << 1) | large;
+  if (journal != nullptr) journal->push_back(handle);
+  return handle;
 }
 
 const TensorTable::Slot* TensorTable::find(Handle handle) const {
@@ -51,6 +54,10 @@ at::Tensor TensorTable::get(Handle handle) const {
   const Slot* slot = find(handle);
   TORCH_CHECK(slot, "This tensor has been freed.");
   return slot->tensor;
+}
+
+at::Tensor* TensorTable::place_of(Handle handle) {
+  return find(handle) == nullptr ? nullptr : &slots_[index_of(handle)].tensor;
 }
 
 at::Tensor TensorTable::release(Handle handle) {

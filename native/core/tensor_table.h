@@ -23,6 +23,9 @@ class TensorTable {
   // Returns a reference of the caller's own: a hook may free the handle while the tensor is in use.
   at::Tensor get(Handle handle) const;
 
+  // The tensor of `handle`, which may be replaced, or null if it is free. Adding a tensor moves it.
+  at::Tensor* place_of(Handle handle);
+
   // Frees `handle`, and gives its tensor. That is undefined if the handle was already free.
   at::Tensor release(Handle handle);
 
@@ -52,6 +55,9 @@ class TensorTable {
 
   // Called with each tensor before it has a handle. It may sweep.
   std::function<void(const at::Tensor&)> before_add;
+
+  // If set, it gets each handle that is issued.
+  std::vector<Handle>* journal = nullptr;
 
  private:
   struct Slot {

@@ -53,35 +53,35 @@ std::string outline(Tensor tensor) {
 }
 
 void export_lifetime(Exports& exports) {
-  exports.function("release", [](Handle handle, Napi::Env env) {
+  exports.unordered("release", [](Handle handle, Napi::Env env) {
     return outline(Instance::of(env).tensors.release(handle));
   });
-  exports.function("holdWeakly", [](Handle handle, Napi::Object owner) {
+  exports.unordered("holdWeakly", [](Handle handle, Napi::Object owner) {
     Instance::of(owner.Env()).tensors.hold_weakly(handle, owner);
   });
-  exports.function("ownerOf", [](Handle handle, Napi::Env env) {
+  exports.unordered("ownerOf", [](Handle handle, Napi::Env env) {
     napi_value owner = Instance::of(env).tensors.owner_of(handle);
     return owner == nullptr ? env.Undefined() : Napi::Value(env, owner);
   });
-  exports.function("liveTensors",
-                   [](Napi::Env env) { return static_cast<int64_t>(Instance::of(env).tensors.size()); });
+  exports.unordered("liveTensors",
+                    [](Napi::Env env) { return static_cast<int64_t>(Instance::of(env).tensors.size()); });
 }
 
 void export_properties(Exports& exports) {
-  exports.function("shape", [](Tensor tensor) { return tensor.sizes().vec(); });
-  exports.function("strides", [](Tensor tensor) { return tensor.strides().vec(); });
-  exports.function("size", [](Tensor tensor, int64_t dim) { return tensor.size(dim); });
-  exports.function("stride", [](Tensor tensor, int64_t dim) { return tensor.stride(dim); });
-  exports.function("dim", [](Tensor tensor) { return tensor.dim(); });
-  exports.function("numel", [](Tensor tensor) { return tensor.numel(); });
-  exports.function("dtype", [](Tensor tensor) { return tensor.scalar_type(); });
-  exports.function("device", [](Tensor tensor) { return tensor.device(); });
-  exports.function("layout", [](Tensor tensor) { return tensor.layout(); });
+  exports.unordered("shape", [](Tensor tensor) { return tensor.sizes().vec(); });
+  exports.unordered("strides", [](Tensor tensor) { return tensor.strides().vec(); });
+  exports.unordered("size", [](Tensor tensor, int64_t dim) { return tensor.size(dim); });
+  exports.unordered("stride", [](Tensor tensor, int64_t dim) { return tensor.stride(dim); });
+  exports.unordered("dim", [](Tensor tensor) { return tensor.dim(); });
+  exports.unordered("numel", [](Tensor tensor) { return tensor.numel(); });
+  exports.unordered("dtype", [](Tensor tensor) { return tensor.scalar_type(); });
+  exports.unordered("device", [](Tensor tensor) { return tensor.device(); });
+  exports.unordered("layout", [](Tensor tensor) { return tensor.layout(); });
   exports.function("storageOffset", [](Tensor tensor) { return tensor.storage_offset(); });
-  exports.function("isContiguous",
-                   [](Tensor tensor, at::MemoryFormat format) { return tensor.is_contiguous(format); });
-  exports.function("isLaidOutLike",
-                   [](Tensor other, Tensor tensor) { return laid_out_alike(tensor, other); });
+  exports.unordered("isContiguous",
+                    [](Tensor tensor, at::MemoryFormat format) { return tensor.is_contiguous(format); });
+  exports.unordered("isLaidOutLike",
+                    [](Tensor other, Tensor tensor) { return laid_out_alike(tensor, other); });
   exports.function("storageId", [](Tensor tensor) {
     return static_cast<int64_t>(reinterpret_cast<intptr_t>(tensor.storage().unsafeGetStorageImpl()));
   });
@@ -93,7 +93,7 @@ void export_properties(Exports& exports) {
 void export_elements(Exports& exports) {
   exports.function("item", [](Tensor tensor) { return tensor.item(); });
   // The bytes are read last: reading the other arguments can run JavaScript, which could detach them.
-  exports.function("fromBytes", [](at::ScalarType dtype, const std::vector<int64_t>& shape, Bytes bytes) {
+  exports.unordered("fromBytes", [](at::ScalarType dtype, const std::vector<int64_t>& shape, Bytes bytes) {
     return from_bytes(bytes, dtype, shape);
   });
   exports.function("writeBytes", [](Tensor tensor, Bytes bytes) {
