@@ -4,6 +4,7 @@ import { bindArguments, checkChoice, required, type Arguments } from '../common/
 import { describe } from '../common/values';
 import * as torch from '../tensor';
 import { Tensor, type Generator } from '../tensor';
+import { initOrDefer } from './deferred-init';
 
 const LINEAR = [
   'linear',
@@ -45,7 +46,7 @@ function checkTensor(name: string, tensor: Tensor, leastDims = 0, mostDims = Inf
 /** Runs `write` without gradients and frees its temporaries. */
 function fill<T extends Tensor>(name: string, tensor: T, write: () => unknown): T {
   checkTensor(name, tensor);
-  if (tensor.device !== 'meta') torch.noGrad(() => torch.scope(() => void write()));
+  if (tensor.device !== 'meta') initOrDefer(tensor, () => torch.noGrad(() => torch.scope(() => void write())));
   return tensor;
 }
 

@@ -4,36 +4,92 @@ import { describe, isPlainObject } from '../common/values';
 import { isModule } from '../nn/members';
 import type { Module } from '../nn/module';
 import type { IncompatibleKeys, LoadStateDictOptions, StateDict } from '../nn/state-dict';
-import { load, loadSafetensors, type PathLike } from '../serialization';
-import type { Tensor } from '../tensor';
+import { load, loadSafetensors, withInputFile, type PathLike } from '../serialization';
+import { readHeader } from '../serialization/safetensors-header';
+import { dtypeSize, fromBytes, Tensor, type DType } from '../tensor';
 import { openSource, readJson, SOURCE_DEFAULTS, type Source, type SourceOptions } from './source';
 
 /** Options of {@link loadPretrained}. */
 export interface LoadPretrainedOptions extends SourceOptions, LoadStateDictOptions {}
 
+/** @internal One tensor of a model's files. */
+export interface StoredTensor {
+  name: string;
+  shape: readonly number[];
+  dtype: DType;
+  /** Its elements in row-major order, as one-dimensional tensors. Each is freed when the next is asked for. */
+  pieces(): AsyncIterable<Tensor> | Iterable<Tensor>;
+}
+
+type Visit = (tensor: StoredTensor) => Promise<void>;
+
+const readPickled = (file: string): Promise<StateDict> => load(file, { mapLocation: 'cpu' });
+
+function streamSafetensors(call: string, file: string, visit: Visit): Promise<void> {
+  return withInputFile(call, file, async (input) => {
+    const { entries, start } = await readHeader(input);
+    let position = start;
+    for (const { name, shape, dtype, length } of entries) {
+      const offset = position;
+      async function* pieces(): AsyncGenerator<Tensor> {
+        for await (const bytes of input.chunks(offset, length))
+          yield* lend(fromBytes(bytes, dtype, [bytes.length / dtypeSize(dtype)]));
+      }
+      await visit({ name, shape, dtype, pieces });
+      position += length;
+    }
+  });
+}
+
+/** A pickle can only be read whole, so each tensor is freed once it has been visited. */
+async function streamPickled(_call: string, file: string, visit: Visit): Promise<void> {
+  const tensors = Object.entries(await readPickled(file)).filter(([, value]) => value instanceof Tensor);
+  const lastNames = new Map(tensors.map(([name, tensor]) => [tensor, name]));
+  for (const [name, tensor] of tensors) {
+    await visit({ name, shape: tensor.shape, dtype: tensor.dtype, pieces: () => lend(tensor.reshape([-1])) });
+    if (lastNames.get(tensor) === name) tensor.dispose();
+  }
+}
+
+function* lend(tensor: Tensor): Generator<Tensor> {
+  try {
+    yield tensor;
+  } finally {
+    tensor.dispose();
+  }
+}
+
 /** In order of preference. Each may instead be split into shards, which `<file>.index.json` lists. */
 const FORMATS = [
-  { file: 'model.safetensors', read: (file: string) => loadSafetensors(file) },
-  { file: 'pytorch_model.bin', read: (file: string) => load(file, { mapLocation: 'cpu' }) },
+  { file: 'model.safetensors', read: (file: string) => loadSafetensors(file), stream: streamSafetensors },
+  { file: 'pytorch_model.bin', read: readPickled, stream: streamPickled },
 ];
 
-async function readWeights(source: Source): Promise<StateDict> {
-  const { file, read } =
+/** The format of the weights of `source`, their files, and which file an index gives for each key. */
+async function findWeights(source: Source) {
+  const format =
     FORMATS.find(({ file }) => source.has(file) || source.has(`${file}.index.json`)) ?? FORMATS[0];
-  const index = `${file}.index.json`;
-  if (source.has(file) || !source.has(index)) return read(await source.fetch(file));
-
+  const index = `${format.file}.index.json`;
+  if (source.has(format.file) || !source.has(index))
+    return { format, index, files: [format.file], shards: {} };
   const { weight_map: shards } = await readJson<{ weight_map?: unknown }>(source, index);
   if (!isPlainObject(shards)) throw new Error(`${source.call}: ${index} has no weight_map.`);
+  return { format, index, files: [...new Set(Object.values(shards))].map(String), shards };
+}
+
+async function readWeights(source: Source): Promise<StateDict> {
+  const { format, index, files, shards } = await findWeights(source);
   let state: StateDict = {};
-  for (const shard of new Set(Object.values(shards))) {
-    state = { ...state, ...(await read(await source.fetch(String(shard)))) };
-  }
-  const absent = Object.keys(shards).find((key) => !Object.hasOwn(state, key));
+  for (const file of files) state = { ...state, ...(await format.read(await source.fetch(file))) };
+  const absent = Object.entries(shards).find(([key]) => !Object.hasOwn(state, key));
   if (absent === undefined) return state;
-  throw new Error(
-    `${source.call}: ${index} puts '${absent}' in ${describe(shards[absent])}, which lacks it.`,
-  );
+  throw new Error(`${source.call}: ${index} puts '${absent[0]}' in ${describe(absent[1])}, which lacks it.`);
+}
+
+/** @internal Shows `visit` each tensor of the weights of `source` in turn, without holding them all. */
+export async function streamWeights(source: Source, visit: Visit): Promise<void> {
+  const { format, files } = await findWeights(source);
+  for (const file of files) await format.stream(source.call, await source.fetch(file), visit);
 }
 
 /** The `config.json` of a folder or a Hugging Face name. `T` is the caller's word for what it holds. */

@@ -64,6 +64,8 @@ export async function resolveDefinition(definition: Definition): Promise<Callabl
     if (!builtInNamed(definition.builtIn)) {
       load('../..');
       load('../../testing');
+      const [namespace] = definition.builtIn.split('.');
+      if (['models', 'vision'].includes(namespace)) load(`../../${namespace}`);
     }
     const member = builtInNamed(definition.builtIn);
     if (member) return member as Callable;
