@@ -32,7 +32,10 @@ export class AutoClass<Model extends PreTrainedModel> {
   }
 
   /** A model with random weights, in training mode, from the contents of a `config.json`. */
-  fromConfig(config: { model_type: string; [setting: string]: unknown }, options: FromConfigOptions = {}): Model {
+  fromConfig(
+    config: { model_type: string; [setting: string]: unknown },
+    options: FromConfigOptions = {},
+  ): Model {
     const call = `${this.name}.fromConfig`;
     return makeModel(call, config, options, () => this.classFor(call, config));
   }
@@ -54,8 +57,10 @@ export class AutoClass<Model extends PreTrainedModel> {
 
   /** @internal The class for `config`. */
   classFor(call: string, { model_type: type }: Record<string, unknown>): ModelClass<Model> {
-    if (typeof type === 'string' && this.#classes.has(type)) return this.#classes.entry(type).plugin as ModelClass<Model>;
-    const problem = type === undefined ? 'the config has no model_type' : `it has no model of the type ${describe(type)}`;
+    if (typeof type === 'string' && this.#classes.has(type))
+      return this.#classes.entry(type).plugin as ModelClass<Model>;
+    const problem =
+      type === undefined ? 'the config has no model_type' : `it has no model of the type ${describe(type)}`;
     throw new Error(
       `${call}: ${problem}. The types are ${this.#classes.names().join(', ')}. Add yours with ${this.name}.register, or export it from Python for torch.export.load.`,
     );

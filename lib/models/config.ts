@@ -69,7 +69,9 @@ export function refuseUnsupported(
     const value = settings[key];
     if (value == null || isDeepStrictEqual(isPlainObject(value) ? { ...value } : value, only)) continue;
     const supported = only === null ? '' : ` Only ${describe(only)} is.`;
-    throw new Error(`${call}: ${file} has ${key}: ${describe(value, 1)}, which is not supported.${supported}`);
+    throw new Error(
+      `${call}: ${file} has ${key}: ${describe(value, 1)}, which is not supported.${supported}`,
+    );
   }
 }
 
@@ -83,7 +85,9 @@ function labelsOf(call: string, id2label: unknown, count: unknown): Record<strin
     throw new TypeError(`${call}: id2label must be an array of names, received ${describe(id2label)}.`);
   const labels = Object.entries(id2label);
   if (count != null && count !== labels.length)
-    throw new RangeError(`${call}: numLabels is ${describe(count)}, but id2label has ${labels.length} names.`);
+    throw new RangeError(
+      `${call}: numLabels is ${describe(count)}, but id2label has ${labels.length} names.`,
+    );
   return {
     num_labels: labels.length,
     id2label: Object.fromEntries(labels),
@@ -126,7 +130,8 @@ export function resolveConfig(
     if (labels.num_labels !== config.num_labels) config.problem_type = null;
     Object.assign(config, labels);
   }
-  for (const [name, value] of Object.entries(others)) if (value !== undefined) config[keys.get(name)!] = value;
+  for (const [name, value] of Object.entries(others))
+    if (value !== undefined) config[keys.get(name)!] = value;
 
   refuseUnsupported(call, 'the config', config, fixed);
   checkKinds(call, config, family.defaults);

@@ -22,7 +22,11 @@ export interface FineTunerOptions {
 
 function bindOptions(options: FineTunerOptions): Required<FineTunerOptions> {
   const call = 'new FineTuner';
-  const bound = bindArguments<FineTunerOptions>(call, [options], { lr: 5e-5, weightDecay: 0, warmupSteps: 0 });
+  const bound = bindArguments<FineTunerOptions>(call, [options], {
+    lr: 5e-5,
+    weightDecay: 0,
+    warmupSteps: 0,
+  });
   for (const name of ['lr', 'weightDecay'] as const) checkRange(call, name, bound[name]);
   checkWhole(call, 'warmupSteps', bound.warmupSteps);
   return bound;
@@ -35,7 +39,9 @@ function bindOptions(options: FineTunerOptions): Required<FineTunerOptions> {
  * @example
  * await new Trainer({ maxEpochs: 3 }).fit(new FineTuner(model, { lr: 1e-4 }), loader);
  */
-export class FineTuner<Model extends ModelWithHead = ModelWithHead> extends LightningModule<Required<FineTunerOptions>> {
+export class FineTuner<Model extends ModelWithHead = ModelWithHead> extends LightningModule<
+  Required<FineTunerOptions>
+> {
   model: Model;
 
   /** Puts `model` in training mode. */
@@ -71,12 +77,20 @@ export class FineTuner<Model extends ModelWithHead = ModelWithHead> extends Ligh
       { params: trainable.filter(({ ndim }) => ndim > 1), weightDecay },
       { params: trainable.filter(({ ndim }) => ndim <= 1), weightDecay: 0 },
     ];
-    const optimizer = new AdamW(groups.filter(({ params }) => params.length > 0), { lr });
+    const optimizer = new AdamW(
+      groups.filter(({ params }) => params.length > 0),
+      { lr },
+    );
     const steps = this.trainer.estimatedSteppingBatches;
     // A run whose end is unknown keeps its rate.
-    const decay = (step: number): number => (Number.isFinite(steps) && steps > 0 ? 1 - step / Math.max(1, steps - warmupSteps) : 1);
-    const share = (step: number): number => (step < warmupSteps ? step / warmupSteps : Math.max(0, decay(step - warmupSteps)));
-    return { optimizer, lrScheduler: { scheduler: new lrScheduler.LambdaLR(optimizer, share), interval: 'step' } };
+    const decay = (step: number): number =>
+      Number.isFinite(steps) && steps > 0 ? 1 - step / Math.max(1, steps - warmupSteps) : 1;
+    const share = (step: number): number =>
+      step < warmupSteps ? step / warmupSteps : Math.max(0, decay(step - warmupSteps));
+    return {
+      optimizer,
+      lrScheduler: { scheduler: new lrScheduler.LambdaLR(optimizer, share), interval: 'step' },
+    };
   }
 
   private withLoss(batch: ModelInputs): ModelOutput & { loss: Tensor } {
@@ -94,6 +108,9 @@ export class FineTuner<Model extends ModelWithHead = ModelWithHead> extends Ligh
     const labels = batch.labels!.flatten();
     const counted = labels.ne(IGNORED_LABEL).sum().item();
     if (counted === 0) return;
-    this.log(`${stage}_acc`, logits.argmax(-1).flatten().eq(labels).sum().div(counted), { ...options, batchSize: counted });
+    this.log(`${stage}_acc`, logits.argmax(-1).flatten().eq(labels).sum().div(counted), {
+      ...options,
+      batchSize: counted,
+    });
   }
 }

@@ -10,10 +10,12 @@ import { classLoss, sampleLoss } from './losses';
 import { PreTrainedModel, type BaseModel, type TaskType } from './pretrained-model';
 
 /** A bare model, in the field that its family's `baseModelPrefix` names, and layers that turn its output into logits. */
-export abstract class ModelWithHead<Config extends PretrainedConfig = PretrainedConfig> extends PreTrainedModel<Config> {
+export abstract class ModelWithHead<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends PreTrainedModel<Config> {
   /** The inputs that it takes beside `labels`, in their order. */
   get inputNames(): readonly (keyof ModelInputs)[] {
-    return (this.baseModel as BaseModel).inputNames;
+    return (this.baseModel as BaseModel<Config>).inputNames;
   }
 
   /** The logits of the inputs, and with `labels` their loss. */
@@ -37,7 +39,7 @@ export abstract class ModelWithHead<Config extends PretrainedConfig = Pretrained
 
   /** What the model computes before its head. */
   protected runBody(inputs: ModelInputs): BaseModelOutput {
-    return (this.baseModel as BaseModel).forward(inputs);
+    return (this.baseModel as BaseModel<Config>).forward(inputs);
   }
 
   /** The logits, from what the bare model made of `inputs`. */
@@ -56,7 +58,9 @@ export abstract class ModelWithHead<Config extends PretrainedConfig = Pretrained
 }
 
 /** What `AutoModelForSequenceClassification` gives: logits `[batch, numLabels]`. */
-export abstract class SequenceClassifier<Config extends PretrainedConfig = PretrainedConfig> extends ModelWithHead<Config> {
+export abstract class SequenceClassifier<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends ModelWithHead<Config> {
   override get taskType(): TaskType {
     return 'SEQ_CLS';
   }
@@ -82,14 +86,18 @@ export function lastWhere(hidden: Tensor, isChosen: Tensor): Tensor {
 }
 
 /** What `AutoModelForTokenClassification` gives: logits `[batch, length, numLabels]`. */
-export abstract class TokenClassifier<Config extends PretrainedConfig = PretrainedConfig> extends ModelWithHead<Config> {
+export abstract class TokenClassifier<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends ModelWithHead<Config> {
   override get taskType(): TaskType {
     return 'TOKEN_CLS';
   }
 }
 
 /** What `AutoModelForImageClassification` gives: logits `[batch, numLabels]`. */
-export abstract class ImageClassifier<Config extends PretrainedConfig = PretrainedConfig> extends ModelWithHead<Config> {
+export abstract class ImageClassifier<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends ModelWithHead<Config> {
   protected override loss(call: string, logits: Tensor, labels: Tensor): Tensor {
     return sampleLoss(call, this.config, logits, labels);
   }

@@ -37,8 +37,24 @@ export type { BaseModelOutput, ModelInputs, ModelOutput } from './inputs';
 export type { FromConfigOptions, FromPretrainedOptions } from './loading';
 export type { SavePretrainedOptions } from './saving';
 export { Attention, BaseModel, DecoderModel, PreTrainedModel };
-export { CausalLM, ImageClassifier, LanguageModel, ModelWithHead, Seq2SeqLM, SequenceClassifier, TokenClassifier };
+export {
+  CausalLM,
+  ImageClassifier,
+  LanguageModel,
+  ModelWithHead,
+  Seq2SeqLM,
+  SequenceClassifier,
+  TokenClassifier,
+};
 export { FineTuner };
 
 registerBuiltIns('models', { Attention, BaseModel, DecoderModel, PreTrainedModel, FineTuner });
-registerBuiltIns('models', { CausalLM, ImageClassifier, LanguageModel, ModelWithHead, Seq2SeqLM, SequenceClassifier, TokenClassifier });
+registerBuiltIns('models', {
+  CausalLM,
+  ImageClassifier,
+  LanguageModel,
+  ModelWithHead,
+  Seq2SeqLM,
+  SequenceClassifier,
+  TokenClassifier,
+});

@@ -92,7 +92,8 @@ export function bindInputs(
   }
   const { inputIds, inputsEmbeds, encoderOutputs, attentionMask, cache } = inputs;
   const text = encoderOutputs ?? inputIds ?? inputsEmbeds;
-  if (!text || (inputIds && inputsEmbeds)) throw new TypeError(`${call}: give either inputIds or inputsEmbeds.`);
+  if (!text || (inputIds && inputsEmbeds))
+    throw new TypeError(`${call}: give either inputIds or inputsEmbeds.`);
   if (text !== inputIds) checkRank(call, encoderOutputs ? 'encoderOutputs' : 'inputsEmbeds', text, [3]);
   const [batch, length] = text.shape;
   if (batch === 0 || length === 0) throw new RangeError(`${call}: there are no tokens in ${describe(text)}.`);

@@ -16,7 +16,9 @@ import { IGNORED_LABEL, nextTokenLoss } from './losses';
 import type { TaskType } from './pretrained-model';
 
 /** What causal and sequence-to-sequence language models share. */
-export abstract class LanguageModel<Config extends PretrainedConfig = PretrainedConfig> extends ModelWithHead<Config> {
+export abstract class LanguageModel<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends ModelWithHead<Config> {
   /** The contents of `generation_config.json` under its own keys, which are the defaults of {@link generate}. */
   generationConfig: Record<string, unknown> = generationConfigOf(this.config);
 
@@ -49,7 +51,10 @@ export abstract class LanguageModel<Config extends PretrainedConfig = Pretrained
   }
 
   /** As {@link stream} for one prompt, but yields pieces of text, without special tokens. */
-  streamText(inputs: GenerateInputs, options: StreamOptions & { tokenizer: Detokenizer }): TokenStream<string> {
+  streamText(
+    inputs: GenerateInputs,
+    options: StreamOptions & { tokenizer: Detokenizer },
+  ): TokenStream<string> {
     return new Generation(this, 'streamText', inputs, options).text();
   }
 
@@ -62,12 +67,16 @@ export abstract class LanguageModel<Config extends PretrainedConfig = Pretrained
 
   protected head({ lastHiddenState: hidden }: BaseModelOutput, { logitsToKeep = 0 }: ModelInputs): Tensor {
     const count = checkWhole(`${this.constructor.name}.forward`, 'logitsToKeep', logitsToKeep);
-    return this.lmHead.forward(count > 0 && count < hidden.size(1) ? hidden.narrow(1, -count, count) : hidden);
+    return this.lmHead.forward(
+      count > 0 && count < hidden.size(1) ? hidden.narrow(1, -count, count) : hidden,
+    );
   }
 }
 
 /** What `AutoModelForCausalLM` gives. Its `labels` are aligned with `inputIds`, and it shifts them itself. */
-export abstract class CausalLM<Config extends PretrainedConfig = PretrainedConfig> extends LanguageModel<Config> {
+export abstract class CausalLM<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends LanguageModel<Config> {
   override get taskType(): TaskType {
     return 'CAUSAL_LM';
   }
@@ -83,7 +92,9 @@ export abstract class CausalLM<Config extends PretrainedConfig = PretrainedConfi
 }
 
 /** What `AutoModelForSeq2SeqLM` gives. Its `labels` are the text to write. */
-export abstract class Seq2SeqLM<Config extends PretrainedConfig = PretrainedConfig> extends LanguageModel<Config> {
+export abstract class Seq2SeqLM<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends LanguageModel<Config> {
   override get taskType(): TaskType {
     return 'SEQ_2_SEQ_LM';
   }
@@ -104,7 +115,11 @@ export abstract class Seq2SeqLM<Config extends PretrainedConfig = PretrainedConf
 }
 
 function startTokenOf(call: string, config: PretrainedConfig): number {
-  return checkWhole(call, "the config's decoder_start_token_id", config.decoder_start_token_id ?? config.pad_token_id);
+  return checkWhole(
+    call,
+    "the config's decoder_start_token_id",
+    config.decoder_start_token_id ?? config.pad_token_id,
+  );
 }
 
 /** What a decoder reads in order to write `ids`: its start token, and then all but their last. */

@@ -5,6 +5,7 @@ import { deferInit, type Initializers } from '../nn/deferred-init';
 import { openSource, readJson, type Source, type SourceOptions } from '../pretrained/source';
 import type { PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
+import { exists, resolveLocation } from '../storage';
 import { getDefaultDtype, withDefaultDtype, type Device, type FloatDType } from '../tensor';
 import { resolveConfig, type ConfigOverrides } from './config';
 import type { ModelClass, PreTrainedModel } from './pretrained-model';
@@ -96,10 +97,12 @@ export async function readModel<Model extends PreTrainedModel>(
 ): Promise<Model> {
   const { call } = files;
   if (!files.has(CONFIG_FILE) && files.has('adapter_config.json'))
-    throw new Error(`${call}: '${nameOrPath}' holds an adapter. Load its base model, and then call loadLora.`);
+    throw new Error(
+      `${call}: '${nameOrPath}' holds an adapter. Load its base model, and then call loadLora.`,
+    );
   const settings = await readJson<Record<string, unknown>>(files, CONFIG_FILE);
   const [model, initializers] = build(call, choose(settings), settings, options);
-  model.nameOrPath = nameOrPath;
+  model.nameOrPath = (await exists(nameOrPath)) ? resolveLocation(nameOrPath) : nameOrPath;
   if ('generationConfig' in model && files.has(GENERATION_FILE))
     model.generationConfig = await readJson(files, GENERATION_FILE);
 

@@ -24,7 +24,9 @@ export function classLoss(call: string, logits: Tensor, labels: Tensor): Tensor 
 /** The cross entropy of each position against the label of the next. The labels are shifted, as they are smaller. */
 export function nextTokenLoss(call: string, logits: Tensor, labels: Tensor): Tensor {
   checkClasses(call, logits, labels);
-  return scope(() => classLoss(call, logits, F.pad(labels, [0, 1], 'constant', IGNORED_LABEL).narrow(1, 1, labels.size(1))));
+  return scope(() =>
+    classLoss(call, logits, F.pad(labels, [0, 1], 'constant', IGNORED_LABEL).narrow(1, 1, labels.size(1))),
+  );
 }
 
 function problemOf(call: string, logits: Tensor, labels: Tensor): ProblemType {
@@ -44,8 +46,12 @@ export function sampleLoss(call: string, config: PretrainedConfig, logits: Tenso
   return scope(() => {
     if (problem === 'single_label_classification') return classLoss(call, logits, labels.flatten());
     const scores = widened(logits);
-    const targets = (labels.dim() === 1 && scores.size(-1) === 1 ? labels.unsqueeze(1) : labels).to(scores.dtype);
+    const targets = (labels.dim() === 1 && scores.size(-1) === 1 ? labels.unsqueeze(1) : labels).to(
+      scores.dtype,
+    );
     checkShape(call, 'labels', targets, scores.shape);
-    return problem === 'regression' ? F.mseLoss(scores, targets) : F.binaryCrossEntropyWithLogits(scores, targets);
+    return problem === 'regression'
+      ? F.mseLoss(scores, targets)
+      : F.binaryCrossEntropyWithLogits(scores, targets);
   });
 }

@@ -29,7 +29,7 @@ export abstract class PreTrainedModel<Config extends PretrainedConfig = Pretrain
   declare static readonly family: ModelFamily;
 
   readonly config: Config;
-  /** The name or folder that the model was loaded from. */
+  /** The Hugging Face name or the absolute path that the model was loaded from. */
   nameOrPath: string | null = null;
   /** The modules that its checkpoint had no weights for, such as a new head. */
   newModules: string[] = [];
@@ -140,7 +140,9 @@ function withRows(table: Parameter, count: number): Parameter {
 }
 
 /** A model without a head, which is what `AutoModel` gives. A family implements {@link compute}. */
-export abstract class BaseModel<Config extends PretrainedConfig = PretrainedConfig> extends PreTrainedModel<Config> {
+export abstract class BaseModel<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends PreTrainedModel<Config> {
   override get taskType(): TaskType {
     return 'FEATURE_EXTRACTION';
   }
@@ -179,12 +181,16 @@ export abstract class BaseModel<Config extends PretrainedConfig = PretrainedConf
         `${this.constructor.name}: the text has ${length} tokens, and the model has positions for ${limit}. Truncate it.`,
       );
     }
-    return positionIds ?? torch.arange(past, length, { dtype: 'int64', device: embedded.device }).unsqueeze(0);
+    return (
+      positionIds ?? torch.arange(past, length, { dtype: 'int64', device: embedded.device }).unsqueeze(0)
+    );
   }
 }
 
 /** A bare model in which each token sees only those before it, so that it can go on from a cache. */
-export abstract class DecoderModel<Config extends PretrainedConfig = PretrainedConfig> extends BaseModel<Config> {
+export abstract class DecoderModel<
+  Config extends PretrainedConfig = PretrainedConfig,
+> extends BaseModel<Config> {
   override get inputNames(): readonly (keyof ModelInputs)[] {
     return [...TEXT_INPUTS, 'cache'];
   }

@@ -1,6 +1,4 @@
 // Writes a model as the folder that `transformers` reads.
-import { readdir, rm } from 'node:fs/promises';
-import path from 'node:path';
 import { bindArguments } from '../common/arguments';
 import { checkRange } from '../common/ranges';
 import { walk } from '../nn/members';
@@ -9,6 +7,7 @@ import { saveSafetensors, writeAtomically, type PathLike } from '../serializatio
 import { builtInName } from '../serialization/built-ins';
 import { checkPath } from '../serialization/input-file';
 import { steadier } from '../serialization/live-tensors';
+import { joinLocation, listFolder, removeFile } from '../storage';
 import { noGrad, scope, type Tensor } from '../tensor';
 import { CONFIG_FILE, GENERATION_FILE } from './loading';
 import type { PreTrainedModel } from './pretrained-model';
@@ -25,7 +24,7 @@ const bytesOf = (tensor: Tensor): number => tensor.numel() * tensor.elementSize(
 
 /** Writes `value` as the JSON file `name` of `folder`. */
 export function writeJson(call: string, folder: string, name: string, value: unknown): Promise<void> {
-  return writeAtomically(call, path.join(folder, name), `${JSON.stringify(value, null, 2)}\n`);
+  return writeAtomically(call, joinLocation(folder, name), `${JSON.stringify(value, null, 2)}\n`);
 }
 
 /** The weights under the names that files give them, each tied one once, with adapters merged in. */
@@ -36,14 +35,18 @@ function storedTensors(model: PreTrainedModel): [string, Tensor][] {
     enter(module, prefix) {
       if (!(module instanceof LoraLinear)) return true;
       const merge = (): Tensor => module.weight.to(module.baseLayer.weight.dtype);
-      add(noGrad(() => scope(merge)), `${prefix}weight`);
+      add(
+        noGrad(() => scope(merge)),
+        `${prefix}weight`,
+      );
       if (module.bias) add(module.bias, `${prefix}bias`);
       return false;
     },
     tensor: ({ value, persistent }, key) => persistent && add(value, key),
   });
   const { renames = [] } = model.family;
-  const storedKey = (key: string): string => renames.reduceRight((each, [stored, own]) => each.replace(own, stored), key);
+  const storedKey = (key: string): string =>
+    renames.reduceRight((each, [stored, own]) => each.replace(own, stored), key);
   // All are taken at once, so that a `fit` beside this call cannot give the shards different steps.
   const steady = steadier();
   return Array.from(keys, ([tensor, key]) => [storedKey(key), noGrad(() => steady(tensor))]);
@@ -66,7 +69,8 @@ function shardsOf(tensors: [string, Tensor][], maxBytes: number): [string, Tenso
 function storedConfig(model: PreTrainedModel): object {
   const { num_labels, torch_dtype, transformers_version, _name_or_path, ...config } = model.config;
   const output = model.getOutputEmbeddings();
-  const isTied = !(output instanceof LoraLinear) && output && output.weight === model.getInputEmbeddings().weight;
+  const isTied =
+    !(output instanceof LoraLinear) && output && output.weight === model.getInputEmbeddings().weight;
   return {
     ...config,
     ...(output && { tie_word_embeddings: isTied }),
@@ -77,7 +81,11 @@ function storedConfig(model: PreTrainedModel): object {
 }
 
 /** Implements `savePretrained`. */
-export async function saveModel(model: PreTrainedModel, where: PathLike, options: SavePretrainedOptions): Promise<void> {
+export async function saveModel(
+  model: PreTrainedModel,
+  where: PathLike,
+  options: SavePretrainedOptions,
+): Promise<void> {
   const call = `${model.constructor.name}.savePretrained`;
   const folder = checkPath(call, where);
   const { maxShardSize } = bindArguments<SavePretrainedOptions>(call, [options], { maxShardSize: 5e9 });
@@ -85,10 +93,14 @@ export async function saveModel(model: PreTrainedModel, where: PathLike, options
   const shards = shardsOf(tensors, checkRange(call, 'maxShardSize', maxShardSize, 1));
   const numbered = (count: number): string => String(count).padStart(5, '0');
   const files = shards.map((_, i) =>
-    shards.length === 1 ? 'model.safetensors' : `model-${numbered(i + 1)}-of-${numbered(shards.length)}.safetensors`,
+    shards.length === 1
+      ? 'model.safetensors'
+      : `model-${numbered(i + 1)}-of-${numbered(shards.length)}.safetensors`,
   );
   for (const [i, shard] of shards.entries())
-    await saveSafetensors(Object.fromEntries(shard), path.join(folder, files[i]), { metadata: { format: 'pt' } });
+    await saveSafetensors(Object.fromEntries(shard), joinLocation(folder, files[i]), {
+      metadata: { format: 'pt' },
+    });
   if (shards.length > 1) {
     const index = {
       metadata: { total_size: tensors.reduce((total, [, tensor]) => total + bytesOf(tensor), 0) },
@@ -101,6 +113,6 @@ export async function saveModel(model: PreTrainedModel, where: PathLike, options
   if ('generationConfig' in model) await writeJson(call, folder, GENERATION_FILE, model.generationConfig);
 
   // The weights of an earlier save could be read in place of these.
-  const stale = (await readdir(folder)).filter((name) => WEIGHTS_FILE.test(name) && !files.includes(name));
-  for (const name of stale) await rm(path.join(folder, name), { force: true });
+  for (const { name } of await listFolder(folder))
+    if (WEIGHTS_FILE.test(name) && !files.includes(name)) await removeFile(joinLocation(folder, name));
 }

@@ -119,27 +119,38 @@ export class WeightLoader {
       );
     }
     const misfitTensors = new Set([...this.#mismatches.keys()].map((key) => this.#members.get(key)!.value));
-    const lacking = unfilled.filter((key) => !this.#isHead(key) && !misfitTensors.has(this.#members.get(key)!.value));
+    const lacking = unfilled.filter(
+      (key) => !this.#isHead(key) && !misfitTensors.has(this.#members.get(key)!.value),
+    );
     if (lacking.length > 0) {
       const unknown = this.#unused.length > 0 ? ` It has ${list(this.#unused)}, which the model lacks.` : '';
-      throw new Error(`${opening} lacks weights that a ${model.constructor.name} needs: ${list(lacking)}.${unknown}`);
+      throw new Error(
+        `${opening} lacks weights that a ${model.constructor.name} needs: ${list(lacking)}.${unknown}`,
+      );
     }
 
     // Another task's head is dropped without a word, but not a part of the bare model.
     const parts = model.baseModel.namedChildren().map(([name]) => `${name}.`);
     const dropped = this.#unused.filter(
-      (key) => parts.some((part) => key.startsWith(part)) && !DERIVED.test(key) && !model.family.ignoredKeys?.test(key),
+      (key) =>
+        parts.some((part) => key.startsWith(part)) &&
+        !DERIVED.test(key) &&
+        !model.family.ignoredKeys?.test(key),
     );
-    if (dropped.length > 0) warn(`${opening} has weights that the config leaves no place for: ${list(dropped)}.`);
+    if (dropped.length > 0)
+      warn(`${opening} has weights that the config leaves no place for: ${list(dropped)}.`);
     if (unfilled.length === 0) return;
     model.newModules = this.#modulesOf(unfilled);
-    warn(`${opening} has no weights that fit ${list(unfilled)}. They are new, so train the model before you use it.`);
+    warn(
+      `${opening} has no weights that fit ${list(unfilled)}. They are new, so train the model before you use it.`,
+    );
   }
 
   /** The outermost modules that hold nothing but `keys`. */
   #modulesOf(keys: readonly string[]): string[] {
     const all = [...this.#members.keys()];
-    const isNew = (name: string): boolean => all.every((key) => !key.startsWith(`${name}.`) || keys.includes(key));
+    const isNew = (name: string): boolean =>
+      all.every((key) => !key.startsWith(`${name}.`) || keys.includes(key));
     const outermost = (key: string): string => {
       const steps = key.split('.').slice(0, -1);
       const names = steps.map((_, depth) => steps.slice(0, depth + 1).join('.'));

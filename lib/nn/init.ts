@@ -46,7 +46,8 @@ function checkTensor(name: string, tensor: Tensor, leastDims = 0, mostDims = Inf
 /** Runs `write` without gradients and frees its temporaries. */
 function fill<T extends Tensor>(name: string, tensor: T, write: () => unknown): T {
   checkTensor(name, tensor);
-  if (tensor.device !== 'meta') initOrDefer(tensor, () => torch.noGrad(() => torch.scope(() => void write())));
+  if (tensor.device !== 'meta')
+    initOrDefer(tensor, () => torch.noGrad(() => torch.scope(() => void write())));
   return tensor;
 }
 

@@ -16,7 +16,9 @@ export interface AttentionContext extends Visibility {
 /** The size of each of `heads` heads that share `width` features. */
 export function headSizeOf(width: number, heads: number): number {
   if (width % checkWhole('Attention', 'the number of heads', heads, 1) === 0) return width / heads;
-  throw new RangeError(`Attention: the width (${width}) must be divisible by the number of heads (${heads}).`);
+  throw new RangeError(
+    `Attention: the width (${width}) must be divisible by the number of heads (${heads}).`,
+  );
 }
 
 /** The base of attention layers. A subclass has the projections, and its `forward` calls {@link attend}. */

@@ -64,7 +64,8 @@ export class RotaryEmbedding extends ModelPart {
     this.kind = checkChoice(CALL, 'rope_type', rope.rope_type ?? rope.type ?? 'default', TYPES);
     this.theta = checkRange(CALL, 'rope_theta', rope.rope_theta ?? config.rope_theta);
     const longest = config.max_position_embeddings;
-    this.originalLength = this.kind === 'dynamic' ? longest : (rope.original_max_position_embeddings ?? longest);
+    this.originalLength =
+      this.kind === 'dynamic' ? longest : (rope.original_max_position_embeddings ?? longest);
     const implied = { default: 1, yarn: longest / this.originalLength }[this.kind as string];
     this.factor = checkRange(CALL, 'factor', rope.factor ?? implied);
     if (this.kind !== 'llama3') return;
@@ -74,8 +75,14 @@ export class RotaryEmbedding extends ModelPart {
   /** The rotation of `positionIds`, in the dtype of `hidden`, for a text that is `length` tokens long by now. */
   override forward(hidden: Tensor, positionIds: Tensor, length: number): Rotation {
     return scope(() => {
-      const angles = positionIds.float().unsqueeze(1).unsqueeze(3).mul(this.frequencies(hidden.device, length));
-      const [cos, sin] = [angles.cos(), angles.sin()].map((half) => half.mul_(this.amplitude).to(hidden.dtype));
+      const angles = positionIds
+        .float()
+        .unsqueeze(1)
+        .unsqueeze(3)
+        .mul(this.frequencies(hidden.device, length));
+      const [cos, sin] = [angles.cos(), angles.sin()].map((half) =>
+        half.mul_(this.amplitude).to(hidden.dtype),
+      );
       return { cos: torch.cat([cos, cos], -1), sin: torch.cat([sin.neg(), sin], -1) };
     });
   }

@@ -76,7 +76,12 @@ export class BertSelfAttention extends Attention {
   }
 
   override forward(hidden: Tensor, context: AttentionContext): Tensor {
-    return this.attend(this.query.forward(hidden), this.key.forward(hidden), this.value.forward(hidden), context);
+    return this.attend(
+      this.query.forward(hidden),
+      this.key.forward(hidden),
+      this.value.forward(hidden),
+      context,
+    );
   }
 }
 
@@ -173,7 +178,9 @@ export class BertModel extends BaseModel<BertConfig> {
     const { config } = this;
     this.embeddings = new BertEmbeddings(config, this.paddingPosition);
     this.encoder = new Encoder(new LayerStack(config.num_hidden_layers, () => new BertLayer(config)));
-    this.pooler = addPoolingLayer ? new DenseActivation(config.hidden_size, config.hidden_size, 'tanh') : null;
+    this.pooler = addPoolingLayer
+      ? new DenseActivation(config.hidden_size, config.hidden_size, 'tanh')
+      : null;
     initNormal(this, config.initializer_range);
   }
 
@@ -190,14 +197,19 @@ export class BertModel extends BaseModel<BertConfig> {
     const words = this.embed(inputs);
     const positionIds = this.positionsOf(inputs, words, this.config.max_position_embeddings);
     const embedded = this.embeddings.forward(words, positionIds, inputs.tokenTypeIds);
-    const lastHiddenState = this.encoder.forward(embedded, paddingMask(embedded, inputs.attentionMask), hiddenStates);
+    const lastHiddenState = this.encoder.forward(
+      embedded,
+      paddingMask(embedded, inputs.attentionMask),
+      hiddenStates,
+    );
     if (!this.pooler) return { lastHiddenState };
     return { lastHiddenState, poolerOutput: this.pooler.forward(lastHiddenState.select(1, 0)) };
   }
 }
 
 /** The dropout before a classifier. */
-export const headDropout = (config: BertConfig): Dropout => new Dropout(config.classifier_dropout ?? config.hidden_dropout_prob);
+export const headDropout = (config: BertConfig): Dropout =>
+  new Dropout(config.classifier_dropout ?? config.hidden_dropout_prob);
 
 /** BERT, with a classifier of its pooled output. */
 export class BertForSequenceClassification extends SequenceClassifier<BertConfig> {

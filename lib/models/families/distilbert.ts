@@ -65,7 +65,9 @@ export class DistilBertEmbeddings extends ModelPart {
   }
 
   override forward(words: Tensor, positionIds: Tensor): Tensor {
-    return this.dropout.forward(this.LayerNorm.forward(words.add(this.positionEmbeddings.forward(positionIds))));
+    return this.dropout.forward(
+      this.LayerNorm.forward(words.add(this.positionEmbeddings.forward(positionIds))),
+    );
   }
 }
 
@@ -85,7 +87,12 @@ export class DistilBertSelfAttention extends Attention {
   }
 
   override forward(hidden: Tensor, context: AttentionContext): Tensor {
-    const mixed = this.attend(this.qLin.forward(hidden), this.kLin.forward(hidden), this.vLin.forward(hidden), context);
+    const mixed = this.attend(
+      this.qLin.forward(hidden),
+      this.kLin.forward(hidden),
+      this.vLin.forward(hidden),
+      context,
+    );
     return this.outLin.forward(mixed);
   }
 }
@@ -151,7 +158,10 @@ export class DistilBertModel extends BaseModel<DistilBertConfig> {
 
   protected compute(inputs: ModelInputs, hiddenStates?: Tensor[]): BaseModelOutput {
     const words = this.embed(inputs);
-    const embedded = this.embeddings.forward(words, this.positionsOf(inputs, words, this.config.max_position_embeddings));
+    const embedded = this.embeddings.forward(
+      words,
+      this.positionsOf(inputs, words, this.config.max_position_embeddings),
+    );
     const context = paddingMask(embedded, inputs.attentionMask);
     return { lastHiddenState: this.transformer.forward(embedded, context, hiddenStates) };
   }

@@ -121,7 +121,8 @@ export class GPT2Model extends DecoderModel<GPT2Config> {
     const { initializer_range: std, n_layer: layers } = this.config;
     initNormal(this, std);
     // The projections that add to the residual stream start smaller, the more of them there are.
-    for (const { attn, mlp } of this.h) for (const { cProj } of [attn, mlp]) initNormal(cProj, std / Math.sqrt(2 * layers));
+    for (const { attn, mlp } of this.h)
+      for (const { cProj } of [attn, mlp]) initNormal(cProj, std / Math.sqrt(2 * layers));
   }
 
   override getInputEmbeddings(): Embedding {

@@ -20,24 +20,72 @@ import * as t5Layers from './t5-layers';
 import * as vit from './vit';
 
 const blocks = { LayerStack, ModelPart, QuickGELU, RotaryEmbedding };
-const files: object[] = [blocks, bert, roberta, distilbert, gpt2, llama, mistral, qwen2, t5, t5Layers, vit, resnet];
+const files: object[] = [
+  blocks,
+  bert,
+  roberta,
+  distilbert,
+  gpt2,
+  llama,
+  mistral,
+  qwen2,
+  t5,
+  t5Layers,
+  vit,
+  resnet,
+];
 const autoClasses = Object.values(auto).filter((each) => each instanceof auto.AutoClass);
 
-for (const [name, type] of files.flatMap((file) => Object.entries<unknown>(file as Record<string, unknown>))) {
+for (const [name, type] of files.flatMap((file) =>
+  Object.entries<unknown>(file as Record<string, unknown>),
+)) {
   if (typeof type !== 'function' || !(type.prototype instanceof Module)) continue;
   markBuiltIn(type);
   registerBuiltIns('models', { [name]: type });
   if (type !== t5.T5EncoderModel) autoClasses.find((each) => each.accepts(type))?.register(type as never);
 }
 
-export { BertForSequenceClassification, BertForTokenClassification, BertLayer, BertModel, type BertConfig } from './bert';
-export { DistilBertForSequenceClassification, DistilBertForTokenClassification, DistilBertLayer, DistilBertModel, type DistilBertConfig } from './distilbert';
-export { GPT2Block, GPT2ForSequenceClassification, GPT2ForTokenClassification, GPT2LMHeadModel, GPT2Model, type GPT2Config } from './gpt2';
-export { LlamaDecoderLayer, LlamaForCausalLM, LlamaForSequenceClassification, LlamaForTokenClassification, LlamaModel, type LlamaConfig } from './llama';
+export {
+  BertForSequenceClassification,
+  BertForTokenClassification,
+  BertLayer,
+  BertModel,
+  type BertConfig,
+} from './bert';
+export {
+  DistilBertForSequenceClassification,
+  DistilBertForTokenClassification,
+  DistilBertLayer,
+  DistilBertModel,
+  type DistilBertConfig,
+} from './distilbert';
+export {
+  GPT2Block,
+  GPT2ForSequenceClassification,
+  GPT2ForTokenClassification,
+  GPT2LMHeadModel,
+  GPT2Model,
+  type GPT2Config,
+} from './gpt2';
+export {
+  LlamaDecoderLayer,
+  LlamaForCausalLM,
+  LlamaForSequenceClassification,
+  LlamaForTokenClassification,
+  LlamaModel,
+  type LlamaConfig,
+} from './llama';
 export * from './mistral';
 export * from './qwen2';
 export { ResNetForImageClassification, ResNetLayer, ResNetModel, type ResNetConfig } from './resnet';
-export { RobertaForSequenceClassification, RobertaForTokenClassification, RobertaModel, XLMRobertaForSequenceClassification, XLMRobertaForTokenClassification, XLMRobertaModel } from './roberta';
+export {
+  RobertaForSequenceClassification,
+  RobertaForTokenClassification,
+  RobertaModel,
+  XLMRobertaForSequenceClassification,
+  XLMRobertaForTokenClassification,
+  XLMRobertaModel,
+} from './roberta';
 export * from './t5';
 export { T5Block, type T5Config } from './t5-layers';
 export { ViTForImageClassification, ViTLayer, ViTModel, type ViTConfig } from './vit';

@@ -76,7 +76,12 @@ export class LlamaAttention extends Attention {
   }
 
   override forward(hidden: Tensor, context: AttentionContext): Tensor {
-    const mixed = this.attend(this.qProj.forward(hidden), this.kProj.forward(hidden), this.vProj.forward(hidden), context);
+    const mixed = this.attend(
+      this.qProj.forward(hidden),
+      this.kProj.forward(hidden),
+      this.vProj.forward(hidden),
+      context,
+    );
     return this.oProj.forward(mixed);
   }
 }
@@ -88,7 +93,10 @@ export class LlamaMLP extends ModelPart {
   downProj: Linear;
   actFn: Layer;
 
-  constructor({ hidden_size: width, intermediate_size: inner, hidden_act: activation }: LlamaConfig, bias: boolean) {
+  constructor(
+    { hidden_size: width, intermediate_size: inner, hidden_act: activation }: LlamaConfig,
+    bias: boolean,
+  ) {
     super();
     this.gateProj = new Linear(width, inner, bias);
     this.upProj = new Linear(width, inner, bias);
@@ -97,7 +105,9 @@ export class LlamaMLP extends ModelPart {
   }
 
   override forward(hidden: Tensor): Tensor {
-    return this.downProj.forward(this.actFn.forward(this.gateProj.forward(hidden)).mul(this.upProj.forward(hidden)));
+    return this.downProj.forward(
+      this.actFn.forward(this.gateProj.forward(hidden)).mul(this.upProj.forward(hidden)),
+    );
   }
 }
 
@@ -133,7 +143,10 @@ export class LlamaModel extends DecoderModel<LlamaConfig> {
   static override readonly family = family;
 
   embedTokens = new Embedding(this.config.vocab_size, this.config.hidden_size, this.config.pad_token_id);
-  layers = new LayerStack(this.config.num_hidden_layers, (index) => new LlamaDecoderLayer(this.config, this.layoutOf(index)));
+  layers = new LayerStack(
+    this.config.num_hidden_layers,
+    (index) => new LlamaDecoderLayer(this.config, this.layoutOf(index)),
+  );
   norm = new RMSNorm(this.config.hidden_size, this.config.rms_norm_eps);
   rotaryEmb = new RotaryEmbedding(this.config, headSize(this.config));
 
@@ -176,7 +189,11 @@ export class LlamaForCausalLM extends CausalLM<LlamaConfig> {
   static readonly Body = LlamaModel;
 
   model = bodyOf(this);
-  lmHead = languageHead(this.model.embedTokens, this.config.tie_word_embeddings, this.config.initializer_range);
+  lmHead = languageHead(
+    this.model.embedTokens,
+    this.config.tie_word_embeddings,
+    this.config.initializer_range,
+  );
 }
 
 /** Llama, with a classifier of its last token. */

@@ -23,7 +23,12 @@ export class MistralModel extends LlamaModel {
   static override readonly family = family;
 
   protected override layoutOf(_index: number): Layout {
-    return { inputBias: false, outputBias: false, mlpBias: false, window: this.config.sliding_window as number | null };
+    return {
+      inputBias: false,
+      outputBias: false,
+      mlpBias: false,
+      window: this.config.sliding_window as number | null,
+    };
   }
 }
 

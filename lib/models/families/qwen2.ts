@@ -34,7 +34,8 @@ export class Qwen2Model extends LlamaModel {
   protected override layoutOf(index: number): Layout {
     const config = this.config as typeof this.config & typeof windows;
     const slides = isArray(config.layer_types)
-      ? checkChoice('Qwen2Model', 'layer type', config.layer_types[index], LAYER_TYPES) === 'sliding_attention'
+      ? checkChoice('Qwen2Model', 'layer type', config.layer_types[index], LAYER_TYPES) ===
+        'sliding_attention'
       : index >= config.max_window_layers;
     const window = slides && config.use_sliding_window ? config.sliding_window : null;
     return { inputBias: true, outputBias: false, mlpBias: false, window };

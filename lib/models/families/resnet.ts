@@ -32,7 +32,13 @@ export class ResNetConvLayer extends ModelPart {
   normalization: nn.BatchNorm2d;
   activation: nn.Layer;
 
-  constructor(inChannels: number, outChannels: number, kernelSize: number, stride: number, activation = 'relu') {
+  constructor(
+    inChannels: number,
+    outChannels: number,
+    kernelSize: number,
+    stride: number,
+    activation = 'relu',
+  ) {
     super();
     const padding = Math.floor(kernelSize / 2);
     this.convolution = new nn.Conv2d(inChannels, outChannels, kernelSize, { stride, padding, bias: false });
@@ -68,7 +74,12 @@ function basic(inChannels: number, outChannels: number, stride: number): ResNetC
   ];
 }
 
-function bottleneck(inChannels: number, outChannels: number, stride: number, stridesFirst: boolean): ResNetConvLayer[] {
+function bottleneck(
+  inChannels: number,
+  outChannels: number,
+  stride: number,
+  stridesFirst: boolean,
+): ResNetConvLayer[] {
   const narrow = Math.floor(outChannels / 4);
   return [
     new ResNetConvLayer(inChannels, narrow, 1, stridesFirst ? stride : 1),
@@ -87,8 +98,15 @@ export class ResNetLayer extends ModelPart {
     super();
     const kind = checkChoice('ResNetModel', 'layer_type', config.layer_type, ['basic', 'bottleneck']);
     const keepsShape = inChannels === outChannels && stride === 1;
-    this.shortcut = keepsShape ? new nn.Identity() : new ResNetConvLayer(inChannels, outChannels, 1, stride, 'linear');
-    const convolutions = { basic, bottleneck }[kind](inChannels, outChannels, stride, config.downsample_in_bottleneck);
+    this.shortcut = keepsShape
+      ? new nn.Identity()
+      : new ResNetConvLayer(inChannels, outChannels, 1, stride, 'linear');
+    const convolutions = { basic, bottleneck }[kind](
+      inChannels,
+      outChannels,
+      stride,
+      config.downsample_in_bottleneck,
+    );
     this.layer = new nn.Sequential(...convolutions);
     this.activation = getActivation(config.hidden_act);
   }
@@ -107,7 +125,9 @@ export class ResNetStage extends ModelPart {
     const [before, channels] = [config.embedding_size, ...config.hidden_sizes].slice(index);
     const stride = index > 0 || config.downsample_in_first_stage ? 2 : 1;
     const make = (depth: number): ResNetLayer =>
-      depth === 0 ? new ResNetLayer(config, before, channels, stride) : new ResNetLayer(config, channels, channels, 1);
+      depth === 0
+        ? new ResNetLayer(config, before, channels, stride)
+        : new ResNetLayer(config, channels, channels, 1);
     this.layers = new nn.Sequential(...repeat(config.depths[index], make));
   }
 
@@ -122,7 +142,9 @@ export class ResNetEncoder extends ModelPart {
 
   constructor(config: ResNetConfig) {
     super();
-    this.stages = new nn.ModuleList(repeat(config.hidden_sizes.length, (index) => new ResNetStage(config, index)));
+    this.stages = new nn.ModuleList(
+      repeat(config.hidden_sizes.length, (index) => new ResNetStage(config, index)),
+    );
   }
 
   override forward(hidden: Tensor, hiddenStates?: Tensor[]): Tensor {
@@ -160,7 +182,9 @@ export class ResNetForImageClassification extends ImageClassifier<ResNetConfig> 
   resnet = new ResNetModel(this.config);
   classifier = new nn.Sequential(
     new nn.Flatten(),
-    this.config.num_labels > 0 ? new nn.Linear(this.config.hidden_sizes.at(-1)!, this.config.num_labels) : new nn.Identity(),
+    this.config.num_labels > 0
+      ? new nn.Linear(this.config.hidden_sizes.at(-1)!, this.config.num_labels)
+      : new nn.Identity(),
   );
 
   protected head({ poolerOutput }: BaseModelOutput): Tensor {

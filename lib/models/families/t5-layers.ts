@@ -71,12 +71,15 @@ export class T5Attention extends Attention {
   /** Attends to `encoded` if that is given, and otherwise to `hidden` itself. */
   override forward(hidden: Tensor, context: AttentionContext, encoded?: Encoded): Tensor {
     const query = this.q.forward(hidden);
-    if (!encoded) return this.o.forward(this.attend(query, this.k.forward(hidden), this.v.forward(hidden), context));
+    if (!encoded)
+      return this.o.forward(this.attend(query, this.k.forward(hidden), this.v.forward(hidden), context));
     const project = (): KeysAndValues => [
       this.splitHeads(this.k.forward(encoded.states)),
       this.splitHeads(this.v.forward(encoded.states)),
     ];
-    return this.o.forward(this.attendTo(this.splitHeads(query), context.cache?.once(this, project) ?? project(), encoded));
+    return this.o.forward(
+      this.attendTo(this.splitHeads(query), context.cache?.once(this, project) ?? project(), encoded),
+    );
   }
 }
 
@@ -92,7 +95,8 @@ export class T5Dense extends ModelPart {
   constructor(config: T5Config) {
     super();
     const { d_model: width, d_ff: inner, feed_forward_proj: kind } = config;
-    if (kind.startsWith('gated-')) [this.wi_0, this.wi_1] = [projection(config, width, inner), projection(config, width, inner)];
+    if (kind.startsWith('gated-'))
+      [this.wi_0, this.wi_1] = [projection(config, width, inner), projection(config, width, inner)];
     else this.wi = projection(config, width, inner);
     this.wo = projection(config, inner, width);
     this.act = getActivation(kind === 'gated-gelu' ? 'gelu_new' : kind.replace(/^gated-/, ''));
@@ -113,7 +117,10 @@ export class T5Sublayer extends ModelPart {
   layerNorm: RMSNorm;
   dropout: Dropout;
 
-  constructor(config: T5Config, inner: Pick<T5Sublayer, 'SelfAttention' | 'EncDecAttention' | 'DenseReluDense'>) {
+  constructor(
+    config: T5Config,
+    inner: Pick<T5Sublayer, 'SelfAttention' | 'EncDecAttention' | 'DenseReluDense'>,
+  ) {
     super();
     Object.assign(this, inner);
     this.layerNorm = normOf(config);
@@ -137,7 +144,8 @@ export class T5Block extends ModelPart {
   constructor(config: T5Config, isDecoder: boolean, isFirst: boolean) {
     super();
     this.layer.append(new T5Sublayer(config, { SelfAttention: new T5Attention(config, isFirst) }));
-    if (isDecoder) this.layer.append(new T5Sublayer(config, { EncDecAttention: new T5Attention(config, false) }));
+    if (isDecoder)
+      this.layer.append(new T5Sublayer(config, { EncDecAttention: new T5Attention(config, false) }));
     this.layer.append(new T5Sublayer(config, { DenseReluDense: new T5Dense(config) }));
   }
 
@@ -169,7 +177,9 @@ export class T5Stack extends ModelPart {
   ) {
     super();
     const layers = (isDecoder ? config.num_decoder_layers : null) ?? config.num_layers;
-    this.embedTokens = Object.assign(new Embedding(numEmbeddings, embeddingDim, { device: 'meta' }), { weight });
+    this.embedTokens = Object.assign(new Embedding(numEmbeddings, embeddingDim, { device: 'meta' }), {
+      weight,
+    });
     this.block = new LayerStack(layers, (index) => new T5Block(config, isDecoder, index === 0));
     this.finalLayerNorm = normOf(config);
     this.dropout = new Dropout(config.dropout_rate);
@@ -195,8 +205,17 @@ export class T5Stack extends ModelPart {
     const count = this.isDecoder ? total : Math.floor(total / 2);
     const exact = Math.floor(count / 2);
     const distances = this.isDecoder ? ahead.neg().clampMin_(0) : ahead.abs();
-    const shares = distances.clampMin(exact).float().div_(exact).log_().div_(Math.log(this.maxDistance / exact));
-    const far = shares.mul_(count - exact).long().add_(exact).clampMax_(count - 1);
+    const shares = distances
+      .clampMin(exact)
+      .float()
+      .div_(exact)
+      .log_()
+      .div_(Math.log(this.maxDistance / exact));
+    const far = shares
+      .mul_(count - exact)
+      .long()
+      .add_(exact)
+      .clampMax_(count - 1);
     const buckets = torch.where(distances.lt(exact), distances, far);
     return this.isDecoder ? buckets : buckets.add_(ahead.gt(0).long().mul_(count));
   }

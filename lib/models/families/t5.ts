@@ -19,7 +19,13 @@ const family: ModelFamily = {
 };
 
 const ENCODER_INPUTS = ['inputIds', 'attentionMask', 'tokenTypeIds', 'inputsEmbeds'] as const;
-const INPUTS = [...ENCODER_INPUTS, 'decoderInputIds', 'decoderAttentionMask', 'encoderOutputs', 'cache'] as const;
+const INPUTS = [
+  ...ENCODER_INPUTS,
+  'decoderInputIds',
+  'decoderAttentionMask',
+  'encoderOutputs',
+  'cache',
+] as const;
 
 function sharedTable(config: T5Config): Embedding {
   return initNormal(new Embedding(config.vocab_size, config.d_model), config.initializer_factor);
@@ -116,7 +122,11 @@ export class T5ForSequenceClassification extends SequenceClassifier<T5Config> {
 
   transformer = new T5Model(this.config);
   classificationHead = initNormal(
-    new ClassificationHead(this.config.d_model, this.config.num_labels, new Dropout(this.config.classifier_dropout)),
+    new ClassificationHead(
+      this.config.d_model,
+      this.config.num_labels,
+      new Dropout(this.config.classifier_dropout),
+    ),
     this.config.initializer_factor * this.config.d_model ** -0.5,
   );
 

@@ -99,12 +99,17 @@ export class ViTEmbeddings extends ModelPart {
       );
     }
     const patches = this.patchEmbeddings.forward(images.to(this.clsToken.dtype));
-    const tokens = torch.cat([this.clsToken.expand([images.size(0), -1, -1]), patches.flatten(2).transpose(1, 2)], 1);
-    return this.dropout.forward(tokens.add(fits ? this.positionEmbeddings : this.positionsFor(patches.shape.slice(2))));
+    const tokens = torch.cat(
+      [this.clsToken.expand([images.size(0), -1, -1]), patches.flatten(2).transpose(1, 2)],
+      1,
+    );
+    return this.dropout.forward(
+      tokens.add(fits ? this.positionEmbeddings : this.positionsFor(patches.shape.slice(2))),
+    );
   }
 
   private positionsFor(grid: number[]): Tensor {
-    const trained = this.positionEmbeddings.slice(1, 1).transpose(1, 2).unflatten(2, this.grid);
+    const trained = this.positionEmbeddings.get(':', '1:').transpose(1, 2).unflatten(2, this.grid);
     const resized = F.interpolate(trained, { size: grid, mode: 'bicubic', alignCorners: false });
     return torch.cat([this.positionEmbeddings.narrow(1, 0, 1), resized.flatten(2).transpose(1, 2)], 1);
   }
@@ -126,7 +131,12 @@ export class ViTAttention extends Attention {
   }
 
   override forward(hidden: Tensor, context: AttentionContext): Tensor {
-    const mixed = this.attend(this.qProj.forward(hidden), this.kProj.forward(hidden), this.vProj.forward(hidden), context);
+    const mixed = this.attend(
+      this.qProj.forward(hidden),
+      this.kProj.forward(hidden),
+      this.vProj.forward(hidden),
+      context,
+    );
     return this.oProj.forward(mixed);
   }
 }
@@ -167,7 +177,9 @@ export class ViTLayer extends ModelPart {
   }
 
   override forward(hidden: Tensor, context: AttentionContext): Tensor {
-    const attended = hidden.add(this.dropout.forward(this.attention.forward(this.layernormBefore.forward(hidden), context)));
+    const attended = hidden.add(
+      this.dropout.forward(this.attention.forward(this.layernormBefore.forward(hidden), context)),
+    );
     return attended.add(this.dropout.forward(this.mlp.forward(this.layernormAfter.forward(attended))));
   }
 }
@@ -194,7 +206,9 @@ export class ViTModel extends BaseModel<ViTConfig> {
 
   protected compute(inputs: ModelInputs, hiddenStates?: Tensor[]): BaseModelOutput {
     const embedded = this.embeddings.forward(inputs.pixelValues!, inputs.interpolatePosEncoding);
-    const lastHiddenState = this.layernorm.forward(this.layers.forward(embedded, paddingMask(embedded), hiddenStates));
+    const lastHiddenState = this.layernorm.forward(
+      this.layers.forward(embedded, paddingMask(embedded), hiddenStates),
+    );
     if (!this.pooler) return { lastHiddenState };
     return { lastHiddenState, poolerOutput: this.pooler.forward(lastHiddenState.select(1, 0)) };
   }

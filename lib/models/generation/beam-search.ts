@@ -32,7 +32,11 @@ class Beams {
   ) {
     // All start alike, so only the first may be continued.
     const length = parts.settings.numBeams;
-    this.running = Array.from({ length }, (_, source) => ({ row: prompt, score: source > 0 ? DEAD : 0, source }));
+    this.running = Array.from({ length }, (_, source) => ({
+      row: prompt,
+      score: source > 0 ? DEAD : 0,
+      source,
+    }));
   }
 
   /** Takes the best continuations, best first. */
@@ -55,7 +59,8 @@ class Beams {
     this.finished = [...this.finished, ...ended].sort(bestFirst).slice(0, numBeams);
     const isFull = this.finished.length === numBeams;
     const hopedLength = earlyStopping === 'never' && lengthPenalty > 0 ? lengths.max : length;
-    const canImprove = !isFull || normalized(this.running[0].score, hopedLength) > this.finished.at(-1)!.score;
+    const canImprove =
+      !isFull || normalized(this.running[0].score, hopedLength) > this.finished.at(-1)!.score;
     this.isDone = !canImprove || (isFull && earlyStopping === true) || !hasEnded.includes(false);
   }
 }
@@ -83,12 +88,18 @@ export class BeamSearch implements Search {
     this.#prompts.forEach((beams, index) => {
       const candidates = places[index].map((place, rank) => {
         const source = Math.floor(place / vocabulary);
-        return { row: [...beams.running[source].row, place % vocabulary], score: totals[index][rank], source };
+        return {
+          row: [...beams.running[source].row, place % vocabulary],
+          score: totals[index][rank],
+          source,
+        };
       });
       beams.advance(candidates);
     });
     const { numBeams } = settings;
-    decoder.reorder(this.#prompts.flatMap(({ running }, index) => running.map(({ source }) => index * numBeams + source)));
+    decoder.reorder(
+      this.#prompts.flatMap(({ running }, index) => running.map(({ source }) => index * numBeams + source)),
+    );
     return (this.#last = this.#prompts.flatMap(({ running }) => running.map(({ row }) => row.at(-1)!)));
   }
 
@@ -116,6 +127,9 @@ export class BeamSearch implements Search {
     const count = Math.min(Math.max(2, 1 + eosTokenId.length) * numBeams, totals.size(1));
     const drawn = doSample ? totals.softmax(1).multinomial(count, { generator }) : undefined;
     const { values, indices } = (drawn ? totals.gather(1, drawn) : totals).topk(count);
-    return { totals: values.tolist<number[][]>(), places: (drawn?.gather(1, indices) ?? indices).tolist<number[][]>() };
+    return {
+      totals: values.tolist<number[][]>(),
+      places: (drawn?.gather(1, indices) ?? indices).tolist<number[][]>(),
+    };
   }
 }

@@ -105,7 +105,10 @@ export class Seq2SeqDecoder extends Decoder {
       const attentionMask = mask ? this.ids(mask) : undefined;
       const encoded = model.encode({ inputIds: this.ids(ids), attentionMask });
       const forEachRow = (tensor: Tensor): Tensor => tensor.repeatInterleave(copies, 0).keep();
-      return { encoderOutputs: forEachRow(encoded), attentionMask: attentionMask && forEachRow(attentionMask) };
+      return {
+        encoderOutputs: forEachRow(encoded),
+        attentionMask: attentionMask && forEachRow(attentionMask),
+      };
     };
   }
 

@@ -31,14 +31,23 @@ function streamOf<Item>(items: Generator<Item>): TokenStream<Item> {
 
 function lengthsOf(call: string, settings: Settings, start: number, positions: unknown): Lengths {
   const { maxNewTokens, maxLength, minNewTokens, minLength } = settings;
-  const byDefault = Math.min(start + DEFAULT_NEW_TOKENS, typeof positions === 'number' ? positions : Infinity);
+  const byDefault = Math.min(
+    start + DEFAULT_NEW_TOKENS,
+    typeof positions === 'number' ? positions : Infinity,
+  );
   const max = maxNewTokens === null ? (maxLength ?? byDefault) : start + maxNewTokens;
   if (max > start) return { start, min: minNewTokens === null ? minLength : start + minNewTokens, max };
-  throw new RangeError(`${call}: the prompt has ${start} tokens, and a row may have ${max}. Shorten it, or pass maxNewTokens.`);
+  throw new RangeError(
+    `${call}: the prompt has ${start} tokens, and a row may have ${max}. Shorten it, or pass maxNewTokens.`,
+  );
 }
 
 /** Whether a row ends with its last token. */
-function stopCondition(call: string, settings: Settings, { start, max }: Lengths): (row: readonly number[]) => boolean {
+function stopCondition(
+  call: string,
+  settings: Settings,
+  { start, max }: Lengths,
+): (row: readonly number[]) => boolean {
   const { eosTokenId, stopStrings } = settings;
   const isOver = (row: readonly number[]): boolean => row.length >= max || eosTokenId.includes(row.at(-1)!);
   if (stopStrings.length === 0) return isOver;
@@ -47,7 +56,9 @@ function stopCondition(call: string, settings: Settings, { start, max }: Lengths
   const reach = Math.max(...stopStrings.map((text) => Buffer.byteLength(text))) + 1;
   return (row) => {
     if (isOver(row)) return true;
-    const tail = tokenizer.decode(row.slice(Math.max(start, row.length - reach)), { skipSpecialTokens: false });
+    const tail = tokenizer.decode(row.slice(Math.max(start, row.length - reach)), {
+      skipSpecialTokens: false,
+    });
     return stopStrings.some((text) => tail.includes(text));
   };
 }
@@ -84,7 +95,8 @@ export class Generation {
     const ids = (values: number[] | number[][]): Tensor => torch.tensor(values, { dtype: 'int64' });
     if (streamer) {
       this.#refuseBeams();
-      for (const method of ['put', 'end'] as const) checkFunction(this.#call, `streamer.${method}`, Reflect.get(streamer, method));
+      for (const method of ['put', 'end'] as const)
+        checkFunction(this.#call, `streamer.${method}`, Reflect.get(streamer, method));
     }
     try {
       if (streamer) await streamer.put(ids(this.#decoder.prefixes));
@@ -105,7 +117,8 @@ export class Generation {
   text(): TokenStream<string> {
     this.#refuseBeams();
     const { rows } = this.#decoder;
-    if (rows.length > 1) throw new RangeError(`${this.#call}: it follows one row, and was given ${rows.length}.`);
+    if (rows.length > 1)
+      throw new RangeError(`${this.#call}: it follows one row, and was given ${rows.length}.`);
     const decoder = new IncrementalDecoder(checkDetokenizer(this.#call, this.#settings.tokenizer), true);
     decoder.follow(rows[0]);
     return streamOf(this.#pieces(decoder));
@@ -135,6 +148,8 @@ export class Generation {
 
   #refuseBeams(): void {
     if (this.#settings.numBeams === 1) return;
-    throw new RangeError(`${this.#call}: a beam search cannot stream, as no token is sure before its end. Pass numBeams: 1.`);
+    throw new RangeError(
+      `${this.#call}: a beam search cannot stream, as no token is sure before its end. Pass numBeams: 1.`,
+    );
   }
 }

@@ -152,7 +152,8 @@ function checkList<T>(call: string, name: string, value: unknown, check: (item: 
 }
 
 function checkNumbers(call: string, settings: Required<GenerationSettings>): void {
-  for (const name of ['minLength', 'topK', 'noRepeatNgramSize'] as const) checkWhole(call, name, settings[name]);
+  for (const name of ['minLength', 'topK', 'noRepeatNgramSize'] as const)
+    checkWhole(call, name, settings[name]);
   for (const name of ['minNewTokens', 'forcedBosTokenId', 'padTokenId', 'decoderStartTokenId'] as const)
     checkWhole(call, name, settings[name] ?? 0);
   for (const name of ['maxNewTokens', 'maxLength'] as const) checkWhole(call, name, settings[name] ?? 1, 1);
@@ -163,7 +164,9 @@ function checkNumbers(call: string, settings: Required<GenerationSettings>): voi
   if (checkRange(call, 'repetitionPenalty', settings.repetitionPenalty) === 0)
     throw new RangeError(`${call}: repetitionPenalty must be above 0. With 1 there is no penalty.`);
   if (checkRange(call, 'temperature', settings.temperature) === 0 && settings.doSample)
-    throw new RangeError(`${call}: temperature must be above 0. For the likeliest token, pass doSample: false.`);
+    throw new RangeError(
+      `${call}: temperature must be above 0. For the likeliest token, pass doSample: false.`,
+    );
 }
 
 function checkSearch(call: string, settings: Required<GenerationSettings>, given: StreamOptions): void {
@@ -171,13 +174,16 @@ function checkSearch(call: string, settings: Required<GenerationSettings>, given
   if (typeof doSample !== 'boolean')
     throw new TypeError(`${call}: doSample must be true or false, received ${describe(doSample)}.`);
   if (typeof earlyStopping !== 'boolean' && earlyStopping !== 'never')
-    throw new TypeError(`${call}: earlyStopping must be true, false or 'never', received ${describe(earlyStopping)}.`);
+    throw new TypeError(
+      `${call}: earlyStopping must be true, false or 'never', received ${describe(earlyStopping)}.`,
+    );
   if (numReturnSequences > numBeams && (numBeams > 1 || !doSample)) {
     throw new RangeError(
       `${call}: numReturnSequences is ${numReturnSequences}, which needs as many beams, or doSample with one beam.`,
     );
   }
-  const isSet = (name: keyof GenerationSettings): boolean => Boolean(given[name]) && given[name] !== DEFAULTS[name];
+  const isSet = (name: keyof GenerationSettings): boolean =>
+    Boolean(given[name]) && given[name] !== DEFAULTS[name];
   const forSampling = doSample ? undefined : (['temperature', 'topK', 'topP', 'minP'] as const).find(isSet);
   if (forSampling) warnOnce(`${call}: ${forSampling} has no effect without doSample: true.`);
   const forBeams = numBeams > 1 ? undefined : (['lengthPenalty', 'earlyStopping'] as const).find(isSet);
@@ -185,11 +191,18 @@ function checkSearch(call: string, settings: Required<GenerationSettings>, given
 }
 
 /** Joins the options `given` with the model's `generation_config.json`. `null` selects the default over the file. */
-export function resolveSettings(call: string, file: Readonly<Record<string, unknown>>, given: StreamOptions): Settings {
+export function resolveSettings(
+  call: string,
+  file: Readonly<Record<string, unknown>>,
+  given: StreamOptions,
+): Settings {
   checkOptions(call, given, [...NAMES, 'signal', 'generator', 'tokenizer', 'logitsProcessor']);
   refuseUnsupported(call, "the model's generationConfig", file, UNSUPPORTED);
   const chosen = Object.fromEntries(
-    NAMES.map((name) => [name, (given[name] === undefined ? file[snakeCase(name)] : given[name]) ?? DEFAULTS[name]]),
+    NAMES.map((name) => [
+      name,
+      (given[name] === undefined ? file[snakeCase(name)] : given[name]) ?? DEFAULTS[name],
+    ]),
   ) as Required<GenerationSettings>;
   // A length that the caller gives wins over the file's, in whichever form.
   if (given.maxLength != null) chosen.maxNewTokens = given.maxNewTokens ?? null;
@@ -199,12 +212,18 @@ export function resolveSettings(call: string, file: Readonly<Record<string, unkn
   checkNumbers(call, chosen);
   checkSearch(call, chosen, given);
 
-  const tokens = (name: string, ids: unknown): number[] => checkList(call, name, ids, (id) => checkWhole(call, name, id));
+  const tokens = (name: string, ids: unknown): number[] =>
+    checkList(call, name, ids, (id) => checkWhole(call, name, id));
   const stopStrings = [chosen.stopStrings].flat();
   if (!stopStrings.every((text) => typeof text === 'string' && text !== ''))
-    throw new TypeError(`${call}: stopStrings must be texts that are not empty, received ${describe(stopStrings)}.`);
-  if (stopStrings.length > 0 && !given.tokenizer) throw new TypeError(`${call}: stopStrings need the option tokenizer.`);
-  checkList(call, 'logitsProcessor', given.logitsProcessor ?? [], (each) => checkFunction(call, 'logitsProcessor', each));
+    throw new TypeError(
+      `${call}: stopStrings must be texts that are not empty, received ${describe(stopStrings)}.`,
+    );
+  if (stopStrings.length > 0 && !given.tokenizer)
+    throw new TypeError(`${call}: stopStrings need the option tokenizer.`);
+  checkList(call, 'logitsProcessor', given.logitsProcessor ?? [], (each) =>
+    checkFunction(call, 'logitsProcessor', each),
+  );
   checkSignal(call, given.signal);
   return {
     ...given,

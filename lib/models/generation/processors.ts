@@ -13,7 +13,11 @@ export interface Lengths {
 }
 
 /** The places in the flattened `scores` of the tokens that `choose` names for each row. */
-function placesOf(ids: readonly Row[], scores: Tensor, choose: (row: Row, index: number) => Row): Tensor | null {
+function placesOf(
+  ids: readonly Row[],
+  scores: Tensor,
+  choose: (row: Row, index: number) => Row,
+): Tensor | null {
   const vocabulary = scores.size(1);
   const places = ids.flatMap((row, index) =>
     choose(row, index).flatMap((token) => (token < vocabulary ? index * vocabulary + token : [])),
@@ -31,7 +35,9 @@ function ban(choose: (row: Row) => Row): LogitsProcessor {
 function force(tokens: Row, atLength: number): LogitsProcessor {
   return (ids, scores) => {
     const places = ids[0].length === atLength && placesOf(ids, scores, () => tokens);
-    return places ? scores.newFull([scores.numel()], -Infinity).indexFill_(0, places, 0).viewAs(scores) : scores;
+    return places
+      ? scores.newFull([scores.numel()], -Infinity).indexFill_(0, places, 0).viewAs(scores)
+      : scores;
   };
 }
 
@@ -68,8 +74,11 @@ function keepTopK(count: number): LogitsProcessor {
 function keepTopP(mass: number, atLeast: number): LogitsProcessor {
   return (_, scores) => {
     const { values, indices } = scores.sort();
-    const isDropped = values.softmax(1).cumsum(1).le(1 - mass);
-    isDropped.slice(1, -atLeast).fill_(false);
+    const isDropped = values
+      .softmax(1)
+      .cumsum(1)
+      .le(1 - mass);
+    isDropped.set([':', `${-atLeast}:`], false);
     return scores.maskedFill(isDropped.scatter(1, indices, isDropped), -Infinity);
   };
 }
@@ -78,12 +87,19 @@ function keepMinP(share: number, atLeast: number): LogitsProcessor {
   return (_, scores) => {
     const probabilities = scores.softmax(1);
     const likeliest = probabilities.topk(Math.min(atLeast, scores.size(1))).values;
-    const least = likeliest.narrow(1, 0, 1).mul(share).minimum(likeliest.narrow(1, -1, 1));
+    const least = likeliest
+      .narrow(1, 0, 1)
+      .mul(share)
+      .minimum(likeliest.narrow(1, -1, 1));
     return scores.maskedFill(probabilities.lt(least), -Infinity);
   };
 }
 
-function constraints(settings: Settings, { start, min, max }: Lengths, padding: Row): (LogitsProcessor | false)[] {
+function constraints(
+  settings: Settings,
+  { start, min, max }: Lengths,
+  padding: Row,
+): (LogitsProcessor | false)[] {
   const { repetitionPenalty, noRepeatNgramSize, eosTokenId, forcedBosTokenId, forcedEosTokenId } = settings;
   const { suppressTokens, beginSuppressTokens } = settings;
   const words = settings.badWordsIds.filter((word) => word.length !== 1 || !eosTokenId.includes(word[0]));
@@ -100,7 +116,14 @@ function constraints(settings: Settings, { start, min, max }: Lengths, padding: 
   ];
 }
 
-function warpers({ temperature, topK, topP, minP, numBeams, eosTokenId }: Settings): (LogitsProcessor | false)[] {
+function warpers({
+  temperature,
+  topK,
+  topP,
+  minP,
+  numBeams,
+  eosTokenId,
+}: Settings): (LogitsProcessor | false)[] {
   // A beam must be left with a token that does not end it.
   const atLeast = numBeams > 1 ? Math.max(2, eosTokenId.length + 1) : 1;
   return [
@@ -112,9 +135,16 @@ function warpers({ temperature, topK, topP, minP, numBeams, eosTokenId }: Settin
 }
 
 /** All that `settings` ask for, as one processor. `padding` counts the tokens that each row starts with. */
-export function processorOf(call: string, settings: Settings, lengths: Lengths, padding: Row): LogitsProcessor {
+export function processorOf(
+  call: string,
+  settings: Settings,
+  lengths: Lengths,
+  padding: Row,
+): LogitsProcessor {
   const scoped = (processors: (LogitsProcessor | false)[]): LogitsProcessor[] =>
-    processors.filter((each) => each !== false).map((each) => (ids, scores) => scope(() => each(ids, scores)));
+    processors
+      .filter((each) => each !== false)
+      .map((each) => (ids, scores) => scope(() => each(ids, scores)));
   const all = [
     ...scoped(constraints(settings, lengths, padding)),
     ...(settings.logitsProcessor ?? []),

@@ -44,7 +44,9 @@ export function readPrompts(call: string, inputs: unknown, vocabulary: number, s
     ? readRows(call, 'attentionMask', named.attentionMask, 1)
     : ids.map((row) => row.map((id) => (isPadding(id) ? 0 : 1)));
   if (mask.length !== ids.length || mask[0].length !== ids[0].length)
-    throw new RangeError(`${call}: attentionMask must have the shape of inputIds, [${ids.length}, ${ids[0].length}].`);
+    throw new RangeError(
+      `${call}: attentionMask must have the shape of inputIds, [${ids.length}, ${ids[0].length}].`,
+    );
   const blank = mask.findIndex((row) => !row.includes(1));
   if (blank >= 0) throw new RangeError(`${call}: row ${blank} of inputIds is all padding.`);
   return { ids, mask: mask.some((row) => row.includes(0)) ? mask : null };

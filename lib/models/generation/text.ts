@@ -21,7 +21,8 @@ const MAX_PENDING = 64;
 
 /** Throws unless `tokenizer` can decode. */
 export function checkDetokenizer(call: string, tokenizer: unknown): Detokenizer {
-  if (typeof (tokenizer as Partial<Detokenizer> | null)?.decode === 'function') return tokenizer as Detokenizer;
+  if (typeof (tokenizer as Partial<Detokenizer> | null)?.decode === 'function')
+    return tokenizer as Detokenizer;
   throw new TypeError(`${call}: expected a tokenizer, received ${describe(tokenizer)}.`);
 }
 
@@ -61,7 +62,8 @@ export class IncrementalDecoder {
   }
 
   #pendingText(): string {
-    const decode = (ids: number[]): string => this.tokenizer.decode(ids, { skipSpecialTokens: this.skipSpecialTokens });
+    const decode = (ids: number[]): string =>
+      this.tokenizer.decode(ids, { skipSpecialTokens: this.skipSpecialTokens });
     return decode([...this.#context, ...this.#pending]).slice(decode(this.#context).length);
   }
 }
@@ -83,13 +85,21 @@ export class TextStreamer implements Streamer {
   constructor(tokenizer: Detokenizer, options: TextStreamerOptions = {}) {
     const call = 'new TextStreamer';
     const onText = (text: string): unknown => process.stdout.write(text);
-    this.#options = bindArguments<TextStreamerOptions>(call, [options], { skipPrompt: false, skipSpecialTokens: false, onText });
+    this.#options = bindArguments<TextStreamerOptions>(call, [options], {
+      skipPrompt: false,
+      skipSpecialTokens: false,
+      onText,
+    });
     checkFunction(call, 'onText', this.#options.onText);
-    this.#decoder = new IncrementalDecoder(checkDetokenizer(call, tokenizer), this.#options.skipSpecialTokens);
+    this.#decoder = new IncrementalDecoder(
+      checkDetokenizer(call, tokenizer),
+      this.#options.skipSpecialTokens,
+    );
   }
 
   put(ids: Tensor): unknown {
-    if (ids.size(0) !== 1) throw new RangeError(`TextStreamer: it follows one row, and was given ${ids.size(0)}.`);
+    if (ids.size(0) !== 1)
+      throw new RangeError(`TextStreamer: it follows one row, and was given ${ids.size(0)}.`);
     const tokens = ids.tolist<number[] | number[][]>().flat();
     if (ids.dim() === 1 || !this.#options.skipPrompt) return this.#emit(this.#decoder.push(tokens));
     this.#decoder.follow(tokens);

@@ -1,0 +1,62 @@
+"""What `transformers` makes of the models of test/interop/models.test.ts and real-models.test.ts.
+
+`models.py FOLDER` reads the cases in `FOLDER/cases.pt`, and writes the results of each to `FOLDER/<index>.pt`.
+"""
+
+import re
+import sys
+from pathlib import Path
+
+import torch
+import transformers
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+OUTPUTS = ["loss", "logits", "last_hidden_state", "pooler_output", "encoder_last_hidden_state", "hidden_states"]
+
+
+def snake(named):
+    return {re.sub("[A-Z]", lambda match: "_" + match[0].lower(), name): value for name, value in named.items()}
+
+
+def camel(name):
+    return re.sub("_(.)", lambda match: match[1].upper(), name)
+
+
+def forward(model, case):
+    torch.manual_seed(0)
+    output = model.train(case.get("training", False))(**snake(case["inputs"]))
+    hidden = output.get("last_hidden_state")
+    (output.loss if hidden is None else hidden.sin().mean()).backward()
+    gradients = {key: each.grad for key, each in model.named_parameters() if each.grad is not None}
+    # A table of tokens can take a gigabyte, nearly all of it zeros.
+    gradients = {key: each.sum(0) if len(each) > 10_000 else each for key, each in gradients.items()}
+    return {"output": {camel(name): output[name] for name in OUTPUTS if name in output}, "gradients": gradients}
+
+
+def generate(model, prompts, options):
+    torch.manual_seed(0)
+    return model.eval().generate(**snake(prompts), **snake(options))
+
+
+def run(case):
+    torch.manual_seed(0)
+    auto = getattr(transformers, f"AutoModel{case['head']}")
+    options = snake(case.get("options", {}))
+    model, info = auto.from_pretrained(case["source"], dtype=torch.float32, output_loading_info=True, **options)
+    result = {
+        "class": type(model).__name__,
+        "keys": list(model.state_dict()),
+        "unloaded": sorted(str(key) for keys in info.values() for key in keys),
+        "defaults": type(model.config)().to_dict(),
+    }
+    if "copy" in case:
+        model.save_pretrained(case["copy"], max_shard_size="10KB")
+    result["generated"] = [generate(model, case["prompts"], options) for options in case.get("generations", [])]
+    return result | forward(model, case)
+
+
+folder = Path(sys.argv[1])
+for index, case in enumerate(torch.load(folder / "cases.pt")):
+    torch.save(run(case), folder / f"{index}.pt")
