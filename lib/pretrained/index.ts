@@ -2,14 +2,15 @@
 import { markBuiltIn } from '../nn/intermediates';
 import { registerBuiltIns } from '../serialization';
 import { LoraLinear } from './lora';
-import { Tokenizer } from './tokenizer';
+import { Tokenizer } from './tokenizer/tokenizer';
 import { TransposedLinear } from './transposed-linear';
 
 export type { HubOptions } from './hub';
 export { applyLora, mergeLora, type AdapterOptions, type LoraOptions } from './lora';
 export { loadLora, saveLora } from './lora-files';
 export type { SourceOptions } from './source';
-export { loadTokenizer, type EncodeOptions } from './tokenizer';
+export { loadTokenizer, type TokenizerOptions } from './tokenizer/tokenizer';
+export type * from './tokenizer/types';
 export {
   loadPretrained,
   loadPretrainedConfig,

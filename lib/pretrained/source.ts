@@ -23,7 +23,7 @@ export interface Source {
 export const SOURCE_DEFAULTS: Required<SourceOptions> = { revision: 'main', cacheDir: null, token: null };
 
 const REPOSITORY_NAME = /^(\w[\w.-]*\/)?\w[\w.-]*$/;
-const MAX_JSON_BYTES = 256 * 2 ** 20;
+const MAX_TEXT_BYTES = 256 * 2 ** 20;
 
 async function list(call: string, source: string, options: Required<SourceOptions>): Promise<Listing> {
   const found = await stat(source).catch(() => undefined);
@@ -52,13 +52,25 @@ export async function openSource(call: string, source: PathLike, options: Source
   };
 }
 
-/** The object in the JSON file `name` of `source`. */
-export async function readJson<T>(source: Source, name: string): Promise<T> {
+/** What `parse` makes of the text of the file `name` of `source`. */
+async function readWith<T>(source: Source, name: string, parse: (text: string) => T): Promise<T> {
   return withInputFile(source.call, await source.fetch(name), async (input) => {
-    if (input.size > MAX_JSON_BYTES) {
-      throw new FileFormatError(`it has ${input.size} bytes; the limit is ${MAX_JSON_BYTES}.`);
+    if (input.size > MAX_TEXT_BYTES) {
+      throw new FileFormatError(`it has ${input.size} bytes; the limit is ${MAX_TEXT_BYTES}.`);
     }
-    const value: unknown = JSON.parse(new TextDecoder().decode(await input.read(0, input.size)));
+    return parse(new TextDecoder().decode(await input.read(0, input.size)));
+  });
+}
+
+/** The text of the file `name` of `source`. */
+export function readText(source: Source, name: string): Promise<string> {
+  return readWith(source, name, (text) => text);
+}
+
+/** The object in the JSON file `name` of `source`. */
+export function readJson<T>(source: Source, name: string): Promise<T> {
+  return readWith(source, name, (text) => {
+    const value: unknown = JSON.parse(text);
     if (!isPlainObject(value)) throw new FileFormatError(`it holds ${describe(value)}, not an object.`);
     return value as T;
   });

@@ -1,4 +1,5 @@
 // A tokenizer small enough to write out, for tests that must not download one.
+import { Tokenizer } from 'fulmen';
 
 /** The contents of a `tokenizer.json` that knows `words`, and puts `[CLS]` and `[SEP]` around a text. */
 export function wordTokenizer(words: readonly string[]): object {
@@ -12,4 +13,13 @@ export function wordTokenizer(words: readonly string[]): object {
     decoder: { type: 'WordPiece', prefix: '##' },
     model: { type: 'WordPiece', unk_token: '[UNK]', continuing_subword_prefix: '##', vocab },
   };
+}
+
+/** Each turn as its role, its text and the end token. */
+export const CHAT_TEMPLATE =
+  '{% for m in messages %}{{ m.role }} {{ m.content }} {{ eos_token }} {% endfor %}{% if add_generation_prompt %}assistant {% endif %}';
+
+/** The tokenizer of {@link wordTokenizer}, which pads with `[PAD]` and ends with `[SEP]`. */
+export function tinyTokenizer(words: readonly string[], config: object = {}): Tokenizer {
+  return new Tokenizer(wordTokenizer(words), { pad_token: '[PAD]', eos_token: '[SEP]', ...config });
 }

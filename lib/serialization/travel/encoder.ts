@@ -46,8 +46,9 @@ export class Encoder {
 
   encode(value: unknown, twin = noTwin): TravelNode {
     if (typeof value === 'symbol') return this.rebuilt(value, twin, 'a symbol. Use a string');
-    if (typeof value === 'function') return this.callable(value, twin);
-    if (typeof value !== 'object' || value === null) return value as TravelNode;
+    if (typeof value === 'function' && !isCallableInstance(value)) return this.callable(value, twin);
+    if (value === null || (typeof value !== 'object' && typeof value !== 'function'))
+      return value as TravelNode;
     const known = this.ids.get(value);
     if (known !== undefined) {
       if (this.unborn.has(value)) this.unborn.set(value, true);
@@ -235,6 +236,11 @@ export class Encoder {
     const place = formatPath(this.root, this.path);
     return new MisconfigurationError(`${this.call}: ${place} cannot travel: it is ${what}.${this.obstacle}`);
   }
+}
+
+/** Whether the function `value` is an instance of a class that says how to make one, as a collator is. */
+function isCallableInstance(value: object): boolean {
+  return travelRules(Object.getPrototypeOf(value)).some((rule) => rule.blank !== undefined);
 }
 
 /** Whether `value` is tied to this thread or hides its contents: a stream, a socket, a promise and the like. */
