@@ -47,8 +47,16 @@ function(add_addon name)
     COMMAND "${CMAKE_COMMAND}" -E echo "{\"libtorch\": \"${libtorch_version}\"}" > "${stamp}")
 endfunction()
 
-file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp)
-add_addon(core ${core_sources})
+file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp native/kernels/*.cpp)
+# Fulmen's own kernels run only where the processor has their instructions. They are linked last, because the
+# linker keeps the first copy of an inline function, and that must be one that runs everywhere.
+file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/vector/*.cpp)
+set(kernel_options -ffp-contract=fast -fno-math-errno)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND kernel_options -mavx2 -mfma)
+endif()
+set_source_files_properties(${kernel_sources} PROPERTIES COMPILE_OPTIONS "${kernel_options}")
+add_addon(core ${core_sources} ${kernel_sources})
 # The headers of the Reducer, which those of Gloo and NCCL include, reach into libtorch's C++ front end.
 set(front_end "-isystem;${LIBTORCH}/include/torch/csrc/api/include")
 

@@ -48,6 +48,8 @@ export interface NativeOverload {
   /** Whether it may draw random numbers. */
   random: boolean;
   call(this: void, ...args: unknown[]): unknown;
+  /** Calls Fulmen's own kernel alone, for its tests and benchmark. It gives `undefined` when the kernel declines. */
+  callKernel?(this: void, ...args: unknown[]): unknown;
 }
 
 type Gradients = (Handle | null)[];

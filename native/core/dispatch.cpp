@@ -9,6 +9,7 @@
 
 #include "core/exports.h"
 #include "core/preconditions.h"
+#include "kernels/operators.h"
 
 namespace fulmen {
 namespace {
@@ -121,8 +122,8 @@ class Overload {
   }
 
   // `undefined` selects a parameter's default. A result that is one of the arguments, written in place, comes
-  // back as null: the wrapper returns its own object for it.
-  Napi::Value call(const Napi::CallbackInfo& info) const {
+  // back as null: the wrapper returns its own object for it. A `kernel` takes the dispatcher's place.
+  Napi::Value call(const Napi::CallbackInfo& info, kernels::Kernel kernel = nullptr) const {
     const c10::FunctionSchema& schema = handle_.schema();
     torch::jit::Stack stack;
     stack.reserve(parameters_.size());
@@ -139,7 +140,11 @@ class Overload {
       }
     }
     if (precondition_ != nullptr) precondition_({schema, stack});
-    handle_.callBoxed(stack);
+    if (kernel == nullptr) {
+      handle_.callBoxed(stack);
+    } else if (!kernel(stack)) {
+      return {};
+    }
 
     const Napi::Env env = info.Env();
     const auto result = [&](size_t i) {
@@ -191,6 +196,12 @@ Napi::Object expose(Napi::Env env, const c10::OperatorHandle& handle) {
   exposed.Set("call", Napi::Function::New(env, [overload = Overload(handle)](const Napi::CallbackInfo& info) {
                 return guarded(info.Env(), [&] { return overload.call(info); });
               }));
+  if (const kernels::Kernel kernel = kernels::find(handle)) {
+    exposed.Set("callKernel", Napi::Function::New(
+                                  env, [overload = Overload(handle), kernel](const Napi::CallbackInfo& info) {
+                                    return guarded(info.Env(), [&] { return overload.call(info, kernel); });
+                                  }));
+  }
   return exposed;
 }
 
