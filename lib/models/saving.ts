@@ -20,11 +20,16 @@ export interface SavePretrainedOptions {
 
 const WEIGHTS_FILE = /^model(-\d{5}-of-\d{5})?\.safetensors(\.index\.json)?$/;
 
+/** A line with a whole number for a setting that `transformers` accepts only as a float. */
+const WHOLE_FLOAT =
+  /^ *"(initializer_(factor|range)|(\w+_freq_|attention_)?factor|beta_(fast|slow)|rope_theta|\w+_(eps|epsilon|penalty)|temperature|(top|min)_p)": -?\d+(?=,?$)/gm;
+
 const bytesOf = (tensor: Tensor): number => tensor.numel() * tensor.elementSize();
 
 /** Writes `value` as the JSON file `name` of `folder`. */
 export function writeJson(call: string, folder: string, name: string, value: unknown): Promise<void> {
-  return writeAtomically(call, joinLocation(folder, name), `${JSON.stringify(value, null, 2)}\n`);
+  const text = JSON.stringify(value, null, 2).replace(WHOLE_FLOAT, '$&.0');
+  return writeAtomically(call, joinLocation(folder, name), `${text}\n`);
 }
 
 /** The weights under the names that files give them, each tied one once, with adapters merged in. */

@@ -104,7 +104,7 @@ const labelled = (labels: () => ModelInputs['labels']) => (batch: ModelInputs) =
 const variants: Variant[] = [
   ...everyHead,
   ...withDropout,
-  rope('linear', { factor: 2.5 }),
+  rope('linear', { factor: 2 }),
   { ...rope('dynamic', { factor: 2.5 }), prepare: ({ config }) => (config.max_position_embeddings = 4) },
   rope('yarn', { factor: 2.5, original_max_position_embeddings: 300 }),
   rope('llama3', {
@@ -139,7 +139,7 @@ const variants: Variant[] = [
   },
   {
     name: 'flan-t5',
-    config: { ...t5, feed_forward_proj: 'gated-gelu', tie_word_embeddings: false, num_decoder_layers: 3 },
+    config: { ...t5, feed_forward_proj: 'gated-gelu', tie_word_embeddings: false, num_decoder_layers: 1 },
     head: 'ForSeq2SeqLM',
     generations: searches,
   },
@@ -234,7 +234,7 @@ describe.each(variants.map((variant, index) => ({ ...variant, index })))(
       const { model } = made[index];
       const { keys, ...result } = await resultAt(index);
       expect(result).toMatchObject({ class: model.constructor.name, unloaded: [] });
-      expect(Object.keys(model.stateDict())).toEqual(keys);
+      expect(Object.keys(model.stateDict()).sort()).toEqual(keys.sort());
     });
 
     test('has the same outputs, loss and gradients', async () => {

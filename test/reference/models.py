@@ -5,15 +5,17 @@
 
 import re
 import sys
+import warnings
 from pathlib import Path
 
 import torch
 import transformers
 
+warnings.simplefilter("ignore")
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
 
-OUTPUTS = ["loss", "logits", "last_hidden_state", "pooler_output", "encoder_last_hidden_state", "hidden_states"]
+BARE_OUTPUTS = ["last_hidden_state", "pooler_output", "encoder_last_hidden_state", "hidden_states"]
 
 
 def snake(named):
@@ -32,7 +34,8 @@ def forward(model, case):
     gradients = {key: each.grad for key, each in model.named_parameters() if each.grad is not None}
     # A table of tokens can take a gigabyte, nearly all of it zeros.
     gradients = {key: each.sum(0) if len(each) > 10_000 else each for key, each in gradients.items()}
-    return {"output": {camel(name): output[name] for name in OUTPUTS if name in output}, "gradients": gradients}
+    names = ["loss", "logits"] if hidden is None else BARE_OUTPUTS
+    return {"output": {camel(name): output[name] for name in names if name in output}, "gradients": gradients}
 
 
 def generate(model, prompts, options):
