@@ -11,14 +11,16 @@ namespace {
 // What the forward and backward passes share. Operands are batch by heads by length by width.
 class Attention {
  public:
-  static bool fits(const Input& query, const Input& key, const Input& value, double dropout,
+  static bool fits(const Input& query, const Input& key, const Input& value, double dropout, bool causal,
                    const optional<Input>& mask) {
     if (dropout != 0 || query.dims() != 4 || key.dims() != 4 || key.sizes != value.sizes) return false;
     const Index queries = query.sizes[2], keys = key.sizes[2];
     if (query.sizes != Dims{key.sizes[0], key.sizes[1], queries, key.sizes[3]} || query.strides[3] != 1)
       return false;
-    // A few queries do not repay transposing the keys, and libtorch's blocks are better for many keys.
-    if (queries < kLanes || keys > (libtorch_is_wider() ? 64 : 512)) return false;
+    // A few queries do not repay transposing the keys, and libtorch's blocks are better for many keys,
+    // although they are too large to skip most of what a causal mask hides.
+    const Index most_keys = (libtorch_is_wider() ? 32 : 192) * (causal ? 4 : 1);
+    if (queries < kLanes || keys > most_keys) return false;
     if (!mask) return true;
     if ((mask->dims() != 2 && mask->dims() != 4) || mask->sizes.back() != keys || mask->strides.back() != 1)
       return false;
@@ -138,7 +140,7 @@ Output in_order_of(Results& results, const Input& model) {
 
 bool attention(Results& results, const Input& query, const Input& key, const Input& value, double dropout,
                bool causal, const optional<Input>& mask, optional<double> scale) {
-  if (!Attention::fits(query, key, value, dropout, mask) || std::ranges::count(query.strides, 0) > 0)
+  if (!Attention::fits(query, key, value, dropout, causal, mask) || std::ranges::count(query.strides, 0) > 0)
     return false;
   const Attention a(query, key, causal, mask, scale);
   const Output output = in_order_of(results, query);
@@ -170,7 +172,7 @@ bool attention(Results& results, const Input& query, const Input& key, const Inp
 bool attention_backward(Results& results, const Input& grad, const Input& query, const Input& key,
                         const Input& value, const Input& output, const Input& log_sums, double dropout,
                         bool causal, const optional<Input>& mask, optional<double> scale) {
-  if (!Attention::fits(query, key, value, dropout, mask)) return false;
+  if (!Attention::fits(query, key, value, dropout, causal, mask)) return false;
   if (grad.sizes != query.sizes || output.sizes != query.sizes || grad.strides[3] != 1 ||
       output.strides[3] != 1)
     return false;

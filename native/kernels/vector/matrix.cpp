@@ -160,6 +160,8 @@ void copy(ConstMatrix from, Matrix to) {
 void pack_panel(ConstMatrix from, float* panel) {
   if (from.columns == kPanel && from.column_stride == 1) {
     for (Index row = 0; row < from.rows; ++row) {
+      // The processor does not foresee a stride this long.
+      __builtin_prefetch(from.row(row + kPanel));
       std::memcpy(panel + (row * kPanel), from.row(row), kPanel * sizeof(float));
     }
     return;

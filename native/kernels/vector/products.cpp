@@ -16,7 +16,7 @@ double cycles(Index rows, Index depth, Index columns) {
 bool is_faster_here(ConstMatrix left, ConstMatrix right) {
   if (cycles(left.rows, left.columns, round_up(right.columns, kPanel)) <= 20'000) return true;
   const Index thinnest = std::min({left.rows, left.columns, right.columns});
-  return !libtorch_is_wider() && thinnest >= kLanes && thinnest <= 256;
+  return !libtorch_is_wider() && thinnest >= kLanes && thinnest <= 128;
 }
 
 void multiply_in_parallel(ConstMatrix left, ConstMatrix right, Matrix out, ConstMatrix addend) {
