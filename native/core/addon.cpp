@@ -12,6 +12,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   env.SetInstanceData(new Instance(env));
   // Backward then runs on the calling thread, for every device, so hooks can be plain JavaScript.
   c10::AutogradState::get_tls_state().set_multithreading_enabled(false);
+  keep_small_calls_on_one_thread();
 
   Exports exports(target);
   exports.value("torchVersion", std::string(TORCH_VERSION));

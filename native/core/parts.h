@@ -26,4 +26,6 @@ void export_tensors(Exports& exports);
 void export_watchdog(Exports& exports);
 void export_beacon(Exports& exports);
 
+void keep_small_calls_on_one_thread();
+
 }  // namespace fulmen
