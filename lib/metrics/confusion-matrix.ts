@@ -14,23 +14,14 @@ export interface ConfusionMatrixOptions extends ThresholdOptions {
 const DEFAULTS: Required<ConfusionMatrixOptions> = { ...TASK_DEFAULTS, threshold: 0.5, normalize: null };
 const SUMMED = { true: [-1], pred: [-2], all: [-2, -1] };
 
-/** Counts with a row for each true class and a column for each predicted one: `[2, 2]`, `[C, C]` or `[L, 2, 2]`. */
-export class ConfusionMatrix extends ClassificationMetric {
+/** A metric of the counts of each pair of a true and a predicted class. */
+export abstract class ConfusionMetric extends ClassificationMetric {
   readonly threshold: number;
-  readonly normalize: 'true' | 'pred' | 'all' | 'none';
   confmat: Tensor;
 
-  constructor(...args: Arguments<ConfusionMatrixOptions, ['task']>) {
-    const call = new.target.name;
-    const options = bindArguments<ConfusionMatrixOptions>(call, args, DEFAULTS);
+  constructor(options: Required<ThresholdOptions>) {
     super(options);
     this.threshold = options.threshold;
-    this.normalize = checkChoice(call, 'normalize', options.normalize ?? 'none', [
-      'true',
-      'pred',
-      'all',
-      'none',
-    ]);
     const shape = { binary: [2, 2], multiclass: [this.width, this.width], multilabel: [this.width, 2, 2] }[
       this.task
     ];
@@ -48,14 +39,28 @@ export class ConfusionMatrix extends ClassificationMetric {
     this.confmat.view(-1).scatterAdd_(0, cells.reshape(-1), rows.counts.long().reshape(-1));
   }
 
+  /** @internal The counts, with all batches read in one way. */
+  protected counts(): Tensor {
+    if (this.task === 'multiclass') return this.confmat;
+    const yeses = this.correctionForLogits().t();
+    return this.confmat.add(stack([yeses.neg(), yeses], -1).reshapeAs(this.confmat));
+  }
+}
+
+/** Counts with a row for each true class and a column for each predicted one: `[2, 2]`, `[C, C]` or `[L, 2, 2]`. */
+export class ConfusionMatrix extends ConfusionMetric {
+  readonly normalize: 'true' | 'pred' | 'all' | 'none';
+
+  constructor(...args: Arguments<ConfusionMatrixOptions, ['task']>) {
+    const call = new.target.name;
+    const options = bindArguments<ConfusionMatrixOptions>(call, args, DEFAULTS);
+    super(options);
+    this.normalize = checkChoice(call, 'normalize', options.normalize ?? 'none', ['true', 'pred', 'all', 'none']);
+  }
+
   compute(): Tensor {
-    const { normalize } = this;
-    let { confmat } = this;
-    if (this.task !== 'multiclass') {
-      const yeses = this.correctionForLogits().t();
-      confmat = confmat.add(stack([yeses.neg(), yeses], -1).reshapeAs(confmat));
-    }
-    return normalize === 'none' ? confmat : ratio(confmat, confmat.sum(SUMMED[normalize], true));
+    const [{ normalize }, counts] = [this, this.counts()];
+    return normalize === 'none' ? counts : ratio(counts, counts.sum(SUMMED[normalize], true));
   }
 }
 

@@ -2,6 +2,7 @@
 // autograd, and merges it over ranks, so that a subclass only says what to add up and what to make of the totals.
 import { bindArguments, checkChoice, required, type Arguments } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
+import { blankCopy, copyOf } from '../nn/deep-copy';
 import { defineTravel } from '../serialization';
 import { inferenceMode, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
 import { currentRanks } from './ranks';
@@ -134,6 +135,18 @@ export abstract class Metric<Result = Tensor> {
   reset(): void {
     this.#change(() => this.#assign(this.#initial()));
     this.#forwardCache = null;
+  }
+
+  /** An independent metric with the same options and a copy of the state. */
+  clone(): this {
+    return copyOf(this);
+  }
+
+  /** @internal */
+  [blankCopy](): Metric<unknown> {
+    const copy = Reflect.construct(Metric, [], this.constructor) as Metric<unknown>;
+    copy.#device = this.#device;
+    return copy;
   }
 
   /** A copy of what has been accumulated on this rank. */

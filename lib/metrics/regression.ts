@@ -24,7 +24,8 @@ export function meanOf(sum: Tensor, count: Tensor): Tensor {
   return sum.div(count).to(getDefaultDtype());
 }
 
-abstract class MeanError extends Metric {
+/** The mean of an error of each element. */
+export abstract class MeanError extends Metric {
   static override readonly fullStateUpdate: boolean = false;
   readonly numOutputs: number;
   protected sum: Tensor;
@@ -44,7 +45,7 @@ abstract class MeanError extends Metric {
     if (preds.shape.join() !== target.shape.join() || (numOutputs > 1 && preds.shape.at(-1) !== numOutputs)) {
       throw shapeError(call, preds, target, `the same shape${numOutputs > 1 ? `, [N, ${numOutputs}]` : ''}`);
     }
-    const errors = this.errorOf(preds.double().sub(target.double())).reshape(-1, numOutputs);
+    const errors = this.errorOf(preds.double().sub(target.double()), target).reshape(-1, numOutputs);
     this.sum.add_(errors.sum(0));
     this.total.add_(errors.size(0));
   }
@@ -53,7 +54,7 @@ abstract class MeanError extends Metric {
     return meanOf(this.sum, this.total).squeeze();
   }
 
-  protected abstract errorOf(difference: Tensor): Tensor;
+  protected abstract errorOf(difference: Tensor, target: Tensor): Tensor;
 }
 
 /** The mean of `(preds − target)²`. */

@@ -59,7 +59,7 @@ export function forTask<Options extends ClassificationOptions>(
   const first = { binary: {}, multiclass: { numClasses: required }, multilabel: { numLabels: required } }[
     task
   ];
-  const average = 'average' in rest && { average: 'macro' };
+  const average = Reflect.get(rest, 'average') === 'micro' && { average: 'macro' };
   return { ...bindArguments<object>(call, args, { ...first, ...rest, ...average }), task } as Options;
 }
 
@@ -76,6 +76,12 @@ export function shapeError(call: string, preds: Tensor, target: Tensor, expected
   return new RangeError(
     `${call}: expected ${expected}, received preds [${preds.shape.join(', ')}] and target [${target.shape.join(', ')}].`,
   );
+}
+
+/** Throws unless both inputs of `call` are tensors of one shape. */
+export function checkSameShape(call: string, preds: Tensor, target: Tensor): void {
+  checkTensors(call, preds, target);
+  if (preds.shape.join() !== target.shape.join()) throw shapeError(call, preds, target, 'the same shape');
 }
 
 /** Throws unless all `labels` are whole numbers below `count`. */
@@ -109,7 +115,7 @@ export interface Rows {
 }
 
 /** A metric of predictions against class labels. */
-export abstract class ClassificationMetric extends Metric {
+export abstract class ClassificationMetric<Result = Tensor> extends Metric<Result> {
   static override readonly fullStateUpdate: boolean = false;
 
   readonly task: ClassificationOptions['task'];
@@ -134,6 +140,18 @@ export abstract class ClassificationMetric extends Metric {
       options.ignoreIndex === null ? null : checkWhole(call, 'ignoreIndex', options.ignoreIndex, -Infinity);
     this.validateArgs = options.validateArgs;
     if (options.threshold !== undefined) checkRange(call, 'threshold', options.threshold, 0, 1);
+  }
+
+  /** @internal Throws for a multilabel task, for which the metric is not defined. */
+  protected refuseMultilabel(): void {
+    checkChoice(this.constructor.name, 'task', this.task, ['binary', 'multiclass']);
+  }
+
+  /** @internal {@link rowsOf} for a metric that needs scores, and cannot take classes. */
+  protected scoredRowsOf(preds: Tensor, target: Tensor): Rows {
+    const rows = this.rowsOf(preds, target);
+    if (preds.isFloatingPoint() && rows.preds.dim() === 2) return rows;
+    throw shapeError(`${this.constructor.name}.update`, preds, target, 'a floating-point score for each class');
   }
 
   /** Checks the inputs of `update`, and folds any further dimensions into the samples. */

@@ -8,6 +8,16 @@ import { copyHooks } from './hooks';
 import { isModule, onNewMemory } from './members';
 import type { Module } from './module';
 
+/** The method by which an object that is no module asks to be copied. It gives an instance for the fields to go into. */
+export const blankCopy = Symbol('blankCopy');
+
+function blankOf(value: object): object | undefined {
+  if (blankCopy in value) return (value as { [blankCopy](): object })[blankCopy]();
+  if (isArray(value)) return [];
+  if (isContainer(value) || isModule(value)) return Object.create(Object.getPrototypeOf(value) as object) as object;
+  return undefined;
+}
+
 function copyTensor(tensor: Tensor): Tensor {
   return scope(() => {
     const data = tensor.detach().clone();
@@ -27,11 +37,15 @@ function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
     for (const [key, item] of value) copy.set(key, copyValue(item, copies));
     return copy;
   }
-  if (!isContainer(value) && !isModule(value)) return value;
+  if (types.isSet(value)) {
+    const copy = remember(new Set<unknown>());
+    for (const item of value) copy.add(copyValue(item, copies));
+    return copy;
+  }
 
-  const copy = remember(
-    isArray(value) ? [] : (Object.create(Object.getPrototypeOf(value) as object) as object),
-  );
+  const copy = blankOf(value);
+  if (!copy) return value;
+  remember(copy);
   for (const [field, item] of Object.entries(value)) {
     const property = { value: copyValue(item, copies), enumerable: true, writable: true, configurable: true };
     Object.defineProperty(copy, field, property);
@@ -44,13 +58,18 @@ function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
   return copy;
 }
 
+/** {@link deepCopy} for any value. */
+export function copyOf<T>(value: T): T {
+  return copyValue(value, new Map()) as T;
+}
+
 /**
- * An independent copy of `module`, with its ties and hooks and without gradients. Modules, tensors, arrays,
- * Maps and plain objects are copied; functions and instances of other classes are shared. No constructor
+ * An independent copy of `module`, with its ties and hooks and without gradients. Modules, tensors, metrics,
+ * arrays, Maps, Sets and plain objects are copied; functions and instances of other classes are shared. No constructor
  * runs, so a class with `#private` members cannot be copied.
  */
 export function deepCopy<M extends Module>(module: M): M {
   if (!isModule(module))
     throw new TypeError(`nn.deepCopy: expected an nn.Module, received ${describe(module)}.`);
-  return copyValue(module, new Map()) as M;
+  return copyOf(module);
 }

@@ -68,7 +68,7 @@ test('a cached tanh scores its own sample where that has rounded to 1', () => {
     new distributions.TanhTransform({ cacheSize: 1 }),
   );
   const action = torch.scope(() => policy.rsample());
-  expect([action.item(), policy.logProb(action).isfinite().item()]).toEqual([1, 1]);
+  expect([action.item(), Number.isFinite(policy.logProb(action).item())]).toEqual([1, true]);
 });
 
 test('a masked category adds nothing to the gradient of a divergence', () => {

@@ -11,9 +11,11 @@ interface Case {
   all: Tensor;
 }
 
-const { batches, ...cases } = reference<Record<string, Case> & { batches: Record<string, Tensor[][]> }>(
-  'metrics',
-);
+type Shared = { batches: Record<string, Tensor[][]>; float64: Record<string, Tensor[]> };
+
+const { batches, float64, ...cases } = reference<Record<string, Case> & Shared>('metrics');
+// A curve is NaN where it is 0 / 0.
+const tolerance = { equalNan: true };
 
 // One class never occurs in these batches, which AUROC warns of.
 const warning = jest.spyOn(process, 'emitWarning').mockImplementation();
@@ -28,11 +30,20 @@ test.each(Object.entries(cases))(
     assertClose(
       inputs.map((batch) => torch.scope(() => metric.forward(...batch))),
       recorded.each,
+      tolerance,
     );
-    assertClose(metric.compute(), recorded.all);
+    assertClose(metric.compute(), recorded.all, tolerance);
 
     const ranks = [make(), make(), make()];
     inputs.forEach((batch, rank) => ranks[rank + 1].update(...batch));
-    assertClose(ranks[0].computeMerged(ranks.map((rank) => rank.exportState())), recorded.all);
+    assertClose(ranks[0].computeMerged(ranks.map((rank) => rank.exportState())), recorded.all, tolerance);
   },
 );
+
+test.each(Object.entries(float64))("%s has torchmetrics' dtype when float64 is the default", (name, expected) => {
+  const [preds, target] = batches.probabilities[0];
+  const results = torch.withDefaultDtype('float64', () =>
+    [null, 5].map((thresholds) => construct<metrics.Metric>(metrics, name, { thresholds }).forward(preds.double(), target)),
+  );
+  assertClose(results, expected);
+});
