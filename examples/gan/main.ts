@@ -53,7 +53,7 @@ class Gan extends LightningModule<{ lr: number }> {
   }
 
   override trainingStep(pixels: Tensor): void {
-    const [forGenerator, forDiscriminator] = this.optimizers<optim.Optimizer[]>();
+    const [forGenerator, forDiscriminator] = this.optimizers();
     const real = toImages(pixels, SIZE).mul(2).sub(1);
     const fake = this.forward(real.size(0));
     const judge = (images: Tensor) => this.discriminator.forward(images);

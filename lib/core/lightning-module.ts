@@ -203,10 +203,10 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   }
 
   /**
-   * The optimizer, or the array of them if there are several, for manual optimization. With
-   * `usePlOptimizer: false` they are the bare ones, whose steps the Trainer neither scales nor counts.
+   * The optimizer, or the array of them if there are several, for manual optimization. Its type allows
+   * both uses. With `usePlOptimizer: false` they are the bare ones, whose steps the Trainer neither scales nor counts.
    */
-  optimizers<T extends Optimizer | readonly Optimizer[] = Optimizer>(
+  optimizers<T extends Optimizer | readonly Optimizer[] = Optimizer & readonly Optimizer[]>(
     ...args: Arguments<{ usePlOptimizer?: boolean }, ['usePlOptimizer']>
   ): T {
     const { usePlOptimizer = true } = nameArguments<{ usePlOptimizer?: boolean }>('optimizers', args, [
@@ -218,7 +218,7 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   }
 
   /** The scheduler, the array of them if there are several, or `null`. Manual optimization steps them itself. */
-  lrSchedulers<T extends LRScheduler | readonly LRScheduler[] | null = LRScheduler>(): T {
+  lrSchedulers<T extends LRScheduler | readonly LRScheduler[] | null = LRScheduler & readonly LRScheduler[]>(): T {
     const all = this.trainer.lrSchedulerConfigs.map((config) => config.scheduler);
     return (all.length > 1 ? all : (all[0] ?? null)) as T;
   }

@@ -1,8 +1,8 @@
 // Adam (Kingma and Ba, 2014), and AdamW, which decays the weights apart from it (Loshchilov and Hutter, 2017).
 import { bindArguments, type Arguments } from '../common/arguments';
-import { describe, isArray } from '../common/values';
 import { kernels } from '../tensor';
 import {
+  checkBetas,
   checkCommon,
   countStep,
   descentOf,
@@ -88,13 +88,7 @@ export class Adam extends Optimizer<AdamOptions> {
 
   protected override checkGroup(call: string, group: ParamGroup<AdamOptions>): void {
     checkCommon(call, group, 'eps');
-    const betas: unknown = group.betas;
-    const valid = (beta: unknown): boolean => typeof beta === 'number' && beta >= 0 && beta < 1;
-    if (!isArray(betas) || betas.length !== 2 || !betas.every(valid)) {
-      throw new RangeError(
-        `${call}: betas must be two numbers from 0 to below 1, received ${describe(betas)}.`,
-      );
-    }
+    checkBetas(call, group.betas);
   }
 
   protected override update(group: ParamGroup<AdamOptions>): void {

@@ -1,6 +1,7 @@
 // What the built-in optimizers share: their common options, and the gathering of a group's tensors into
 // the parallel lists that libtorch's foreach and fused kernels take.
 import { checkRange } from '../common/ranges';
+import { describe, isArray } from '../common/values';
 import { full, gradientOf, kernels, markChanged, scope, Tensor, viewAsReal, zerosLike } from '../tensor';
 import type { ParamGroup } from './param-groups';
 import type { OptimizerState, ParamState } from './state';
@@ -48,6 +49,19 @@ export function checkCommon(call: string, group: ParamGroup, ...names: string[])
   }
   if (group.fused && group.foreach)
     throw new TypeError(`${call}: fused and foreach are both true. Choose one.`);
+}
+
+/** Checks the two rates of decay of Adam and its relatives. */
+export function checkBetas(call: string, betas: unknown): void {
+  const valid = (beta: unknown): boolean => typeof beta === 'number' && beta >= 0 && beta < 1;
+  if (isArray(betas) && betas.length === 2 && betas.every(valid)) return;
+  throw new RangeError(`${call}: betas must be two numbers from 0 to below 1, received ${describe(betas)}.`);
+}
+
+/** Throws if `group` has a complex parameter. */
+export function checkReal(call: string, group: ParamGroup): void {
+  const complex = group.params.find((param) => param.isComplex());
+  if (complex) throw new TypeError(`${call}: takes no complex parameters, received ${describe(complex)}.`);
 }
 
 /** Whether `group` leaves the choice of kernel open or asks for the fused one. */

@@ -1,4 +1,5 @@
 // `optim`: PyTorch's optimizers and learning-rate schedulers.
+import { deferExports } from '../common/lazy';
 import { registerBuiltIns } from '../serialization';
 import { Adadelta } from './adadelta';
 import { Adagrad } from './adagrad';
@@ -21,4 +22,8 @@ export type { OptimizerState, ParamState } from './state';
 export type { OptimizerStateDict } from './state-dict';
 
 registerBuiltIns('optim', { Adadelta, Adagrad, Adam, AdamW, LBFGS, Optimizer, RMSprop, SGD });
-registerBuiltIns('optim.lrScheduler', lrScheduler);
+
+deferExports(module);
+export { Adafactor, type AdafactorOptions } from './adafactor';
+export { Adamax, NAdam, RAdam, type AdamaxOptions, type NAdamOptions, type RAdamOptions } from './adam-variants';
+export { Muon, type MuonOptions } from './muon';

@@ -60,6 +60,11 @@ export abstract class Optimizer<Options extends object = object> {
     return false;
   }
 
+  /** @internal Whether each element of a parameter moves by itself, so that a step on a flat shard gives the same result. */
+  get isElementwise(): boolean {
+    return true;
+  }
+
   /** Adds a group, as when frozen layers start to train. */
   addParamGroup(input: ParamGroupInput<Options>): void {
     const call = this.constructor.name;

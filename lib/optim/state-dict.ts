@@ -25,7 +25,11 @@ const ELEMENTWISE_KEYS = [
   'grad_avg',
   'acc_delta',
   'sum',
+  'exp_inf',
 ];
+
+/** State of the built-in optimizers that is one number, whatever its parameter is. */
+const COUNTER_KEYS = ['step', 'mu_product'];
 
 /** Pairs of a name in memory and its Python name. Labels of the user's own are not among them. */
 function pythonNames(defaults: object): [string, string][] {
@@ -80,7 +84,7 @@ function adapt(call: string, index: unknown, saved: unknown, param: Tensor): Par
       );
     }
     // A counter keeps its dtype: in bfloat16 it would stop at 256.
-    return [key, key === 'step' && value instanceof Tensor ? value.clone() : mapTensors(value, copy)];
+    return [key, COUNTER_KEYS.includes(key) && value instanceof Tensor ? value.clone() : mapTensors(value, copy)];
   });
   return Object.fromEntries(entries);
 }

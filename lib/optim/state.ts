@@ -2,7 +2,8 @@
 import { forEachTensor, type Tensor } from '../tensor';
 
 /** One parameter's state, under the keys of PyTorch's state dict (`step`, `exp_avg`). */
-export type ParamState = Record<string, unknown>;
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- Each optimizer chooses its keys, and reads them without a cast.
+export type ParamState = Record<string, any>;
 
 const keepsTensors: ProxyHandler<ParamState> = {
   set(entry, key, value) {

@@ -40,8 +40,8 @@ test('a run can pass to PyTorch through a file and come back, with each optimize
     };
     return { optimizer, train };
   };
-  const initial = torch.tensor([0.9, -0.5, 0.3], { dtype: 'float64' });
-  const names = ['SGD', 'Adam', 'AdamW', 'RMSprop', 'Adagrad', 'Adadelta', 'LBFGS'];
+  const initial = torch.tensor([[0.9, -0.5, 0.3], [0.2, 0.7, -0.4]], { dtype: 'float64' });
+  const names = ['SGD', 'Adam', 'AdamW', 'RMSprop', 'Adagrad', 'Adadelta', 'LBFGS', 'Adamax', 'NAdam', 'RAdam', 'Adafactor', 'Muon'];
   const runs = await throughPython(
     names.map((name) => start(name, initial).train(3)),
     `
@@ -61,7 +61,9 @@ for run in saved:
   for (const { name, param, state } of runs) {
     const { optimizer, train } = start(name, param);
     optimizer.loadStateDict(state);
-    assertClose(train(3).param, start(name, initial).train(9).param, { rtol: 1e-9, atol: 1e-12 });
+    // PyTorch widens NAdam's float32 product of momenta as it loads it.
+    const rtol = name === 'NAdam' ? 1e-6 : 1e-9;
+    assertClose(train(3).param, start(name, initial).train(9).param, { rtol, atol: 1e-12 });
   }
 });
 

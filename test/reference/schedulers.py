@@ -22,6 +22,9 @@ CASES = [
     ("CosineAnnealingWarmRestarts", {"T_0": 2, "T_mult": 2}, [i * 0.7 for i in range(20)]),
     ("OneCycleLR", {"max_lr": [1.0, 0.5], "total_steps": 20}),
     ("OneCycleLR", {"max_lr": 1.0, "epochs": 4, "steps_per_epoch": 5, "three_phase": True, "anneal_strategy": "linear"}),
+    ("CyclicLR", {"base_lr": 0.01, "max_lr": [1.0, 0.5], "step_size_up": 3, "step_size_down": 4, "mode": "triangular2"}),
+    ("CyclicLR", {"base_lr": 0.01, "max_lr": 1.0, "step_size_up": 4, "mode": "exp_range", "gamma": 0.9, "cycle_momentum": False}),
+    ("CyclicLR", {"base_lr": [0.0, 0.1], "max_lr": 1.0, "step_size_up": 2, "scale_fn": "harmonic", "scale_mode": "iterations"}),
     ("ReduceLROnPlateau", {"patience": 1, "cooldown": 2, "threshold": 0.01, "min_lr": [0.002, 0.0]}, METRIC),
     ("ReduceLROnPlateau", {"mode": "max", "patience": 2, "threshold_mode": "abs", "factor": 0.5}, METRIC),
     ("SequentialLR", {"schedulers": [WARM_UP, ("CosineAnnealingLR", {"T_max": 16})], "milestones": [4]}),
@@ -33,8 +36,8 @@ CASES = [
 
 def build(name, options, optimizer):
     options = dict(options)
-    if "lr_lambda" in options:
-        options["lr_lambda"] = lambda step: 1 / (1 + step)
+    for key in options.keys() & {"lr_lambda", "scale_fn"}:
+        options[key] = lambda step: 1 / (1 + step)
     if "schedulers" in options:
         options["schedulers"] = [build(*part, optimizer) for part in options["schedulers"]]
     return getattr(lr_scheduler, name)(optimizer=optimizer, **options)

@@ -1,8 +1,11 @@
 // `optim.lrScheduler`: PyTorch's learning-rate schedules.
-export { ChainedScheduler, SequentialLR, type SequentialLROptions } from './composite';
-export * from './cosine';
-export * from './decay';
-export * from './lambda';
-export * from './one-cycle';
-export * from './plateau';
-export { LRScheduler, type PerGroup, type SchedulerOptions, type SchedulerStateDict } from './scheduler';
+import { deferExports } from '../../common/lazy';
+import { registerBuiltIns } from '../../serialization';
+import * as builtIn from './built-in';
+
+export * from './built-in';
+
+registerBuiltIns('optim.lrScheduler', builtIn);
+
+deferExports(module);
+export { CyclicLR, type CyclicLROptions } from './cyclic';

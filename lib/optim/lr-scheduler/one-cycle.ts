@@ -3,6 +3,7 @@ import { bindArguments, checkChoice, required, type Arguments } from '../../comm
 import { camelCase } from '../../common/names';
 import { checkRange, checkWhole } from '../../common/ranges';
 import type { Optimizer } from '../optimizer';
+import { keepsMomentumInBetas, setMomentum } from './momentum';
 import { LRScheduler, ratePerGroup, type PerGroup, type SchedulerOptions } from './scheduler';
 
 /** The options of {@link OneCycleLR}. Give `totalSteps`, or `epochs` and `stepsPerEpoch`. */
@@ -104,12 +105,7 @@ export class OneCycleLR extends LRScheduler {
     const maxLrs = ratePerGroup(call, 'maxLr', optimizer, options.maxLr);
     const baseMomenta = ratePerGroup(call, 'baseMomentum', optimizer, options.baseMomentum);
     const maxMomenta = ratePerGroup(call, 'maxMomentum', optimizer, options.maxMomentum);
-    const useBeta1 = 'betas' in optimizer.defaults;
-    if (cycleMomentum && !useBeta1 && !('momentum' in optimizer.defaults)) {
-      throw new TypeError(
-        `${call}: ${optimizer.constructor.name} has no momentum. Pass cycleMomentum: false.`,
-      );
-    }
+    const useBeta1 = keepsMomentumInBetas(call, optimizer, cycleMomentum);
     if (options.lastEpoch === -1) {
       optimizer.paramGroups.forEach((group, i) => {
         const initialLr = maxLrs[i] / options.divFactor;
@@ -144,11 +140,7 @@ export class OneCycleLR extends LRScheduler {
         if (this._annealFuncType === 'linear') return (to - from) * done + from;
         return to + ((from - to) / 2) * (Math.cos(Math.PI * done) + 1);
       };
-      if (this.cycleMomentum) {
-        const momentum = anneal(phase.start_momentum, phase.end_momentum);
-        if (this.useBeta1) group.betas = [momentum, ...(group.betas as number[]).slice(1)];
-        else group.momentum = momentum;
-      }
+      if (this.cycleMomentum) setMomentum(group, this.useBeta1, anneal(phase.start_momentum, phase.end_momentum));
       return anneal(phase.start_lr, phase.end_lr);
     });
   }

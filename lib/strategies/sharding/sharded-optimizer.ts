@@ -40,6 +40,11 @@ export class ShardedOptimizer {
         `${optimizer.constructor.name} needs all the parameters as one vector, so it cannot be sharded. Use strategy: 'ddp'.`,
       );
     }
+    if (!optimizer.isElementwise) {
+      throw new MisconfigurationError(
+        `${optimizer.constructor.name} needs each parameter whole, so it cannot be sharded. Use strategy: 'ddp'.`,
+      );
+    }
   }
 
   /** The slot of each of the optimizer's parameters, in order. */

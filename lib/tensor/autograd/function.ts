@@ -5,8 +5,10 @@ import { native, type Handle } from '../native';
 import { forEachTensor } from '../nested';
 import { adopt, adoptOrNull, handleOf, Tensor } from '../tensor';
 
-/** What `forward` leaves for `backward`. Other values can be stored in fields: `ctx: FunctionCtx & { scale: number }`. */
+/** What `forward` leaves for `backward`. Any other field can be set, as in `ctx.mask = x.gt(0)`. */
 export class FunctionCtx {
+  // eslint-disable-next-line @typescript-eslint/no-explicit-any -- `backward` reads what `forward` stored, without a cast.
+  [field: string]: any;
   #saved: readonly (Tensor | null)[] = [];
   #dirty: readonly Tensor[] = [];
   #nonDifferentiable: readonly Tensor[] = [];
