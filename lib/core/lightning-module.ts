@@ -218,7 +218,9 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   }
 
   /** The scheduler, the array of them if there are several, or `null`. Manual optimization steps them itself. */
-  lrSchedulers<T extends LRScheduler | readonly LRScheduler[] | null = LRScheduler & readonly LRScheduler[]>(): T {
+  lrSchedulers<
+    T extends LRScheduler | readonly LRScheduler[] | null = LRScheduler & readonly LRScheduler[],
+  >(): T {
     const all = this.trainer.lrSchedulerConfigs.map((config) => config.scheduler);
     return (all.length > 1 ? all : (all[0] ?? null)) as T;
   }

@@ -78,7 +78,8 @@ export class CohenKappa extends ConfusionMetric {
     const counts = this.counts().double();
     const classes = arange(counts.size(0), { device: counts.device });
     const distances = classes.unsqueeze(1).sub(classes).abs();
-    const costs = this.weights === 'none' ? distances.sign() : distances.pow(this.weights === 'linear' ? 1 : 2);
+    const costs =
+      this.weights === 'none' ? distances.sign() : distances.pow(this.weights === 'linear' ? 1 : 2);
     const byChance = counts.sum(1).outer(counts.sum(0)).div(counts.sum());
     return costs.mul(counts).sum().div(costs.mul(byChance).sum()).neg().add(1).float();
   }
@@ -98,4 +99,12 @@ export class MulticlassCohenKappa extends CohenKappa {
   }
 }
 
-registerBuiltIns('metrics', { MatthewsCorrCoef, BinaryMatthewsCorrCoef, MulticlassMatthewsCorrCoef, MultilabelMatthewsCorrCoef, CohenKappa, BinaryCohenKappa, MulticlassCohenKappa });
+registerBuiltIns('metrics', {
+  MatthewsCorrCoef,
+  BinaryMatthewsCorrCoef,
+  MulticlassMatthewsCorrCoef,
+  MultilabelMatthewsCorrCoef,
+  CohenKappa,
+  BinaryCohenKappa,
+  MulticlassCohenKappa,
+});

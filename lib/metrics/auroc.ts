@@ -87,7 +87,9 @@ export class AUROC extends CurveMetric {
   protected override samples(): Samples | null {
     const own = super.samples();
     if (this.restoredHits.length === 0) return own;
-    const restored = this.restoredProbabilities.map((each) => (own?.areLogOdds ? each.double().logit() : each));
+    const restored = this.restoredProbabilities.map((each) =>
+      own?.areLogOdds ? each.double().logit() : each,
+    );
     return {
       scores: cat([...restored, ...(own ? [own.scores] : [])]),
       hits: cat([...this.restoredHits, ...(own ? [own.hits] : [])]),

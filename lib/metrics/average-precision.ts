@@ -55,4 +55,9 @@ export class MultilabelAveragePrecision extends AveragePrecision {
   }
 }
 
-registerBuiltIns('metrics', { AveragePrecision, BinaryAveragePrecision, MulticlassAveragePrecision, MultilabelAveragePrecision });
+registerBuiltIns('metrics', {
+  AveragePrecision,
+  BinaryAveragePrecision,
+  MulticlassAveragePrecision,
+  MultilabelAveragePrecision,
+});

@@ -32,9 +32,12 @@ export class ClasswiseWrapper extends Metric<ByClass> {
     const call = new.target.name;
     const defaults = { labels: null, prefix: null, postfix: null };
     const { labels, prefix, postfix } = bindArguments<ClasswiseOptions>(call, args, defaults);
-    if (!(metric instanceof Metric)) throw new TypeError(`${call}: expected a metric, received ${describe(metric)}.`);
+    if (!(metric instanceof Metric))
+      throw new TypeError(`${call}: expected a metric, received ${describe(metric)}.`);
     if (labels !== null && (!isArray(labels) || new Set(labels).size < labels.length)) {
-      throw new TypeError(`${call}: labels must be an array of different names, received ${describe(labels)}.`);
+      throw new TypeError(
+        `${call}: labels must be an array of different names, received ${describe(labels)}.`,
+      );
     }
     this.labels = labels;
     this.prefix = prefix || (postfix ? '' : `${metric.constructor.name.toLowerCase()}_`);
@@ -77,8 +80,14 @@ export class ClasswiseWrapper extends Metric<ByClass> {
 
   private named(values: unknown): ByClass {
     const { labels, prefix, postfix } = this;
-    if (values instanceof Tensor && values.dim() > 0 && values.size(0) === (labels?.length ?? values.size(0))) {
-      return Object.fromEntries(values.unbind(0).map((value, i) => [`${prefix}${labels?.[i] ?? i}${postfix}`, value]));
+    if (
+      values instanceof Tensor &&
+      values.dim() > 0 &&
+      values.size(0) === (labels?.length ?? values.size(0))
+    ) {
+      return Object.fromEntries(
+        values.unbind(0).map((value, i) => [`${prefix}${labels?.[i] ?? i}${postfix}`, value]),
+      );
     }
     throw new RangeError(
       `${this.constructor.name}: expected a value for each of ${labels?.length ?? 'the'} classes, and ` +

@@ -41,7 +41,9 @@ export class MetricCollection {
     for (const [key, metric] of Object.entries<Member>(metrics)) {
       const name = isArray(metrics) ? metric.constructor.name : key;
       if (this.members.has(name)) {
-        throw new TypeError(`${call}: two metrics are named '${this.fullName(name)}'. Pass an object that names each.`);
+        throw new TypeError(
+          `${call}: two metrics are named '${this.fullName(name)}'. Pass an object that names each.`,
+        );
       }
       this.members.set(name, metric);
     }
@@ -92,9 +94,15 @@ export class MetricCollection {
     const values = [...this.members].flatMap(([name, metric]): [string, string, Tensor][] => {
       const value = valueOf(metric);
       if (!isPlainObject(value)) return [[name, name, value as Tensor]];
-      return Object.entries(value as Record<string, Tensor>).map(([key, part]) => [key, `${name}_${key}`, part]);
+      return Object.entries(value as Record<string, Tensor>).map(([key, part]) => [
+        key,
+        `${name}_${key}`,
+        part,
+      ]);
     });
     const clash = new Set(values.map(([short]) => short)).size < values.length;
-    return Object.fromEntries(values.map(([short, long, value]) => [this.fullName(clash ? long : short), value]));
+    return Object.fromEntries(
+      values.map(([short, long, value]) => [this.fullName(clash ? long : short), value]),
+    );
   }
 }

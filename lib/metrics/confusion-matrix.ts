@@ -55,7 +55,12 @@ export class ConfusionMatrix extends ConfusionMetric {
     const call = new.target.name;
     const options = bindArguments<ConfusionMatrixOptions>(call, args, DEFAULTS);
     super(options);
-    this.normalize = checkChoice(call, 'normalize', options.normalize ?? 'none', ['true', 'pred', 'all', 'none']);
+    this.normalize = checkChoice(call, 'normalize', options.normalize ?? 'none', [
+      'true',
+      'pred',
+      'all',
+      'none',
+    ]);
   }
 
   compute(): Tensor {

@@ -49,13 +49,20 @@ abstract class Correlation extends Metric {
     if (preds.dim() > 2 || (preds.shape[1] ?? 1) !== numOutputs) {
       throw shapeError(call, preds, target, `[N, ${numOutputs}], as numOutputs says`);
     }
-    return stack([preds, target].map((values) => values.double().reshape(-1, numOutputs)), 1);
+    return stack(
+      [preds, target].map((values) => values.double().reshape(-1, numOutputs)),
+      1,
+    );
   }
 
   /** The coefficient of `summaries`. `eps` is added to the product of the standard deviations. */
   protected coefficientOf(summaries: Tensor, eps = 0): Tensor {
     const [count, , , xx, yy, xy] = pooled(summaries).squeeze(0).unbind(0);
-    return xy.div(xx.mul(yy).sqrt().add(count.mul(eps))).clamp(-1, 1).squeeze().to(getDefaultDtype());
+    return xy
+      .div(xx.mul(yy).sqrt().add(count.mul(eps)))
+      .clamp(-1, 1)
+      .squeeze()
+      .to(getDefaultDtype());
   }
 }
 
@@ -86,7 +93,10 @@ export class SpearmanCorrCoef extends Correlation {
   compute(): Tensor {
     const values = dimZeroCat(this.pairs).movedim(0, -1).contiguous();
     const [sorted] = values.sort(-1);
-    const ranks = searchsorted(sorted, values).add(searchsorted(sorted, values, { right: true })).double().div(2);
+    const ranks = searchsorted(sorted, values)
+      .add(searchsorted(sorted, values, { right: true }))
+      .double()
+      .div(2);
     return this.coefficientOf(summariesOf(ranks.movedim(-1, 0)), 1e-6);
   }
 }

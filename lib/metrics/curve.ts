@@ -59,7 +59,11 @@ function exactCurve(scores: Tensor, hits: Tensor, areLogOdds: boolean): Curve {
 
 /** The curve of `bins`, `[2, T + 1]`: the negatives and positives that reach exactly 0, 1, … T thresholds. */
 function binnedCurve(bins: Tensor, thresholds: number[]): Curve {
-  const [fps, tps] = bins.flip([1]).cumsum(1).unbind(0).map((counts) => [...numbersOf(counts)]);
+  const [fps, tps] = bins
+    .flip([1])
+    .cumsum(1)
+    .unbind(0)
+    .map((counts) => [...numbersOf(counts)]);
   return { negatives: fps.pop()!, positives: tps.pop()!, thresholds, fps, tps };
 }
 
@@ -77,8 +81,11 @@ function logOddsOf(logits: Tensor): Tensor {
 }
 
 function thresholdsOf(call: string, thresholds: number | readonly number[]): Tensor {
-  if (!isArray(thresholds)) return linspace(0, 1, checkWhole(call, 'thresholds', thresholds, 2, MAX_THRESHOLDS));
-  return tensor(thresholds.map((value) => checkRange(call, 'a threshold', value, 0, 1)).sort((a, b) => a - b));
+  if (!isArray(thresholds))
+    return linspace(0, 1, checkWhole(call, 'thresholds', thresholds, 2, MAX_THRESHOLDS));
+  return tensor(
+    thresholds.map((value) => checkRange(call, 'a threshold', value, 0, 1)).sort((a, b) => a - b),
+  );
 }
 
 type Average = 'micro' | 'macro' | 'weighted' | 'none';
@@ -146,7 +153,11 @@ export abstract class CurveMetric<Result = Tensor> extends ClassificationMetric<
     const [scores, hits] = [dimZeroCat(this.scores), dimZeroCat(this.hits)];
     const areLogOdds = Boolean(areLogits(scores).item());
     // The logits of a sigmoid are log-odds already, so only those of a softmax need converting.
-    return { scores: areLogOdds && this.task === 'multiclass' ? logOddsOf(scores) : scores, hits, areLogOdds };
+    return {
+      scores: areLogOdds && this.task === 'multiclass' ? logOddsOf(scores) : scores,
+      hits,
+      areLogOdds,
+    };
   }
 
   /** @internal Returns the option `average` of a metric that gives one number for a curve. */
@@ -160,9 +171,13 @@ export abstract class CurveMetric<Result = Tensor> extends ClassificationMetric<
   protected averaged(curves: Curve[], score: (curve: Curve) => number, average: Average): Tensor {
     const scores = curves.map(score);
     if (average === 'none' && this.task !== 'binary') return this.resultOf(scores);
-    const weights = curves.map(({ positives }, i) => (Number.isNaN(scores[i]) ? 0 : average === 'weighted' ? positives : 1));
+    const weights = curves.map(({ positives }, i) =>
+      Number.isNaN(scores[i]) ? 0 : average === 'weighted' ? positives : 1,
+    );
     const total = weights.reduce((sum, weight) => sum + weight, 0) || 1;
-    return this.resultOf(weights.reduce((sum, weight, i) => sum + (weight && (scores[i] * weight) / total), 0));
+    return this.resultOf(
+      weights.reduce((sum, weight, i) => sum + (weight && (scores[i] * weight) / total), 0),
+    );
   }
 
   /** @internal `values` in torchmetrics' dtype: the default one if they are exact, and float32 if they are binned. */

@@ -37,7 +37,8 @@ abstract class PlottedCurve<Part> extends CurveMetric<[Part, Part, Part]> {
     const options = bindArguments<PlottedCurveOptions>(call, args, DEFAULTS);
     super(options);
     this.average = options.average && checkChoice(call, 'average', options.average, ['micro', 'macro']);
-    if (this.average && this.task !== 'multiclass') throw new TypeError(`${call}: average is for a multiclass task.`);
+    if (this.average && this.task !== 'multiclass')
+      throw new TypeError(`${call}: average is for a multiclass task.`);
   }
 
   compute(): [Part, Part, Part] {
@@ -95,7 +96,9 @@ export class MultilabelROC extends ROC {
  * The precision and recall at each threshold, from the lowest up: `[precision, recall, thresholds]`. A last point with
  * no threshold has precision 1 and recall 0.
  */
-export class PrecisionRecallCurve<Part extends Tensor | Tensor[] = Tensor | Tensor[]> extends PlottedCurve<Part> {
+export class PrecisionRecallCurve<
+  Part extends Tensor | Tensor[] = Tensor | Tensor[],
+> extends PlottedCurve<Part> {
   protected readonly descends = false;
 
   /** @internal */
@@ -130,4 +133,13 @@ export class MultilabelPrecisionRecallCurve extends PrecisionRecallCurve {
   }
 }
 
-registerBuiltIns('metrics', { ROC, BinaryROC, MulticlassROC, MultilabelROC, PrecisionRecallCurve, BinaryPrecisionRecallCurve, MulticlassPrecisionRecallCurve, MultilabelPrecisionRecallCurve });
+registerBuiltIns('metrics', {
+  ROC,
+  BinaryROC,
+  MulticlassROC,
+  MultilabelROC,
+  PrecisionRecallCurve,
+  BinaryPrecisionRecallCurve,
+  MulticlassPrecisionRecallCurve,
+  MultilabelPrecisionRecallCurve,
+});

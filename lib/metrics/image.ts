@@ -33,7 +33,11 @@ abstract class ImageMetric extends Metric {
     this.bounds = isArray(dataRange) ? dataRange : null;
     const width = isArray(dataRange) && dataRange.length === 2 ? dataRange[1] - dataRange[0] : dataRange;
     this.dataRange = width === null ? null : checkRange(call, 'dataRange', width, Number.MIN_VALUE);
-    this.reduction = checkChoice(call, 'reduction', options.reduction ?? 'none', ['elementwise_mean', 'sum', 'none']);
+    this.reduction = checkChoice(call, 'reduction', options.reduction ?? 'none', [
+      'elementwise_mean',
+      'sum',
+      'none',
+    ]);
   }
 
   compute(): Tensor {
@@ -83,7 +87,8 @@ export class PeakSignalNoiseRatio extends ImageMetric {
     checkRange(call, 'dataRange', this.dataRange);
     this.base = checkRange(call, 'base', options.base, Number.MIN_VALUE);
     this.dim = options.dim;
-    if (this.dim === null && this.reduction !== 'elementwise_mean') warn(`${call}: reduction does nothing without dim.`);
+    if (this.dim === null && this.reduction !== 'elementwise_mean')
+      warn(`${call}: reduction does nothing without dim.`);
   }
 
   /** Adds images and the true ones, of any one shape. */
@@ -96,11 +101,16 @@ export class PeakSignalNoiseRatio extends ImageMetric {
   }
 
   override compute(): Tensor {
-    return this.dim === null ? this.decibels(this.sum.div(this.total)).to(getDefaultDtype()) : super.compute();
+    return this.dim === null
+      ? this.decibels(this.sum.div(this.total)).to(getDefaultDtype())
+      : super.compute();
   }
 
   private decibels(meanSquare: Tensor): Tensor {
-    return meanSquare.div(this.dataRange! ** 2).log().mul(-10 / Math.log(this.base));
+    return meanSquare
+      .div(this.dataRange! ** 2)
+      .log()
+      .mul(-10 / Math.log(this.base));
   }
 }
 
@@ -145,7 +155,9 @@ export class StructuralSimilarityIndexMeasure extends ImageMetric {
       throw new RangeError(`${call}: kernelSize must be odd, received ${describe(options.kernelSize)}.`);
     }
     if (options.gaussianKernel && options.kernelSize !== 11 && options.sigma === 1.5) {
-      warn(`${call}: the Gaussian window takes its size from sigma. For kernelSize, set gaussianKernel: false.`);
+      warn(
+        `${call}: the Gaussian window takes its size from sigma. For kernelSize, set gaussianKernel: false.`,
+      );
     }
     this.gaussianKernel = options.gaussianKernel;
     this.sigma = options.sigma;
@@ -167,7 +179,9 @@ export class StructuralSimilarityIndexMeasure extends ImageMetric {
     const extent = (images: Tensor): Tensor => images.max().sub(images.min());
     const range = this.dataRange === null ? extent(x).maximum(extent(y)) : x.newFull([], this.dataRange);
     const [c1, c2] = [this.k1, this.k2].map((k) => range.mul(k).square());
-    const [mx, my, xx, yy, xy] = [x, y, x.square(), y.square(), x.mul(y)].map((each) => this.localMeans(each));
+    const [mx, my, xx, yy, xy] = [x, y, x.square(), y.square(), x.mul(y)].map((each) =>
+      this.localMeans(each),
+    );
     const variances = xx.sub(mx.square()).clamp(0).add(yy.sub(my.square()).clamp(0));
     const brightness = mx.mul(my).mul(2).add(c1).div(mx.square().add(my.square()).add(c1));
     return brightness.mul(xy.sub(mx.mul(my)).mul(2).add(c2)).div(variances.add(c2));
@@ -181,13 +195,24 @@ export class StructuralSimilarityIndexMeasure extends ImageMetric {
     return perDimension(call, 'sigma', this.sigma, axes).reduce((means, sigma, axis) => {
       const reach = this.gaussianKernel ? Math.floor(3.5 * sigma + 0.5) : (sizes[axis] - 1) / 2;
       if (reach >= images.size(axis + 2)) {
-        throw new RangeError(`${call}.update: ${describe(images)} is too small for a window of ${2 * reach + 1}.`);
+        throw new RangeError(
+          `${call}.update: ${describe(images)} is too small for a window of ${2 * reach + 1}.`,
+        );
       }
       const offsets = arange(-reach, reach + 1, { dtype: images.dtype, device: images.device });
-      const weights = offsets.square().mul(this.gaussianKernel ? -0.5 / sigma ** 2 : 0).softmax(0);
+      const weights = offsets
+        .square()
+        .mul(this.gaussianKernel ? -0.5 / sigma ** 2 : 0)
+        .softmax(0);
       const along = sizes.map((_, d) => (d === axis ? reach : 0));
-      const window = weights.view(along.map((each) => 2 * each + 1)).expand([channels, 1, ...along.map(() => -1)]);
-      const padded = kernels.pad(means, along.toReversed().flatMap((each) => [each, each]), 'reflect');
+      const window = weights
+        .view(along.map((each) => 2 * each + 1))
+        .expand([channels, 1, ...along.map(() => -1)]);
+      const padded = kernels.pad(
+        means,
+        along.toReversed().flatMap((each) => [each, each]),
+        'reflect',
+      );
       return (axes === 2 ? conv2d : conv3d)(padded, window, { groups: channels });
     }, images);
   }

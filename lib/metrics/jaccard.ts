@@ -28,7 +28,9 @@ export class JaccardIndex extends CountMetric {
   }
 
   protected override present(): Tensor {
-    return super.present().logicalAnd(arange(this.width, { device: this.tp.device }).ne(this.ignoreIndex ?? -1));
+    return super
+      .present()
+      .logicalAnd(arange(this.width, { device: this.tp.device }).ne(this.ignoreIndex ?? -1));
   }
 }
 
@@ -53,4 +55,9 @@ export class MultilabelJaccardIndex extends JaccardIndex {
   }
 }
 
-registerBuiltIns('metrics', { JaccardIndex, BinaryJaccardIndex, MulticlassJaccardIndex, MultilabelJaccardIndex });
+registerBuiltIns('metrics', {
+  JaccardIndex,
+  BinaryJaccardIndex,
+  MulticlassJaccardIndex,
+  MultilabelJaccardIndex,
+});

@@ -77,8 +77,15 @@ export class R2Score extends Metric {
     if (this.multioutput === 'uniform_average') score = score.mean();
     if (this.multioutput === 'variance_weighted') score = score.mul(spread).sum().div(spread.sum());
     const freedom = count - this.adjusted - 1;
-    if (freedom > 0) score = score.sub(1).mul((count - 1) / freedom).add(1);
-    else warnOnce(`${call}: there are too few samples for ${this.adjusted} regressors, so the score is not adjusted.`);
+    if (freedom > 0)
+      score = score
+        .sub(1)
+        .mul((count - 1) / freedom)
+        .add(1);
+    else
+      warnOnce(
+        `${call}: there are too few samples for ${this.adjusted} regressors, so the score is not adjusted.`,
+      );
     return score.to(getDefaultDtype());
   }
 }

@@ -41,16 +41,25 @@ abstract class RetrievalMetric extends Metric {
   protected target = this.addState('target', [], 'cat');
   protected indexes = this.addState('indexes', [], 'cat');
 
-  constructor(...args: Arguments<RetrievalOptions, ['emptyTargetAction', 'ignoreIndex', 'topK', 'aggregation']>) {
+  constructor(
+    ...args: Arguments<RetrievalOptions, ['emptyTargetAction', 'ignoreIndex', 'topK', 'aggregation']>
+  ) {
     const call = new.target.name;
     const options = bindArguments<RetrievalOptions>(call, args, DEFAULTS);
     super(options);
     const { emptyTargetAction, ignoreIndex, topK, aggregation } = options;
-    this.emptyTargetAction = checkChoice(call, 'emptyTargetAction', emptyTargetAction, ['neg', 'pos', 'skip', 'error']);
+    this.emptyTargetAction = checkChoice(call, 'emptyTargetAction', emptyTargetAction, [
+      'neg',
+      'pos',
+      'skip',
+      'error',
+    ]);
     this.ignoreIndex = ignoreIndex === null ? null : checkWhole(call, 'ignoreIndex', ignoreIndex, -Infinity);
     this.topK = topK === null ? null : checkWhole(call, 'topK', topK, 1);
     this.aggregation =
-      typeof aggregation === 'function' ? aggregation : checkChoice(call, 'aggregation', aggregation, ['mean', 'median', 'min', 'max']);
+      typeof aggregation === 'function'
+        ? aggregation
+        : checkChoice(call, 'aggregation', aggregation, ['mean', 'median', 'min', 'max']);
   }
 
   /** Adds the scores of documents, their relevance, and the number of the query that each belongs to. */
@@ -63,8 +72,8 @@ abstract class RetrievalMetric extends Metric {
       throw shapeError(call, preds, target, 'integer indexes of the same shape');
     }
     const { ignoreIndex } = this;
-    const [scores, relevance, numbers] = [preds.float(), target.float(), queries.long().to(preds.device)].map((each) =>
-      ignoreIndex === null ? each.flatten().clone() : each.maskedSelect(target.ne(ignoreIndex)),
+    const [scores, relevance, numbers] = [preds.float(), target.float(), queries.long().to(preds.device)].map(
+      (each) => (ignoreIndex === null ? each.flatten().clone() : each.maskedSelect(target.ne(ignoreIndex))),
     );
     if (!this.isGraded) checkLabels(call, 'target', relevance, 2);
     this.preds.push(scores);
@@ -90,11 +99,15 @@ abstract class RetrievalMetric extends Metric {
   private scoreQueries(): number[] {
     const [indexes, order] = dimZeroCat(this.indexes).cpu().sort({ stable: true });
     const sizes = [...numbersOf(uniqueConsecutive(indexes, { returnCounts: true })[1])];
-    const [preds, target] = [this.preds, this.target].map((each) => dimZeroCat(each).cpu().take(order).split(sizes));
+    const [preds, target] = [this.preds, this.target].map((each) =>
+      dimZeroCat(each).cpu().take(order).split(sizes),
+    );
     return sizes.flatMap((size, i) =>
       scope(() => {
-        if (target[i].sum().item() !== 0) return [this.score(preds[i], target[i], Math.min(size, this.topK ?? size))];
-        if (this.emptyTargetAction !== 'error') return { neg: [0], pos: [1], skip: [] }[this.emptyTargetAction];
+        if (target[i].sum().item() !== 0)
+          return [this.score(preds[i], target[i], Math.min(size, this.topK ?? size))];
+        if (this.emptyTargetAction !== 'error')
+          return { neg: [0], pos: [1], skip: [] }[this.emptyTargetAction];
         throw new RangeError(`${this.constructor.name}.compute: a query has no relevant document.`);
       }),
     );

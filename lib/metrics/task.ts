@@ -151,7 +151,12 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
   protected scoredRowsOf(preds: Tensor, target: Tensor): Rows {
     const rows = this.rowsOf(preds, target);
     if (preds.isFloatingPoint() && rows.preds.dim() === 2) return rows;
-    throw shapeError(`${this.constructor.name}.update`, preds, target, 'a floating-point score for each class');
+    throw shapeError(
+      `${this.constructor.name}.update`,
+      preds,
+      target,
+      'a floating-point score for each class',
+    );
   }
 
   /** Checks the inputs of `update`, and folds any further dimensions into the samples. */

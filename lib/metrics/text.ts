@@ -20,7 +20,9 @@ const counters = (shape: number[]): Tensor => zeros(shape, { dtype: 'float64' })
 function listOf(call: string, name: string, texts: unknown): readonly string[] {
   if (typeof texts === 'string') return [texts];
   if (isArray(texts) && texts.every((text) => typeof text === 'string')) return texts;
-  throw new TypeError(`${call}: '${name}' must be a string or an array of them, received ${describe(texts)}.`);
+  throw new TypeError(
+    `${call}: '${name}' must be a string or an array of them, received ${describe(texts)}.`,
+  );
 }
 
 function checkPaired(call: string, preds: readonly unknown[], target: readonly unknown[]): void {
@@ -33,9 +35,12 @@ function editDistance(call: string, pred: string[], target: string[]): number {
   // `distance` compares UTF-16 code units, so each token of the target becomes one, and all others become 0.
   const codes = new Map([...new Set(target)].map((token, i) => [token, i + 1]));
   if (codes.size > MAX_DISTINCT_TOKENS) {
-    throw new RangeError(`${call}: a target may have ${MAX_DISTINCT_TOKENS} distinct tokens, and one has ${codes.size}.`);
+    throw new RangeError(
+      `${call}: a target may have ${MAX_DISTINCT_TOKENS} distinct tokens, and one has ${codes.size}.`,
+    );
   }
-  const encode = (tokens: string[]): string => tokens.map((token) => String.fromCharCode(codes.get(token) ?? 0)).join('');
+  const encode = (tokens: string[]): string =>
+    tokens.map((token) => String.fromCharCode(codes.get(token) ?? 0)).join('');
   return distance(encode(pred), encode(target));
 }
 
@@ -117,9 +122,12 @@ export class BLEUScore extends Metric {
     this.nGram = checkWhole(call, 'nGram', nGram, 1, MAX_N_GRAM);
     this.smooth = smooth;
     if (weights !== null && weights.length !== nGram) {
-      throw new RangeError(`${call}: weights must be ${nGram} numbers, as nGram says, received ${describe(weights)}.`);
+      throw new RangeError(
+        `${call}: weights must be ${nGram} numbers, as nGram says, received ${describe(weights)}.`,
+      );
     }
-    this.weights = weights?.map((weight) => checkRange(call, 'a weight', weight)) ?? Array<number>(nGram).fill(1 / nGram);
+    this.weights =
+      weights?.map((weight) => checkRange(call, 'a weight', weight)) ?? Array<number>(nGram).fill(1 / nGram);
     this.runs = this.addState('runs', counters([2, nGram]), 'sum');
   }
 
@@ -127,9 +135,12 @@ export class BLEUScore extends Metric {
   update(preds: readonly string[], target: readonly Texts[]): void {
     const call = `${this.constructor.name}.update`;
     const given = listOf(call, 'preds', preds).map(wordsOf);
-    const wanted = (isArray(target) ? target : [target]).map((each) => listOf(call, 'target', each).map(wordsOf));
+    const wanted = (isArray(target) ? target : [target]).map((each) =>
+      listOf(call, 'target', each).map(wordsOf),
+    );
     checkPaired(call, given, wanted);
-    if (wanted.some(({ length }) => length === 0)) throw new RangeError(`${call}: a prediction has no reference.`);
+    if (wanted.some(({ length }) => length === 0))
+      throw new RangeError(`${call}: a prediction has no reference.`);
     const [matches, totals] = [0, 1].map(() => Array<number>(this.nGram).fill(0));
     let targetLength = 0;
     given.forEach((words, i) => {
@@ -138,7 +149,10 @@ export class BLEUScore extends Metric {
       for (let n = 0; n < this.nGram; n++) {
         const references = wanted[i].map((each) => runsOf(each, n + 1));
         for (const [run, count] of runsOf(words, n + 1)) {
-          matches[n] += Math.min(count, references.reduce((most, each) => Math.max(most, each.get(run) ?? 0), 0));
+          matches[n] += Math.min(
+            count,
+            references.reduce((most, each) => Math.max(most, each.get(run) ?? 0), 0),
+          );
           totals[n] += count;
         }
       }

@@ -5,7 +5,7 @@ import { describe, isArray } from '../common/values';
 import { Parameter, scope, Tensor } from '../tensor';
 import { redefineBuffers } from './buffers';
 import { copyHooks } from './hooks';
-import { isModule, onNewMemory } from './members';
+import { isModule, onNewMemory, onOwnerCopied } from './members';
 import type { Module } from './module';
 
 /** The method by which an object that is no module asks to be copied. It gives an instance for the fields to go into. */
@@ -14,7 +14,8 @@ export const blankCopy = Symbol('blankCopy');
 function blankOf(value: object): object | undefined {
   if (blankCopy in value) return (value as { [blankCopy](): object })[blankCopy]();
   if (isArray(value)) return [];
-  if (isContainer(value) || isModule(value)) return Object.create(Object.getPrototypeOf(value) as object) as object;
+  if (isContainer(value) || isModule(value))
+    return Object.create(Object.getPrototypeOf(value) as object) as object;
   return undefined;
 }
 
@@ -24,6 +25,13 @@ function copyTensor(tensor: Tensor): Tensor {
     if (tensor instanceof Parameter) return new Parameter(data, tensor.requiresGrad);
     return data.requiresGrad_(tensor.isLeaf && tensor.requiresGrad).keep();
   });
+}
+
+/** Gives a module whose fields were copied one by one what lies outside them. */
+export function completeCopy(module: Module): void {
+  redefineBuffers(module);
+  for (const field of Object.values(module)) if (isModule(field)) field[onOwnerCopied](module);
+  module[onNewMemory]();
 }
 
 function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
@@ -51,9 +59,8 @@ function copyValue(value: unknown, copies: Map<unknown, unknown>): unknown {
     Object.defineProperty(copy, field, property);
   }
   if (isModule(value) && isModule(copy)) {
-    redefineBuffers(copy);
     copyHooks(value, copy);
-    copy[onNewMemory]();
+    completeCopy(copy);
   }
   return copy;
 }

@@ -4,8 +4,8 @@ import * as functional from './functional';
 import { markBuiltIn } from './intermediates';
 import * as layers from './layers';
 import { countHooks } from './hooks';
-import { redefineBuffers } from './buffers';
-import { onNewMemory } from './members';
+import { completeCopy } from './deep-copy';
+import { nameErrorsAfter } from './layer-errors';
 import { Module } from './module';
 import { PackedSequence } from './utils/rnn';
 
@@ -22,13 +22,13 @@ export type { IncompatibleKeys, KeyMap, LoadStateDictOptions, StateDict } from '
 export * as utils from './utils';
 export { functional };
 
-Object.values(layers).forEach(markBuiltIn);
+for (const layer of Object.values(layers)) {
+  markBuiltIn(layer);
+  nameErrorsAfter(layer);
+}
 registerBuiltIns('nn', { ...layers, Module, PackedSequence });
 registerBuiltIns('nn.functional', functional);
 defineTravel(Module, {
-  setState(module) {
-    redefineBuffers(module);
-    module[onNewMemory]();
-  },
+  setState: completeCopy,
   countHooks,
 });

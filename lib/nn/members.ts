@@ -13,6 +13,10 @@ export const fieldsOf = Symbol('fieldsOf');
 export const keyOf = Symbol('keyOf');
 /** The method by which a layer hears that its own tensors have new memory, after a move, a cast or a copy. */
 export const onNewMemory = Symbol('onNewMemory');
+/** The method by which a child hears that its owner has been copied field by field, which leaves accessors behind. */
+export const onOwnerCopied = Symbol('onOwnerCopied');
+/** The method by which a module may rename the keys of a state dict that is about to be loaded. */
+export const beforeLoad = Symbol('beforeLoad');
 
 /** A container whose first items hold nothing of interest is data, such as a vocabulary, and is not searched further. */
 const MAX_ITEMS_WITHOUT_FIND = 256;

@@ -15,7 +15,7 @@ import type { Gradients } from './backward-hooks';
 import { addBuffer, isBufferValue } from './buffers';
 import { castTo, convertModule, emptyOn, moveTo, type ModuleToArguments } from './conversion';
 import { addHook, type HookOptions } from './hooks';
-import { fieldsOf, isModule, keyOf, membersOf, onNewMemory } from './members';
+import { beforeLoad, fieldsOf, isModule, keyOf, membersOf, onNewMemory, onOwnerCopied } from './members';
 import { checkFieldName, findByName, namedModules, namedTensors, type NamingOptions } from './names';
 import { printModule } from './printing';
 import { scopeForward } from './scoped-forward';
@@ -387,6 +387,12 @@ export class Module {
 
   /** @internal */
   [onNewMemory](): void {}
+
+  /** @internal */
+  [onOwnerCopied](_owner: Module): void {}
+
+  /** @internal */
+  [beforeLoad](_state: StateDict, _prefix: string): void {}
 }
 
 /** The modules whose `train` is running, so that a field that points back at one is not followed. */

@@ -4,7 +4,7 @@ import { describe, isPlainObject } from '../common/values';
 import { types } from 'node:util';
 import { noGrad, Parameter, Tensor } from '../tensor';
 import { hooksOf } from './hooks';
-import { replaceTensors, walk } from './members';
+import { beforeLoad, replaceTensors, walk } from './members';
 import type { Module } from './module';
 
 /** A module's parameters and persistent buffers under their dotted names. */
@@ -134,6 +134,7 @@ export function loadState(
   const modules: Module[] = [];
   walk(root, {
     enter(module, prefix) {
+      module[beforeLoad](state, prefix);
       for (const hook of hooksOf(module).loadPre) hook(module, state, prefix);
       if (module.setExtraState) extras.set(prefix + EXTRA_STATE, module);
     },

@@ -26,7 +26,8 @@ function advanceVariance(state: ParamState, grad: Tensor, weight: number, least:
   const advance = (key: string, squares: Tensor): Tensor =>
     ((state[key] ??= zerosLike(squares)) as Tensor).lerp_(squares, weight);
   if (grad.dim() < 2) return advance('variance', grad.square()).clone();
-  const meanSquares = (dim: number): Tensor => linalg.vectorNorm(grad, 2, dim, true).square_().div_(grad.size(dim));
+  const meanSquares = (dim: number): Tensor =>
+    linalg.vectorNorm(grad, 2, dim, true).square_().div_(grad.size(dim));
   const [rows, columns] = [advance('row_var', meanSquares(-1)), advance('col_var', meanSquares(-2))];
   return rows.mul(columns).div_(rows.mean(-2, true).clamp_(least));
 }
@@ -78,7 +79,10 @@ export class Adafactor extends Optimizer<AdafactorOptions> {
       const size = rootMeanSquare(param).clamp_(eps[1]);
       if (weightDecay !== 0) param.mul_(1 - lr * weightDecay);
       const variance = advanceVariance(state, grad, step ** group.beta2Decay, least);
-      const update = variance.clamp_(least ** 2).rsqrt_().mul_(grad);
+      const update = variance
+        .clamp_(least ** 2)
+        .rsqrt_()
+        .mul_(grad);
       const scale = size.div_(rootMeanSquare(update).div_(group.d).clamp_(1));
       param.addcmul_(update, scale, { value: (group.maximize ? 1 : -1) * Math.min(lr, 1 / Math.sqrt(step)) });
     };

@@ -49,7 +49,12 @@ function advanceMeans(bundle: Bundle, group: ParamGroup<AdamaxOptions>): [Tensor
   const { lr, weightDecay, decoupledWeightDecay } = group;
   const steps = countStep(bundle).map((step) => step.item());
   if (decoupledWeightDecay && weightDecay !== 0) kernels._foreachMul_(bundle.params, 1 - lr * weightDecay);
-  const grads = descentOf(bundle.params, bundle.grads, group.maximize, decoupledWeightDecay ? 0 : weightDecay);
+  const grads = descentOf(
+    bundle.params,
+    bundle.grads,
+    group.maximize,
+    decoupledWeightDecay ? 0 : weightDecay,
+  );
   kernels._foreachLerp_(bundle.lists[0], grads, 1 - group.betas[0]);
   return [grads, steps];
 }
@@ -63,7 +68,10 @@ function advanceSquares(squares: Tensor[], grads: Tensor[], beta: number): Tenso
 
 /** Adam that divides by a decaying maximum of `|g|`, in place of the root of the mean square. */
 export class Adamax extends MovingAverage<AdamaxOptions> {
-  constructor(params: OptimizerParams<AdamaxOptions>, ...args: Arguments<AdamaxOptions, [...Order, 'foreach']>) {
+  constructor(
+    params: OptimizerParams<AdamaxOptions>,
+    ...args: Arguments<AdamaxOptions, [...Order, 'foreach']>
+  ) {
     super(params, bindArguments<AdamaxOptions>('Adamax', args, { ...FIRST, ...LAST }));
   }
 
@@ -76,7 +84,12 @@ export class Adamax extends MovingAverage<AdamaxOptions> {
       kernels._foreachAdd_(sizes, group.eps);
       kernels._foreachMul_(largest, beta2);
       kernels._foreachMaximum_(largest, sizes);
-      kernels._foreachAddcdiv_(bundle.params, means, largest, steps.map((step) => -group.lr / (1 - beta1 ** step)));
+      kernels._foreachAddcdiv_(
+        bundle.params,
+        means,
+        largest,
+        steps.map((step) => -group.lr / (1 - beta1 ** step)),
+      );
     });
   }
 }
@@ -110,15 +123,28 @@ export class NAdam extends MovingAverage<NAdamOptions> {
       const [means, squares] = bundle.lists;
       const [grads, steps] = advanceMeans(bundle, group);
       const roots = advanceSquares(squares, grads, betas[1]);
-      kernels._foreachDiv_(roots, steps.map((step) => Math.sqrt(1 - betas[1] ** step)));
+      kernels._foreachDiv_(
+        roots,
+        steps.map((step) => Math.sqrt(1 - betas[1] ** step)),
+      );
       kernels._foreachAdd_(roots, group.eps);
       const rates = steps.map((step, i) => {
         const [now, next] = [momentumAt(step), momentumAt(step + 1)];
         const product = advanceProduct(bundle.states[i], now);
         return { grad: (-lr * (1 - now)) / (1 - product), mean: (-lr * next) / (1 - product * next) };
       });
-      kernels._foreachAddcdiv_(bundle.params, grads, roots, rates.map(({ grad }) => grad));
-      kernels._foreachAddcdiv_(bundle.params, means, roots, rates.map(({ mean }) => mean));
+      kernels._foreachAddcdiv_(
+        bundle.params,
+        grads,
+        roots,
+        rates.map(({ grad }) => grad),
+      );
+      kernels._foreachAddcdiv_(
+        bundle.params,
+        means,
+        roots,
+        rates.map(({ mean }) => mean),
+      );
     });
   }
 }

@@ -25,5 +25,12 @@ registerBuiltIns('optim', { Adadelta, Adagrad, Adam, AdamW, LBFGS, Optimizer, RM
 
 deferExports(module);
 export { Adafactor, type AdafactorOptions } from './adafactor';
-export { Adamax, NAdam, RAdam, type AdamaxOptions, type NAdamOptions, type RAdamOptions } from './adam-variants';
+export {
+  Adamax,
+  NAdam,
+  RAdam,
+  type AdamaxOptions,
+  type NAdamOptions,
+  type RAdamOptions,
+} from './adam-variants';
 export { Muon, type MuonOptions } from './muon';

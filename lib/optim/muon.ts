@@ -82,12 +82,16 @@ export class Muon extends Optimizer<MuonOptions> {
     checkChoice(call, 'adjustLrFn', group.adjustLrFn ?? 'original', Object.keys(RATE_FACTORS));
     const coefficients: unknown = group.nsCoefficients;
     if (!isArray(coefficients) || coefficients.length !== 3) {
-      throw new TypeError(`${call}: nsCoefficients must be three numbers, received ${describe(coefficients)}.`);
+      throw new TypeError(
+        `${call}: nsCoefficients must be three numbers, received ${describe(coefficients)}.`,
+      );
     }
     for (const each of coefficients) checkRange(call, 'a coefficient', each, -Infinity);
     const other = group.params.find((param) => param.dim() !== 2);
     if (other) {
-      throw new RangeError(`${call}: takes only matrices, received ${describe(other)}. Give the other parameters to AdamW.`);
+      throw new RangeError(
+        `${call}: takes only matrices, received ${describe(other)}. Give the other parameters to AdamW.`,
+      );
     }
   }
 

@@ -84,7 +84,10 @@ function adapt(call: string, index: unknown, saved: unknown, param: Tensor): Par
       );
     }
     // A counter keeps its dtype: in bfloat16 it would stop at 256.
-    return [key, COUNTER_KEYS.includes(key) && value instanceof Tensor ? value.clone() : mapTensors(value, copy)];
+    return [
+      key,
+      COUNTER_KEYS.includes(key) && value instanceof Tensor ? value.clone() : mapTensors(value, copy),
+    ];
   });
   return Object.fromEntries(entries);
 }

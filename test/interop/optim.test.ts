@@ -40,8 +40,27 @@ test('a run can pass to PyTorch through a file and come back, with each optimize
     };
     return { optimizer, train };
   };
-  const initial = torch.tensor([[0.9, -0.5, 0.3], [0.2, 0.7, -0.4]], { dtype: 'float64' });
-  const names = ['SGD', 'Adam', 'AdamW', 'RMSprop', 'Adagrad', 'Adadelta', 'LBFGS', 'Adamax', 'NAdam', 'RAdam', 'Adafactor', 'Muon'];
+  const initial = torch.tensor(
+    [
+      [0.9, -0.5, 0.3],
+      [0.2, 0.7, -0.4],
+    ],
+    { dtype: 'float64' },
+  );
+  const names = [
+    'SGD',
+    'Adam',
+    'AdamW',
+    'RMSprop',
+    'Adagrad',
+    'Adadelta',
+    'LBFGS',
+    'Adamax',
+    'NAdam',
+    'RAdam',
+    'Adafactor',
+    'Muon',
+  ];
   const runs = await throughPython(
     names.map((name) => start(name, initial).train(3)),
     `

@@ -40,10 +40,15 @@ test.each(Object.entries(cases))(
   },
 );
 
-test.each(Object.entries(float64))("%s has torchmetrics' dtype when float64 is the default", (name, expected) => {
-  const [preds, target] = batches.probabilities[0];
-  const results = torch.withDefaultDtype('float64', () =>
-    [null, 5].map((thresholds) => construct<metrics.Metric>(metrics, name, { thresholds }).forward(preds.double(), target)),
-  );
-  assertClose(results, expected);
-});
+test.each(Object.entries(float64))(
+  "%s has torchmetrics' dtype when float64 is the default",
+  (name, expected) => {
+    const [preds, target] = batches.probabilities[0];
+    const results = torch.withDefaultDtype('float64', () =>
+      [null, 5].map((thresholds) =>
+        construct<metrics.Metric>(metrics, name, { thresholds }).forward(preds.double(), target),
+      ),
+    );
+    assertClose(results, expected);
+  },
+);

@@ -37,7 +37,8 @@ describe.each(Object.entries(reference<Record<string, Case>>('optimizers')))('%s
 
   test("ends 20 steps with PyTorch's parameters, on either kind of kernel", () => {
     assertClose(setUp(recorded, start).train(20), end, tolerance);
-    if (name !== 'LBFGS' && name !== 'Muon') assertClose(setUp(recorded, start, { foreach: true }).train(20), end, tolerance);
+    if (name !== 'LBFGS' && name !== 'Muon')
+      assertClose(setUp(recorded, start, { foreach: true }).train(20), end, tolerance);
   });
 
   test("has PyTorch's state dict", () => {

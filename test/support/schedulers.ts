@@ -14,7 +14,8 @@ export interface SchedulerCase {
 
 function build(name: string, python: object, optimizer: optim.Optimizer): Scheduler {
   const options = camelOptions(python);
-  for (const key of ['lrLambda', 'scaleFn']) if (options[key]) options[key] = (step: number) => 1 / (1 + step);
+  for (const key of ['lrLambda', 'scaleFn'])
+    if (options[key]) options[key] = (step: number) => 1 / (1 + step);
   const parts = options.schedulers as [string, object][] | undefined;
   if (parts) options.schedulers = parts.map((part) => build(...part, optimizer));
   const args = name === 'ChainedScheduler' ? [options.schedulers] : [optimizer, options];

@@ -141,6 +141,8 @@ export abstract class RNNBase<State = Tensor | LSTMState> extends Module {
    * cast or a copy of the module does so too, so it is needed only after weights have been assigned.
    */
   flattenParameters(): void {
+    // A parametrized weight is computed afresh for each call.
+    if ('parametrizations' in this) return;
     const weights = this.allWeights.flat();
     const { device, dtype, isCuda } = weights[0];
     const areAlike = weights.every((weight) => weight.device === device && weight.dtype === dtype);

@@ -1,4 +1,6 @@
 // `nn.utils`.
+import { deferExports } from '../../common/lazy';
+
 export {
   clipGradNorm_,
   clipGradsWithNorm_,
@@ -9,3 +11,7 @@ export {
 } from './clip-grad';
 export * from './parameter-vector';
 export * as rnn from './rnn';
+
+deferExports(module);
+export * as parametrizations from './parametrizations';
+export * as parametrize from './parametrize';

@@ -29,7 +29,17 @@ export interface CyclicLROptions extends SchedulerOptions {
   maxMomentum?: PerGroup<number>;
 }
 
-type Order = ['baseLr', 'maxLr', 'stepSizeUp', 'stepSizeDown', 'mode', 'gamma', 'scaleFn', 'scaleMode', 'cycleMomentum'];
+type Order = [
+  'baseLr',
+  'maxLr',
+  'stepSizeUp',
+  'stepSizeDown',
+  'mode',
+  'gamma',
+  'scaleFn',
+  'scaleMode',
+  'cycleMomentum',
+];
 
 const DEFAULTS: Required<CyclicLROptions> = {
   baseLr: required,
@@ -80,9 +90,9 @@ export class CyclicLR extends LRScheduler {
     const call = 'CyclicLR';
     const options = bindArguments<CyclicLROptions>(call, args, DEFAULTS);
     const { mode, scaleFn, cycleMomentum } = options;
-    const [baseLrs, maxLrs, baseMomentums, maxMomentums] = (['baseLr', 'maxLr', 'baseMomentum', 'maxMomentum'] as const).map(
-      (name) => ratePerGroup(call, name, optimizer, options[name]),
-    );
+    const [baseLrs, maxLrs, baseMomentums, maxMomentums] = (
+      ['baseLr', 'maxLr', 'baseMomentum', 'maxMomentum'] as const
+    ).map((name) => ratePerGroup(call, name, optimizer, options[name]));
     const up = checkRange(call, 'stepSizeUp', options.stepSizeUp, Number.MIN_VALUE);
     const down = checkRange(call, 'stepSizeDown', options.stepSizeDown ?? up);
     checkRange(call, 'gamma', options.gamma);
@@ -93,7 +103,8 @@ export class CyclicLR extends LRScheduler {
     if (options.lastEpoch === -1) {
       optimizer.paramGroups.forEach((group, i) => {
         group.lr = baseLrs[i];
-        if (cycleMomentum) Object.assign(group, { maxMomentum: maxMomentums[i], baseMomentum: baseMomentums[i] });
+        if (cycleMomentum)
+          Object.assign(group, { maxMomentum: maxMomentums[i], baseMomentum: baseMomentums[i] });
       });
     }
     super(optimizer, options);

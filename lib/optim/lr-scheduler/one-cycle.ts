@@ -140,7 +140,8 @@ export class OneCycleLR extends LRScheduler {
         if (this._annealFuncType === 'linear') return (to - from) * done + from;
         return to + ((from - to) / 2) * (Math.cos(Math.PI * done) + 1);
       };
-      if (this.cycleMomentum) setMomentum(group, this.useBeta1, anneal(phase.start_momentum, phase.end_momentum));
+      if (this.cycleMomentum)
+        setMomentum(group, this.useBeta1, anneal(phase.start_momentum, phase.end_momentum));
       return anneal(phase.start_lr, phase.end_lr);
     });
   }
