@@ -19,6 +19,9 @@ import type { TaskType } from './pretrained-model';
 export abstract class LanguageModel<
   Config extends PretrainedConfig = PretrainedConfig,
 > extends ModelWithHead<Config> {
+  /** @internal The method that a Predictor streams from. */
+  static readonly streamMethod: string = 'stream';
+
   /** The contents of `generation_config.json` under its own keys, which are the defaults of {@link generate}. */
   generationConfig: Record<string, unknown> = generationConfigOf(this.config);
 

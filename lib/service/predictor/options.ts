@@ -120,7 +120,7 @@ export function settle(model: Module, given: unknown): Settings {
     collateFn: null,
     hparams: null,
     methods: [],
-    streamMethod: 'generate',
+    streamMethod: (model.constructor as { streamMethod?: string }).streamMethod ?? 'generate',
     numThreads: Math.max(1, Math.min(getNumThreads(), availableCores() - 1)),
   });
   const { name, hparams, streamMethod, ckptPath } = options;
