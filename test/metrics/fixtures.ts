@@ -48,6 +48,16 @@ export class Computing extends LightningModule {
         auroc.update(torch.full([size], rank), torch.full([size], Number(rank === 1)).long());
         return auroc.compute().item();
       },
+      ofTexts: () => {
+        const rate = new metrics.WordErrorRate();
+        rate.update(rank === 0 ? 'a x' : 'a', rank === 0 ? 'a b' : 'a');
+        return rate.compute().item();
+      },
+      ofSummaries: () => {
+        const pearson = new metrics.PearsonCorrCoef();
+        pearson.update(torch.tensor([rank]), torch.tensor([[0, 2, 1][rank]]));
+        return pearson.compute().item();
+      },
       aloneOnZero: () => alone(0),
       aloneOnTwo: () => alone(2),
       reducedAfterAlone: () => {

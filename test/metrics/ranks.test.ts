@@ -30,6 +30,8 @@ test.each([
   ['waits for a rank that is late', 'afterAnAwait', ALL],
   ['sees an update between two calls', 'twice', [222, 222, 222]],
   ['carries a state of more than 8 MiB', 'large', [0.5, 0.5, 0.5]],
+  ['covers all ranks for a metric of texts', 'ofTexts', [0.25, 0.25, 0.25]],
+  ['covers all ranks for a correlation, which no rank has by itself', 'ofSummaries', [0.5, 0.5, 0.5]],
   ['covers one rank with syncOnCompute off', 'notSynced', [1, 10, 100]],
   ['covers one batch inside forward', 'forward', [7, 7, 7]],
   ['on rank 0 alone gives its own value', 'aloneOnZero', [1, null, null]],

@@ -238,3 +238,20 @@ test("a change to one group's betas reaches no other group or optimizer", () => 
   Object.assign(paramGroups[0].betas, [0.5]);
   expect([paramGroups[1].betas[0], new optim.Adam([leaf(1)]).paramGroups[0].betas[0]]).toEqual([0.9, 0.9]);
 });
+
+test.each<[string, (param: Tensor) => unknown, RegExp]>([
+  ['a vector for Muon', (param) => new optim.Muon([param]), /only matrices, received float32\[3\]/],
+  [
+    "one number as Adafactor's eps",
+    (param) => new optim.Adafactor([param], { eps: 1e-8 as never }),
+    /eps must be a pair/,
+  ],
+  ['a beta of 1 for RAdam', (param) => new optim.RAdam([param], { betas: [0.9, 1] }), /betas must be/],
+  [
+    'a cycle of momentum without one',
+    (param) => new optim.lrScheduler.CyclicLR(new optim.Adafactor([param]), 0.1, 1),
+    /Adafactor has no momentum/,
+  ],
+])('%s is refused', (_what, make, message) => {
+  expect(() => make(torch.zeros([3], { requiresGrad: true }))).toThrow(message);
+});

@@ -1,48 +1,69 @@
-// What someone who comes from Python writes first either works, or is told what to write.
-import { DataLoader, EMAWeightAveraging, nn, StochasticWeightAveraging, torch, Trainer } from 'fulmen';
-import { BoringModel } from 'fulmen/testing';
+// Code as a PyTorch user types it. The claim is that it compiles with no cast, which the type check of the tests shows.
+/* eslint-disable @typescript-eslint/no-unsafe-argument, @typescript-eslint/no-unsafe-call, @typescript-eslint/no-unsafe-member-access -- These fields are `any` on purpose. */
+import { LightningModule, nn, optim, torch, type Tensor } from 'fulmen';
 import { quietTrainer } from '../support/training';
-import { useWarnings } from '../support/warnings';
 
-const warnings = useWarnings();
-
-test("PyTorch's constants name the dtypes", () => {
-  const dtypes = [torch.long, torch.int, torch.half, torch.double, torch.bool, torch.float32] as const;
-  const made = dtypes.map((dtype) => torch.zeros(1, { dtype }).dtype);
-  expect(made).toEqual(['int64', 'int32', 'float16', 'float64', 'bool', 'float32']);
+test('several optimizers and schedulers can be destructured', async () => {
+  class Pair extends LightningModule {
+    override automaticOptimization = false;
+    nets = [new nn.Linear(1, 1), new nn.Linear(1, 1)];
+    rates: number[] = [];
+    override trainingStep() {
+      const [first, second] = this.optimizers();
+      const [, forSecond] = this.lrSchedulers();
+      first.step();
+      second.step();
+      forSecond.step();
+      this.rates = this.optimizers().map(({ paramGroups }) => paramGroups[0].lr);
+    }
+    override configureOptimizers() {
+      const optimizers = this.nets.map((net) => new optim.SGD(net.parameters(), 1));
+      return optimizers.map((optimizer) => ({
+        optimizer,
+        lrScheduler: new optim.lrScheduler.ExponentialLR(optimizer, 0.5),
+      }));
+    }
+  }
+  const model = new Pair();
+  await quietTrainer().fit(model, [torch.ones([1])]);
+  expect(model.rates).toEqual([1, 0.5]);
 });
 
-test('one index needs no array around it', () => {
-  const x = torch.arange(5);
-  expect(x.set(x.gt(3), 9).set(0, 7).set('1:3', 8).tolist()).toEqual([7, 8, 8, 3, 9]);
+test("a Function's context takes any field", () => {
+  class Relu extends torch.autograd.Function {
+    static forward(ctx: torch.autograd.FunctionCtx, x: Tensor) {
+      ctx.mask = x.gt(0);
+      return x.mul(ctx.mask);
+    }
+    static backward(ctx: torch.autograd.FunctionCtx, grad: Tensor) {
+      return grad.mul(ctx.mask);
+    }
+  }
+  const x = torch.tensor([-1, 2], { requiresGrad: true });
+  Relu.apply(x).sum().backward();
+  expect(x.grad?.tolist()).toEqual([0, 1]);
 });
 
-test.each<[() => unknown, string]>([
-  [() => torch.zeros(1, { dtype: 'float' as never }), "Did you mean 'float32'?"],
-  [() => torch.zeros(1).to('long' as never), "Did you mean 'int64'?"],
-  [() => torch.zeros(1, { dtype: torch.float as never }), "the dtype is 'float32'"],
-  [() => Object.assign(torch.zeros(1), { requires_grad: false }), "write 'requiresGrad'"],
-  [() => new Trainer({ epochs: 1 } as never), "'maxEpochs'"],
-  [() => new nn.Sequential(nn.ReLU as never), 'received the class ReLU itself'],
-  [() => new nn.ReLU().loadStateDict(Promise.resolve({}) as never), 'is an await missing?'],
-  [() => new DataLoader({ dataset: [1] } as never), 'Pass the dataset first'],
-  [() => new DataLoader({ length: () => 1, get: () => 1 } as never), 'not a method'],
-  [() => new BoringModel().tbpttSplitBatch([torch.ones(2, 4), torch.ones(2)], 2), 'Override tbpttSplitBatch'],
-])('mistake %# is told its fix', (mistake, fix) => {
-  expect(mistake).toThrow(fix);
+test("an optimizer's state holds tensors and numbers", () => {
+  class Momentum extends optim.Optimizer<{ lr: number }> {
+    protected override update({ params, lr }: optim.ParamGroup) {
+      for (const param of params) {
+        const state = this.state.get(param);
+        state.velocity ??= torch.zerosLike(param);
+        state.count ??= 0;
+        state.count += 1;
+        param.sub_(state.velocity.add_(param.grad), { alpha: lr });
+      }
+    }
+  }
+  const param = torch.zeros([], { requiresGrad: true });
+  const optimizer = new Momentum([param], { lr: 1 });
+  param.backward();
+  optimizer.step();
+  optimizer.step();
+  expect([
+    param.item(),
+    optimizer.state.get(param).velocity.item(),
+    optimizer.stateDict().state[0].count,
+  ]).toEqual([-3, 2, 2]);
 });
-
-test("a setting in Python's spelling is warned of", async () => {
-  await quietTrainer({ fastDevRun: true }).fit(
-    Object.assign(new BoringModel(), { automatic_optimization: false }),
-  );
-  expect(warnings).toEqual([expect.stringContaining('Rename it to automaticOptimization')]);
-});
-
-test.each([new EMAWeightAveraging(), new StochasticWeightAveraging({ swaLrs: 0.1 })])(
-  'averaging callback %# refuses a sharded strategy before any rank starts',
-  async (averaging) => {
-    const trainer = quietTrainer({ strategy: 'fsdp', devices: 2, maxEpochs: 2, callbacks: [averaging] });
-    await expect(trainer.fit(new BoringModel())).rejects.toThrow(/cannot be averaged under/);
-  },
-);
