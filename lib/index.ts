@@ -3,6 +3,8 @@
  *
  * @module fulmen
  */
+import './runtime/bundled';
+
 export { MisconfigurationError } from './common/errors';
 export * from './core';
 export { RankError } from './distributed';

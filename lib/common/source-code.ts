@@ -17,18 +17,31 @@ const OPTIONS: Acorn.Options = {
 /** The helpers through which TypeScript, Babel, swc and esbuild compile `#name` for older targets. */
 const PRIVATE_HELPER = /^(_*class_?private|__private)\w+$/i;
 
-/** The tokens of a text or a function, as they are written. What is not JavaScript, such as `@`, is skipped. */
-export function tokensOf(code: unknown): string[] {
-  const tokens: string[] = [];
-  for (let text = typeof code === 'string' ? code : Function.prototype.toString.call(code); text;) {
+/** Where a token lies in its text. */
+export interface Span {
+  start: number;
+  end: number;
+}
+
+/** The places of the tokens of `text`. What is not JavaScript, such as `@`, is skipped. */
+export function spansOf(text: string): Span[] {
+  const spans: Span[] = [];
+  for (let offset = 0; offset < text.length;) {
     try {
-      for (const { start, end } of acorn().tokenizer(text, OPTIONS)) tokens.push(text.slice(start, end));
+      for (const { start, end } of acorn().tokenizer(text.slice(offset), OPTIONS))
+        spans.push({ start: offset + start, end: offset + end });
       break;
     } catch (error) {
-      text = text.slice(((error as { pos?: number }).pos ?? text.length) + 1);
+      offset += ((error as { pos?: number }).pos ?? text.length) + 1;
     }
   }
-  return tokens;
+  return spans;
+}
+
+/** The tokens of a text or a function, as they are written. */
+export function tokensOf(code: unknown): string[] {
+  const text = typeof code === 'string' ? code : Function.prototype.toString.call(code);
+  return spansOf(text).map(({ start, end }) => text.slice(start, end));
 }
 
 /** Whether a function or a class reads `this.name`, as opposed to assigning to it. */
@@ -50,12 +63,19 @@ export function passesOn(tokens: readonly string[], name: string): boolean {
   });
 }
 
+/** Whether a file declares a class or function `name`. */
+export function declares(tokens: readonly string[], name: string): boolean {
+  // `var Model = class`, as bundlers write it.
+  const isClassExpression = (i: number): boolean =>
+    ['var', ','].includes(tokens[i - 1]) && tokens[i + 1] === '=' && tokens[i + 2] === 'class';
+  return tokens.some(
+    (token, i) => token === name && (['class', 'function'].includes(tokens[i - 1]) || isClassExpression(i)),
+  );
+}
+
 /** Whether a file declares a class or function `name`, and no export of either module system mentions it. */
 export function isUnexported(name: string, text: string): boolean {
   const tokens = tokensOf(text);
-  const isDeclared = tokens.some(
-    (token, i) => token === name && ['class', 'function'].includes(tokens[i - 1]),
-  );
   const isExportedAt = (start: number): boolean => {
     const isDeclaration = tokens[start] === 'export' && !['{', '='].includes(tokens[start + 1]);
     for (let i = start, depth = 0; i < tokens.length; i++) {
@@ -67,7 +87,7 @@ export function isUnexported(name: string, text: string): boolean {
     return false;
   };
   const opensExport = (token: string): boolean => ['export', 'exports', '__export'].includes(token);
-  return isDeclared && !tokens.some((token, i) => opensExport(token) && isExportedAt(i));
+  return declares(tokens, name) && !tokens.some((token, i) => opensExport(token) && isExportedAt(i));
 }
 
 /** Whether a file sets a `source` to `__filename`, and whether it has `import` or `export` statements. */

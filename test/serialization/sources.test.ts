@@ -64,6 +64,13 @@ test.each([
     `const { torch } = require('fulmen');\nmodule.exports = ${body('__filename')}`,
     'worker',
   ],
+  [
+    'a class whose source states its export',
+    'module',
+    'data.js',
+    `import { torch } from 'fulmen';\nexport default ${body("{ url: new URL(import.meta.url), export: 'default' }")}`,
+    'worker',
+  ],
   ['TypeScript in a module package', 'module', 'data.ts', typed(esm), 'worker'],
   ['TypeScript in a CommonJS package', 'commonjs', 'data.ts', typed(esm), 'process'],
 ])('%s is imported by plain Node', async (_, type, name, text, place) => {

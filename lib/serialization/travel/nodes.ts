@@ -54,7 +54,16 @@ export interface InstanceNode {
 }
 
 /** A class or function: one of Fulmen's, or an export of a user's file. */
-export type Definition = { builtIn: string } | { source: string; name: string; token: string };
+export type Definition = { builtIn: string } | (Whereabouts & { name: string; token: string });
+
+/** Where a user's class or function is. With no `export`, it is the export that has its name. */
+export interface Whereabouts {
+  /** The path of the file to import. */
+  source: string;
+  export?: string;
+  /** Where that file is a table that `fulmen/bundler` made, the key of the module in it. */
+  module?: string;
+}
 
 /** Everything but the tensors' data, which follows it in the order of `storages`. */
 export interface Manifest {

@@ -4,12 +4,14 @@
 import { randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import path from 'node:path';
-import { fileURLToPath, pathToFileURL } from 'node:url';
+import { pathToFileURL } from 'node:url';
 import { MisconfigurationError, messageOf } from '../../common/errors';
-import { isUnexported, moduleStyleOf } from '../../common/source-code';
+import { moduleStyleOf } from '../../common/source-code';
 import { builtInName, builtInNamed } from '../built-ins';
-import type { Definition } from './nodes';
+import { inEntryFile, textOf } from './bundles';
+import { fieldOf } from './counterparts';
+import type { Definition, Whereabouts } from './nodes';
+import { whereaboutsOf } from './whereabouts';
 
 /** A class or a function. */
 export type Callable = { readonly name: string; readonly prototype?: unknown };
@@ -32,29 +34,14 @@ export function hasSource(member: Callable): boolean {
 export function definitionOf(member: Callable): Definition | string {
   const builtIn = builtInName(member);
   if (builtIn) return { builtIn };
-  const { name } = member;
-  const source = String(Reflect.get(member, 'source'));
-  const file = source.startsWith('file:') ? fileURLToPath(source) : source;
-  const text = path.isAbsolute(file) ? textOf(file) : undefined;
-  if (text === undefined) {
-    return `the source of ${name}, '${source}', is not a file. Set it to import.meta.url, or to __filename in CommonJS`;
-  }
+  const whereabouts = whereaboutsOf(member, tokens.has(member));
+  if (typeof whereabouts === 'string') return whereabouts;
   let token = tokens.get(member);
   if (!token) {
-    // Judged from the text, because the sender may be that very file, which cannot be imported while it runs.
-    if (isUnexported(name, text)) return `${name} is not exported by '${file}'. Export it`;
     tokens.set(member, (token = randomUUID()));
     sent.set(token, new WeakRef(member));
   }
-  return { source: file, name, token };
-}
-
-function textOf(file: string): string | undefined {
-  try {
-    return readFileSync(file, 'utf8');
-  } catch {
-    return undefined;
-  }
+  return { ...whereabouts, name: member.name, token };
 }
 
 /** The class or function that `definition` stands for, importing its file if need be. */
@@ -73,33 +60,55 @@ export async function resolveDefinition(definition: Definition): Promise<Callabl
       `deserialize: this Fulmen has no '${definition.builtIn}'. Use the same version on both sides.`,
     );
   }
-  const { source, name, token } = definition;
-  const found = sent.get(token)?.deref() ?? findExport(await importGuarded(source, name), name);
+  const { source, name, token, export: exported = name } = definition;
+  const found = sent.get(token)?.deref() ?? findExport(await importGuarded(definition, name), definition);
   if (found) return found;
   throw new MisconfigurationError(
-    `deserialize: ${name} is not exported by '${source}', its source. Export it.`,
+    `deserialize: ${exported} is not exported by '${source}', its source. Export it.`,
   );
 }
 
 /** Looks among the exports, and among those of a CommonJS module that an import wraps in `default`. */
-function findExport(exports: unknown, name: string): Callable | undefined {
+function findExport(exports: unknown, wanted: Whereabouts & { name: string }): Callable | undefined {
   const valuesOf = (holder: unknown): unknown[] => [
     holder,
     ...Object.values(Object(holder) as Record<string, unknown>),
   ];
   const wrapped: unknown = Reflect.get(Object(exports) as object, 'default');
-  const candidates = [...valuesOf(exports), ...valuesOf(wrapped)];
-  return candidates.find((value): value is Callable => typeof value === 'function' && value.name === name);
+  const isCallable = (value: unknown): value is Callable => typeof value === 'function';
+  const candidates = [...valuesOf(exports), ...valuesOf(wrapped)].filter(isCallable);
+  if (wanted.export === undefined) return candidates.find(({ name }) => name === wanted.name);
+  // A bundler may export it under another name, so one whose own source says the same comes first.
+  const claims = (member: Callable): boolean =>
+    hasSource(member) && fieldOf(Reflect.get(member, 'source'), 'export') === wanted.export;
+  return candidates.find(claims) ?? [exportOf(exports, wanted.export)].find(isCallable);
 }
 
-async function importGuarded(file: string, name: string): Promise<unknown> {
+function exportOf(exports: unknown, name: string): unknown {
+  const get = (holder: unknown, key: string): unknown => Reflect.get(Object(holder) as object, key);
+  return get(exports, name) ?? get(get(exports, 'default'), name);
+}
+
+/** What a table of `fulmen/bundler` has for `module`. It leaves out the program's entry files. */
+function importFromTable(table: unknown, module: string, refuse: () => Error): unknown {
+  const importModule = fieldOf(exportOf(table, 'files'), module);
+  if (typeof importModule !== 'function') throw refuse();
+  return (importModule as () => unknown)();
+}
+
+async function importGuarded(whereabouts: Whereabouts, name: string): Promise<unknown> {
+  const { source: file, module } = whereabouts;
   let misuse: Error | undefined;
   const refusal = (call: string): Error =>
     (misuse = new MisconfigurationError(
       `${call}: called while '${file}' was being imported again to rebuild ${name}. Move ${name} to a file of its own that starts nothing, and import it from there.`,
     ));
   try {
-    return await importDefinitions(file, refusal);
+    return await guarded(refusal, async () => {
+      const exports = await importFile(file, whereabouts.export !== undefined);
+      const refuse = (): Error => (misuse = new MisconfigurationError(`deserialize: ${inEntryFile(name)}.`));
+      return module === undefined ? exports : importFromTable(exports, module, refuse);
+    });
   } catch (error) {
     if (misuse) throw misuse;
     const message = `deserialize: importing '${file}' to rebuild ${name} failed: ${messageOf(error)}. If that file does more than define things, move ${name} to a file of its own.`;
@@ -108,12 +117,16 @@ async function importGuarded(file: string, name: string): Promise<unknown> {
 }
 
 /** Imports a user's file for what it defines. If it starts a run, both that run and the import fail with `refusal`. */
-export async function importDefinitions(file: string, refusal: (call: string) => Error): Promise<unknown> {
+export function importDefinitions(file: string, refusal: (call: string) => Error): Promise<unknown> {
+  return guarded(refusal, () => importFile(file));
+}
+
+async function guarded(refusal: (call: string) => Error, doImport: () => Promise<unknown>): Promise<unknown> {
   let misuse: Error | undefined;
   const refuse = (call: string): Error => (misuse = refusal(call));
   importing.add(refuse);
   try {
-    const exports = await importFile(file);
+    const exports = await doImport();
     if (misuse) throw misuse;
     return exports;
   } finally {
@@ -129,12 +142,13 @@ export function refuseDuringImport(call: string): void {
   for (const refuse of importing) throw refuse(call);
 }
 
-async function importFile(file: string): Promise<unknown> {
+/** With `isBuilt`, a file of JavaScript is taken to run as it is, and its text is not read. */
+async function importFile(file: string, isBuilt = false): Promise<unknown> {
   // Under jest, Fulmen runs in another realm than Node's own modules. There `require` is jest's, which
   // compiles the file as the project is set up to, and `import()` is not available.
   if (Object.getPrototypeOf(readFileSync) !== Function.prototype) return load(file);
-  const { usesFilename, hasModuleSyntax } = moduleStyleOf(textOf(file) ?? '');
   const isTyped = /\.[cm]?tsx?$/.test(file);
+  const { usesFilename, hasModuleSyntax } = moduleStyleOf(isBuilt && !isTyped ? '' : (textOf(file) ?? ''));
   // A file that reads `__filename` was written to run as CommonJS, whatever its package says. Jest allows that.
   if (usesFilename) {
     if (isTyped || hasModuleSyntax) compileRequires();
