@@ -75,7 +75,9 @@ async function addTable(
     const file = path.join(folder, path.basename(table));
     if (file === table) continue;
     const target = JSON.stringify(`./${path.relative(folder, table)}`);
-    const text = file.endsWith('.mjs') ? `export * from ${target};\n` : `module.exports = require(${target});\n`;
+    const text = file.endsWith('.mjs')
+      ? `export * from ${target};\n`
+      : `module.exports = require(${target});\n`;
     if (outputFiles) outputFiles.push({ path: file, text, contents: Buffer.from(text), hash: '' });
     else writeFileSync(file, text);
   }
@@ -84,7 +86,10 @@ async function addTable(
 /** `plugin` without what it does once for a whole build, such as cleaning the folder or restarting a server. */
 function withoutLifecycle(plugin: Plugin): Plugin {
   const ignore = (): void => undefined;
-  return { ...plugin, setup: (build) => plugin.setup({ ...build, onStart: ignore, onEnd: ignore, onDispose: ignore }) };
+  return {
+    ...plugin,
+    setup: (build) => plugin.setup({ ...build, onStart: ignore, onEnd: ignore, onDispose: ignore }),
+  };
 }
 
 /** Builds the table of `files` into `outfile`. Fulmen's plugin must be among the plugins of `options`. */
@@ -95,7 +100,8 @@ export function buildTable(
   outfile: string,
   files: readonly string[],
 ): Promise<BuildResult> {
-  const { entryPoints, entryNames, outdir, outbase, outExtension, globalName, splitting, ...shared } = options;
+  const { entryPoints, entryNames, outdir, outbase, outExtension, globalName, splitting, ...shared } =
+    options;
   return esbuild.build({
     ...shared,
     stdin: { contents: tableOf(root, files), resolveDir: root, sourcefile: TABLE },

@@ -65,7 +65,8 @@ export function rolldown(): RollupPlugin {
  */
 export function next<const Config extends object>(config: Config): Config {
   if (typeof config !== 'function') return withFulmen(config) as Config;
-  return (async (...args: unknown[]) => withFulmen((await Reflect.apply(config, undefined, args)) as object)) as Config;
+  return (async (...args: unknown[]) =>
+    withFulmen((await Reflect.apply(config, undefined, args)) as object)) as Config;
 }
 
 /** All of the above, for `import fulmen from 'fulmen/bundler'`. */

@@ -40,13 +40,21 @@ export function rewriteSources(text: string, locate: () => Location): string | u
     const assignment = assignmentAt(tokens, index);
     const length = assignment && lengthOfSource(tokens, assignment.value);
     if (!length) return [];
-    return { ...assignment, start: spans[assignment.value].start, end: spans[assignment.value + length - 1].end };
+    return {
+      ...assignment,
+      start: spans[assignment.value].start,
+      end: spans[assignment.value + length - 1].end,
+    };
   });
   if (found.length === 0) return undefined;
   const location = locate();
   return found.reduceRight((code, source, index) => {
     const isUnique = found.findIndex(({ name }) => name === source.name) === index;
-    return replace(code, source, valueOf(source, isUnique ? source.name : `${source.name}$${index}`, location));
+    return replace(
+      code,
+      source,
+      valueOf(source, isUnique ? source.name : `${source.name}$${index}`, location),
+    );
   }, text);
 }
 
@@ -76,10 +84,13 @@ function assignmentAt(tokens: readonly string[], at: number): Assignment | undef
   const modifiers = /\bstatic( override| readonly)*$/.exec(before(3))?.[0];
   if (modifiers) {
     const equals = tokens[at + 1] === ':' ? tokens.indexOf('=', at) : at + 1;
-    return tokens[equals] === '=' ? { owner: 'this', name: classAround(tokens, at), value: equals + 1 } : undefined;
+    return tokens[equals] === '='
+      ? { owner: 'this', name: classAround(tokens, at), value: equals + 1 }
+      : undefined;
   }
   if (tokens[at - 1] !== '.' || tokens[at + 1] !== '=' || tokens[at - 3] === '.') return undefined;
-  if (before(4) === 'static { this .') return { owner: 'this', name: classAround(tokens, at - 4), value: at + 2 };
+  if (before(4) === 'static { this .')
+    return { owner: 'this', name: classAround(tokens, at - 4), value: at + 2 };
   return ofNamed(tokens[at - 2]);
 }
 
@@ -88,7 +99,10 @@ function isCallable(tokens: readonly string[], name: string): boolean {
   return tokens.some((token, at) => {
     if (token !== name) return false;
     const [before, after] = [tokens.slice(Math.max(0, at - 2), at), tokens.slice(at + 1, at + 4)];
-    return /\b(class|function( \*)?)$/.test(before.join(' ')) || /^= (class\b|function\b|async\b|\(|<|\S+ =>)/.test(after.join(' '));
+    return (
+      /\b(class|function( \*)?)$/.test(before.join(' ')) ||
+      /^= (class\b|function\b|async\b|\(|<|\S+ =>)/.test(after.join(' '))
+    );
   });
 }
 

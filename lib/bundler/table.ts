@@ -20,14 +20,18 @@ export function tableName(build: unknown, isModule: boolean): string {
 /** The key of `file`, which no minifier has a reason to escape. It is relative to `root`, so that builds repeat. */
 export function keyOf(root: string, file: string): string {
   const escape = (byte: number): string => `%${byte.toString(16).padStart(2, '0')}`;
-  const name = path.relative(root, file).replace(/[^\w./-]+/g, (text) => [...Buffer.from(text)].map(escape).join(''));
+  const name = path
+    .relative(root, file)
+    .replace(/[^\w./-]+/g, (text) => [...Buffer.from(text)].map(escape).join(''));
   return `fulmen-source:${name}`;
 }
 
 /** The files whose keys are in `texts`. */
 export function filesNamedIn(root: string, texts: readonly string[]): string[] {
   const keys = new Set(texts.flatMap((text) => text.match(KEY) ?? []));
-  return [...keys].sort().map((key) => path.resolve(root, decodeURIComponent(key.slice(key.indexOf(':') + 1))));
+  return [...keys]
+    .sort()
+    .map((key) => path.resolve(root, decodeURIComponent(key.slice(key.indexOf(':') + 1))));
 }
 
 /** The text of the table of `files`. The comment has webpack keep them in one file, as the others do. */

@@ -53,7 +53,10 @@ export function webpackAdapter(compiler: Compiler): Adapter {
       );
     const scripts = [...compilation.modules].filter(({ type }) => type.startsWith('javascript/'));
     const filesIn = (modules: Module[]): string[] =>
-      filesNamedIn(context, modules.map((module) => String(module.originalSource()?.source())));
+      filesNamedIn(
+        context,
+        modules.map((module) => String(module.originalSource()?.source())),
+      );
     const holders = scripts.filter((module) => filesIn([module]).length > 0);
     if (holders.length === 0) return;
     const table = Buffer.from(tableOf(context, filesIn(holders.filter(isImported))));
@@ -70,7 +73,9 @@ export function webpackAdapter(compiler: Compiler): Adapter {
       enforce: 'post',
       webpack() {
         new webpack.ExternalsPlugin('node-commonjs', FULMEN).apply(compiler);
-        hooks.environment.tap('fulmen', () => new webpack.library.EnableLibraryPlugin(library().type).apply(compiler));
+        hooks.environment.tap('fulmen', () =>
+          new webpack.library.EnableLibraryPlugin(library().type).apply(compiler),
+        );
         hooks.finishMake.tapPromise('fulmen', addTable);
       },
     },

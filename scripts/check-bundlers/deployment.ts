@@ -14,7 +14,12 @@ export interface Outcome {
 }
 
 /** Copies the project `from` into `folder`, runs `node <args>` there, and deletes the sources. */
-export async function build(from: string, folder: string, args: string[], variables: Variables = {}): Promise<void> {
+export async function build(
+  from: string,
+  folder: string,
+  args: string[],
+  variables: Variables = {},
+): Promise<void> {
   cpSync(from, folder, { recursive: true });
   try {
     const env = { ...process.env, NEXT_TELEMETRY_DISABLED: '1', ...variables };
@@ -26,13 +31,25 @@ export async function build(from: string, folder: string, args: string[], variab
 }
 
 /** Runs the server `main` on loopback for one request. `scratch` is a new folder for what it writes. */
-export async function ask(main: string, port: number, scratch: string, variables: Variables = {}): Promise<Outcome> {
+export async function ask(
+  main: string,
+  port: number,
+  scratch: string,
+  variables: Variables = {},
+): Promise<Outcome> {
   const starts = path.join(scratch, 'starts');
   mkdirSync(scratch);
   writeFileSync(starts, '');
   const server = spawn(process.execPath, [main], {
     cwd: scratch,
-    env: { ...process.env, HOSTNAME: '127.0.0.1', PORT: `${port}`, STARTS: starts, TMPDIR: scratch, ...variables },
+    env: {
+      ...process.env,
+      HOSTNAME: '127.0.0.1',
+      PORT: `${port}`,
+      STARTS: starts,
+      TMPDIR: scratch,
+      ...variables,
+    },
     stdio: ['ignore', 'pipe', 'inherit'],
   });
   const ended = once(server, 'close');

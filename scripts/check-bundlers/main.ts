@@ -72,7 +72,12 @@ async function deploy({ args, output, main }: Build, variables = {}): Promise<Ou
     symlinkSync(path.join(folder, 'node_modules'), path.join(target, 'app', 'node_modules'));
   }
   const machine = { LIBTORCH: undefined, FULMEN_CACHE: path.join(target, 'empty'), DEVICES: '2' };
-  const outcome = await ask(path.join(target, 'app', main), await freePort(), path.join(target, 'scratch'), machine);
+  const outcome = await ask(
+    path.join(target, 'app', main),
+    await freePort(),
+    path.join(target, 'scratch'),
+    machine,
+  );
   rmSync(target, { recursive: true });
   return outcome;
 }

@@ -23,12 +23,17 @@ const TOOLS = {
 };
 
 function installDependencies(folder: string): void {
-  const own = JSON.parse(readFileSync(path.join(packageRoot, 'package.json'), 'utf8')) as { dependencies: object };
+  const own = JSON.parse(readFileSync(path.join(packageRoot, 'package.json'), 'utf8')) as {
+    dependencies: object;
+  };
   const manifest = JSON.stringify({ private: true, dependencies: { ...own.dependencies, ...TOOLS } });
   const installed = path.join(folder, 'installed.json');
   if (existsSync(installed) && readFileSync(installed, 'utf8') === manifest) return;
   writeFileSync(path.join(folder, 'package.json'), manifest);
-  execFileSync('npm', ['install', '--ignore-scripts', '--no-audit', '--no-fund'], { cwd: folder, stdio: 'inherit' });
+  execFileSync('npm', ['install', '--ignore-scripts', '--no-audit', '--no-fund'], {
+    cwd: folder,
+    stdio: 'inherit',
+  });
   writeFileSync(installed, manifest);
 }
 
@@ -39,7 +44,9 @@ export async function installTools(folder: string): Promise<void> {
   const addon = requireAddon('core', libtorch).file;
   const fulmen = path.join(folder, 'node_modules', 'fulmen');
   rmSync(fulmen, { recursive: true, force: true });
-  for (const part of ['package.json', 'dist', addon, stampFile(addon)].map((each) => path.resolve(packageRoot, each)))
+  for (const part of ['package.json', 'dist', addon, stampFile(addon)].map((each) =>
+    path.resolve(packageRoot, each),
+  ))
     cpSync(part, path.join(fulmen, path.relative(packageRoot, part)), { recursive: true });
 
   const runtime = path.join(folder, 'node_modules', runtimePackage);

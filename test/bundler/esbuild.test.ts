@@ -23,19 +23,25 @@ async function deploy(format: 'esm' | 'cjs', variables = {}) {
   return ask(scratch('moved', format === 'esm' ? 'main.mjs' : 'main.cjs'), await freePort(), scratch('run'));
 }
 
-test.each(['esm', 'cjs'] as const)('a service trains in a job and serves its own class: %s', async (format) => {
-  const answer = { y: expect.closeTo(7, 3) as unknown, name: 'Regressor', sharesClasses: true };
-  expect(await deploy(format)).toEqual({ answer, starts: 1 });
-});
+test.each(['esm', 'cjs'] as const)(
+  'a service trains in a job and serves its own class: %s',
+  async (format) => {
+    const answer = { y: expect.closeTo(7, 3) as unknown, name: 'Regressor', sharesClasses: true };
+    expect(await deploy(format)).toEqual({ answer, starts: 1 });
+  },
+);
 
 test.each<['esm' | 'cjs', object, RegExp]>([
   ['esm', {}, /bundled by a bundler such as esbuild.* Add fulmen.esbuild\(\).* from 'fulmen\/bundler'/],
   ['esm', { NO_MINIFY: '1' }, /Regressor was bundled by esbuild.* Add fulmen.esbuild\(\) from/],
   ['cjs', {}, /bundled by esbuild.* Add fulmen.esbuild\(\) from/],
-])('without the plugin the error names it, and the entry file runs once: %s %j', async (format, variables, fix) => {
-  const answer = { error: expect.stringMatching(fix) as unknown };
-  expect(await deploy(format, { NO_PLUGIN: '1', ...variables })).toEqual({ answer, starts: 1 });
-});
+])(
+  'without the plugin the error names it, and the entry file runs once: %s %j',
+  async (format, variables, fix) => {
+    const answer = { error: expect.stringMatching(fix) as unknown };
+    expect(await deploy(format, { NO_PLUGIN: '1', ...variables })).toEqual({ answer, starts: 1 });
+  },
+);
 
 describe('other builds', () => {
   const MODEL = `import { nn } from 'fulmen';
@@ -83,7 +89,8 @@ const result = await build({ entryPoints: ['main.js'], bundle: true, platform: '
   });
 
   test('without the plugin, a class in a chunk that exports it still travels', async () => {
-    const options = "plugins: [], external: ['fulmen'], splitting: true, entryPoints: ['main.js', 'model.js']";
+    const options =
+      "plugins: [], external: ['fulmen'], splitting: true, entryPoints: ['main.js', 'model.js']";
     await bundle({ 'main.js': MAIN, 'model.js': MODEL }, options);
     expect(await node('dist/main.js')).toBe('start\n8\n');
   });

@@ -2,11 +2,16 @@
 import { MAY_HAVE_SOURCE, rewriteSources } from '#lib/bundler/rewrite';
 import { filesNamedIn, keyOf } from '#lib/bundler/table';
 
-const rewrite = (text: string) => (MAY_HAVE_SOURCE.test(text) ? rewriteSources(text, () => ({ url: 'URL' })) : undefined);
-const exportsIn = (text: string) => Array.from(rewrite(text)?.matchAll(/\{ url: URL, export: "(.*?)" \}/g) ?? [], ([, name]) => name);
+const rewrite = (text: string) =>
+  MAY_HAVE_SOURCE.test(text) ? rewriteSources(text, () => ({ url: 'URL' })) : undefined;
+const exportsIn = (text: string) =>
+  Array.from(rewrite(text)?.matchAll(/\{ url: URL, export: "(.*?)" \}/g) ?? [], ([, name]) => name);
 
 test.each<[string, ...string[]]>([
-  ['export class A extends B<{ lr: number }> { f() { return `${{}}`; } static source = import.meta.url }', 'A'],
+  [
+    'export class A extends B<{ lr: number }> { f() { return `${{}}`; } static source = import.meta.url }',
+    'A',
+  ],
   ['@sealed class A { static override readonly source: string = __filename; }', 'A'],
   ['\uFEFF#!/usr/bin/env node\r\nclass A {\r\n  static source = import.meta.filename\r\n}', 'A'],
   ['class A { static source = fileURLToPath(import.meta.url); }', 'A'],
@@ -15,7 +20,11 @@ test.each<[string, ...string[]]>([
   ['export default class extends B { static source = import.meta.url; }', 'default'],
   ['class A { inner = class C {}; static { this.source = import.meta.url; } }', 'A'],
   ['export class A {}\nA.source = import.meta.url;', 'A'],
-  ['export async function f() {}\nconst g = (x) => x;\nf.source = __filename; g.source = __filename;', 'f', 'g'],
+  [
+    'export async function f() {}\nconst g = (x) => x;\nf.source = __filename; g.source = __filename;',
+    'f',
+    'g',
+  ],
   ['const _A = class _A {};\n__publicField(_A, "source", import.meta.url);', '_A'],
   ['{ class A { static source = __filename } } { class A { static source = __filename } }', 'A', 'A$1'],
 ])('%j is rewritten', (text, ...names) => {

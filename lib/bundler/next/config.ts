@@ -45,7 +45,10 @@ export function withFulmen(given: object): object {
   return {
     ...config,
     serverExternalPackages: externals,
-    turbopack: { ...turbopack, rules: { ...turbopack?.rules, [GLOB]: { condition, loaders: [loader({ table })] } } },
+    turbopack: {
+      ...turbopack,
+      rules: { ...turbopack?.rules, [GLOB]: { condition, loaders: [loader({ table })] } },
+    },
     webpack(own, context) {
       if (!context.dev && context.nextRuntime === 'nodejs') {
         const use = [loader({ table, webpackOutput: own.output.path })];

@@ -43,7 +43,11 @@ function defaultExternals(projectDir: string): string[] {
 }
 
 /** Builds the table of `files`, and gives the packages that it imports. */
-async function addTable({ projectDir, distDir }: Folders, files: string[], externals: string[]): Promise<string[]> {
+async function addTable(
+  { projectDir, distDir }: Folders,
+  files: string[],
+  externals: string[],
+): Promise<string[]> {
   const options: esbuild.BuildOptions = {
     absWorkingDir: projectDir,
     bundle: true,
@@ -61,17 +65,26 @@ async function addTable({ projectDir, distDir }: Folders, files: string[], exter
 }
 
 /** Builds the table, and adds it and Fulmen's files to the trace of each route that uses Fulmen. */
-export async function finishBuild(folders: Folders, externals: string[], isStandalone: boolean): Promise<void> {
+export async function finishBuild(
+  folders: Folders,
+  externals: string[],
+  isStandalone: boolean,
+): Promise<void> {
   const { projectDir, distDir } = folders;
   const server = path.join(distDir, 'server');
-  const outputs = readdirSync(server, { recursive: true, encoding: 'utf8' }).map((file) => path.join(server, file));
+  const outputs = readdirSync(server, { recursive: true, encoding: 'utf8' }).map((file) =>
+    path.join(server, file),
+  );
   const textOf = (file: string): string => readFileSync(file, 'utf8');
-  const users = outputs.filter((file) => /\.js$/.test(file) && statSync(file).isFile() && textOf(file).includes('fulmen'));
+  const users = outputs.filter(
+    (file) => /\.js$/.test(file) && statSync(file).isFile() && textOf(file).includes('fulmen'),
+  );
   if (users.length === 0) return;
 
   const files = filesNamedIn(projectDir, users.map(textOf));
   const packages = new PackageFiles();
-  for (const name of ['fulmen', ...(await addTable(folders, files, externals))]) packages.add(name, projectDir);
+  for (const name of ['fulmen', ...(await addTable(folders, files, externals))])
+    packages.add(name, projectDir);
   if (isStandalone && !packages.has(runtimePackage)) {
     warn(
       `fulmen.next: ${runtimePackage} is not installed, so the standalone output has no libtorch. Install it, or set LIBTORCH or FULMEN_CACHE where the server runs.`,

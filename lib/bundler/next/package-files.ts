@@ -52,12 +52,18 @@ export class PackageFiles {
     if (folder !== found) this.links.set(found, folder);
     if (this.#names.has(folder)) return;
     this.#names.set(folder, name);
-    for (const file of filesBelow(folder)) if (NEEDED[name]?.test(file) ?? true) this.files.push(path.join(folder, file));
+    for (const file of filesBelow(folder))
+      if (NEEDED[name]?.test(file) ?? true) this.files.push(path.join(folder, file));
 
     const manifest = JSON.parse(readFileSync(path.join(folder, 'package.json'), 'utf8')) as Manifest;
-    const names = Object.keys({ ...manifest.dependencies, ...manifest.optionalDependencies, ...manifest.peerDependencies });
+    const names = Object.keys({
+      ...manifest.dependencies,
+      ...manifest.optionalDependencies,
+      ...manifest.peerDependencies,
+    });
     // The runtime package may have been installed beside a Fulmen that does not name it.
-    const needed = name === 'fulmen' ? [...names.filter((each) => !BUILD_TOOLS.includes(each)), runtimePackage] : names;
+    const needed =
+      name === 'fulmen' ? [...names.filter((each) => !BUILD_TOOLS.includes(each)), runtimePackage] : names;
     for (const dependency of needed) this.add(dependency, folder);
   }
 }

@@ -59,7 +59,8 @@ export function bundlerOfText(text: string): Bundler | undefined {
 /** Whether importing the bundle `file` would run the program's entry file: it is that, or a chunk that imports it. */
 export function runsEntry(file: string, text: string): boolean {
   const entry = entryFile();
-  return entry !== undefined && (isEntry(file) || text.includes(`./${path.basename(entry)}"`));
+  if (entry === undefined) return false;
+  return isEntry(file) || [...'"\'`'].some((quote) => text.includes(`./${path.basename(entry)}${quote}`));
 }
 
 /** The bundler that gave `member` the `source` of its original file, or none at all, if one seems to have. */
@@ -68,7 +69,7 @@ export function bundlerOfSource(member: object, source: string): Bundler | undef
   // In CommonJS output esbuild leaves `import.meta` empty. Webpack writes its URL out as it builds.
   if (source === 'undefined') return ESBUILD;
   const texts = [Function.prototype.toString.call(member), textOf(entryFile() ?? '')];
-  return source.startsWith('file:') && texts.some((text) => text?.includes(`"${source}"`)) ? WEBPACK : undefined;
+  return source.startsWith('file:') && texts.some((text) => text?.includes(source)) ? WEBPACK : undefined;
 }
 
 /** Why the class or function `name` cannot be found again. */

@@ -46,8 +46,15 @@ const builds = {
   },
 
   async rollup() {
-    const [{ rollup }, { default: compile }] = await Promise.all([import('rollup'), import('rollup-plugin-esbuild')]);
-    const options = { input: 'src/main.ts', external: [/^node:/, ...external], plugins: [...plugins, compile({ minify })] };
+    const [{ rollup }, { default: compile }] = await Promise.all([
+      import('rollup'),
+      import('rollup-plugin-esbuild'),
+    ]);
+    const options = {
+      input: 'src/main.ts',
+      external: [/^node:/, ...external],
+      plugins: [...plugins, compile({ minify })],
+    };
     await (await rollup(options)).write({ dir: 'dist', entryFileNames: main, format });
   },
 };

@@ -18,6 +18,7 @@ declare global {
   class LanguageModel extends nn.Module {
     nextToken(tokens: number[]): Tensor;
   }
+  class Pricer extends fulmen.LightningModule<{ lr: number }> {}
   class MyCallback extends fulmen.Callback {}
   const BucketIO: new () => fulmen.CheckpointIO;
 
