@@ -1,11 +1,11 @@
 // What `fulmen inspect` says of a checkpoint, as data and as text.
-import { stat } from 'node:fs/promises';
 import { MisconfigurationError } from '../common/errors';
 import { formatTable, printable } from '../common/table';
 import { describe, isArray, isPlainObject } from '../common/values';
 import type { State } from '../core';
 import { plainHyperparams } from '../loggers/values';
 import { load } from '../serialization';
+import { statFile } from '../storage';
 import { Tensor } from '../tensor';
 
 const CALL = 'fulmen inspect';
@@ -60,7 +60,7 @@ export async function reportOn(file: string): Promise<Report> {
   const resumable = isArray(checkpoint.optimizer_states);
   return {
     file,
-    bytes: (await stat(file)).size,
+    bytes: (await statFile(file))?.size ?? 0,
     // With only weights, Fulmen's checkpoint and Lightning's cannot be told apart.
     writer: format !== null ? 'fulmen' : lightningVersion && resumable ? 'lightning' : null,
     format,

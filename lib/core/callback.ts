@@ -164,6 +164,12 @@ export class Callback {
   onPredictEnd?(trainer: TrainerView, module: LightningModule): Done;
 }
 
+/** @internal Searches the checkpoints that are stored. */
+export interface CheckpointFinder {
+  /** The paths up to `depth` levels below `folder` whose part below it, with `/` between names, fits `pattern`. */
+  find(folder: string, pattern: RegExp, depth?: number): Promise<string[]>;
+}
+
 /** What the Trainer asks of a callback with the role `'checkpoint'`. Paths are empty until there is a file. */
 export interface CheckpointCallback extends Callback {
   /** The folder that it writes to, known from its `setup` on. */
@@ -177,7 +183,9 @@ export interface CheckpointCallback extends Callback {
   /** @internal The checkpoint that it wrote last, or `''`. */
   readonly latestSave?: { file: string; step: number };
   /** @internal The files in `folder` that bear any name that it could give. */
-  findOwnFiles?(folder: string): Promise<string[]>;
+  findOwnFiles?(stored: CheckpointFinder, folder: string): Promise<string[]>;
+  /** @internal The paths that it gives whatever the step, which can be tried where nothing can be listed. */
+  readonly fixedPaths?: readonly string[];
   /** @internal Like `onSaveCheckpoint`, but also called for a checkpoint with only weights. */
   amendCheckpoint?(checkpoint: Checkpoint): void;
 }

@@ -1,14 +1,17 @@
-// A table of metrics on disk, whose columns grow as new metrics appear.
+// A table of metrics on a disk or in a bucket, whose columns grow as new metrics appear.
 import { createReadStream, existsSync } from 'node:fs';
 import { rename } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { pipeline } from 'node:stream';
+import { setImmediate } from 'node:timers/promises';
 import type * as CsvParse from 'csv-parse';
+import type * as CsvParseSync from 'csv-parse/sync';
 import type * as CsvStringify from 'csv-stringify/sync';
 import { codeOf } from '../common/errors';
 import { warn } from '../common/warn';
 import { withInputFile, writeAtomically } from '../serialization';
 import { isOutOfRoom } from '../serialization/folders';
+import { exists } from '../storage';
 import { RecordFile } from './record-file';
 
 /** One step's values, by metric. */
@@ -16,6 +19,13 @@ export type Row = ReadonlyMap<string, number>;
 
 const load = createRequire(__filename);
 const ROWS_PER_WRITE = 1000;
+const DIALECT = {
+  bom: true,
+  record_delimiter: ['\r\n', '\n', '\r'],
+  relax_column_count: true,
+  relax_quotes: true,
+  skip_empty_lines: true,
+};
 
 /** What is known of the table in the file. */
 interface Table {
@@ -41,9 +51,7 @@ export class CsvFile {
   async append(rows: readonly Row[]): Promise<void> {
     await this.lines.repair();
     const table = (this.table ??= await this.inspect());
-    const cells = rows.map(
-      (row) => new Map(Array.from(row, ([name, value]) => [asText(name), format(value)])),
-    );
+    const cells = rows.map(cellsOf);
     const names = new Set([...table.columns, ...cells.flatMap((row) => [...row.keys()])]);
     const fits = table.isCanonical && !table.isUnterminated && names.size === table.columns.length;
     const columns = fits ? table.columns : [...names].sort();
@@ -116,17 +124,49 @@ export class CsvFile {
   }
 
   private records(from = 1): AsyncIterable<string[]> {
-    const parser = (load('csv-parse') as typeof CsvParse).parse({
-      from,
-      bom: true,
-      record_delimiter: ['\r\n', '\n', '\r'],
-      relax_column_count: true,
-      relax_quotes: true,
-      skip_empty_lines: true,
-    });
+    const parser = (load('csv-parse') as typeof CsvParse).parse({ ...DIALECT, from });
     // Errors reach the reader through the parser.
     return pipeline(createReadStream(this.file), parser, () => undefined);
   }
+}
+
+/** The same for a table at a URL. It is held in memory and written whole, so a later write makes up for one that failed. */
+export class CsvObject {
+  private records: Map<string, string>[] = [];
+  private hasEarlierRecords = false;
+
+  constructor(private readonly url: string) {}
+
+  async append(rows: readonly Row[]): Promise<void> {
+    for (const row of rows) this.records.push(cellsOf(row));
+    if (!this.hasEarlierRecords) this.records = [...(await this.earlierRecords()), ...this.records];
+    this.hasEarlierRecords = true;
+    await writeAtomically('CSVLogger', this.url, this.lines());
+  }
+
+  private async earlierRecords(): Promise<Map<string, string>[]> {
+    if (!(await exists(this.url))) return [];
+    return withInputFile('CSVLogger', this.url, async (input) => {
+      const { parse } = load('csv-parse/sync') as typeof CsvParseSync;
+      const [columns = ['step'], ...records] = parse(await input.read(0, input.size), DIALECT);
+      if (!columns.includes('step')) throw new Error('it is not a table of metrics, and is left as it is.');
+      return records.map((record) => new Map(columns.map((name, i) => [name, record[i]])));
+    });
+  }
+
+  private async *lines(): AsyncGenerator<Uint8Array> {
+    const columns = [...new Set(this.records.flatMap((record) => [...record.keys()]))].sort();
+    yield stringify([columns]);
+    for (let start = 0; start < this.records.length; start += ROWS_PER_WRITE) {
+      const records = this.records.slice(start, start + ROWS_PER_WRITE);
+      yield stringify(records.map((record) => columns.map((name) => record.get(name))));
+      await setImmediate();
+    }
+  }
+}
+
+function cellsOf(row: Row): Map<string, string> {
+  return new Map(Array.from(row, ([name, value]) => [asText(name), format(value)]));
 }
 
 function stringify(rows: (string | undefined)[][]): Buffer {

@@ -1,10 +1,10 @@
 // Logs to `metrics.csv` and `hparams.yaml`, in Lightning's layout.
-import path from 'node:path';
 import { bindArguments, required, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
 import { defineTravel } from '../serialization';
+import { isUrl, resolveLocation } from '../storage';
 import { BackgroundWriter } from './background-writer';
-import { CsvFile, type Row } from './csv-file';
+import { CsvFile, CsvObject, type Row } from './csv-file';
 import { FolderLogger, type FolderLoggerOptions } from './folder-logger';
 import { checkStep, metricEntries, type MetricValue } from './values';
 
@@ -57,7 +57,7 @@ export class CSVLogger extends FolderLogger {
     if (this.isSilent) return;
     const writer = (this.writer ??= this.open());
     this.rowCount++;
-    if (writer.add(row) >= this.flushLogsEveryNSteps) void writer.flush();
+    if (writer.add(row) >= this.flushLogsEveryNSteps) void writer.save();
   }
 
   logHyperparams(params: Readonly<Record<string, unknown>>): Promise<void> {
@@ -65,20 +65,21 @@ export class CSVLogger extends FolderLogger {
   }
 
   override async save(): Promise<void> {
-    await this.writer?.flush();
+    await this.writer?.save();
     await super.save();
   }
 
   override async finalize(_status?: string): Promise<void> {
     await this.save();
+    await this.writer?.flush();
     // Another logger or process may add to the file before the next run.
     this.writer = undefined;
   }
 
   private open(): BackgroundWriter<Row> {
     this.ensureSetup();
-    const file = path.resolve(this.logDir, 'metrics.csv');
-    const table = new CsvFile(file);
+    const file = resolveLocation(this.logDir, 'metrics.csv');
+    const table = isUrl(file) ? new CsvObject(file) : new CsvFile(file);
     return new BackgroundWriter(file, (rows) => table.append(rows));
   }
 }

@@ -3,16 +3,19 @@ import { readdirSync } from 'node:fs';
 import path from 'node:path';
 import { codeOf, MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
-import { Logger } from '../core';
+import { Logger, type Awaitable } from '../core';
 import { defineTravel, formatYaml, writeAtomically } from '../serialization';
 import { causeOf, checkLogFolder, makeFolder } from '../serialization/folders';
+import { fromFileUrl, isUrl, joinLocation, listFolder, resolveLocation, withStore } from '../storage';
 import { BackgroundWriter } from './background-writer';
 import { isRankZero } from './rank';
 import { plainHyperparams } from './values';
 
+const HPARAMS = 'hparams.yaml';
+
 /** The options of every logger that writes files. */
 export interface FolderLoggerOptions {
-  /** The folder that holds all experiments. */
+  /** The folder that holds all experiments: a path, or an `s3://` URL. */
   saveDir: string;
   /** The experiment's folder in `saveDir`; `'lightning_logs'` by default, and none if it is empty. */
   name?: string | null;
@@ -45,7 +48,7 @@ export abstract class FolderLogger extends Logger {
     if (typeof saveDir !== 'string') {
       throw new TypeError(`${call}: saveDir must be the path of a folder, received ${describe(saveDir)}.`);
     }
-    this.folder = saveDir;
+    this.folder = fromFileUrl(saveDir);
     this.name = checkFolderName(call, 'name', name ?? '');
     const isNumber = Number.isSafeInteger(version) && (version as number) >= 0;
     this.chosenVersion =
@@ -54,9 +57,12 @@ export abstract class FolderLogger extends Logger {
     this.prefix = prefix;
   }
 
-  /** Before a run starts, an automatic version is the next free number. It changes if another run takes that first. */
+  /**
+   * Before a run starts, an automatic version is the next free number, or at a URL 0. It changes if another run
+   * has taken that.
+   */
   get version(): string | number {
-    return (this.chosenVersion ??= nextVersion(this.rootDir));
+    return (this.chosenVersion ??= isUrl(this.folder) ? 0 : nextVersion(namesIn(this.rootDir)));
   }
 
   override get saveDir(): string {
@@ -64,7 +70,7 @@ export abstract class FolderLogger extends Logger {
   }
 
   override get rootDir(): string {
-    return path.join(this.folder, this.name);
+    return joinLocation(this.folder, this.name);
   }
 
   override get logDir(): string {
@@ -77,7 +83,7 @@ export abstract class FolderLogger extends Logger {
   }
 
   private get versionDir(): string {
-    return path.join(
+    return joinLocation(
       this.rootDir,
       typeof this.version === 'string' ? this.version : `version_${this.version}`,
     );
@@ -85,32 +91,51 @@ export abstract class FolderLogger extends Logger {
 
   /**
    * Makes the folder and checks that it can be written. Making it is what claims a number, so runs that start
-   * together never share one.
+   * together never share one. Only a URL gives a promise.
    */
-  override setup(): void {
+  override setup(): Awaitable<void> {
     const call = this.constructor.name;
+    if (isUrl(this.folder)) return this.setupBucket(call);
     try {
       while (!this.ownsVersion) {
         this.ownsVersion = makeFolder(this.versionDir);
-        if (!this.ownsVersion) this.chosenVersion = nextVersion(this.rootDir);
+        if (!this.ownsVersion) this.chosenVersion = nextVersion(namesIn(this.rootDir));
       }
       makeFolder(this.logDir);
     } catch (cause) {
       const message = `${call}: cannot make a folder in '${this.rootDir}': ${causeOf(cause)}. Choose another saveDir.`;
       throw Object.assign(new MisconfigurationError(message, { cause }), { code: codeOf(cause) });
     }
-    checkLogFolder(call, this.logDir);
+    void checkLogFolder(call, this.logDir);
     this.isStarted = true;
   }
 
-  /** Writes `hparams.yaml` if the last attempt failed. */
+  /** A bucket has no folders to make, so a number is claimed by the first to write its `hparams.yaml`. */
+  private async setupBucket(call: string): Promise<void> {
+    await checkLogFolder(call, this.rootDir);
+    for (let least = 0; !this.ownsVersion; least = Number(this.chosenVersion) + 1) {
+      const names = (await listFolder(this.rootDir)).map(({ name }) => name);
+      this.chosenVersion = Math.max(nextVersion(names), least);
+      const file = joinLocation(this.logDir, HPARAMS);
+      this.ownsVersion = await withStore(`${call}: cannot write`, file, (store) =>
+        store.create(file, Buffer.from(formatYaml(this.hparams))),
+      );
+    }
+    this.isStarted = true;
+  }
+
+  /** Writes `hparams.yaml` if the last attempt failed. An upload has had its retries. */
   override async save(): Promise<void> {
-    if (this.hparamsWriter?.isFailing) await this.saveHyperparams({});
+    if (this.hparamsWriter?.isFailing && !isUrl(this.folder)) await this.saveHyperparams({});
   }
 
   /** @internal Runs {@link setup} for a logger that is used without a Trainer. */
   protected ensureSetup(): void {
-    if (!this.isStarted) this.setup();
+    if (this.isStarted) return;
+    if (!isUrl(this.folder)) return void this.setup();
+    throw new MisconfigurationError(
+      `${this.constructor.name}: at a URL it must be set up before it logs. A Trainer does so after onFitStart. Before that, await logger.setup().`,
+    );
   }
 
   /** Adds `params` to `hparams.yaml`. */
@@ -118,8 +143,8 @@ export abstract class FolderLogger extends Logger {
     const call = `${this.constructor.name}.logHyperparams`;
     this.hparams = { ...this.hparams, ...plainHyperparams(call, params) };
     if (this.isSilent) return;
-    this.ensureSetup();
-    const file = path.resolve(this.logDir, 'hparams.yaml');
+    if (!this.isStarted) await this.setup();
+    const file = resolveLocation(this.logDir, HPARAMS);
     this.hparamsWriter ??= new BackgroundWriter(file, (texts) => writeAtomically(call, file, texts.at(-1)!));
     this.hparamsWriter.add(formatYaml(this.hparams));
     await this.hparamsWriter.flush();
@@ -135,12 +160,16 @@ export function checkFolderName(call: string, option: string, value: unknown): s
   );
 }
 
-function nextVersion(rootDir: string): number {
+function nextVersion(names: readonly string[]): number {
+  const taken = names.map((name) => Number(/^version_(\d{1,15})$/.exec(name)?.[1] ?? -1));
+  return taken.reduce((highest, version) => Math.max(highest, version), -1) + 1;
+}
+
+function namesIn(folder: string): string[] {
   try {
-    const taken = readdirSync(rootDir).map((name) => Number(/^version_(\d{1,15})$/.exec(name)?.[1] ?? -1));
-    return taken.reduce((highest, version) => Math.max(highest, version), -1) + 1;
+    return readdirSync(folder);
   } catch (error) {
-    if (codeOf(error) === 'ENOENT') return 0;
+    if (codeOf(error) === 'ENOENT') return [];
     throw error;
   }
 }

@@ -86,6 +86,11 @@ export class AsyncCheckpointIO extends CheckpointIO {
     return this.checkpointIo.checkFolder?.(call, folder);
   }
 
+  /** @internal */
+  override wrappedIo(): CheckpointIO {
+    return this.checkpointIo.wrappedIo?.() ?? this.checkpointIo;
+  }
+
   override async teardown(): Promise<void> {
     try {
       await this.flush();

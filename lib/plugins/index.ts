@@ -16,6 +16,7 @@ export * from './environments/launchers';
 export * from './environments/slurm';
 export * from './precision/mixed-precision';
 export * from './precision/true-precision';
+export type { StoredCheckpoint } from './stored-checkpoints';
 export {
   PrecisionPlugin,
   PrecisionPlugin as Precision,

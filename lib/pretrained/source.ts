@@ -1,11 +1,12 @@
-// Where a model's files come from: a folder, or else a repository on the Hugging Face Hub.
-import { readdir, stat } from 'node:fs/promises';
-import path from 'node:path';
+// Where a model's files come from: a folder on a disk or in a bucket, or else a repository on the Hugging Face Hub.
+import { stat } from 'node:fs/promises';
 import { bindArguments } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
 import { FileFormatError, withInputFile, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
-import { openRepository, type HubOptions, type Listing } from './hub';
+import { isUrl } from '../storage';
+import { openRepository, type HubOptions } from './hub';
+import { folderListing, type Listing } from './listing';
 
 /** Options for a Hugging Face name. A folder ignores them. */
 export type SourceOptions = HubOptions;
@@ -14,8 +15,9 @@ export type SourceOptions = HubOptions;
 export interface Source {
   /** What errors open with. */
   call: string;
+  /** `name` is a file at the top, or one level down as in `1_Pooling/config.json`. */
   has(name: string): boolean;
-  /** The path of the file `name` on this machine, once it is there. */
+  /** The path or URL of the file `name`, once it can be read. */
   fetch(name: string): Promise<string>;
 }
 
@@ -27,9 +29,7 @@ const MAX_TEXT_BYTES = 256 * 2 ** 20;
 
 async function list(call: string, source: string, options: Required<SourceOptions>): Promise<Listing> {
   const found = await stat(source).catch(() => undefined);
-  if (found?.isDirectory()) {
-    return { names: await readdir(source), fetch: (name) => Promise.resolve(path.join(source, name)) };
-  }
+  if (isUrl(source) || found?.isDirectory()) return folderListing(source);
   if (!found && REPOSITORY_NAME.test(source)) return openRepository(call, source, options);
   throw new Error(
     `${call}: '${source}' is neither a folder nor a Hugging Face name such as 'distilbert/distilgpt2'.`,
@@ -47,6 +47,9 @@ export async function openSource(call: string, source: PathLike, options: Source
     has,
     async fetch(name) {
       if (has(name)) return listing.fetch(name);
+      if (listing.cachedBecause) {
+        throw new Error(`${call}: ${describe(name)} of '${place}' is not in the cache, and the Hub cannot be asked (${listing.cachedBecause}).`);
+      }
       throw new Error(`${call}: '${place}' has no ${describe(name)}. It holds ${describe(listing.names)}.`);
     },
   };

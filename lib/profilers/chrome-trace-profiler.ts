@@ -2,8 +2,7 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
 import { warn } from '../common/warn';
-import type { ProfilerContext } from '../core';
-import { checkLogFolder } from '../serialization/folders';
+import type { Awaitable, ProfilerContext } from '../core';
 import { TimingProfiler, type ReportOptions } from './timing-profiler';
 
 const EVENTS_PER_WRITE = 4096;
@@ -30,11 +29,10 @@ export class ChromeTraceProfiler extends TimingProfiler {
     this.maxEvents = checkWhole(call, 'maxEvents', maxEvents, 1);
   }
 
-  override setup(context: ProfilerContext): void {
-    super.setup(context);
+  override setup(context: ProfilerContext): Awaitable<void> {
     this.events = [];
     this.dropped = 0;
-    checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
+    return super.setup(context);
   }
 
   override async teardown(): Promise<void> {

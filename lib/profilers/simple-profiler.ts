@@ -1,8 +1,7 @@
 // The time of each hook, as a table. It keeps sums, so its memory does not grow with the run.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { formatTable } from '../common/table';
-import type { ProfilerContext } from '../core';
-import { checkLogFolder } from '../serialization/folders';
+import type { Awaitable, ProfilerContext } from '../core';
 import { TimingProfiler, type ReportOptions } from './timing-profiler';
 
 /** Options of {@link SimpleProfiler}. With neither `dirpath` nor `filename`, the table is printed. */
@@ -35,14 +34,14 @@ export class SimpleProfiler extends TimingProfiler {
     this.extended = extended;
   }
 
-  override setup(context: ProfilerContext): void {
-    super.setup(context);
+  override setup(context: ProfilerContext): Awaitable<void> {
     this.actions.clear();
     this.endedAt = undefined;
-    if (this.writesFile) checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
+    return super.setup(context);
   }
 
-  private get writesFile(): boolean {
+  /** @internal */
+  protected override get writesFile(): boolean {
     return this.location.dirpath !== null || this.location.filename !== null;
   }
 

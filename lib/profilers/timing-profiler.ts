@@ -1,11 +1,11 @@
 // What the built-in profilers share: matching each stop to its start, and naming the report's file.
-import path from 'node:path';
 import { messageOf } from '../common/errors';
 import { describe } from '../common/values';
 import { warn } from '../common/warn';
-import { Profiler, type ProfilerContext } from '../core';
+import { Profiler, type Awaitable, type ProfilerContext } from '../core';
 import { writeAtomically, type Contents } from '../serialization/atomic-write';
-import { isOutOfRoom } from '../serialization/folders';
+import { checkLogFolder, isOutOfRoom } from '../serialization/folders';
+import { joinLocation } from '../storage';
 
 /** Where a profiler writes. */
 export interface ReportOptions {
@@ -33,10 +33,16 @@ export abstract class TimingProfiler extends Profiler {
   /** Takes an action that has ended. */
   protected abstract record(action: string, start: number, duration: number): void;
 
-  override setup(context: ProfilerContext): void {
+  override setup(context: ProfilerContext): Awaitable<void> {
     this.context = context;
     this.startedAt = performance.now();
     this.open = new Map();
+    if (this.writesFile) return checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
+  }
+
+  /** @internal Whether the report goes to a file. */
+  protected get writesFile(): boolean {
+    return true;
   }
 
   start(action: string): void {
@@ -71,6 +77,6 @@ export abstract class TimingProfiler extends Profiler {
     const parts = [stage, this.location.filename ?? defaultName, localRank].filter(
       (part) => part !== undefined,
     );
-    return path.join(this.location.dirpath ?? logDir, parts.join('-') + extension);
+    return joinLocation(this.location.dirpath ?? logDir, parts.join('-') + extension);
   }
 }

@@ -28,25 +28,36 @@ function fromProc(read: () => string | undefined): string {
   }
 }
 
-/** A new path in `folder`. */
-export function temporaryFile(folder: string): string {
+/** A new path in `folder`. A `tag` of letters and digits says what it is for. */
+export function temporaryFile(folder: string, tag = ''): string {
   const { host, pid, namespace, start } = self;
   return path.join(
     folder,
-    `.fulmen-${host}-${pid}-${namespace}-${start}-${randomBytes(6).toString('hex')}.tmp`,
+    `.fulmen-${host}-${pid}-${namespace}-${start}-${randomBytes(6).toString('hex')}${endingOf(tag)}`,
   );
+}
+
+/** How the names of the temporary files with `tag` end. */
+export function endingOf(tag: string): string {
+  return `${tag && '_'}${tag}.tmp`;
+}
+
+/** The files that killed writers left in `folder`, or only those with `tag`. */
+export async function abandonedFiles(folder: string, tag = ''): Promise<string[]> {
+  const files: string[] = [];
+  for (const name of await readdir(folder).catch(() => [])) {
+    const writer = NAME.exec(name)?.groups;
+    if (!writer || !name.endsWith(endingOf(tag))) continue;
+    const file = path.join(folder, name);
+    const stats = await stat(file).catch(() => undefined);
+    if (stats && isAbandoned(writer, Date.now() - stats.mtimeMs)) files.push(file);
+  }
+  return files;
 }
 
 /** Removes what killed writers left in `folder`: each file can be as large as a checkpoint. */
 export async function removeAbandoned(folder: string): Promise<void> {
-  for (const name of await readdir(folder).catch(() => [])) {
-    const writer = NAME.exec(name)?.groups;
-    if (!writer) continue;
-    const file = path.join(folder, name);
-    await stat(file)
-      .then(({ mtimeMs }) => (isAbandoned(writer, Date.now() - mtimeMs) ? rm(file) : undefined))
-      .catch(() => undefined);
-  }
+  for (const file of await abandonedFiles(folder)) await rm(file).catch(() => undefined);
 }
 
 function isAbandoned(

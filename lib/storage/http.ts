@@ -85,9 +85,9 @@ function proxyAgentFor(url: URL, signal: AbortSignal): Http.Agent | undefined {
       `the proxy for ${url.host} must be an http:// or https:// address. Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY.`,
     );
   }
-  return url.protocol === 'https:'
-    ? new (load('https-proxy-agent') as typeof HttpsProxy).HttpsProxyAgent(proxy, { signal })
-    : new (load('http-proxy-agent') as typeof HttpProxy).HttpProxyAgent(proxy, { signal });
+  const { HttpProxyAgent } = load('http-proxy-agent') as typeof HttpProxy;
+  const { HttpsProxyAgent } = load('https-proxy-agent') as typeof HttpsProxy;
+  return url.protocol === 'https:' ? new HttpsProxyAgent(proxy, { signal }) : new HttpProxyAgent(proxy, { signal });
 }
 
 /** The whole body of an answer, or `undefined` if it is longer than `limit` bytes. */

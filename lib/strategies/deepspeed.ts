@@ -8,6 +8,7 @@ import type { Closure, LightningModule, TrainerView } from '../core';
 import type { Optimizer } from '../optim';
 import { NativeAMPPlugin } from '../plugins';
 import { builtInName } from '../serialization/built-ins';
+import { checkLocal } from '../storage';
 import { readDeepSpeedConfig, type DeepSpeedConfig, type OffloadDevice } from './sharding/deepspeed-config';
 import { checkFlag, type ChosenSettings } from './sharding/settings';
 import { ShardedStrategy, type ShardedOptions } from './sharding/sharded-strategy';
@@ -45,6 +46,7 @@ function checkOwnOptions(options: DeepSpeedOptions): void {
       `${CALL}: nvmePath must be the path of a folder, received ${describe(options.nvmePath)}.`,
     );
   }
+  if (options.nvmePath) checkLocal(CALL, 'nvmePath', options.nvmePath);
 }
 
 function contradiction(key: string, value: unknown, option: string, given: unknown): Error {

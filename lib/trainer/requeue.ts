@@ -70,7 +70,7 @@ export function requeuedFrom(
 ): Awaitable<string | undefined> {
   const slurm = requeuer(strategy);
   if (!slurm || (ckptPath != null && !slurm.wasRestarted)) return undefined;
-  return hpcCheckpoints(folder, slurm).then(({ own, last }) => {
+  return hpcCheckpoints(folder, strategy).then(({ own, last }) => {
     // An array task that was restarted has saved before, so a checkpoint that names no task is taken for its own.
     if (own || !last || (slurm.wasRestarted && slurm.arrayTaskId !== undefined)) return last;
     warn(

@@ -72,6 +72,26 @@ test('a run is created once, gets its metrics in order and in batches that MLflo
   expect(warnings).toEqual([]);
 });
 
+test('requests go through the proxy in HTTP_PROXY', async () => {
+  const targets: unknown[] = [];
+  const proxy = createServer((request, response) => {
+    targets.push(new URL(request.url!).origin);
+    server.emit('request', request, response);
+  });
+  await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  const http_proxy = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
+  const variables = jest.replaceProperty(process, 'env', { http_proxy });
+  try {
+    const logger = new MLFlowLogger({ trackingUri });
+    await logger.setup();
+    await logger.finalize('success');
+  } finally {
+    variables.restore();
+    proxy.close().closeAllConnections();
+  }
+  expect(new Set(targets)).toEqual(new Set([trackingUri]));
+});
+
 test('a server that is down costs a warning, and gets the latest values by itself when it returns', async () => {
   misbehave = unavailable;
   const logger = new MLFlowLogger({ trackingUri, maxQueuedMetrics: 100 });

@@ -102,7 +102,7 @@ export class S3Server {
 
   /** Starts the server, with what it held before. */
   start(): void {
-    this.#process ??= spawn(weed(), ['server', ...this.#flags], { cwd: this.#folder, stdio: 'ignore' });
+    this.#process ??= spawn(weed(), ['-logtostderr', 'server', ...this.#flags], { cwd: this.#folder, stdio: 'ignore' });
   }
 
   /** Ends the server as a crash would. */
@@ -117,6 +117,11 @@ export class S3Server {
     this.#relay.close().closeAllConnections();
     await this.kill();
     rmSync(this.#folder, { recursive: true });
+    // No flag moves these sockets, and a server that is killed leaves them.
+    for (const flag of this.#flags) {
+      const [, part, port] = /^-(\w+)\.port\.grpc=(\d+)/.exec(flag) ?? [];
+      if (port) rmSync(`/tmp/seaweedfs-${part}-grpc-${port}.sock`, { force: true });
+    }
   }
 
   /** The names of all objects below the folder `url`. */

@@ -1,13 +1,14 @@
 // Claims on file names, so that runs at work in one folder never choose the same one. Runs of this thread meet in
 // a table. Other threads and processes see a marker file, which lies beside a new file until that is written.
+// At a URL they see only the files that are stored.
 import { createHash } from 'node:crypto';
 import { readdirSync, rmdirSync, rmSync, writeFileSync } from 'node:fs';
-import { stat } from 'node:fs/promises';
 import path from 'node:path';
 import type { TrainerView } from '../../core';
+import { StoredCheckpoints } from '../../plugins/stored-checkpoints';
 import { makeFolder } from '../../serialization/folders';
-import { removeAbandoned, temporaryFile } from '../../serialization/temporary-files';
-import { exists, isUrl } from './files';
+import { endingOf, removeAbandoned, temporaryFile } from '../../serialization/temporary-files';
+import { isUrl } from '../../storage';
 
 /** The claims of this thread's runs, by file. */
 const holders = new Map<string, NameClaims>();
@@ -32,15 +33,23 @@ export class NameClaims {
     active.add(this);
   }
 
-  /** Claims a name that nobody holds and that is not taken by a file, and says whether it could. */
-  async claimNew(file: string, isTaken = exists): Promise<boolean> {
+  /**
+   * Claims a name that nobody holds and that no file has, and says whether it could. A file that was written no
+   * later than `replacesUntil` does not count.
+   */
+  async claimNew(file: string, replacesUntil?: number): Promise<boolean> {
     if (this.#holderOf(file)) return false;
     holders.set(file, this);
-    if (isUrl(file)) return true;
-    if (!(await isTaken(file))) {
+    const isTaken = async (): Promise<boolean> => {
+      const stored = new StoredCheckpoints(this.trainer.strategy.checkpointIo);
+      if (replacesUntil === undefined) return stored.exists(file);
+      return Math.floor((await stored.timeOf(file)) ?? -Infinity) > replacesUntil;
+    };
+    if (!(await isTaken())) {
+      if (isUrl(file)) return true;
       await removeAbandoned(path.dirname(file));
       // The file is looked for again, as another process may have written it and taken its marker away meanwhile.
-      if (this.#mark(file) && !(await isTaken(file))) return true;
+      if (this.#mark(file) && !(await isTaken())) return true;
     }
     this.release(file);
     return false;
@@ -87,8 +96,8 @@ export class NameClaims {
   /** Each claimant leaves its marker and then looks for another's, so at most one of them finds none. */
   #mark(file: string): boolean {
     const folder = path.dirname(file);
-    const ending = `_${createHash('sha256').update(path.basename(file)).digest('hex').slice(0, 16)}.tmp`;
-    const marker = temporaryFile(folder).replace(/\.tmp$/, ending);
+    const tag = createHash('sha256').update(path.basename(file)).digest('hex').slice(0, 16);
+    const marker = temporaryFile(folder, tag);
     try {
       const isNewFolder = makeFolder(folder);
       writeFileSync(marker, '');
@@ -96,7 +105,7 @@ export class NameClaims {
         rmSync(marker, { force: true });
         if (isNewFolder) removeIfEmpty(folder);
       });
-      return readdirSync(folder).filter((name) => name.endsWith(ending)).length <= 1;
+      return readdirSync(folder).filter((name) => name.endsWith(endingOf(tag))).length <= 1;
     } catch {
       // Either the CheckpointIO stores elsewhere, or its save will report why the folder cannot be written.
       return true;
@@ -114,14 +123,12 @@ export async function saveUnderFixedName(
   startedAt: number,
 ): Promise<string> {
   const { strategy, isGlobalZero, ckptPath = '' } = trainer;
-  const isRecent = async (file: string): Promise<boolean> =>
-    Math.floor((await stat(file).catch(() => undefined))?.mtimeMs ?? -Infinity) > startedAt;
   const claims = new NameClaims(trainer);
   const resumedVersion = ckptPath.startsWith(stem) && /^-v\d+\.ckpt$/.test(ckptPath.slice(stem.length));
   let file = resumedVersion ? ckptPath : `${stem}.ckpt`;
   try {
     let version = 0;
-    while (isGlobalZero && !(await claims.claimNew(file, version === 0 ? isRecent : exists)))
+    while (isGlobalZero && !(await claims.claimNew(file, version === 0 ? startedAt : undefined)))
       file = `${stem}-v${++version}.ckpt`;
     file = await strategy.broadcast(file);
     await trainer.saveCheckpoint(file);

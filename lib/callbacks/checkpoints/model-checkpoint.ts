@@ -1,21 +1,23 @@
 // Decides when a checkpoint is due, and shows the ranking. Rank 0's metrics, clock and files decide for all ranks.
 import { randomUUID } from 'node:crypto';
-import path from 'node:path';
 import { nameArguments, type Arguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { warn } from '../../common/warn';
 import { Callback, type Awaitable, type CheckpointCallback, type LightningModule } from '../../core';
 import type { Checkpoint, Metrics, State, TrainerFn, TrainerView } from '../../core';
+import type { CheckpointFinder } from '../../core/callback';
 import type { Staleness } from '../../core/trainer-view';
+import { StoredCheckpoints } from '../../plugins/stored-checkpoints';
 import { defineTravel } from '../../serialization';
 import { writeAtomically } from '../../serialization/atomic-write';
 import { formatYaml } from '../../serialization/yaml';
+import { joinLocation } from '../../storage';
 import { WeightAveraging } from '../averaging/weight-averaging';
 import { isAnotherModel } from '../model-change';
 import { notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
 import { Candidate } from './candidate';
 import { escapePattern, fillTemplate, templatePattern } from './filename';
-import { canSaveAfterError, checkFolder, findFiles, inFolder, resolveFolder } from './files';
+import { canSaveAfterError, checkFolder, resolveFolder } from './files';
 import { readOptions, timedelta, type ModelCheckpointOptions, type Settings } from './options';
 import { EMPTY, readRanking, writeRanking, writeWholeRanking, type Ranking } from './ranking';
 import { addRecord, recoverRanking, type Recovered } from './recovery';
@@ -150,6 +152,12 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     return { file: lastModelPath || savedPath, step: savedStep };
   }
 
+  /** @internal */
+  get fixedPaths(): string[] {
+    const templates = [this.CHECKPOINT_NAME_LAST, this.nameTemplate].filter((each) => !each.includes('{'));
+    return templates.map((template) => this.formatCheckpointName({}, template));
+  }
+
   override get stateKey(): string {
     const { everyNTrainSteps, everyNEpochs, seconds } = this.settings;
     return stateKeyOf(this, {
@@ -177,12 +185,12 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     const stem = fillTemplate(call, template, metrics, settings.autoInsertMetricName ? equals : undefined);
     const parts = [prefix, stem, ver === undefined ? '' : `v${ver}`];
     const name = parts.filter(Boolean).join(join) + this.FILE_EXTENSION;
-    return this.dirpath ? inFolder(this.dirpath, name) : name;
+    return this.dirpath ? joinLocation(this.dirpath, name) : name;
   }
 
   /** Writes {@link bestKModels} as YAML. */
   async toYaml(filepath?: string | null): Promise<void> {
-    filepath ??= path.join(this.dirpath ?? '', 'best_k_models.yaml');
+    filepath ??= joinLocation(this.dirpath ?? '', 'best_k_models.yaml');
     await writeAtomically(`${this.constructor.name}.toYaml`, filepath, formatYaml(this.bestKModels));
   }
 
@@ -192,16 +200,16 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
   }
 
   /** @internal */
-  async findOwnFiles(folder: string): Promise<string[]> {
+  async findOwnFiles(stored: CheckpointFinder, folder: string): Promise<string[]> {
     const { CHECKPOINT_JOIN_CHAR: join, CHECKPOINT_EQUALS_CHAR: equals, settings } = this;
     const ending = `(${escapePattern(join)}v\\d+)?${escapePattern(this.FILE_EXTENSION)}$`;
     if (this.formatCheckpointName !== ModelCheckpoint.prototype.formatCheckpointName)
-      return findFiles(folder, new RegExp(`${ending}(?<!\\.tmp)`), MAX_NAME_DEPTH);
+      return stored.find(folder, new RegExp(`${ending}(?<!\\.tmp)`), MAX_NAME_DEPTH);
     const names = [this.nameTemplate, this.CHECKPOINT_NAME_LAST].map((template) =>
       templatePattern(this.constructor.name, template, settings.autoInsertMetricName ? equals : undefined),
     );
     const depth = Math.max(...names.map((name) => name.split('/').length));
-    return findFiles(folder, new RegExp(`^(${names.join('|')})${ending}`), depth);
+    return stored.find(folder, new RegExp(`^(${names.join('|')})${ending}`), depth);
   }
 
   /** @internal */
@@ -250,7 +258,8 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
     if (!state || (trainer.state.fn !== 'fit' && this.bestModelPath)) return;
     let recovered: Recovered | undefined;
     if (trainer.isGlobalZero) {
-      const files = this.hasMovedFrom(state) ? [] : await this.findOwnFiles(dirpath);
+      const stored = new StoredCheckpoints(trainer.strategy.checkpointIo);
+      const files = this.hasMovedFrom(state) ? [] : await this.findOwnFiles(stored, dirpath);
       recovered = await recoverRanking(trainer, checkpoint, { ...this.settings, stateKey, files });
     }
     this.recoveredState = { ...(await trainer.strategy.broadcast(recovered))!, state };
@@ -265,7 +274,7 @@ export class ModelCheckpoint extends Callback implements CheckpointCallback {
 
   override async setup(trainer: TrainerView, _module: LightningModule, stage: TrainerFn): Promise<void> {
     const folder =
-      this.dirpath ?? resolveFolder(this.constructor.name, inFolder(trainer.logDir, 'checkpoints'));
+      this.dirpath ?? resolveFolder(this.constructor.name, joinLocation(trainer.logDir, 'checkpoints'));
     if (this.dirpath === undefined) this.defaultFolder = folder;
     this.dirpath = await trainer.strategy.broadcast(folder);
     this.hasStarted = false;

@@ -3,9 +3,11 @@ import path from 'node:path';
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { Callback, type CheckpointCallback, type LightningModule } from '../../core';
 import type { TrainerFn, TrainerView } from '../../core';
+import type { CheckpointFinder } from '../../core/callback';
+import { joinLocation } from '../../storage';
 import { saveUnderFixedName } from './claims';
 import { checkRelative, escapePattern } from './filename';
-import { canSaveAfterError, checkFolder, findFiles, inFolder, resolveFolder } from './files';
+import { canSaveAfterError, checkFolder, resolveFolder } from './files';
 
 /** Options of {@link OnExceptionCheckpoint}. */
 export interface OnExceptionCheckpointOptions {
@@ -36,13 +38,18 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
     checkRelative(call, filename);
     this.dirpath = resolveFolder(call, dirpath);
     this.filename = filename;
-    this.ckptPath = inFolder(this.dirpath, `${filename}.ckpt`);
+    this.ckptPath = joinLocation(this.dirpath, `${filename}.ckpt`);
   }
 
   /** @internal */
-  findOwnFiles(folder: string): Promise<string[]> {
+  get fixedPaths(): string[] {
+    return [this.ckptPath];
+  }
+
+  /** @internal */
+  findOwnFiles(stored: CheckpointFinder, folder: string): Promise<string[]> {
     const name = path.posix.normalize(this.filename);
-    return findFiles(folder, new RegExp(`^${escapePattern(name)}(-v\\d+)?\\.ckpt$`), name.split('/').length);
+    return stored.find(folder, new RegExp(`^${escapePattern(name)}(-v\\d+)?\\.ckpt$`), name.split('/').length);
   }
 
   /** @internal */
@@ -57,7 +64,7 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
 
   override async onException(trainer: TrainerView): Promise<void> {
     if (!this.hasStarted || !canSaveAfterError(this, trainer)) return;
-    this.ckptPath = await saveUnderFixedName(trainer, inFolder(this.dirpath, this.filename), this.startedAt);
+    this.ckptPath = await saveUnderFixedName(trainer, joinLocation(this.dirpath, this.filename), this.startedAt);
   }
 
   override teardown(): void {

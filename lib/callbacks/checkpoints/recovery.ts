@@ -3,7 +3,7 @@
 // and the latest ranking of the same run counts.
 import { isPlainObject } from '../../common/values';
 import type { Checkpoint, State, TrainerView } from '../../core';
-import { exists, newestFirst } from './files';
+import { StoredCheckpoints } from '../../plugins/stored-checkpoints';
 import { filesOf, readRanking, resumed, without, type Ranking, type RankingRule } from './ranking';
 
 /** A read loads a whole checkpoint, so with no sign that the run went on, the search ends after this many in vain. */
@@ -48,7 +48,8 @@ export async function recoverRanking(
   const step = checkpoint.global_step;
   const record = recordIn(checkpoint, callback.stateKey) ?? {};
   const own = readRanking(record);
-  const records = new Records(trainer, callback.stateKey, record, await exists(ckptPath));
+  const stored = new StoredCheckpoints(trainer.strategy.checkpointIo);
+  const records = new Records(trainer, callback.stateKey, record, (await stored.exists(ckptPath)) ? stored : undefined);
   // Where the newest files are the best, no save of the resumed run could beat those of later steps.
   const lastStep = callback.monitor === 'step' || callback.monitor === 'epoch' ? step : Infinity;
 
@@ -64,11 +65,11 @@ export async function recoverRanking(
     return true;
   };
 
-  for (const file of await newestFirst(callback.files, ckptPath)) if (await consider(file)) break;
-  for (const file of records.areFiles ? [own.bestModelPath] : filesOf(own)) if (file) await consider(file);
+  for (const file of await stored.newestFirst(callback.files, ckptPath)) if (await consider(file)) break;
+  for (const file of records.stored ? [own.bestModelPath] : filesOf(own)) if (file) await consider(file);
   // Copying a folder changes its files' times, so those that the ranking does not explain are read as well.
   let tries = (await records.missingFrom(latest)).size > 0 ? Infinity : callback.monitor ? MAX_VAIN_READS : 0;
-  for (const file of await newestFirst(callback.files)) {
+  for (const file of await stored.newestFirst(callback.files)) {
     if (tries === 0 || filesOf(latest).includes(file)) continue;
     const before = latest;
     await consider(file);
@@ -99,8 +100,8 @@ class Records {
     private readonly trainer: TrainerView,
     private readonly stateKey: string,
     own: State,
-    /** Whether the `CheckpointIO` keeps local files, which can be looked for without loading them. */
-    readonly areFiles: boolean,
+    /** Given if the checkpoints can be looked for without loading them. */
+    readonly stored: StoredCheckpoints | undefined,
   ) {
     this.#byFile = new Map([[trainer.ckptPath ?? '', own]]);
   }
@@ -122,7 +123,7 @@ class Records {
   async missingFrom(ranking: Ranking): Promise<Set<string>> {
     const missing = new Set<string>();
     for (const file of filesOf(ranking))
-      if (!(this.areFiles ? await exists(file) : await this.read(file))) missing.add(file);
+      if (!(await (this.stored?.exists(file) ?? this.read(file)))) missing.add(file);
     return missing;
   }
 }

@@ -1,9 +1,9 @@
 // Writes a ModelCheckpoint's files during one run, in an order that loses nothing: a name is claimed, the file is
 // written, the ranking that names it is shown, and only then is the file that it replaces removed.
-import path from 'node:path';
 import type { TrainerView } from '../../core';
+import { nameBelow, resolveLocation } from '../../storage';
 import { NameClaims } from './claims';
-import { isInside, relink, unlinkIfLink } from './files';
+import { relink, unlinkIfLink } from './files';
 import { filesOf, resumed, type Ranking } from './ranking';
 
 /** A callback's two rankings. They differ while a `CheckpointIO` writes in the background. */
@@ -156,8 +156,8 @@ export class Saver {
   async #remove({ replaced, folder }: Pick<Save, 'replaced' | 'folder'>): Promise<void> {
     const { strategy, ckptPath } = this.trainer;
     for (const file of replaced) {
-      if (!file || !isInside(folder, file) || this.spared.has(file)) continue;
-      const isResumed = ckptPath !== undefined && path.resolve(ckptPath) === path.resolve(file);
+      if (!file || !nameBelow(folder, file) || this.spared.has(file)) continue;
+      const isResumed = ckptPath !== undefined && resolveLocation(ckptPath) === resolveLocation(file);
       if (isResumed || filesOf(this.rankings.planned).includes(file)) continue;
       if (this.#claims.claimExisting(file)) await strategy.removeCheckpoint(file);
       this.#claims.release(file);

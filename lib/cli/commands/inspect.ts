@@ -1,12 +1,12 @@
 // `fulmen inspect`: prints what a checkpoint holds. It needs no model, and runs no code from the file.
-import { statSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { statFile } from '../../storage';
 import type * as Report from '../checkpoint-report';
 import { UsageError } from '../exit';
 
 async function action(file: string, { json }: { json?: boolean }): Promise<void> {
-  if (!statSync(file, { throwIfNoEntry: false })?.isFile())
+  if (!(await statFile(file)))
     throw new UsageError(`fulmen inspect: there is no file '${file}'.`);
   const { formatReport, reportOn } = createRequire(__filename)('../checkpoint-report') as typeof Report;
   const report = await reportOn(file);

@@ -1,21 +1,22 @@
 // What a run leaves behind: its config, its result, and its predictions.
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { statSync } from 'node:fs';
 import path from 'node:path';
 import { isArray, isPlainObject } from '../../common/values';
 import { Callback, type TrainerFn, type TrainerView } from '../../core';
 import { isRankZero } from '../../loggers/rank';
-import { checkWritable, save, writeAtomically } from '../../serialization';
+import { checkWritable, save, withInputFile, writeAtomically } from '../../serialization';
+import { exists, joinLocation, parentOf } from '../../storage';
 import { Tensor } from '../../tensor';
 import { UsageError } from '../exit';
 
 const PREDICTION_FORMATS = ['.pt', '.pth', '.jsonl', '.json'];
 
 /** `folder/name`, numbered if that is taken. Without a logger the folder may hold the user's own files. */
-function freePath(folder: string, name: string, mayReuse?: (file: string) => boolean): string {
+async function freePath(folder: string, name: string, mayReuse?: (file: string) => Promise<boolean>): Promise<string> {
   const { name: stem, ext } = path.parse(name);
   for (let number = 0; ; number++) {
-    const file = path.join(folder, number === 0 ? name : `${stem}-${number}${ext}`);
-    if (!existsSync(file) || mayReuse?.(file)) return file;
+    const file = joinLocation(folder, number === 0 ? name : `${stem}-${number}${ext}`);
+    if (!(await exists(file)) || (await mayReuse?.(file))) return file;
   }
 }
 
@@ -29,10 +30,10 @@ export class SaveConfig extends Callback {
 
   override async setup(trainer: TrainerView): Promise<void> {
     if (!trainer.isGlobalZero || trainer.fastDevRun) return;
-    const file = freePath(
+    const file = await freePath(
       trainer.logDir,
       'config.yaml',
-      (taken) => readFileSync(taken, 'utf8') === this.text,
+      (taken) => withInputFile('fulmen', taken, async (input) => String(await input.read(0, input.size)) === this.text),
     );
     await writeAtomically('fulmen', file, this.text);
   }
@@ -45,7 +46,7 @@ export async function checkOutput(fn: TrainerFn, file: string): Promise<void> {
     throw new UsageError(`--output must be a file that ends in ${formats.join(' or ')}, received '${file}'.`);
   }
   // Only rank 0 writes it, and the other machines may lack the folder.
-  if (isRankZero()) await checkWritable('--output', path.dirname(file));
+  if (isRankZero()) await checkWritable('--output', parentOf(file));
 }
 
 function toJson(value: unknown): string {
@@ -64,8 +65,9 @@ export function writeResult(fn: TrainerFn, file: string, result: unknown): Promi
 export async function writePredictions(
   trainer: TrainerView,
   outputs: unknown[],
-  file = freePath(trainer.logDir, 'predictions.pt'),
+  file?: string,
 ): Promise<string> {
+  file ??= await freePath(trainer.logDir, 'predictions.pt');
   const format = path.extname(file);
   const loaders = trainer.numPredictBatches.length > 1 ? (outputs as unknown[][]) : [outputs];
   if (format.startsWith('.json'))

@@ -1,10 +1,10 @@
 // Carries out `fulmen fit`, `validate`, `test` or `predict`. Under `ddp` every rank runs this, and rank 0 reports.
-import { statSync } from 'node:fs';
 import { warn } from '../../common/warn';
 import type { Checkpoint, LightningDataModule, LightningModule, State, TrainerFn } from '../../core';
 import { checkCheckpoint } from '../../core/checkpoint';
 import { formatYaml } from '../../serialization';
 import { readTorchFile } from '../../serialization/load';
+import { statFile } from '../../storage';
 import { wasLaunched } from '../../strategies/processes/children';
 import { forEachTensor } from '../../tensor';
 import { seedEverything, type Trainer } from '../../trainer';
@@ -108,7 +108,7 @@ async function savedHyperparameters(
   if (ckptPath == null || ['last', 'best', 'hpc'].includes(ckptPath)) return none;
   let checkpoint: Checkpoint;
   try {
-    if (!statSync(ckptPath, { throwIfNoEntry: false })?.isFile())
+    if (!(await statFile(ckptPath)))
       throw new UsageError(`there is no checkpoint file '${ckptPath}'.`);
     checkpoint = checkCheckpoint('fulmen', ckptPath, (await readTorchFile(ckptPath, () => 'cpu')).value);
   } catch (error) {

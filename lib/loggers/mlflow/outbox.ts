@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf } from '../../common/errors';
 import { warn } from '../../common/warn';
-import { HttpError, type Client } from './client';
+import { HttpError } from '../../storage/http';
+import type { Client } from './client';
 import { openRun, type Run } from './run';
 
 /** One value of a metric. JSON has no NaN or infinity, so those go as text. */

@@ -1,7 +1,7 @@
 // Finds or creates the experiment and the run that a logger writes to.
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
-import { HttpError, type Client } from './client';
+import { MlflowError, type Client } from './client';
 
 /** What names a run. The two ids are filled in as the server gives them. */
 export interface Run {
@@ -95,7 +95,7 @@ function findOrCreateExperiment(
 
 function on<T>(errorCode: string, recover: () => Promise<T>): (error: unknown) => Promise<T> {
   return (error) => {
-    if (error instanceof HttpError && error.errorCode === errorCode) return recover();
+    if (error instanceof MlflowError && error.errorCode === errorCode) return recover();
     throw error;
   };
 }

@@ -1,14 +1,11 @@
 // Writes one TensorBoard event file, after `torch.utils.tensorboard.SummaryWriter`.
-import { randomBytes } from 'node:crypto';
-import { hostname } from 'node:os';
-import path from 'node:path';
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import { Tensor } from '../../tensor';
-import { BackgroundWriter } from '../background-writer';
-import { RecordFile } from '../record-file';
+import type { BackgroundWriter } from '../background-writer';
 import { checkStep, flatten, plainHyperparams, toNumber, type MetricValue } from '../values';
+import { eventWriter } from './event-files';
 import { encode, eventRecord } from './events';
 import { histogramOf, type Bins } from './histogram';
 import { imageOf, type DataFormat } from './images';
@@ -40,18 +37,7 @@ export class SummaryWriter {
 
   /** With `null` for a folder, it checks its arguments and writes nothing. */
   constructor(readonly logDir: string | null) {
-    if (logDir === null) return;
-    const name = [
-      'events.out.tfevents',
-      Math.floor(Date.now() / 1000),
-      hostname(),
-      process.pid,
-      uniqueSuffix(),
-    ];
-    const file = path.resolve(logDir, name.join('.'));
-    const events = new RecordFile(file);
-    const header = (): Buffer => eventRecord({ wallTime: Date.now() / 1000, fileVersion: 'brain.Event:2' });
-    this.writer = new BackgroundWriter(file, (records) => events.append(Buffer.concat(records), header));
+    if (logDir !== null) this.writer = eventWriter(logDir);
   }
 
   /** Records a number. */
@@ -136,6 +122,11 @@ export class SummaryWriter {
     await this.writer?.flush();
   }
 
+  /** @internal {@link flush} for a call at every step. */
+  async save(): Promise<void> {
+    await this.writer?.save();
+  }
+
   /** The same as {@link flush}. */
   close(): Promise<void> {
     return this.flush();
@@ -147,12 +138,7 @@ export class SummaryWriter {
     const event = { wallTime: walltime ?? Date.now() / 1000, step: checkStep(call, globalStep) };
     // Waiting for the end of the caller's turn lets one write take all of a step's records.
     if (this.writer?.add(eventRecord({ ...event, summary: { value: [{ tag, ...value }] } })) === 1) {
-      queueMicrotask(() => void this.flush());
+      queueMicrotask(() => void this.save());
     }
   }
-}
-
-/** TensorBoard reads a folder's files in the order of their names, so later files must sort later. */
-function uniqueSuffix(): string {
-  return `${process.hrtime.bigint().toString().padStart(20, '0')}${randomBytes(2).toString('hex')}`;
 }

@@ -1,7 +1,7 @@
 // Logs to TensorBoard's event files, in Lightning's layout.
-import path from 'node:path';
 import { bindArguments, checkPlaceholders, required, type Arguments } from '../../common/arguments';
 import { defineTravel } from '../../serialization';
+import { joinLocation } from '../../storage';
 import { checkFolderName, FolderLogger, type FolderLoggerOptions } from '../folder-logger';
 import { metricEntries, type MetricValue } from '../values';
 import { SummaryWriter } from './summary-writer';
@@ -55,7 +55,7 @@ export class TensorBoardLogger extends FolderLogger {
   }
 
   override get logDir(): string {
-    return path.join(super.logDir, this.subDir);
+    return joinLocation(super.logDir, this.subDir);
   }
 
   /** The writer of this run's events. On ranks other than 0 it writes nothing, so every rank may call it. */
@@ -84,11 +84,12 @@ export class TensorBoardLogger extends FolderLogger {
   }
 
   override async save(): Promise<void> {
-    await this.writer?.flush();
+    await this.writer?.save();
     await super.save();
   }
 
-  override finalize(_status?: string): Promise<void> {
-    return this.save();
+  override async finalize(_status?: string): Promise<void> {
+    await this.save();
+    await this.writer?.flush();
   }
 }

@@ -1,10 +1,10 @@
 // Keeps a thread that serves the newest model, and starts another if it dies.
-import { resolve } from 'node:path';
 import { messageOf } from '../../common/errors';
 import { markHandled } from '../../common/promises';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { Module } from '../../nn/module';
+import { resolveLocation } from '../../storage';
 import { getNumThreads, setNumThreads } from '../../tensor';
 import { closedError, PredictorError } from './errors';
 import type { ThreadSettings } from './options';
@@ -57,7 +57,7 @@ export class Host {
   /** Serves a model, or the weights in a file, after the updates that were asked for before. */
   update(call: string, source: Module | string): Promise<void> {
     const change =
-      typeof source === 'string' ? { weights: resolve(source) } : markHandled(snapshotOf(call, source));
+      typeof source === 'string' ? { weights: resolveLocation(source) } : markHandled(snapshotOf(call, source));
     const update = this.#updates.then(async () => {
       const { weights, ...parts } = await change;
       const thread = await this.thread(call);

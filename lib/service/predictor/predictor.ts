@@ -1,5 +1,4 @@
 // Serves a model to concurrent callers, from a thread of its own.
-import { resolve } from 'node:path';
 import { checkChoice, checkOptions, checkSignal } from '../../common/arguments';
 import { checkWhole } from '../../common/ranges';
 import { describe, isArray } from '../../common/values';
@@ -7,6 +6,7 @@ import { isModule } from '../../nn/members';
 import type { Module } from '../../nn/module';
 import { defineTravel, refuseDuringImport, type PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
+import { resolveLocation } from '../../storage';
 import { asInput, Batcher } from './batcher';
 import { CallTimer, outcomeOf } from './diagnostics';
 import { closedError, type PredictorError } from './errors';
@@ -78,7 +78,7 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
       );
     }
     const settings = settle(model, options);
-    const weights = settings.ckptPath && resolve(settings.ckptPath);
+    const weights = settings.ckptPath && resolveLocation(settings.ckptPath);
     const host = new Host(settings.thread, { ...(await snapshotOf(call, model)), weights });
     await host.thread(call);
     return new Predictor(host, settings, defaultMethodOf(model));

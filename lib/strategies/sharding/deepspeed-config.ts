@@ -6,6 +6,7 @@ import { messageOf, MisconfigurationError } from '../../common/errors';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { describe, isPlainObject } from '../../common/values';
 import { warn } from '../../common/warn';
+import { checkLocal } from '../../storage';
 
 const CALL = 'new DeepSpeedStrategy';
 const MAX_FILE_BYTES = 2 ** 20;
@@ -110,7 +111,7 @@ function readZero(keys: Keys): DeepSpeedConfig {
     stage,
     optimizerDevice: zero('offload_optimizer.device', device) ?? oldOffload,
     parameterDevice: zero('offload_param.device', device),
-    nvmePath: paths.at(0),
+    nvmePath: paths.at(0) && checkLocal(CALL, 'nvme_path', paths[0]),
     bucketSize: sizes.length > 0 ? Math.min(...sizes) : undefined,
   };
 }

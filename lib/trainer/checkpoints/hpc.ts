@@ -1,7 +1,8 @@
 // The numbered checkpoints that a SLURM job saves before it is requeued.
-import { readdir } from 'node:fs/promises';
-import path from 'node:path';
-import { SLURMEnvironment, type ClusterEnvironment } from '../../plugins';
+import { SLURMEnvironment } from '../../plugins';
+import { StoredCheckpoints } from '../../plugins/stored-checkpoints';
+import { joinLocation } from '../../storage';
+import type { Strategy } from '../../strategies';
 
 /** The tasks of a job array often share a folder, so each has names of its own. */
 const NAME = /^hpc_ckpt_(?:task(\d+)_)?(\d+)\.ckpt$/;
@@ -16,15 +17,15 @@ export interface HpcCheckpoints {
   next: string;
 }
 
-/** Lists `folder` for the job that `cluster` describes. */
-export async function hpcCheckpoints(folder: string, cluster: ClusterEnvironment): Promise<HpcCheckpoints> {
+/** Lists `folder` for the job that `strategy` runs in. */
+export async function hpcCheckpoints(folder: string, { checkpointIo, clusterEnvironment: cluster }: Strategy): Promise<HpcCheckpoints> {
   const highest = new Map<string | undefined, number>();
-  for (const name of await readdir(folder).catch(() => [])) {
+  for (const { name } of await new StoredCheckpoints(checkpointIo).entriesIn(folder)) {
     const [, task, number] = NAME.exec(name) ?? [];
     if (number) highest.set(task, Math.max(highest.get(task) ?? 0, Number(number)));
   }
   const fileOf = (task: string | undefined, number: number): string =>
-    path.join(folder, `hpc_ckpt_${task === undefined ? '' : `task${task}_`}${number}.ckpt`);
+    joinLocation(folder, `hpc_ckpt_${task === undefined ? '' : `task${task}_`}${number}.ckpt`);
   const newest = (task: string | undefined): string | undefined =>
     highest.has(task) ? fileOf(task, highest.get(task)!) : undefined;
 

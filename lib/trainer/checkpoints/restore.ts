@@ -102,7 +102,7 @@ export class CheckpointReader {
   *#hpcLoad(folder: string, length: number): Task {
     const call = 'Trainer.hpcLoad';
     const { history } = this;
-    const { last } = yield* wait(hpcCheckpoints(folder, this.strategy.clusterEnvironment));
+    const { last } = yield* wait(hpcCheckpoints(folder, this.strategy));
     if (!last)
       throw new MisconfigurationError(`${call}: '${folder}' holds no hpc_ckpt_<n>.ckpt. Call hpcSave first.`);
     const loaded = yield* this.read(call, [last], true);

@@ -122,7 +122,7 @@ export class CheckpointWriter {
   /** Saves the next of the numbered checkpoints through which a SLURM job outlives a requeue, and gives its path. */
   async hpcSave(folder: string): Promise<string> {
     const path = await this.parts.strategy.broadcast(
-      (await hpcCheckpoints(folder, this.parts.strategy.clusterEnvironment)).next,
+      (await hpcCheckpoints(folder, this.parts.strategy)).next,
     );
     await this.save(path, {}, true);
     return path;

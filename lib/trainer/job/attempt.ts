@@ -1,10 +1,11 @@
 // One life of a job's processes, as the service sees it. They form a process group of their own, so that they
 // can be ended together, and a Ctrl-C at the terminal reaches only the service.
-import { createWriteStream } from 'node:fs';
 import path from 'node:path';
 import { createInterface } from 'node:readline';
 import { warn } from '../../common/warn';
 import { decodeError, NodeProcess } from '../../process';
+import { joinLocation } from '../../storage';
+import { openOutput } from './folder';
 import type { JobSettings } from './options';
 import { OUTPUT_FILE, STOP, type Message, type Report } from './protocol';
 import { JobError, type JobEvent, type JobResult } from './types';
@@ -40,7 +41,7 @@ export class Attempt {
   #killedAfter: number | undefined;
 
   constructor({ folder, input, resumeFrom, env, output, onStarted, onEvent }: AttemptOptions) {
-    this.#outputFile = path.join(folder, OUTPUT_FILE);
+    this.#outputFile = joinLocation(folder, OUTPUT_FILE);
     this.#main = new NodeProcess(
       { args: [MAIN, folder, resumeFrom ?? []].flat(), input },
       { env, detached: true, stdio: ['pipe', 'pipe', 'pipe', 'ipc', 'pipe'] },
@@ -85,9 +86,7 @@ export class Attempt {
 
   async #watch(): Attempt['ending'] {
     const { child, ended } = this.#main;
-    const output = createWriteStream(this.#outputFile, { flags: 'a' });
-    output.on('error', (error) => warn(`Trainer.start: the job's output is being lost: ${error.message}`));
-    const written = new Promise<void>((resolve) => output.on('close', resolve));
+    const { output, written } = openOutput(this.#outputFile);
     for (const stream of [child.stdout, child.stderr]) stream?.on('data', (chunk) => output.write(chunk));
     child.stderr?.on('data', (chunk) => (this.#tail = (this.#tail + String(chunk)).slice(-TAIL_LENGTH)));
     // Every rank shares the output, which closes with the last.

@@ -13,12 +13,13 @@ import {
 import { inheritCallbacks } from '../../callbacks/model-change';
 import { encodeError } from '../../process';
 import { save } from '../../serialization';
+import { joinLocation, parentOf } from '../../storage';
 import { unpack } from '../remote/envelope';
 import { WEIGHTS_FILE, type Message, type Report } from './protocol';
 import { Reporter } from './reporter';
 
 const [folder, resumeFrom] = process.argv.slice(2);
-const checkpoints = path.join(folder, 'checkpoints');
+const checkpoints = joinLocation(folder, 'checkpoints');
 
 /** A service that has gone is the lifeline's business, so a failure to send is not an error. */
 function send(report: Report, then = (): void => undefined): void {
@@ -38,7 +39,7 @@ class JobTrainer extends Trainer {
       callbacks: [options.callbacks ?? [], reporter].flat(),
       // The folder counts as a version, so a restart adds to the same table and 'last' looks in earlier jobs.
       logger: hasDefaultLogger
-        ? new CSVLogger(path.dirname(folder), { name: '', version: path.basename(folder) })
+        ? new CSVLogger(parentOf(folder), { name: '', version: path.basename(folder) })
         : options.logger,
     });
     this.context.setup.observer = this.#reporter = reporter;
@@ -51,7 +52,7 @@ class JobTrainer extends Trainer {
   async finalCheckpoint({ checkpointPath: given }: FitResult): Promise<string> {
     const isBest = this.checkpointCallback?.bestModelScore !== undefined;
     if (given && (isBest || this.#reporter.wasSavedAt(given, this.globalStep))) return given;
-    const file = path.join(checkpoints, 'final.ckpt');
+    const file = joinLocation(checkpoints, 'final.ckpt');
     await this.saveCheckpoint(file);
     return file;
   }
@@ -67,7 +68,7 @@ async function train(signal: AbortSignal): Promise<Report> {
   const result = await trainer.fit(model, ...(args.slice(0, -1) as []), options);
 
   const checkpointPath = await trainer.finalCheckpoint(result);
-  await save(model.stateDict(), path.join(folder, WEIGHTS_FILE));
+  await save(model.stateDict(), joinLocation(folder, WEIGHTS_FILE));
   return { type: 'result', result: { ...result, checkpointPath } };
 }
 

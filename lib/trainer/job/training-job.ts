@@ -1,8 +1,5 @@
 // A `fit` in other processes, as the service that started it holds it: its attempts, events and result.
-import { randomBytes } from 'node:crypto';
 import { EventEmitter } from 'node:events';
-import { mkdir, rm } from 'node:fs/promises';
-import path from 'node:path';
 import { messageOf, MisconfigurationError } from '../../common/errors';
 import { markHandled } from '../../common/promises';
 import { warn } from '../../common/warn';
@@ -10,10 +7,12 @@ import type { LightningModule } from '../../core';
 import { buildModel } from '../../core/build-model';
 import type { PrecisionPlugin } from '../../plugins';
 import { load } from '../../serialization';
+import { joinLocation, removeFile } from '../../storage';
 import type { StateDict } from '../../nn';
 import type { Call } from '../options/call-arguments';
 import { Attempt } from './attempt';
 import { jobChannels, type JobEndMessage } from './diagnostics';
+import { makeJobFolder, newJobFolder } from './folder';
 import { History } from './history';
 import { settleJob, type JobSettings } from './options';
 import { packJob, type JobSetup } from './pack';
@@ -36,7 +35,7 @@ export function isInJob(model: LightningModule): boolean {
  * const { checkpointPath } = await job.result;
  */
 export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterable<JobEvent> {
-  /** The job's own folder, for its checkpoints, its default logs and its processes' output. */
+  /** The job's own folder, for its checkpoints, its default logs and its processes' output. It may be a URL. */
   readonly folder: string;
   readonly #result: Promise<JobResult>;
   readonly #history = new History();
@@ -57,7 +56,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
   constructor(setup: JobSetup, call: Call) {
     super();
     this.#settings = settleJob(call.options);
-    this.folder = path.join(setup.settings.defaultRootDir, 'lightning_logs', folderName());
+    this.folder = newJobFolder(setup.settings.defaultRootDir);
     this.#result = this.#run(setup, call);
     this.#started = new Promise((resolve, reject) => {
       this.#onStarted = resolve;
@@ -137,10 +136,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
 
   async #prepare(setup: JobSetup, call: Call): Promise<void> {
     this.#input = await packJob(setup, call, this.#settings.numThreads);
-    await mkdir(this.folder, { recursive: true }).catch((cause: unknown) => {
-      const message = `Trainer.start: cannot make the job's folder. Choose another defaultRootDir. ${messageOf(cause)}`;
-      throw new MisconfigurationError(message, { cause });
-    });
+    await makeJobFolder(this.folder);
   }
 
   async #train(): Promise<JobResult> {
@@ -172,7 +168,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
 
   /** Leaves `model` as `fit` would have, in one synchronous step, so that no request sees half of the weights. */
   async #takeWeights(model: LightningModule, precision: PrecisionPlugin, result: JobResult): Promise<void> {
-    const file = path.join(this.folder, WEIGHTS_FILE);
+    const file = joinLocation(this.folder, WEIGHTS_FILE);
     try {
       const weights = await load<StateDict>(file, { mapLocation: 'cpu' });
       const own = model.stateDict({ keepVars: true });
@@ -185,13 +181,7 @@ export class TrainingJob extends EventEmitter<JobEvents> implements AsyncIterabl
         `take its weights. Make every layer in the constructor or in configureModel. ${messageOf(cause)}`;
       throw Object.assign(new JobError(message, { cause }), { checkpointPath: this.#lastCheckpoint });
     } finally {
-      await rm(file, { force: true });
+      await removeFile(file).catch((error: unknown) => warn(messageOf(error)));
     }
   }
-}
-
-/** Names sort by time, and are unique among services that share a disk. */
-function folderName(): string {
-  const time = new Date().toISOString().replace(/[-:]|\..*/g, '');
-  return `job_${time}_${randomBytes(4).toString('hex')}`;
 }

@@ -1,9 +1,9 @@
 // Checks the Trainer's options and fills in their defaults. Hardware is the connector's business.
-import path from 'node:path';
 import { A_DURATION, milliseconds, type Duration } from '../../common/duration';
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import { Callback, Logger, Profiler } from '../../core';
+import { resolveLocation } from '../../storage';
 import type { HardwareOptions } from '../../strategies/connector';
 import type { CurrentOptions } from './options';
 
@@ -132,7 +132,7 @@ export function resolveSettings(options: CurrentOptions): Settings {
     ...(given.barebones && barebones(given)),
     fastDevRun: Number(given.fastDevRun ?? 0),
     checkValEveryNEpoch: options.checkValEveryNEpoch === null ? null : (given.checkValEveryNEpoch ?? 1),
-    defaultRootDir: path.resolve(given.defaultRootDir ?? '.'),
+    defaultRootDir: resolveLocation(given.defaultRootDir ?? '.'),
   };
   if (settings.maxSteps === -1 && !settings.maxTime)
     settings.maxEpochs ??= Math.max(1000, settings.minEpochs ?? 0);

@@ -198,7 +198,7 @@ export abstract class Run<Result> extends RunParts {
     if (requeued !== undefined) return [requeued];
     return options.ckptPath == null
       ? []
-      : yield* wait(checkpointCandidates(trainer, options.ckptPath, strategy.clusterEnvironment));
+      : yield* wait(checkpointCandidates(trainer, options.ckptPath, strategy));
   }
 
   /** Sends the hyperparameters of the module and the data module to the loggers. */
