@@ -65,7 +65,8 @@ export class TorchCheckpointIO extends CheckpointIO {
 
   /** @internal A subclass that does its own saving may store elsewhere, so it gets at most a warning. */
   override async checkFolder(call: string, folder: string): Promise<void> {
-    if (this.saveCheckpoint === TorchCheckpointIO.prototype.saveCheckpoint) return checkWritable(call, folder);
+    if (this.saveCheckpoint === TorchCheckpointIO.prototype.saveCheckpoint)
+      return checkWritable(call, folder);
     if (isUrl(folder) && !this.usesStorage()) return;
     await checkWritable(call, folder).catch((error: unknown) => warn(messageOf(error)));
   }
@@ -73,6 +74,8 @@ export class TorchCheckpointIO extends CheckpointIO {
   /** @internal */
   override usesStorage(): boolean {
     const { prototype } = TorchCheckpointIO;
-    return this.loadCheckpoint === prototype.loadCheckpoint || this.saveCheckpoint === prototype.saveCheckpoint;
+    return (
+      this.loadCheckpoint === prototype.loadCheckpoint || this.saveCheckpoint === prototype.saveCheckpoint
+    );
   }
 }

@@ -50,7 +50,8 @@ export class StoredCheckpoints implements CheckpointFinder {
 
   /** When `file` was saved, or `undefined` if it cannot be seen. */
   async timeOf(file: string): Promise<number | undefined> {
-    if (!this.#io.listCheckpoints) return this.#isInSight(file) ? (await statFile(file))?.modifiedMs : undefined;
+    if (!this.#io.listCheckpoints)
+      return this.#isInSight(file) ? (await statFile(file))?.modifiedMs : undefined;
     const folder = parentOf(file);
     return (await this.#listing(folder)).get(nameBelow(folder, file) ?? '');
   }
@@ -67,7 +68,8 @@ export class StoredCheckpoints implements CheckpointFinder {
     const found: string[] = [];
     for (const entry of await this.entriesIn(joinLocation(folder, prefix))) {
       const name = prefix + entry.name;
-      if (!entry.isFile && depth > 1) found.push(...(await this.find(folder, pattern, depth - 1, `${name}/`)));
+      if (!entry.isFile && depth > 1)
+        found.push(...(await this.find(folder, pattern, depth - 1, `${name}/`)));
       if (pattern.test(name)) found.push(joinLocation(folder, name));
     }
     return found;
@@ -127,7 +129,9 @@ export class StoredCheckpoints implements CheckpointFinder {
         `${this.#io.constructor.name}.listCheckpoints: expected an array of { path, savedAt }, received ${describe(listed)}.`,
       );
     }
-    const times = new Map(listed.map(({ path, savedAt }) => [nameBelow(folder, path) ?? '', Number(savedAt)]));
+    const times = new Map(
+      listed.map(({ path, savedAt }) => [nameBelow(folder, path) ?? '', Number(savedAt)]),
+    );
     times.delete('');
     return times;
   }

@@ -68,7 +68,10 @@ export class HubClient {
       const isTrusted = this.token !== '' && url.origin === new URL(this.endpoint).origin;
       const login = isTrusted && { authorization: `Bearer ${this.token}` };
       const answer = await send(url, { headers: { 'user-agent': 'fulmen', ...login, ...headers }, idleMs });
-      const { statusCode: status = 0, headers: { location, ...others } } = answer;
+      const {
+        statusCode: status = 0,
+        headers: { location, ...others },
+      } = answer;
       if (status === 200 || status === 206) return answer;
       answer.destroy();
       if (!location || status >= 400 || redirects === MAX_REDIRECTS) {

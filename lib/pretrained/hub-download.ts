@@ -56,7 +56,10 @@ async function complete(partial: string, remote: RemoteFile): Promise<void> {
     if (start > 0 && start >= remote.size) return;
     const answer = await remote.request(start);
     try {
-      await writeDurably(await open(partial, answer.statusCode === 206 ? 'a' : 'w'), bounded(answer, remote.size));
+      await writeDurably(
+        await open(partial, answer.statusCode === 206 ? 'a' : 'w'),
+        bounded(answer, remote.size),
+      );
     } finally {
       answer.destroy();
     }
@@ -73,7 +76,8 @@ async function* bounded(body: AsyncIterable<Uint8Array>, limit: number): AsyncGe
 }
 
 async function hasHash(file: string, { id, size }: RemoteFile): Promise<boolean> {
-  const hash = id.length === GIT_HASH_LENGTH ? createHash('sha1').update(`blob ${size}\0`) : createHash('sha256');
+  const hash =
+    id.length === GIT_HASH_LENGTH ? createHash('sha1').update(`blob ${size}\0`) : createHash('sha256');
   for await (const chunk of createReadStream(file, { highWaterMark: 2 ** 20 })) hash.update(chunk as Buffer);
   return hash.digest('hex') === id;
 }

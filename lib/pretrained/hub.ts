@@ -95,12 +95,20 @@ class Repository {
   async list(isCached: boolean): Promise<Listing> {
     const { repo: name, revision, client } = this;
     const fetch = client.fetcher(
-      (setback) => isWorthRetrying(setback) && (!isCached || (setback.error instanceof HttpError && setback.elapsedMs < CACHED_PATIENCE_MS)),
+      (setback) =>
+        isWorthRetrying(setback) &&
+        (!isCached || (setback.error instanceof HttpError && setback.elapsedMs < CACHED_PATIENCE_MS)),
     );
     const request = { hubUrl: client.endpoint, fetch, name, revision };
-    const { sha, filePaths } = await this.hub.modelInfo({ ...request, additionalFields: ['sha', 'filePaths'] });
+    const { sha, filePaths } = await this.hub.modelInfo({
+      ...request,
+      additionalFields: ['sha', 'filePaths'],
+    });
     if (!COMMIT.test(sha)) throw new Error(`it names the commit ${describe(sha)}`);
-    return { names: filePaths.filter((file) => FILE_NAME.test(file)), fetch: (file) => this.fetch(sha, file) };
+    return {
+      names: filePaths.filter((file) => FILE_NAME.test(file)),
+      fetch: (file) => this.fetch(sha, file),
+    };
   }
 
   private get ref(): string {
@@ -118,11 +126,18 @@ class Repository {
       if (!existsSync(link)) await this.download(commit, name, link);
     } catch (cause) {
       const isDenied = cause instanceof HttpError && (cause.status === 401 || cause.status === 403);
-      const advice = isDenied ? `. ${LOG_IN}` : isTransient(cause) ? '. Another call goes on from where this one stopped.' : '';
-      throw new Error(`${call}: cannot download '${name}' of '${repo}': ${messageOf(cause)}${advice}`, { cause });
+      const advice = isDenied
+        ? `. ${LOG_IN}`
+        : isTransient(cause)
+          ? '. Another call goes on from where this one stopped.'
+          : '';
+      throw new Error(`${call}: cannot download '${name}' of '${repo}': ${messageOf(cause)}${advice}`, {
+        cause,
+      });
     }
     // Offline use needs the ref, but a cache that is mounted read-only can do without.
-    if ((await this.cachedCommit()) !== commit) await writeAtomically(call, this.ref, commit).catch(() => undefined);
+    if ((await this.cachedCommit()) !== commit)
+      await writeAtomically(call, this.ref, commit).catch(() => undefined);
     return link;
   }
 

@@ -48,7 +48,9 @@ export async function openSource(call: string, source: PathLike, options: Source
     async fetch(name) {
       if (has(name)) return listing.fetch(name);
       if (listing.cachedBecause) {
-        throw new Error(`${call}: ${describe(name)} of '${place}' is not in the cache, and the Hub cannot be asked (${listing.cachedBecause}).`);
+        throw new Error(
+          `${call}: ${describe(name)} of '${place}' is not in the cache, and the Hub cannot be asked (${listing.cachedBecause}).`,
+        );
       }
       throw new Error(`${call}: '${place}' has no ${describe(name)}. It holds ${describe(listing.names)}.`);
     },

@@ -37,7 +37,8 @@ export abstract class TimingProfiler extends Profiler {
     this.context = context;
     this.startedAt = performance.now();
     this.open = new Map();
-    if (this.writesFile) return checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
+    if (this.writesFile)
+      return checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
   }
 
   /** @internal Whether the report goes to a file. */

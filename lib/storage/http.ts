@@ -87,7 +87,9 @@ function proxyAgentFor(url: URL, signal: AbortSignal): Http.Agent | undefined {
   }
   const { HttpProxyAgent } = load('http-proxy-agent') as typeof HttpProxy;
   const { HttpsProxyAgent } = load('https-proxy-agent') as typeof HttpsProxy;
-  return url.protocol === 'https:' ? new HttpsProxyAgent(proxy, { signal }) : new HttpProxyAgent(proxy, { signal });
+  return url.protocol === 'https:'
+    ? new HttpsProxyAgent(proxy, { signal })
+    : new HttpProxyAgent(proxy, { signal });
 }
 
 /** The whole body of an answer, or `undefined` if it is longer than `limit` bytes. */

@@ -153,7 +153,13 @@ async function fit(options: TrainerOptions = {}, ckptPath?: string): Promise<Dro
 describe('checkpoints at a URL', () => {
   const saving = (options = {}): TrainerOptions => ({
     enableCheckpointing: true,
-    callbacks: new ModelCheckpoint({ dirpath: remote(), monitor: 'step', mode: 'max', saveTopK: 2, ...options }),
+    callbacks: new ModelCheckpoint({
+      dirpath: remote(),
+      monitor: 'step',
+      mode: 'max',
+      saveTopK: 2,
+      ...options,
+    }),
   });
 
   test.each([
@@ -161,7 +167,11 @@ describe('checkpoints at a URL', () => {
     ['in the background', () => new AsyncCheckpointIO()],
   ])('that are written %s are ranked and removed', async (_, pluginsOf) => {
     await fit({ ...saving({ saveLast: 'link' }), plugins: pluginsOf() });
-    expect(await s3.namesBelow(remote())).toEqual(['epoch=1-step=8.ckpt', 'epoch=2-step=12.ckpt', 'last.ckpt']);
+    expect(await s3.namesBelow(remote())).toEqual([
+      'epoch=1-step=8.ckpt',
+      'epoch=2-step=12.ckpt',
+      'last.ckpt',
+    ]);
   });
 
   test('keep their ranking across a resume', async () => {
@@ -184,7 +194,11 @@ describe('checkpoints at a URL', () => {
   test('that cannot be written are refused before training', async () => {
     const onTrainStart = jest.fn();
     failing(/^PUT/, 403, Infinity);
-    const options = { defaultRootDir: remote(), enableCheckpointing: true, callbacks: callback({ onTrainStart }) };
+    const options = {
+      defaultRootDir: remote(),
+      enableCheckpointing: true,
+      callbacks: callback({ onTrainStart }),
+    };
     await expect(fit(options)).rejects.toThrow(/cannot write in.*HTTP 403/);
     expect(onTrainStart).not.toHaveBeenCalled();
   });
@@ -209,16 +223,22 @@ describe('checkpoints at a URL', () => {
   test('are numbered for SLURM', async () => {
     const trainer = quietTrainer({ defaultRootDir: remote() });
     await trainer.fit(new Dropping());
-    expect([await trainer.hpcSave(), await trainer.hpcSave()]).toEqual([remote('hpc_ckpt_1.ckpt'), remote('hpc_ckpt_2.ckpt')]);
+    expect([await trainer.hpcSave(), await trainer.hpcSave()]).toEqual([
+      remote('hpc_ckpt_1.ckpt'),
+      remote('hpc_ckpt_2.ckpt'),
+    ]);
   });
 });
 
 describe('logs at a URL', () => {
   test('are those of a local folder, also when a later run adds to them', async () => {
     for (const saveDir of [scratch(), remote()])
-      for (const prefix of ['', 'later']) await fit({ logger: new CSVLogger(saveDir, 'logs', 0, prefix), logEveryNSteps: 1 });
+      for (const prefix of ['', 'later'])
+        await fit({ logger: new CSVLogger(saveDir, 'logs', 0, prefix), logEveryNSteps: 1 });
     for (const name of ['metrics.csv', 'hparams.yaml'])
-      expect(String(await s3.read(remote('logs/version_0', name)))).toBe(readFileSync(scratch('logs/version_0', name), 'utf8'));
+      expect(String(await s3.read(remote('logs/version_0', name)))).toBe(
+        readFileSync(scratch('logs/version_0', name), 'utf8'),
+      );
   });
 
   test('of runs that start together get a version each', async () => {
@@ -247,10 +267,21 @@ describe('logs at a URL', () => {
 
 test('a job keeps its folder at a URL, and returns its weights', async () => {
   const model = new Dropping();
-  const job = quietTrainer({ defaultRootDir: remote(), maxEpochs: 3, logger: true, logEveryNSteps: 1, enableCheckpointing: true }).start(model);
+  const job = quietTrainer({
+    defaultRootDir: remote(),
+    maxEpochs: 3,
+    logger: true,
+    logEveryNSteps: 1,
+    enableCheckpointing: true,
+  }).start(model);
   await job.result;
   assertClose(model.stateDict(), (await fit()).stateDict());
-  expect(await s3.namesBelow(job.folder)).toEqual(['checkpoints/epoch=2-step=12.ckpt', 'hparams.yaml', 'metrics.csv', 'output.log']);
+  expect(await s3.namesBelow(job.folder)).toEqual([
+    'checkpoints/epoch=2-step=12.ckpt',
+    'hparams.yaml',
+    'metrics.csv',
+    'output.log',
+  ]);
 });
 
 test('a pretrained model loads from a folder at a URL', async () => {
@@ -261,14 +292,26 @@ test('a pretrained model loads from a folder at a URL', async () => {
 test('the command fits, predicts and inspects at a URL', async () => {
   const fulmen = async (...args: string[]): Promise<string> => {
     const main = path.join(packageRoot, 'dist/cli/main.js');
-    return (await promisify(execFile)(process.execPath, [main, ...args], { cwd: scratch(), env: process.env })).stdout;
+    return (
+      await promisify(execFile)(process.execPath, [main, ...args], { cwd: scratch(), env: process.env })
+    ).stdout;
   };
-  const common = [require.resolve('../cli/fixtures/line'), `--trainer.defaultRootDir=${remote()}`, '--trainer.accelerator=cpu'];
+  const common = [
+    require.resolve('../cli/fixtures/line'),
+    `--trainer.defaultRootDir=${remote()}`,
+    '--trainer.accelerator=cpu',
+  ];
   await fulmen('fit', ...common, '--trainer.maxEpochs=1', '--model.hidden_size=3', '-o', remote('fit.json'));
-  const { checkpointPath } = JSON.parse(String(await s3.read(remote('fit.json')))) as { checkpointPath: string };
+  const { checkpointPath } = JSON.parse(String(await s3.read(remote('fit.json')))) as {
+    checkpointPath: string;
+  };
   await fulmen('predict', ...common, '--ckpt-path', checkpointPath);
   expect(await fulmen('inspect', checkpointPath)).toContain('Training can resume');
-  expect(await s3.namesBelow(remote('lightning_logs/version_1'))).toEqual(['config.yaml', 'hparams.yaml', 'predictions.pt']);
+  expect(await s3.namesBelow(remote('lightning_logs/version_1'))).toEqual([
+    'config.yaml',
+    'hparams.yaml',
+    'predictions.pt',
+  ]);
   expect(readdirSync(scratch())).toEqual([]);
 });
 
@@ -312,4 +355,3 @@ describe('a process with an empty disk', () => {
     await s3.kill();
   });
 });
-

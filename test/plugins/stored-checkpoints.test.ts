@@ -25,7 +25,9 @@ class Plain extends CheckpointIO {
 
 class Listing extends Plain {
   override listCheckpoints(folder: string): StoredCheckpoint[] {
-    return [...this.objects].flatMap(([path, { savedAt }]) => (path.startsWith(folder) ? { path, savedAt } : []));
+    return [...this.objects].flatMap(([path, { savedAt }]) =>
+      path.startsWith(folder) ? { path, savedAt } : [],
+    );
   }
 }
 
@@ -48,16 +50,20 @@ async function resume(
 }
 
 describe('with only the three methods', () => {
-  test.each([{ saveLast: true }, { filename: 'model' }])('the fixed name of %j is resumed', async (saving) => {
-    const io = new Plain();
-    await resume(io, saving);
-    expect(await resume(io, saving, { maxEpochs: 3 })).toBe(8);
-  });
+  test.each([{ saveLast: true }, { filename: 'model' }])(
+    'the fixed name of %j is resumed',
+    async (saving) => {
+      const io = new Plain();
+      await resume(io, saving);
+      expect(await resume(io, saving, { maxEpochs: 3 })).toBe(8);
+    },
+  );
 
   test('the further of interrupted.ckpt and last.ckpt is resumed', async () => {
     const io = new Plain();
     const starts: number[] = [];
-    for (const stopAt of [6, undefined, undefined]) starts.push(await resume(io, { saveLast: true }, { stopAt, maxEpochs: starts.length < 2 ? 2 : 3 }));
+    for (const stopAt of [6, undefined, undefined])
+      starts.push(await resume(io, { saveLast: true }, { stopAt, maxEpochs: starts.length < 2 ? 2 : 3 }));
     expect(starts).toEqual([0, 6, 8]);
   });
 
@@ -75,7 +81,10 @@ describe('with only the three methods', () => {
 
 test('with hasCheckpoint, any failure to load is an error', async () => {
   const io = new Plain();
-  Object.assign(io, { hasCheckpoint: () => true, loadCheckpoint: () => Promise.reject(new Error('Denied.')) });
+  Object.assign(io, {
+    hasCheckpoint: () => true,
+    loadCheckpoint: () => Promise.reject(new Error('Denied.')),
+  });
   await expect(resume(io, { saveLast: true })).rejects.toThrow('Denied.');
 });
 

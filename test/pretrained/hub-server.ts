@@ -2,7 +2,13 @@
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
-import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from 'node:http';
+import {
+  createServer,
+  type IncomingMessage,
+  type RequestListener,
+  type Server,
+  type ServerResponse,
+} from 'node:http';
 import type { AddressInfo } from 'node:net';
 import path from 'node:path';
 
@@ -33,7 +39,9 @@ export function useHub(scratch: (...names: string[]) => string): FakeHub {
   function entryOf(name: string): object {
     const bytes = readFileSync(scratch('model', name));
     const oid = createHash('sha1').update(`blob ${bytes.length}\0`).update(bytes).digest('hex');
-    const lfs = name.endsWith('.json') ? undefined : { oid: createHash('sha256').update(bytes).digest('hex') };
+    const lfs = name.endsWith('.json')
+      ? undefined
+      : { oid: createHash('sha256').update(bytes).digest('hex') };
     return { type: 'file', path: name, size: bytes.length, oid, lfs };
   }
 
@@ -45,10 +53,18 @@ export function useHub(scratch: (...names: string[]) => string): FakeHub {
       const { pathname } = new URL(url, hub.url);
       const after = (prefix: string): string | undefined => pathname.split(prefix)[1];
       if (after('/api/models/team/tiny/revision/') !== undefined)
-        return void response.end(JSON.stringify({ sha: COMMIT, siblings: names().map((rfilename) => ({ rfilename })) }));
+        return void response.end(
+          JSON.stringify({ sha: COMMIT, siblings: names().map((rfilename) => ({ rfilename })) }),
+        );
       const folder = after(`/api/models/team/tiny/tree/${COMMIT}`);
       if (folder !== undefined)
-        return void response.end(JSON.stringify(names().filter((name) => path.dirname(name) === `.${folder}`.replace('./', '')).map(entryOf)));
+        return void response.end(
+          JSON.stringify(
+            names()
+              .filter((name) => path.dirname(name) === `.${folder}`.replace('./', ''))
+              .map(entryOf),
+          ),
+        );
       const name = after(`/team/tiny/resolve/${COMMIT}/`);
       if (!name) return void response.writeHead(404).end();
       const start = Number(/\d+/.exec(headers.range ?? '0'));

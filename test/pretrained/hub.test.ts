@@ -33,7 +33,10 @@ function answer(part: string, ...handlers: Handler[]): void {
   };
 }
 
-const status = (code: number, headers = {}): Handler => (response) => response.writeHead(code, headers).end();
+const status =
+  (code: number, headers = {}): Handler =>
+  (response) =>
+    response.writeHead(code, headers).end();
 const silence: Handler = () => undefined;
 const TOO_BUSY = status(429, { 'retry-after': 3600 });
 
@@ -41,7 +44,8 @@ const TOO_BUSY = status(429, { 'retry-after': 3600 });
 const beginning: Handler = (response) =>
   response.write(readFileSync(scratch('model', 'model.safetensors')).subarray(0, 1000));
 
-const hasBeginning = (): boolean => readdirSync(cached('blobs')).some((name) => statSync(cached('blobs', name)).size === 1000);
+const hasBeginning = (): boolean =>
+  readdirSync(cached('blobs')).some((name) => statSync(cached('blobs', name)).size === 1000);
 
 const cutOff: Handler = async (response, request) => {
   beginning(response, request);
@@ -93,7 +97,9 @@ describe('the cache', () => {
   });
 
   test('cannot be at a URL', async () => {
-    await expect(loadPretrainedConfig(NAME, { cacheDir: 's3://models/hub' })).rejects.toThrow('cacheDir must be on this machine');
+    await expect(loadPretrainedConfig(NAME, { cacheDir: 's3://models/hub' })).rejects.toThrow(
+      'cacheDir must be on this machine',
+    );
   });
 });
 
@@ -123,7 +129,9 @@ describe('a download', () => {
   });
 
   test('starts again on a server that has no ranges', async () => {
-    answer('/resolve/', cutOff, (response) => response.end(readFileSync(scratch('model', 'model.safetensors'))));
+    answer('/resolve/', cutOff, (response) =>
+      response.end(readFileSync(scratch('model', 'model.safetensors'))),
+    );
     assertClose(await loadPretrainedWeights(NAME), weights);
   });
 
@@ -148,7 +156,9 @@ describe('a download', () => {
   test('of a process that was killed is continued', async () => {
     answer('/resolve/', beginning);
     const program = `require(${JSON.stringify(require.resolve('fulmen'))}).loadPretrainedWeights('${NAME}')`;
-    const child = spawn(process.execPath, ['-e', program], { env: { ...process.env, HF_HUB_DOWNLOAD_TIMEOUT: '600' } });
+    const child = spawn(process.execPath, ['-e', program], {
+      env: { ...process.env, HF_HUB_DOWNLOAD_TIMEOUT: '600' },
+    });
     await eventually('the first bytes are stored', hasBeginning);
     child.kill('SIGKILL');
     await once(child, 'exit');
@@ -185,7 +195,9 @@ describe('the login', () => {
       seen.push(request.headers.authorization);
       hub.serve(request, response);
     });
-    answer('/resolve/', (response, request) => response.writeHead(302, { location: url + request.url }).end());
+    answer('/resolve/', (response, request) =>
+      response.writeHead(302, { location: url + request.url }).end(),
+    );
     await loadPretrainedConfig(NAME);
     expect(seen).toEqual([undefined]);
   });
@@ -223,7 +235,9 @@ describe('a proxy', () => {
 });
 
 test('a name that does not exist is to be checked', async () => {
-  await expect(loadPretrainedConfig('team/absent')).rejects.toThrow(/no folder 'team\/absent'.*404.*Check the name/);
+  await expect(loadPretrainedConfig('team/absent')).rejects.toThrow(
+    /no folder 'team\/absent'.*404.*Check the name/,
+  );
 });
 
 test('a Hub that is too busy does not put the name in doubt', async () => {
@@ -233,7 +247,8 @@ test('a Hub that is too busy does not put the name in doubt', async () => {
 
 test('a file one level down is found on the Hub, in the cache and in a folder', async () => {
   const name = '1_Pooling/config.json';
-  const read = async (place: string): Promise<string> => readFileSync(await (await openSource('test', place, {})).fetch(name), 'utf8');
+  const read = async (place: string): Promise<string> =>
+    readFileSync(await (await openSource('test', place, {})).fetch(name), 'utf8');
   mkdirSync(scratch('model', '1_Pooling'));
   writeFileSync(scratch('model', name), '{}');
   const online = await read(NAME);

@@ -2,7 +2,13 @@ import { readdirSync } from 'node:fs';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { AsyncCheckpointIO, ChromeTraceProfiler, DeepSpeedStrategy, loadPretrainedConfig } from 'fulmen';
-import { ModelCheckpoint, OnExceptionCheckpoint, TensorBoardLogger, torch, type TrainerOptions } from 'fulmen';
+import {
+  ModelCheckpoint,
+  OnExceptionCheckpoint,
+  TensorBoardLogger,
+  torch,
+  type TrainerOptions,
+} from 'fulmen';
 import { assertClose, BoringModel } from 'fulmen/testing';
 import { joinLocation, nameBelow, parentOf } from '#lib/storage/locations';
 import { useScratch } from '../support/scratch';
@@ -41,7 +47,9 @@ test('a file: URL in a string is a local path', async () => {
 });
 
 test('a URL that path.join has spoilt makes no local folder', async () => {
-  await expect(torch.save(value, path.join(scratch(), 's3://bucket', 'a.pt'))).rejects.toThrow('Keep both slashes');
+  await expect(torch.save(value, path.join(scratch(), 's3://bucket', 'a.pt'))).rejects.toThrow(
+    'Keep both slashes',
+  );
   expect(readdirSync(scratch())).toEqual([]);
 });
 
@@ -53,14 +61,27 @@ describe('a scheme that nothing serves', () => {
     ["the default logger's defaultRootDir", () => ({ defaultRootDir: url, logger: true })],
     ["the default checkpoints' defaultRootDir", () => ({ defaultRootDir: url, enableCheckpointing: true })],
     ['dirpath', () => ({ enableCheckpointing: true, callbacks: new ModelCheckpoint(url) })],
-    ['a dirpath that is written in the background', () => ({ enableCheckpointing: true, callbacks: new ModelCheckpoint(url), plugins: new AsyncCheckpointIO() })],
-    ["OnExceptionCheckpoint's dirpath", () => ({ enableCheckpointing: true, callbacks: new OnExceptionCheckpoint(url) })],
+    [
+      'a dirpath that is written in the background',
+      () => ({
+        enableCheckpointing: true,
+        callbacks: new ModelCheckpoint(url),
+        plugins: new AsyncCheckpointIO(),
+      }),
+    ],
+    [
+      "OnExceptionCheckpoint's dirpath",
+      () => ({ enableCheckpointing: true, callbacks: new OnExceptionCheckpoint(url) }),
+    ],
     ['saveDir', () => ({ logger: new TensorBoardLogger(url) })],
     ["a profiler's dirpath", () => ({ profiler: new ChromeTraceProfiler({ dirpath: url }) })],
     ['ckptPath', () => ({}), `${url}/a.ckpt`],
   ])('is refused before training as %s', async (_, optionsOf, ckptPath = undefined) => {
     const [options, onTrainStart] = [optionsOf(), jest.fn()];
-    const trainer = quietTrainer({ ...options, callbacks: [options.callbacks ?? [], callback({ onTrainStart })].flat() });
+    const trainer = quietTrainer({
+      ...options,
+      callbacks: [options.callbacks ?? [], callback({ onTrainStart })].flat(),
+    });
     await expect(trainer.fit(new BoringModel(), { ckptPath })).rejects.toThrow(refusal);
     expect(onTrainStart).not.toHaveBeenCalled();
   });
@@ -76,7 +97,9 @@ describe('a scheme that nothing serves', () => {
 });
 
 test('offloaded tensors cannot be at a URL', () => {
-  expect(() => new DeepSpeedStrategy({ nvmePath: 's3://bucket' })).toThrow('nvmePath must be on this machine');
+  expect(() => new DeepSpeedStrategy({ nvmePath: 's3://bucket' })).toThrow(
+    'nvmePath must be on this machine',
+  );
 });
 
 describe('bytes', () => {
@@ -86,7 +109,10 @@ describe('bytes', () => {
 
   test('may be a part of a larger buffer, or an ArrayBuffer', async () => {
     const bytes = await torch.save(value);
-    assertClose(await torch.load(Buffer.concat([Buffer.alloc(3), bytes, bytes]).subarray(3, 3 + bytes.length)), value);
+    assertClose(
+      await torch.load(Buffer.concat([Buffer.alloc(3), bytes, bytes]).subarray(3, 3 + bytes.length)),
+      value,
+    );
     assertClose(await torch.load(new Uint8Array(bytes).buffer), value);
   });
 

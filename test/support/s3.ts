@@ -102,7 +102,10 @@ export class S3Server {
 
   /** Starts the server, with what it held before. */
   start(): void {
-    this.#process ??= spawn(weed(), ['-logtostderr', 'server', ...this.#flags], { cwd: this.#folder, stdio: 'ignore' });
+    this.#process ??= spawn(weed(), ['-logtostderr', 'server', ...this.#flags], {
+      cwd: this.#folder,
+      stdio: 'ignore',
+    });
   }
 
   /** Ends the server as a crash would. */

@@ -49,7 +49,11 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
   /** @internal */
   findOwnFiles(stored: CheckpointFinder, folder: string): Promise<string[]> {
     const name = path.posix.normalize(this.filename);
-    return stored.find(folder, new RegExp(`^${escapePattern(name)}(-v\\d+)?\\.ckpt$`), name.split('/').length);
+    return stored.find(
+      folder,
+      new RegExp(`^${escapePattern(name)}(-v\\d+)?\\.ckpt$`),
+      name.split('/').length,
+    );
   }
 
   /** @internal */
@@ -64,7 +68,11 @@ export class OnExceptionCheckpoint extends Callback implements CheckpointCallbac
 
   override async onException(trainer: TrainerView): Promise<void> {
     if (!this.hasStarted || !canSaveAfterError(this, trainer)) return;
-    this.ckptPath = await saveUnderFixedName(trainer, joinLocation(this.dirpath, this.filename), this.startedAt);
+    this.ckptPath = await saveUnderFixedName(
+      trainer,
+      joinLocation(this.dirpath, this.filename),
+      this.startedAt,
+    );
   }
 
   override teardown(): void {

@@ -49,7 +49,12 @@ export async function recoverRanking(
   const record = recordIn(checkpoint, callback.stateKey) ?? {};
   const own = readRanking(record);
   const stored = new StoredCheckpoints(trainer.strategy.checkpointIo);
-  const records = new Records(trainer, callback.stateKey, record, (await stored.exists(ckptPath)) ? stored : undefined);
+  const records = new Records(
+    trainer,
+    callback.stateKey,
+    record,
+    (await stored.exists(ckptPath)) ? stored : undefined,
+  );
   // Where the newest files are the best, no save of the resumed run could beat those of later steps.
   const lastStep = callback.monitor === 'step' || callback.monitor === 'epoch' ? step : Infinity;
 

@@ -6,8 +6,7 @@ import type * as Report from '../checkpoint-report';
 import { UsageError } from '../exit';
 
 async function action(file: string, { json }: { json?: boolean }): Promise<void> {
-  if (!(await statFile(file)))
-    throw new UsageError(`fulmen inspect: there is no file '${file}'.`);
+  if (!(await statFile(file))) throw new UsageError(`fulmen inspect: there is no file '${file}'.`);
   const { formatReport, reportOn } = createRequire(__filename)('../checkpoint-report') as typeof Report;
   const report = await reportOn(file);
   console.log(json ? JSON.stringify(report, null, 2) : formatReport(report));

@@ -12,7 +12,11 @@ import { UsageError } from '../exit';
 const PREDICTION_FORMATS = ['.pt', '.pth', '.jsonl', '.json'];
 
 /** `folder/name`, numbered if that is taken. Without a logger the folder may hold the user's own files. */
-async function freePath(folder: string, name: string, mayReuse?: (file: string) => Promise<boolean>): Promise<string> {
+async function freePath(
+  folder: string,
+  name: string,
+  mayReuse?: (file: string) => Promise<boolean>,
+): Promise<string> {
   const { name: stem, ext } = path.parse(name);
   for (let number = 0; ; number++) {
     const file = joinLocation(folder, number === 0 ? name : `${stem}-${number}${ext}`);
@@ -30,10 +34,8 @@ export class SaveConfig extends Callback {
 
   override async setup(trainer: TrainerView): Promise<void> {
     if (!trainer.isGlobalZero || trainer.fastDevRun) return;
-    const file = await freePath(
-      trainer.logDir,
-      'config.yaml',
-      (taken) => withInputFile('fulmen', taken, async (input) => String(await input.read(0, input.size)) === this.text),
+    const file = await freePath(trainer.logDir, 'config.yaml', (taken) =>
+      withInputFile('fulmen', taken, async (input) => String(await input.read(0, input.size)) === this.text),
     );
     await writeAtomically('fulmen', file, this.text);
   }

@@ -108,8 +108,7 @@ async function savedHyperparameters(
   if (ckptPath == null || ['last', 'best', 'hpc'].includes(ckptPath)) return none;
   let checkpoint: Checkpoint;
   try {
-    if (!(await statFile(ckptPath)))
-      throw new UsageError(`there is no checkpoint file '${ckptPath}'.`);
+    if (!(await statFile(ckptPath))) throw new UsageError(`there is no checkpoint file '${ckptPath}'.`);
     checkpoint = checkCheckpoint('fulmen', ckptPath, (await readTorchFile(ckptPath, () => 'cpu')).value);
   } catch (error) {
     // One of the plugins may be a CheckpointIO that can read it.

@@ -60,20 +60,31 @@ export class Client {
 
   private async request<T>(method: string, endpoint: string, body?: string): Promise<T> {
     const url = `${this.address}/api/2.0/mlflow/${endpoint}`;
-    const { status, retryAfter, text } = await this.exchange(new URL(url), method, body).catch((error: Error) => {
-      const cause = error.cause ?? error;
-      throw Object.assign(new Error(messageOf(cause), { cause: error }), { code: codeOf(cause) });
-    });
+    const { status, retryAfter, text } = await this.exchange(new URL(url), method, body).catch(
+      (error: Error) => {
+        const cause = error.cause ?? error;
+        throw Object.assign(new Error(messageOf(cause), { cause: error }), { code: codeOf(cause) });
+      },
+    );
     const answer = parse(text);
     if (status === 200 && answer) return answer as T;
     const reason = reasonIn(typeof answer?.message === 'string' ? answer.message : text);
-    throw Object.assign(new MlflowError(status, `HTTP ${status}, ${reason}`, retryAfter), { errorCode: answer?.error_code });
+    throw Object.assign(new MlflowError(status, `HTTP ${status}, ${reason}`, retryAfter), {
+      errorCode: answer?.error_code,
+    });
   }
 
   /** It follows no redirect: that is a sign-in page or another host, and neither should be sent a run's data. */
   private async exchange(url: URL, method: string, body?: string): Promise<Answer> {
     const { headers, tls, timeoutMs: idleMs } = this;
-    const response = await send(url, { method, headers, body, tls, idleMs, signal: AbortSignal.timeout(idleMs) });
+    const response = await send(url, {
+      method,
+      headers,
+      body,
+      tls,
+      idleMs,
+      signal: AbortSignal.timeout(idleMs),
+    });
     const text = String((await readBody(response, MAX_ANSWER_BYTES)) ?? '');
     return { status: response.statusCode ?? 0, retryAfter: response.headers['retry-after'], text };
   }

@@ -57,7 +57,9 @@ export class Host {
   /** Serves a model, or the weights in a file, after the updates that were asked for before. */
   update(call: string, source: Module | string): Promise<void> {
     const change =
-      typeof source === 'string' ? { weights: resolveLocation(source) } : markHandled(snapshotOf(call, source));
+      typeof source === 'string'
+        ? { weights: resolveLocation(source) }
+        : markHandled(snapshotOf(call, source));
     const update = this.#updates.then(async () => {
       const { weights, ...parts } = await change;
       const thread = await this.thread(call);

@@ -18,7 +18,10 @@ export interface HpcCheckpoints {
 }
 
 /** Lists `folder` for the job that `strategy` runs in. */
-export async function hpcCheckpoints(folder: string, { checkpointIo, clusterEnvironment: cluster }: Strategy): Promise<HpcCheckpoints> {
+export async function hpcCheckpoints(
+  folder: string,
+  { checkpointIo, clusterEnvironment: cluster }: Strategy,
+): Promise<HpcCheckpoints> {
   const highest = new Map<string | undefined, number>();
   for (const { name } of await new StoredCheckpoints(checkpointIo).entriesIn(folder)) {
     const [, task, number] = NAME.exec(name) ?? [];

@@ -69,11 +69,18 @@ async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
   };
   let found = await stored.newestFirst(await search((folder) => folder));
   const { rootDir, logDir } = logger ?? {};
-  if (found.length === 0 && rootDir && logDir && resolveLocation(own) === resolveLocation(logDir, 'checkpoints')) {
+  if (
+    found.length === 0 &&
+    rootDir &&
+    logDir &&
+    resolveLocation(own) === resolveLocation(logDir, 'checkpoints')
+  ) {
     // A new process gets a new version folder, so what it continues lies in an earlier one.
-    const versions = (await stored.entriesIn(rootDir)).filter(({ isFile }) => !isFile).map(({ name }) =>
-      search((folder) => (folder === own ? joinLocation(rootDir, name, 'checkpoints') : folder)),
-    );
+    const versions = (await stored.entriesIn(rootDir))
+      .filter(({ isFile }) => !isFile)
+      .map(({ name }) =>
+        search((folder) => (folder === own ? joinLocation(rootDir, name, 'checkpoints') : folder)),
+      );
     found = await stored.newestFirst((await Promise.all(versions)).flat());
   }
   if (found.length > 0) return found;

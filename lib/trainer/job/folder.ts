@@ -31,7 +31,8 @@ export async function makeJobFolder(folder: string): Promise<void> {
 /** A stream that adds to `file`. `written` resolves once it has ended and is stored, and a failure is only a warning. */
 export function openOutput(file: string): { output: Writable; written: Promise<void> } {
   const output = isUrl(file) ? new PassThrough() : createWriteStream(file, { flags: 'a' });
-  const storing = output instanceof PassThrough ? writeAtomically(call, file, appended(file, output)) : finished(output);
+  const storing =
+    output instanceof PassThrough ? writeAtomically(call, file, appended(file, output)) : finished(output);
   const written = storing.catch((error: unknown) => {
     output.destroy();
     warn(`${call}: the job's output is being lost: ${messageOf(error)}`);
