@@ -68,6 +68,7 @@ abstract class Correlation extends Metric {
 
 /** The linear correlation, from −1 to 1, in constant memory. It is NaN if either side is constant. */
 export class PearsonCorrCoef extends Correlation {
+  static override readonly isDifferentiable: boolean = true;
   protected summaries = this.addState('summaries', [], 'cat');
 
   /** Adds predictions and the true values. */

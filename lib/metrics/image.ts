@@ -19,6 +19,7 @@ export interface ImageOptions extends MetricOptions {
 }
 
 abstract class ImageMetric extends Metric {
+  static override readonly isDifferentiable: boolean = true;
   static override readonly fullStateUpdate: boolean = false;
   readonly dataRange: number | null;
   readonly reduction: 'elementwise_mean' | 'sum' | 'none';

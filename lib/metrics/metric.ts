@@ -4,7 +4,7 @@ import { bindArguments, checkChoice, required, type Arguments } from '../common/
 import { describe, isArray, isPlainObject } from '../common/values';
 import { blankCopy, copyOf } from '../nn/deep-copy';
 import { defineTravel } from '../serialization';
-import { inferenceMode, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
+import { inferenceMode, isGradEnabled, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
 import { currentRanks } from './ranks';
 import { dimZeroCat, onDevice, reduce, type MetricState, type Reduction, type StateValue } from './state';
 
@@ -34,7 +34,7 @@ export interface MetricWatcher {
 
 /**
  * A number that is built up batch by batch. A subclass declares its state with {@link addState}, changes it in
- * {@link update} and reads it in {@link compute}. Neither is differentiable.
+ * {@link update} and reads it in {@link compute}. The state never holds a graph.
  *
  * @example
  * class Hits extends Metric {
@@ -46,6 +46,9 @@ export interface MetricWatcher {
 export abstract class Metric<Result = Tensor> {
   /** Whether `update` reads the state, beyond adding to it. If not, `forward` updates once instead of twice. */
   static readonly fullStateUpdate: boolean = true;
+
+  /** Whether the value of `forward` has a gradient, so that it can serve as a loss. */
+  static readonly isDifferentiable: boolean = false;
 
   /** Whether `compute` covers all the ranks that call it. */
   syncOnCompute: boolean;
@@ -118,14 +121,22 @@ export abstract class Metric<Result = Tensor> {
   /** Adds a batch to the state, and returns the metric of that batch alone. */
   forward(...inputs: Parameters<this['update']>): Result {
     this.#watcher?.beforeUpdate(this);
+    const { fullStateUpdate, isDifferentiable } = this.constructor as typeof Metric;
+    const keepsGraph =
+      isDifferentiable &&
+      isGradEnabled() &&
+      inputs.some((input) => input instanceof Tensor && input.requiresGrad);
+    const measure = (): [MetricState, Result] => {
+      if (keepsGraph) this.#moveTo(inputs);
+      this.update(...inputs);
+      return [{ updates: 1, values: this.#values() }, this.compute()];
+    };
+    // While the metric is busy, `update` and `compute` are the subclass's own, which detach nothing.
     const [batch, value] = this.#onState(
       unscoped(() => this.#initial()),
-      () => {
-        this.update(...inputs);
-        return [{ updates: 1, values: this.#values() }, this.compute()] as const;
-      },
+      keepsGraph ? () => this.#busily(measure) : measure,
     );
-    if ((this.constructor as typeof Metric).fullStateUpdate) this.update(...inputs);
+    if (fullStateUpdate) this.update(...inputs);
     else this.mergeState(batch);
     this.#forwardCache = unscoped(() => detach(value));
     return value;
@@ -226,6 +237,11 @@ export abstract class Metric<Result = Tensor> {
     return false;
   }
 
+  #moveTo(inputs: unknown[]): void {
+    this.#device = inputs.find((input) => input instanceof Tensor)?.device ?? this.#device;
+    this.#followDevice();
+  }
+
   /** Moves the state to where the last input was. */
   #followDevice(): void {
     const move = (tensor: Tensor): Tensor => tensor.to(this.#device);
@@ -239,9 +255,8 @@ export abstract class Metric<Result = Tensor> {
   #update(inputs: unknown[], update: (...inputs: unknown[]) => void): void {
     if (this.#busy) return update.apply(this, inputs);
     if (!this.#isOnOtherState) this.#watcher?.beforeUpdate(this);
-    this.#device = inputs.find((input) => input instanceof Tensor)?.device ?? this.#device;
     this.#change(() => {
-      this.#followDevice();
+      this.#moveTo(inputs);
       const detached = inputs.map((input) => (input instanceof Tensor ? input.detach() : input));
       this.#busily(() => update.apply(this, detached));
       this.updates++;

@@ -15,6 +15,8 @@ const NEGLIGIBLE_SQUARES = 1e-4;
 
 /** The mean of `|preds − target| / |target|`, as a fraction and not in per cent. */
 export class MeanAbsolutePercentageError extends MeanError {
+  static override readonly isDifferentiable: boolean = true;
+
   constructor(...args: Arguments<MetricOptions, []>) {
     super({ ...bindArguments<MetricOptions>(new.target.name, args, { syncOnCompute: true }), numOutputs: 1 });
   }
@@ -34,6 +36,7 @@ export interface R2ScoreOptions extends MetricOptions {
 
 /** The share of the targets' variance that the predictions explain. Inputs are `[N]` or `[N, outputs]`. */
 export class R2Score extends Metric {
+  static override readonly isDifferentiable: boolean = true;
   static override readonly fullStateUpdate: boolean = false;
   readonly adjusted: number;
   readonly multioutput: Required<R2ScoreOptions>['multioutput'];

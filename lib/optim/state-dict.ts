@@ -29,7 +29,7 @@ const ELEMENTWISE_KEYS = [
 ];
 
 /** State of the built-in optimizers that is one number, whatever its parameter is. */
-const COUNTER_KEYS = ['step', 'mu_product'];
+export const COUNTER_KEYS = ['step', 'mu_product'];
 
 /** Pairs of a name in memory and its Python name. Labels of the user's own are not among them. */
 function pythonNames(defaults: object): [string, string][] {

@@ -9,6 +9,7 @@ interface Case {
   inputs: string;
   each: Tensor[];
   all: Tensor;
+  gradient?: Tensor;
 }
 
 type Shared = { batches: Record<string, Tensor[][]>; float64: Record<string, Tensor[]> };
@@ -50,5 +51,18 @@ test.each(Object.entries(float64))(
       ),
     );
     assertClose(results, expected);
+  },
+);
+
+test.each(Object.entries(cases).filter(([, { gradient }]) => gradient))(
+  "%s has torchmetrics' gradient in forward, and no graph in its state",
+  (_title, { name, options, inputs, gradient, all }) => {
+    const metric = construct<metrics.Metric>(metrics, name, camelOptions(options));
+    const found = batches[inputs].map(([preds, target]) => {
+      const leaf = preds.clone().requiresGrad_();
+      return torch.scope(() => torch.autograd.grad(metric.forward(leaf, target).sum(), leaf)[0]);
+    });
+    const total = metric.compute();
+    assertClose([found[0], total, total.requiresGrad], [gradient, all, false]);
   },
 );

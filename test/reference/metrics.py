@@ -124,6 +124,7 @@ cases += [
     ("RetrievalMAP", {**IGNORE, "empty_target_action": "pos", "aggregation": "median"}, "queries"),
     *[("RetrievalNormalizedDCG", {"top_k": k}, "grades") for k in [None, 3]],
 ]
+DIFFERENTIABLE = "MeanAbsolutePercentageError R2Score PearsonCorrCoef PeakSignalNoiseRatio StructuralSimilarityIndexMeasure".split()
 
 
 def in_float64(name):
@@ -139,7 +140,12 @@ def run(name, options, inputs):
     module = next(m for m in (classification, torchmetrics.text, torchmetrics.image, torchmetrics.retrieval, torchmetrics) if hasattr(m, name))
     metric = getattr(module, name)(**options)
     each = [metric(*batch) for batch in BATCHES[inputs]]
-    return {"name": name, "options": options, "inputs": inputs, "each": each, "all": metric.compute()}
+    result = {"name": name, "options": options, "inputs": inputs, "each": each, "all": metric.compute()}
+    if name in DIFFERENTIABLE:
+        preds, target = BATCHES[inputs][0]
+        preds = preds.clone().requires_grad_()
+        result["gradient"] = torch.autograd.grad(metric(preds, target).sum(), preds)[0]
+    return result
 
 
 emit(

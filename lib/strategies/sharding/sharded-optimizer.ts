@@ -4,6 +4,7 @@ import { MisconfigurationError } from '../../common/errors';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import type { State } from '../../core';
 import type { Optimizer } from '../../optim';
+import { COUNTER_KEYS } from '../../optim/state-dict';
 import type { ParamState } from '../../optim/state';
 import { collectGarbage, gradientOf, scope, Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
@@ -18,7 +19,7 @@ import type { Transport } from './transport';
 /** A copy of `entry`, with `change` applied to each tensor that has one value for each element of `like`. */
 function mapElementwise(entry: ParamState, like: Tensor, change: (tensor: Tensor) => Tensor): ParamState {
   const fits = (key: string, value: unknown): value is Tensor =>
-    key !== 'step' && value instanceof Tensor && value.shape.join() === like.shape.join();
+    !COUNTER_KEYS.includes(key) && value instanceof Tensor && value.shape.join() === like.shape.join();
   return Object.fromEntries(
     Object.entries(entry).map(([key, value]) => [key, fits(key, value) ? change(value) : value]),
   );

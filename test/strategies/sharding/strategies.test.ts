@@ -177,14 +177,14 @@ test('a sharded gradient cannot be read, but its norm can', async () => {
   expect(norms).toEqual([norms[0], expect.closeTo(norms[0], 12)]);
 });
 
-test('LBFGS is refused', async () => {
-  class SecondOrder extends Language {
+test.each(['LBFGS', 'Muon', 'Adafactor'] as const)('%s is refused', async (name) => {
+  class NotElementwise extends Language {
     override configureOptimizers() {
-      return new optim.LBFGS(this.parameters());
+      return new optim[name](this.parameters().filter((parameter) => parameter.dim() === 2));
     }
   }
-  await expect(train({ strategy: 'ddp_sharded' }, () => new SecondOrder())).rejects.toThrow(
-    /LBFGS.*cannot be sharded/,
+  await expect(train({ strategy: 'ddp_sharded' }, () => new NotElementwise())).rejects.toThrow(
+    new RegExp(`${name}.*cannot be sharded`),
   );
 });
 
