@@ -5,6 +5,9 @@
  */
 import { registerBuiltIns } from '../serialization';
 import { Attention } from './blocks/attention';
+import { DataCollator, DataCollatorForLanguageModeling, DataCollatorForSeq2Seq } from './collators';
+import { DataCollatorForTokenClassification, DataCollatorWithPadding } from './collators';
+import { DataCollatorForCausalLM } from './collators-causal';
 import { FineTuner } from './fine-tuner';
 import { ImageClassifier, ModelWithHead, SequenceClassifier, TokenClassifier } from './heads';
 import { CausalLM, LanguageModel, Seq2SeqLM } from './language-models';
@@ -19,6 +22,7 @@ export {
   AutoModelForTokenClassification,
   type AutoClass,
 } from './auto';
+export { AutoTokenizer } from './auto-tokenizer';
 export { getActivation } from './blocks/activations';
 export type { AttentionContext } from './blocks/attention';
 export { KeyValueCache } from './blocks/cache';
@@ -26,6 +30,9 @@ export { causalMask, paddingMask } from './blocks/masks';
 export { initNormal, languageHead, ModelPart } from './blocks/part';
 export { RotaryEmbedding } from './blocks/rotary';
 export { LayerStack } from './blocks/stack';
+export type { DataCollatorForLanguageModelingOptions, DataCollatorWithPaddingOptions } from './collators';
+export type { LabelledBatch, SequenceCollatorOptions, SequenceSample } from './collators';
+export type { CausalSample, DataCollatorForCausalLMOptions } from './collators-causal';
 export type { ConfigOverrides, ModelFamily, PretrainedConfig, ProblemType } from './config';
 export * from './families';
 export type { FineTunerOptions } from './fine-tuner';
@@ -47,6 +54,14 @@ export {
   TokenClassifier,
 };
 export { FineTuner };
+export {
+  DataCollator,
+  DataCollatorForCausalLM,
+  DataCollatorForLanguageModeling,
+  DataCollatorForSeq2Seq,
+  DataCollatorForTokenClassification,
+  DataCollatorWithPadding,
+};
 
 registerBuiltIns('models', { Attention, BaseModel, DecoderModel, PreTrainedModel, FineTuner });
 registerBuiltIns('models', {
@@ -57,4 +72,12 @@ registerBuiltIns('models', {
   Seq2SeqLM,
   SequenceClassifier,
   TokenClassifier,
+});
+registerBuiltIns('models', {
+  DataCollator,
+  DataCollatorForCausalLM,
+  DataCollatorForLanguageModeling,
+  DataCollatorForSeq2Seq,
+  DataCollatorForTokenClassification,
+  DataCollatorWithPadding,
 });

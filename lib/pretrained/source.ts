@@ -1,6 +1,7 @@
 // Where a model's files come from: a folder on a disk or in a bucket, or else a repository on the Hugging Face Hub.
 import { stat } from 'node:fs/promises';
-import { bindArguments } from '../common/arguments';
+import { bindArguments, nameArguments } from '../common/arguments';
+import { snakeCase } from '../common/names';
 import { describe, isPlainObject } from '../common/values';
 import { FileFormatError, withInputFile, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
@@ -55,6 +56,21 @@ export async function openSource(call: string, source: PathLike, options: Source
       throw new Error(`${call}: '${place}' has no ${describe(name)}. It holds ${describe(listing.names)}.`);
     },
   };
+}
+
+/** Those of `options` that are `settings`, spelt as a model's files spell them, and those that find the files. */
+export function splitSourceOptions(
+  call: string,
+  options: SourceOptions,
+  settings: readonly string[],
+): [overrides: Record<string, unknown>, where: SourceOptions] {
+  const names = [...settings, ...Object.keys(SOURCE_DEFAULTS)];
+  const given = Object.entries(nameArguments<Record<string, unknown>>(call, [options], names));
+  const overrides = given.filter(([name]) => settings.includes(name));
+  return [
+    Object.fromEntries(overrides.map(([name, value]) => [snakeCase(name), value])),
+    Object.fromEntries(given.filter(([name]) => !settings.includes(name))),
+  ];
 }
 
 /** What `parse` makes of the text of the file `name` of `source`. */

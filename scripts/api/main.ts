@@ -5,7 +5,7 @@ import path from 'node:path';
 import { Extractor, ExtractorConfig, ExtractorLogLevel, type ExtractorMessage } from '@microsoft/api-extractor';
 import { emitDeclarations } from './declarations';
 
-const ENTRIES = { fulmen: 'index.d.ts', 'fulmen-models': 'models/index.d.ts', 'fulmen-testing': 'testing/index.d.ts', 'fulmen-bundler': 'bundler/index.d.ts' };
+const ENTRIES = { fulmen: 'index.d.ts', 'fulmen-models': 'models/index.d.ts', 'fulmen-testing': 'testing/index.d.ts', 'fulmen-vision': 'vision/index.d.ts', 'fulmen-bundler': 'bundler/index.d.ts' };
 
 const work = path.resolve('build/api');
 const [declarations, reports] = [path.join(work, 'declarations'), path.join(work, 'reports')];

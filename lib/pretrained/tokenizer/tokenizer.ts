@@ -1,12 +1,11 @@
 // A pretrained tokenizer, with the methods and settings that `transformers` gives one.
 import { bindArguments, checkChoice, nameArguments, type Arguments } from '../../common/arguments';
-import { snakeCase } from '../../common/names';
 import { checkWhole } from '../../common/ranges';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import type { Tensor } from '../../tensor';
-import { openSource, SOURCE_DEFAULTS, type SourceOptions } from '../source';
+import { openSource, splitSourceOptions, type SourceOptions } from '../source';
 import type { Config, Definition } from './definition';
 import { contentOf, Encoder, listOf, pad, PAD_DEFAULTS, Pipeline, readTokenizer } from './parts';
 import { renderChat, ROLES, withTokens, withTokensOf, writeTokenizer } from './parts';
@@ -359,30 +358,12 @@ export async function openTokenizer(
   source: PathLike,
   options: TokenizerOptions,
 ): Promise<Tokenizer> {
-  const settings = [
-    'paddingSide',
-    'truncationSide',
-    'modelMaxLength',
-    'chatTemplate',
-    'addPrefixSpace',
-  ] as const;
-  const names = [...settings, ...ROLES.map((role) => `${role}Token` as const)];
-  const given = nameArguments<TokenizerOptions>(
-    call,
-    [options],
-    [...names, ...(Object.keys(SOURCE_DEFAULTS) as (keyof SourceOptions)[])],
-  );
-  const isSetting = ([name]: [string, unknown]): boolean => (names as string[]).includes(name);
-  const entries = Object.entries(given);
-  const files = await openSource(
-    call,
-    source,
-    Object.fromEntries(entries.filter((entry) => !isSetting(entry))),
-  );
-  const overrides = entries
-    .filter(isSetting)
-    .map(([name, value]): [string, unknown] => [snakeCase(name), value]);
-  return new Tokenizer(...(await readTokenizer(files, Object.fromEntries(overrides))));
+  const settings = ['paddingSide', 'truncationSide', 'modelMaxLength', 'chatTemplate', 'addPrefixSpace'];
+  const [overrides, where] = splitSourceOptions(call, options, [
+    ...settings,
+    ...ROLES.map((role) => `${role}Token`),
+  ]);
+  return new Tokenizer(...(await readTokenizer(await openSource(call, source, where), overrides)));
 }
 
 /** The tokenizer of a folder or a Hugging Face name. */

@@ -1,0 +1,198 @@
+// Augmentation policies, which draw from one table of operations.
+import { bindArguments, type Arguments } from '../../common/arguments';
+import { checkWhole } from '../../common/ranges';
+import { scope, type Tensor } from '../../tensor';
+import { checkWarp, warp, type Motion, type WarpOptions } from './affine';
+import { adjustBrightness, adjustContrast, adjustSaturation, blend } from './color';
+import { sizeOf, Transform, uniform, upTo } from './transform';
+import { filter, rescale, whiteOf } from './values';
+
+/** What a policy's operations do at their strongest. */
+interface Limits {
+  shear: number;
+  translate: (side: number) => number;
+  degrees: number;
+  bitsLost: number;
+  /** The most that a factor of colour differs from 1. */
+  color: number;
+}
+
+/** Options of the policies. */
+export interface PolicyOptions extends Omit<WarpOptions, 'center'> {
+  /** The number of steps from the weakest to the strongest. Default 31. */
+  numMagnitudeBins?: number;
+}
+
+/** One use of an operation. `strength` is from 0 to 1, or from -1 where the operation has a direction. */
+interface Use {
+  image: Tensor;
+  strength: number;
+  limits: Limits;
+  move: (motion: Motion, center?: [number, number]) => Tensor;
+}
+
+const slant = ({ strength, limits }: Use): number => (Math.atan(strength * limits.shear) * 180) / Math.PI;
+const shift = ({ image, strength, limits }: Use, dim: number): number =>
+  Math.trunc(strength * limits.translate(image.size(dim)));
+const factor = ({ strength, limits }: Use): number => 1 + strength * limits.color;
+
+function sharpen(image: Tensor, amount: number): Tensor {
+  const [height, width] = sizeOf(image);
+  if (height < 3 || width < 3) return image;
+  const inside = (whole: Tensor): Tensor => whole.narrow(-2, 1, height - 2).narrow(-1, 1, width - 2);
+  const smooth = filter(
+    image,
+    [
+      [1, 1, 1],
+      [1, 5, 1],
+      [1, 1, 1],
+    ].map((row) => row.map((weight) => weight / 13)),
+  );
+  const result = image.clone();
+  inside(result).copy_(blend(inside(image), inside(smooth), amount));
+  return result;
+}
+
+function posterize(image: Tensor, bits: number): Tensor {
+  const levels = 2 ** bits;
+  if (image.isFloatingPoint())
+    return image
+      .mul(levels)
+      .floor_()
+      .clamp_(0, levels - 1)
+      .div_(levels);
+  return image.bitwiseAnd(256 - 256 / levels);
+}
+
+/** Stretches each channel over the whole range. */
+function autocontrast(image: Tensor): Tensor {
+  const floats = image.isFloatingPoint() ? image : image.float();
+  const lowest = floats.amin([-2, -1], true);
+  const step = floats
+    .amax([-2, -1], true)
+    .sub(lowest)
+    .mul_(1 / whiteOf(image));
+  return floats.sub(lowest).div_(step).clamp_(0, whiteOf(image)).where(step.gt(0), floats).to(image.dtype);
+}
+
+/** Gives each level of a channel an equal share of the pixels, not counting those of its highest level. */
+function equalize(image: Tensor): Tensor {
+  const levels = rescale(image, 'uint8').flatten(-2).long();
+  const counts = levels
+    .newZeros([...levels.shape.slice(0, -1), 256])
+    .scatterAdd_(-1, levels, levels.newOnes(levels.shape));
+  const below = counts.cumsum(-1).sub_(counts);
+  const step = below.gather(-1, levels.amax([-1], true)).floorDivide(255);
+  const table = below.add(step.floorDivide(2)).floorDivide(step.clampMin(1)).clamp_(0, 255);
+  return rescale(
+    table.gather(-1, levels).where(step.gt(0), levels).to('uint8').view(image.shape),
+    image.dtype,
+  );
+}
+
+/** In torchvision's order, which decides what a seed draws. */
+const OPERATIONS: { takes?: 'strength' | 'direction'; apply: (use: Use) => Tensor }[] = [
+  { apply: ({ image }) => image },
+  { takes: 'direction', apply: (use) => use.move({ shear: [slant(use), 0] }, [0, 0]) },
+  { takes: 'direction', apply: (use) => use.move({ shear: [0, slant(use)] }, [0, 0]) },
+  { takes: 'direction', apply: (use) => use.move({ translate: [shift(use, -1), 0] }) },
+  { takes: 'direction', apply: (use) => use.move({ translate: [0, shift(use, -2)] }) },
+  { takes: 'direction', apply: (use) => use.move({ angle: -use.strength * use.limits.degrees }) },
+  { takes: 'direction', apply: (use) => adjustBrightness(use.image, factor(use)) },
+  { takes: 'direction', apply: (use) => adjustSaturation(use.image, factor(use)) },
+  { takes: 'direction', apply: (use) => adjustContrast(use.image, factor(use)) },
+  { takes: 'direction', apply: (use) => sharpen(use.image, factor(use)) },
+  {
+    takes: 'strength',
+    apply: ({ image, strength, limits }) => posterize(image, Math.round(8 - strength * limits.bitsLost)),
+  },
+  {
+    takes: 'strength',
+    apply: ({ image, strength }) =>
+      image.where(image.lt(whiteOf(image) * (1 - strength)), image.neg().add_(whiteOf(image))),
+  },
+  { apply: ({ image }) => autocontrast(image) },
+  { apply: ({ image }) => equalize(image) },
+];
+
+/** The base of the policies. */
+abstract class Policy extends Transform {
+  protected readonly bins: number;
+  private readonly options: Required<WarpOptions>;
+
+  constructor({ numMagnitudeBins, interpolation, fill }: Required<PolicyOptions>) {
+    super();
+    this.bins = checkWhole(new.target.name, 'numMagnitudeBins', numMagnitudeBins, 2);
+    this.options = checkWarp(new.target.name, { interpolation, fill, center: null });
+  }
+
+  /** Draws an operation, and applies it at the step that `magnitude` gives. */
+  protected applyOne(image: Tensor, limits: Limits, magnitude: () => number): Tensor {
+    const { takes, apply } = OPERATIONS[upTo(OPERATIONS.length - 1)];
+    const size = takes ? magnitude() / (this.bins - 1) : 0;
+    const strength = takes === 'direction' && uniform([0, 1]) <= 0.5 ? -size : size;
+    const move: Use['move'] = (motion, center) =>
+      warp(this.constructor.name, image, motion, { ...this.options, center: center ?? null });
+    return scope(() => apply({ image, strength, limits, move }));
+  }
+}
+
+const POLICY_DEFAULTS = { numMagnitudeBins: 31, interpolation: 'nearest', fill: null } as const;
+const MODERATE: Limits = {
+  shear: 0.3,
+  translate: (side) => (150 / 331) * side,
+  degrees: 30,
+  bitsLost: 4,
+  color: 0.9,
+};
+const WIDE: Limits = { shear: 0.99, translate: () => 32, degrees: 135, bitsLost: 6, color: 0.99 };
+
+/** Arguments of {@link RandAugment}. */
+export interface RandAugmentOptions extends PolicyOptions {
+  /** The operations for each image. Default 2. */
+  numOps?: number;
+  /** Their step, under `numMagnitudeBins`. Default 9. */
+  magnitude?: number;
+}
+
+/** Applies a few random operations of one strength (Cubuk et al., 2020). */
+export class RandAugment extends Policy {
+  private readonly numOps: number;
+  private readonly magnitude: number;
+
+  constructor(
+    ...args: Arguments<
+      RandAugmentOptions,
+      ['numOps', 'magnitude', 'numMagnitudeBins', 'interpolation', 'fill']
+    >
+  ) {
+    const call = 'RandAugment';
+    const options = bindArguments<RandAugmentOptions>(call, args, {
+      numOps: 2,
+      magnitude: 9,
+      ...POLICY_DEFAULTS,
+    });
+    super(options);
+    this.numOps = checkWhole(call, 'numOps', options.numOps);
+    this.magnitude = checkWhole(call, 'magnitude', options.magnitude, 0, this.bins - 1);
+  }
+
+  protected transform(image: Tensor): Tensor {
+    return scope(() => {
+      let result = image;
+      for (let i = 0; i < this.numOps; i++) result = this.applyOne(result, MODERATE, () => this.magnitude);
+      return result;
+    });
+  }
+}
+
+/** Applies one random operation of a random strength (Müller and Hutter, 2021). */
+export class TrivialAugmentWide extends Policy {
+  constructor(...args: Arguments<PolicyOptions, ['numMagnitudeBins', 'interpolation', 'fill']>) {
+    super(bindArguments<PolicyOptions>('TrivialAugmentWide', args, POLICY_DEFAULTS));
+  }
+
+  protected transform(image: Tensor): Tensor {
+    return this.applyOne(image, WIDE, () => upTo(this.bins - 1));
+  }
+}
