@@ -45,19 +45,22 @@ function buildLimit(): string {
   return program;
 }
 
-/** Compiled beforehand, as a service is deployed and as Python keeps its bytecode. */
-function fulmen(plan: Plan): string[] {
-  const { code } = transformFileSync(source('fulmen.ts'), { jsc: { target: 'es2022' } });
-  writeFileSync(built('fulmen.js'), code);
-  return [process.execPath, built('fulmen.js'), JSON.stringify(plan)];
+/** The command of a program in `peers`, compiled beforehand, as a service is deployed and as Python keeps its bytecode. */
+export function fulmenPeer(file: string): Peer['command'] {
+  return (plan) => {
+    const program = built(file.replace(/\.ts$/, '.js'));
+    writeFileSync(program, transformFileSync(source(file), { jsc: { target: 'es2022' } }).code);
+    return [process.execPath, program, JSON.stringify(plan)];
+  };
 }
 
-const python = (loop: string) => async (plan: Plan) => [
-  await referencePython(),
-  source('pytorch.py'),
-  loop,
-  JSON.stringify(plan),
-];
+/** The command of a Python program in `peers`, which is given `args` and then the plan. */
+export function pythonPeer(file: string, ...args: string[]): Peer['command'] {
+  return async (plan) => [await referencePython(), source(file), ...args, JSON.stringify(plan)];
+}
+
+const fulmen = fulmenPeer('fulmen.ts');
+const python = (loop: string): Peer['command'] => pythonPeer('pytorch.py', loop);
 
 function limit(plan: Plan): string[] {
   const { model, batchSize, steps, rounds, samples, depth, width, length, tuned } = plan;

@@ -12,6 +12,9 @@ import { FineTuner } from './fine-tuner';
 import { ImageClassifier, ModelWithHead, SequenceClassifier, TokenClassifier } from './heads';
 import { CausalLM, LanguageModel, Seq2SeqLM } from './language-models';
 import { BaseModel, DecoderModel, PreTrainedModel } from './pretrained-model';
+import { Dense, Normalize } from './sentence/modules';
+import { Pooling } from './sentence/pooling';
+import { SentenceTransformer } from './sentence/sentence-transformer';
 
 export {
   AutoModel,
@@ -43,6 +46,7 @@ export { TextStreamer, type Streamer, type TextStreamerOptions } from './generat
 export type { BaseModelOutput, ModelInputs, ModelOutput } from './inputs';
 export type { FromConfigOptions, FromPretrainedOptions } from './loading';
 export type { SavePretrainedOptions } from './saving';
+export type { EmbedOptions, PromptOptions } from './sentence/sentence-transformer';
 export { Attention, BaseModel, DecoderModel, PreTrainedModel };
 export {
   CausalLM,
@@ -53,7 +57,6 @@ export {
   SequenceClassifier,
   TokenClassifier,
 };
-export { FineTuner };
 export {
   DataCollator,
   DataCollatorForCausalLM,
@@ -62,6 +65,7 @@ export {
   DataCollatorForTokenClassification,
   DataCollatorWithPadding,
 };
+export { FineTuner, SentenceTransformer };
 
 registerBuiltIns('models', { Attention, BaseModel, DecoderModel, PreTrainedModel, FineTuner });
 registerBuiltIns('models', {
@@ -81,3 +85,4 @@ registerBuiltIns('models', {
   DataCollatorForTokenClassification,
   DataCollatorWithPadding,
 });
+registerBuiltIns('models', { Dense, Normalize, Pooling, SentenceTransformer });

@@ -1,6 +1,7 @@
 // Writes a model as the folder that `transformers` reads.
 import { bindArguments } from '../common/arguments';
 import { checkRange } from '../common/ranges';
+import type { Module } from '../nn';
 import { walk } from '../nn/members';
 import { LoraLinear } from '../pretrained';
 import { saveSafetensors, writeAtomically, type PathLike } from '../serialization';
@@ -32,29 +33,32 @@ export function writeJson(call: string, folder: string, name: string, value: unk
   return writeAtomically(call, joinLocation(folder, name), `${text}\n`);
 }
 
-/** The weights under the names that files give them, each tied one once, with adapters merged in. */
-function storedTensors(model: PreTrainedModel): [string, Tensor][] {
+/** The weights of `root` by key, each tied one once, with adapters merged in. */
+export function mergedWeights(root: Module): [string, Tensor][] {
   const keys = new Map<Tensor, string>();
-  const add = (tensor: Tensor, key: string): unknown => keys.has(tensor) || keys.set(tensor, key);
-  walk(model, {
+  const add = (key: string, tensor: Tensor): unknown => keys.has(tensor) || keys.set(tensor, key);
+  walk(root, {
     enter(module, prefix) {
       if (!(module instanceof LoraLinear)) return true;
-      const merge = (): Tensor => module.weight.to(module.baseLayer.weight.dtype);
-      add(
-        noGrad(() => scope(merge)),
-        `${prefix}weight`,
-      );
-      if (module.bias) add(module.bias, `${prefix}bias`);
+      const merged = noGrad(() => scope(() => module.weight.to(module.baseLayer.weight.dtype)));
+      add(`${prefix}weight`, merged);
+      if (module.bias) add(`${prefix}bias`, module.bias);
       return false;
     },
-    tensor: ({ value, persistent }, key) => persistent && add(value, key),
+    tensor: ({ value, persistent }, key) => persistent && add(key, value),
   });
-  const { renames = [] } = model.family;
-  const storedKey = (key: string): string =>
-    renames.reduceRight((each, [stored, own]) => each.replace(own, stored), key);
   // All are taken at once, so that a `fit` beside this call cannot give the shards different steps.
   const steady = steadier();
-  return Array.from(keys, ([tensor, key]) => [storedKey(key), noGrad(() => steady(tensor))]);
+  return Array.from(keys, ([tensor, key]) => [key, noGrad(() => steady(tensor))]);
+}
+
+/** The weights under the names that files give them. */
+function storedTensors(model: PreTrainedModel): [string, Tensor][] {
+  const { renames = [] } = model.family;
+  return mergedWeights(model).map(([key, tensor]) => [
+    renames.reduceRight((each, [stored, own]) => each.replace(own, stored), key),
+    tensor,
+  ]);
 }
 
 function shardsOf(tensors: [string, Tensor][], maxBytes: number): [string, Tensor][][] {

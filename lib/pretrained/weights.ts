@@ -77,7 +77,8 @@ async function findWeights(source: Source) {
   return { format, index, files: [...new Set(Object.values(shards))].map(String), shards };
 }
 
-async function readWeights(source: Source): Promise<StateDict> {
+/** @internal All the weights of `source`. */
+export async function readWeights(source: Source): Promise<StateDict> {
   const { format, index, files, shards } = await findWeights(source);
   let state: StateDict = {};
   for (const file of files) state = { ...state, ...(await format.read(await source.fetch(file))) };

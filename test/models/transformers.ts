@@ -3,6 +3,7 @@ import path from 'node:path';
 import { torch, type Tensor } from 'fulmen';
 import type { BaseModelOutput, GenerateOptions, LanguageModel, ModelInputs } from 'fulmen/models';
 import type { FromPretrainedOptions, ModelOutput, PreTrainedModel } from 'fulmen/models';
+import { mapTensors } from '#lib/tensor/index';
 import { gradientsOf } from '../support/programs';
 import { referenceFolder, runPython } from '../support/python';
 import type { Head } from './tiny';
@@ -21,6 +22,12 @@ export interface Case {
   generations?: GenerateOptions[];
 }
 
+/** A model for Sentence Transformers to load, and texts for it to embed. */
+export interface SentenceCase {
+  source: string;
+  texts: string[];
+}
+
 /** A forward and a backward pass. */
 export interface Pass {
   output: Partial<ModelOutput & BaseModelOutput>;
@@ -35,16 +42,22 @@ export interface Result extends Pass {
   unloaded: string[];
   defaults: Record<string, unknown>;
   generated: Tensor[];
+  embeddings: Tensor;
 }
 
 /** Runs all of `cases` in one process, and gives the function that reads the result at an index. */
 export async function runInPython(
   folder: string,
-  cases: Case[],
+  cases: (Case | SentenceCase)[],
 ): Promise<(index: number) => Promise<Result>> {
   await torch.save(cases, path.join(folder, 'cases.pt'));
   runPython(path.join(referenceFolder, 'models.py'), folder);
   return (index) => torch.load<Result>(path.join(folder, `${index}.pt`));
+}
+
+function abridged(gradient: Tensor): Tensor {
+  if (gradient.size(0) > 10_000) return gradient.sum(0);
+  return gradient.numel() > 10_000 ? gradient.flatten().get('::31') : gradient;
 }
 
 /** The pass that Python makes. */
@@ -53,13 +66,7 @@ export function passOf(model: PreTrainedModel, { inputs, training = false }: Cas
   model.zeroGrad();
   const output = model.train(training).forward(inputs) as Pass['output'];
   (output.loss ?? output.lastHiddenState!.sin().mean()).backward();
-  const gradients = Object.entries(gradientsOf(model));
-  return {
-    output,
-    gradients: Object.fromEntries(
-      gradients.map(([key, each]) => [key, each.size(0) > 10_000 ? each.sum(0) : each]),
-    ),
-  };
+  return { output, gradients: torch.noGrad(() => mapTensors(gradientsOf(model), abridged)) };
 }
 
 /** The rows that Python generates. */

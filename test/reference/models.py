@@ -26,14 +26,19 @@ def camel(name):
     return re.sub("_(.)", lambda match: match[1].upper(), name)
 
 
+def abridged(gradient):
+    """A real model's gradients take a gigabyte, and most rows of its table of tokens are zeros."""
+    if len(gradient) > 10_000:
+        return gradient.sum(0)
+    return gradient.flatten()[::31].clone() if gradient.numel() > 10_000 else gradient
+
+
 def forward(model, case):
     torch.manual_seed(0)
     output = model.train(case.get("training", False))(**snake(case["inputs"]))
     hidden = output.get("last_hidden_state")
     (output.loss if hidden is None else hidden.sin().mean()).backward()
-    gradients = {key: each.grad for key, each in model.named_parameters() if each.grad is not None}
-    # A table of tokens can take a gigabyte, nearly all of it zeros.
-    gradients = {key: each.sum(0) if len(each) > 10_000 else each for key, each in gradients.items()}
+    gradients = {key: abridged(each.grad) for key, each in model.named_parameters() if each.grad is not None}
     names = ["loss", "logits"] if hidden is None else BARE_OUTPUTS
     return {"output": {camel(name): output[name] for name in names if name in output}, "gradients": gradients}
 
@@ -41,6 +46,12 @@ def forward(model, case):
 def generate(model, prompts, options):
     torch.manual_seed(0)
     return model.eval().generate(**snake(prompts), **snake(options))
+
+
+def embed(case):
+    from sentence_transformers import SentenceTransformer
+
+    return {"embeddings": SentenceTransformer(case["source"], device="cpu").encode(case["texts"], convert_to_tensor=True)}
 
 
 def run(case):
@@ -62,4 +73,4 @@ def run(case):
 
 folder = Path(sys.argv[1])
 for index, case in enumerate(torch.load(folder / "cases.pt")):
-    torch.save(run(case), folder / f"{index}.pt")
+    torch.save(embed(case) if "texts" in case else run(case), folder / f"{index}.pt")
