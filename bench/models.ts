@@ -10,7 +10,14 @@ import { startWorkload, type Workload } from './speed/workloads';
 const fineTuning: Workload = { ...startWorkload, name: 'fine-tuning', batchSize: 16, length: 64, steps: 5 };
 
 /** A step is one token for each row. A call writes 64 of them, after prompts of `length` tokens. */
-const generation: Workload = { ...startWorkload, name: 'generation', inference: true, batchSize: 1, length: 32, steps: 64 };
+const generation: Workload = {
+  ...startWorkload,
+  name: 'generation',
+  inference: true,
+  batchSize: 1,
+  length: 32,
+  steps: 64,
+};
 const workloads = [fineTuning, generation, { ...generation, name: 'generation-padded', batchSize: 4 }];
 
 const stock = { tuned: false, compiled: false, suits: () => true };
@@ -19,13 +26,24 @@ const python = pythonPeer('models.py');
 const peers: Peer[] = [
   fulmen,
   { ...stock, name: 'transformers', command: python },
-  { ...stock, name: 'transformers-tuned', tuned: true, command: python, suits: ({ inference }) => !inference },
+  {
+    ...stock,
+    name: 'transformers-tuned',
+    tuned: true,
+    command: python,
+    suits: ({ inference }) => !inference,
+  },
 ];
 
 const names = [...workloads.map(({ name }) => name), 'growth'];
 const options = new Command('npm run bench:models --')
   .addOption(new Option('--workloads <names...>', 'what to run').choices(names).default(names, 'all'))
-  .option('--rounds <count>', 'the timed rounds of each peer', (count) => Math.max(1, parseInt(count) || 1), 7)
+  .option(
+    '--rounds <count>',
+    'the timed rounds of each peer',
+    (count) => Math.max(1, parseInt(count) || 1),
+    7,
+  )
   .parse()
   .opts<{ workloads: string[]; rounds: number }>();
 

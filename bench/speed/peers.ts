@@ -56,7 +56,8 @@ export function fulmenPeer(file: string): Peer['command'] {
 
 /** The command of a Python program in `peers`, which is given `args` and then the plan. */
 export function pythonPeer(file: string, ...args: string[]): Peer['command'] {
-  return async (plan) => [await referencePython(), source(file), ...args, JSON.stringify(plan)];
+  // Without -P, torchvision would take `peers/pytorch.py` for a package that it tries to import.
+  return async (plan) => [await referencePython(), '-P', source(file), ...args, JSON.stringify(plan)];
 }
 
 const fulmen = fulmenPeer('fulmen.ts');

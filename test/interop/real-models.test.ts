@@ -34,7 +34,11 @@ const generations: GenerateOptions[] = [{ maxNewTokens: 10 }, { maxNewTokens: 6,
 
 const prompted = { prompts: { query: 'query and ' }, default_prompt_name: 'query' };
 const sentenceModels: Record<string, Record<string, object>> = {
-  'older flags': pooledBy({ pooling_mode_cls_token: true, pooling_mode_max_tokens: true, pooling_mode_lasttoken: true }),
+  'older flags': pooledBy({
+    pooling_mode_cls_token: true,
+    pooling_mode_max_tokens: true,
+    pooling_mode_lasttoken: true,
+  }),
   'a prompt that is not pooled': {
     ...pooledBy({ pooling_mode: ['weightedmean', 'mean_sqrt_len_tokens', 'mean'], include_prompt: false }),
     'config_sentence_transformers.json': prompted,
@@ -49,18 +53,26 @@ const sentences = Object.keys(sentenceModels);
 async function caseOf([source, head]: [string, Head]): Promise<Case> {
   torch.manualSeed(0);
   const side = source.includes('vit') ? 224 : 64;
-  if (head === 'ForImageClassification') return { source, head, inputs: { pixelValues: torch.randn([2, 3, side, side]), labels: ids([1, 0]) } };
+  if (head === 'ForImageClassification')
+    return { source, head, inputs: { pixelValues: torch.randn([2, 3, side, side]), labels: ids([1, 0]) } };
   const tokenizer = await loadTokenizer(source);
   tokenizer.padToken ??= tokenizer.eosToken;
   const texts = ['translate English to German: The house is old.', 'The capital of France is'];
   const { inputIds, attentionMask } = tokenizer.batch(texts, { padding: true });
   const targets = head === 'ForTokenClassification' ? inputIds.remainder(2) : inputIds;
-  const labels = head === 'ForSequenceClassification' ? ids([1, 0]) : targets.maskedFill(attentionMask.eq(0), -100);
+  const labels =
+    head === 'ForSequenceClassification' ? ids([1, 0]) : targets.maskedFill(attentionMask.eq(0), -100);
   const inputs: ModelInputs = { inputIds, attentionMask, labels };
   if (!head.endsWith('LM')) return { source, head, inputs };
   if (head === 'ForCausalLM') tokenizer.paddingSide = 'left';
   const prompts = tokenizer.batch(texts, { padding: true });
-  return { source, head, inputs, generations, prompts: { inputIds: prompts.inputIds, attentionMask: prompts.attentionMask } };
+  return {
+    source,
+    head,
+    inputs,
+    generations,
+    prompts: { inputIds: prompts.inputIds, attentionMask: prompts.attentionMask },
+  };
 }
 
 const folder = mkdtempSync(path.join(tmpdir(), 'fulmen-'));
@@ -88,7 +100,8 @@ test.each(models.map(([source, head], index) => ({ source, head, index })))(
     torch.manualSeed(0);
     const model = await AUTO[head].fromPretrained(source);
     const rows: number[][][] = [];
-    for (const options of cases[index].generations ?? []) rows.push(await generatedBy(model, cases[index], options));
+    for (const options of cases[index].generations ?? [])
+      rows.push(await generatedBy(model, cases[index], options));
     expect(rows).toEqual(generated.map((each) => each.tolist()));
     assertClose(passOf(model, cases[index]), { output, gradients }, WITHIN);
   },
@@ -98,11 +111,17 @@ describe('sentence embeddings', () => {
   const embed = async (source: string) => (await SentenceTransformer.fromPretrained(source)).encode(TEXTS);
   const expected = async (offset: number) => (await resultAt(cases.length + offset)).embeddings;
 
-  test('of MiniLM are those of Sentence Transformers', async () => assertClose(await embed(MINILM), await expected(0), WITHIN));
+  test('of MiniLM are those of Sentence Transformers', async () =>
+    assertClose(await embed(MINILM), await expected(0), WITHIN));
 
-  describe.each(sentences.map((name, index) => ({ name, offset: 1 + 2 * index })))('with $name', ({ name, offset }) => {
-    test('are those of Sentence Transformers', async () => assertClose(await embed(path.join(folder, name)), await expected(offset), WITHIN));
+  describe.each(sentences.map((name, index) => ({ name, offset: 1 + 2 * index })))(
+    'with $name',
+    ({ name, offset }) => {
+      test('are those of Sentence Transformers', async () =>
+        assertClose(await embed(path.join(folder, name)), await expected(offset), WITHIN));
 
-    test('stay the same there after savePretrained', async () => assertClose(await expected(offset + 1), await expected(offset)));
-  });
+      test('stay the same there after savePretrained', async () =>
+        assertClose(await expected(offset + 1), await expected(offset)));
+    },
+  );
 });

@@ -21,7 +21,10 @@ export async function sentenceFolder(folder: string, files: Record<string, objec
     writeFileSync(path.join(folder, name), JSON.stringify(contents));
   }
   if ('2_Dense/config.json' in files)
-    await torch.saveSafetensors(new nn.Linear(16, 5).stateDict({ prefix: 'linear.' }), path.join(folder, '2_Dense', 'model.safetensors'));
+    await torch.saveSafetensors(
+      new nn.Linear(16, 5).stateDict({ prefix: 'linear.' }),
+      path.join(folder, '2_Dense', 'model.safetensors'),
+    );
   return folder;
 }
 
@@ -33,7 +36,12 @@ export function pooledBy(pooling: object, ...after: string[]): Record<string, ob
     path: idx === 0 ? '' : `${idx}_${kind}`,
     type: `sentence_transformers.models.${kind}`,
   }));
-  const dense = { in_features: 16, out_features: 5, bias: true, activation_function: 'torch.nn.modules.activation.Tanh' };
+  const dense = {
+    in_features: 16,
+    out_features: 5,
+    bias: true,
+    activation_function: 'torch.nn.modules.activation.Tanh',
+  };
   return {
     'modules.json': modules,
     '1_Pooling/config.json': { word_embedding_dimension: 16, ...pooling },

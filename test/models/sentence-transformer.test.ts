@@ -5,7 +5,8 @@ import { useScratch } from '../support/scratch';
 import { pooledBy, sentenceFolder, TEXTS } from './sentence-folder';
 
 const scratch = useScratch();
-const load = async (files: Record<string, object> = {}) => SentenceTransformer.fromPretrained(await sentenceFolder(scratch(), files));
+const load = async (files: Record<string, object> = {}) =>
+  SentenceTransformer.fromPretrained(await sentenceFolder(scratch(), files));
 
 test('a model without settings is pooled by the mean of its tokens', async () => {
   const model = await load();
@@ -44,7 +45,10 @@ test('a Predictor embeds a text', async () => {
   const model = await load(pooledBy({}, 'Dense', 'Normalize'));
   const predictor = await Predictor.create(model);
   try {
-    assertClose(await predictor.predict('good film'), (await model.encode('good film')).tolist(), { rtol: 0, atol: 1e-5 });
+    assertClose(await predictor.predict('good film'), (await model.encode('good film')).tolist(), {
+      rtol: 0,
+      atol: 1e-5,
+    });
   } finally {
     await predictor.close();
   }
@@ -57,4 +61,6 @@ test.each([
   [pooledBy({}, 'LSTM'), /lists Transformer, Pooling, LSTM/],
   [pooledBy({ pooling_mode: 'median' }), /'median' is not a valid pooling mode/],
   [{ 'config_sentence_transformers.json': { model_type: 'SparseEncoder' } }, /model_type: 'SparseEncoder'/],
-])('settings that are not implemented are refused by name: %#', (files, message) => expect(load(files)).rejects.toThrow(message));
+])('settings that are not implemented are refused by name: %#', (files, message) =>
+  expect(load(files)).rejects.toThrow(message),
+);

@@ -1,7 +1,11 @@
 // The workloads of `../../models.ts` in Fulmen. `../session.ts` describes what a peer reports.
 import { readSync, writeSync } from 'node:fs';
 import { DataLoader, LightningModule, optim, TensorDataset, torch, Trainer, type Tensor } from 'fulmen';
-import { AutoModelForCausalLM, AutoModelForSequenceClassification, type SequenceClassifier } from 'fulmen/models';
+import {
+  AutoModelForCausalLM,
+  AutoModelForSequenceClassification,
+  type SequenceClassifier,
+} from 'fulmen/models';
 import type { Plan } from '../workloads';
 
 const plan = JSON.parse(process.argv[2]) as Plan;
@@ -19,7 +23,9 @@ function endRound(loss: number): void {
 /** Rows of random tokens. Each but the first of a batch has up to a half of padding. */
 function makeRows(count: number): [ids: Tensor, mask: Tensor] {
   const ids = torch.randint(1000, 20_000, [count, plan.length]);
-  const lengths = torch.randint(plan.length / 2, plan.length + 1, [count, 1]).set(`::${plan.batchSize}`, plan.length);
+  const lengths = torch
+    .randint(plan.length / 2, plan.length + 1, [count, 1])
+    .set(`::${plan.batchSize}`, plan.length);
   const mask = torch.arange(plan.length).lt(lengths).long();
   return [ids.mul(mask), mask];
 }

@@ -75,31 +75,50 @@ export async function readModules(source: Source): Promise<SentenceModules | und
   const entries: unknown = JSON.parse(await readText(source, MODULES_FILE));
   if (!isArray(entries) || !entries.every(isPlainObject))
     throw new TypeError(`${source.call}: ${MODULES_FILE} must list modules, and holds ${describe(entries)}.`);
-  const listed = entries.map(({ type, path }) => ({ kind: String(type).split('.').at(-1), folder: String(path) }));
+  const listed = entries.map(({ type, path }) => ({
+    kind: String(type).split('.').at(-1),
+    folder: String(path),
+  }));
   const kinds = listed.map(({ kind }) => kind).join(', ');
   if (!/^Transformer, Pooling(, Dense|, Normalize)*$/.test(kinds) || listed[0].folder !== '') {
     throw new Error(
       `${source.call}: ${MODULES_FILE} lists ${kinds}. Supported are a Transformer in the top folder, then Pooling, and then Dense and Normalize.`,
     );
   }
-  const modules: SentenceModules = [new Pooling(await readJson(within(source, listed[1].folder), 'config.json'))];
+  const modules: SentenceModules = [
+    new Pooling(await readJson(within(source, listed[1].folder), 'config.json')),
+  ];
   for (const { kind, folder } of listed.slice(2))
     modules.push(kind === 'Dense' ? await readDense(within(source, folder)) : new Normalize());
   return modules;
 }
 
 /** Writes `modules` and their list into `folder`, under the names that every release of Sentence Transformers knows. */
-export async function writeModules(call: string, folder: string, modules: readonly nn.Module[]): Promise<void> {
+export async function writeModules(
+  call: string,
+  folder: string,
+  modules: readonly nn.Module[],
+): Promise<void> {
   const entries = [{ kind: 'Transformer', path: '' }];
   for (const module of modules) {
-    const [kind] = Object.entries({ Pooling, Dense, Normalize }).find(([, type]) => module instanceof type) ?? [];
+    const [kind] =
+      Object.entries({ Pooling, Dense, Normalize }).find(([, type]) => module instanceof type) ?? [];
     if (!kind) throw new TypeError(`${call}: ${describe(module)} is none of Pooling, Dense and Normalize.`);
     const path = `${entries.length}_${kind}`;
     entries.push({ kind, path });
     const own = joinLocation(folder, path);
     if ('config' in module) await writeJson(call, own, 'config.json', module.config);
-    if (module instanceof Dense) await saveSafetensors(Object.fromEntries(mergedWeights(module)), joinLocation(own, 'model.safetensors'));
+    if (module instanceof Dense)
+      await saveSafetensors(
+        Object.fromEntries(mergedWeights(module)),
+        joinLocation(own, 'model.safetensors'),
+      );
   }
-  const list = entries.map(({ kind, path }, idx) => ({ idx, name: String(idx), path, type: `sentence_transformers.models.${kind}` }));
+  const list = entries.map(({ kind, path }, idx) => ({
+    idx,
+    name: String(idx),
+    path,
+    type: `sentence_transformers.models.${kind}`,
+  }));
   await writeJson(call, folder, MODULES_FILE, list);
 }

@@ -24,11 +24,24 @@ function weighted(hidden: Tensor, weights: Tensor, exponent = 1): Tensor {
 
 /** Each mode with the flag that older files name it by, in the order that those files join them. */
 const MODES = {
-  cls: { flag: 'cls_token', pool: (hidden, isPooled) => lastWhere(hidden, isPooled.cumsum(1).eq(1).logicalAnd(isPooled)) },
-  max: { flag: 'max_tokens', pool: (hidden, isPooled) => hidden.maskedFill(isPooled.logicalNot().unsqueeze(2), -Infinity).max(1).values },
+  cls: {
+    flag: 'cls_token',
+    pool: (hidden, isPooled) => lastWhere(hidden, isPooled.cumsum(1).eq(1).logicalAnd(isPooled)),
+  },
+  max: {
+    flag: 'max_tokens',
+    pool: (hidden, isPooled) =>
+      hidden.maskedFill(isPooled.logicalNot().unsqueeze(2), -Infinity).max(1).values,
+  },
   mean: { flag: 'mean_tokens', pool: (hidden, isPooled) => weighted(hidden, isPooled) },
-  mean_sqrt_len_tokens: { flag: 'mean_sqrt_len_tokens', pool: (hidden, isPooled) => weighted(hidden, isPooled, 0.5) },
-  weightedmean: { flag: 'weightedmean_tokens', pool: (hidden, isPooled, places) => weighted(hidden, places.mul(isPooled)) },
+  mean_sqrt_len_tokens: {
+    flag: 'mean_sqrt_len_tokens',
+    pool: (hidden, isPooled) => weighted(hidden, isPooled, 0.5),
+  },
+  weightedmean: {
+    flag: 'weightedmean_tokens',
+    pool: (hidden, isPooled, places) => weighted(hidden, places.mul(isPooled)),
+  },
   lasttoken: { flag: 'lasttoken', pool: lastWhere },
 } satisfies Record<string, { flag: string; pool: Pool }>;
 
@@ -43,7 +56,9 @@ export class Pooling extends Module {
   constructor(readonly config: PoolingConfig) {
     super();
     const flagged = NAMES.filter((mode) => config[`pooling_mode_${MODES[mode].flag}`]);
-    const modes = [config.pooling_mode ?? flagged].flat().map((mode) => checkChoice('Pooling', 'pooling mode', mode, NAMES));
+    const modes = [config.pooling_mode ?? flagged]
+      .flat()
+      .map((mode) => checkChoice('Pooling', 'pooling mode', mode, NAMES));
     this.modes = modes.length > 0 ? modes : ['mean'];
   }
 
@@ -52,8 +67,12 @@ export class Pooling extends Module {
     return torch.scope(() => {
       const isToken = (attentionMask ?? hidden.newOnes(hidden.shape.slice(0, 2))).ne(0);
       const places = isToken.cumsum(1);
-      const isPooled = this.config.include_prompt === false ? isToken.logicalAnd(places.gt(promptLength)) : isToken;
-      return torch.cat(this.modes.map((mode) => (MODES[mode].pool as Pool)(hidden, isPooled, places)), 1);
+      const isPooled =
+        this.config.include_prompt === false ? isToken.logicalAnd(places.gt(promptLength)) : isToken;
+      return torch.cat(
+        this.modes.map((mode) => (MODES[mode].pool as Pool)(hidden, isPooled, places)),
+        1,
+      );
     });
   }
 }

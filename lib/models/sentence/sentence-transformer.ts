@@ -58,7 +58,8 @@ const FIXED = {
   truncate_dim: null,
 };
 
-const readSettings = async (files: Source, name: string): Promise<Settings> => (files.has(name) ? readJson(files, name) : {});
+const readSettings = async (files: Source, name: string): Promise<Settings> =>
+  files.has(name) ? readJson(files, name) : {};
 
 function checkTexts(call: string, texts: unknown): readonly string[] {
   if (isArray(texts) && texts.every((text) => typeof text === 'string')) return texts;
@@ -86,13 +87,20 @@ export class SentenceTransformer extends Module {
   defaultPromptName: string | null;
   private readonly lowersCase: boolean;
 
-  private constructor(transformer: BaseModel, tokenizer: Tokenizer, [pooling, ...head]: SentenceModules, settings: Settings) {
+  private constructor(
+    transformer: BaseModel,
+    tokenizer: Tokenizer,
+    [pooling, ...head]: SentenceModules,
+    settings: Settings,
+  ) {
     super();
     this.transformer = transformer;
     this.pooling = pooling;
     this.head = new Sequential(...head).to(transformer.device, transformer.dtype);
     this.tokenizer = tokenizer;
-    const positions = Number(transformer.config.max_position_embeddings ?? transformer.config.n_positions ?? Infinity);
+    const positions = Number(
+      transformer.config.max_position_embeddings ?? transformer.config.n_positions ?? Infinity,
+    );
     this.maxSeqLength = settings.max_seq_length ?? Math.min(tokenizer.modelMaxLength, positions);
     this.prompts = { ...settings.prompts };
     this.defaultPromptName = settings.default_prompt_name ?? null;
@@ -100,10 +108,16 @@ export class SentenceTransformer extends Module {
   }
 
   /** Loads a folder or a Hugging Face name. Without settings, an encoder is pooled by the mean and a decoder by its last token. */
-  static async fromPretrained(source: PathLike, options: FromPretrainedOptions = {}): Promise<SentenceTransformer> {
+  static async fromPretrained(
+    source: PathLike,
+    options: FromPretrainedOptions = {},
+  ): Promise<SentenceTransformer> {
     const call = 'SentenceTransformer.fromPretrained';
     const [files, others] = await openModel(call, source, options);
-    const settings = { ...(await readSettings(files, TEXT_FILE)), ...(await readSettings(files, MODEL_FILE)) };
+    const settings = {
+      ...(await readSettings(files, TEXT_FILE)),
+      ...(await readSettings(files, MODEL_FILE)),
+    };
     refuseUnsupported(call, `${TEXT_FILE} or ${MODEL_FILE}`, settings, FIXED);
     const listed = await readModules(files);
     const transformer = await readModel<BaseModel>(files, checkPath(call, source), others, (config) =>
@@ -116,16 +130,25 @@ export class SentenceTransformer extends Module {
       word_embedding_dimension: transformer.getInputEmbeddings().embeddingDim,
       pooling_mode: transformer instanceof DecoderModel ? 'lasttoken' : 'mean',
     };
-    return new SentenceTransformer(transformer, tokenizer, listed ?? [new Pooling(byDefault)], settings).eval();
+    return new SentenceTransformer(
+      transformer,
+      tokenizer,
+      listed ?? [new Pooling(byDefault)],
+      settings,
+    ).eval();
   }
 
   /** The embeddings `[batch, width]` of texts, or of a tokenizer's batch, in one pass that can be trained. */
   override forward(inputs: readonly string[] | ModelInputs, options: PromptOptions = {}): Tensor {
     const call = 'SentenceTransformer.forward';
     const prompt = this.promptOf(call, bindArguments<PromptOptions>(call, [options], NO_PROMPT));
-    const batch = isArray(inputs) ? this.tokenize(checkTexts(call, inputs).map((text) => prompt + text)) : inputs;
+    const batch = isArray(inputs)
+      ? this.tokenize(checkTexts(call, inputs).map((text) => prompt + text))
+      : inputs;
     const { lastHiddenState } = this.transformer.forward(batch);
-    return this.head.forward(this.pooling.forward(lastHiddenState, batch.attentionMask, this.lengthOf(prompt)));
+    return this.head.forward(
+      this.pooling.forward(lastHiddenState, batch.attentionMask, this.lengthOf(prompt)),
+    );
   }
 
   /**
@@ -135,11 +158,16 @@ export class SentenceTransformer extends Module {
   async encode(texts: string | readonly string[], options: EmbedOptions = {}): Promise<Tensor> {
     const call = 'SentenceTransformer.encode';
     const defaults = { ...NO_PROMPT, batchSize: 32, normalizeEmbeddings: false, signal: null };
-    const { batchSize, normalizeEmbeddings, signal, ...prompting } = bindArguments<EmbedOptions>(call, [options], defaults);
+    const { batchSize, normalizeEmbeddings, signal, ...prompting } = bindArguments<EmbedOptions>(
+      call,
+      [options],
+      defaults,
+    );
     checkWhole(call, 'batchSize', batchSize, 1);
     const all = typeof texts === 'string' ? [texts] : [...checkTexts(call, texts)];
     const prompt = this.promptOf(call, prompting);
-    const embed = (batch: string[]): Tensor => torch.noGrad(() => this.inEvalMode(() => this.forward(batch, { prompt })));
+    const embed = (batch: string[]): Tensor =>
+      torch.noGrad(() => this.inEvalMode(() => this.forward(batch, { prompt })));
     if (all.length === 0) return embed(['.']).narrow(0, 0, 0);
 
     const order = [...all.keys()].sort((a, b) => all[b].length - all[a].length);
@@ -163,21 +191,31 @@ export class SentenceTransformer extends Module {
     await this.transformer.savePretrained(target);
     await this.tokenizer.save(target);
     await writeModules(call, target, [this.pooling, ...this.head]);
-    await writeJson(call, target, TEXT_FILE, { max_seq_length: this.maxSeqLength, do_lower_case: this.lowersCase });
-    await writeJson(call, target, MODEL_FILE, { prompts: this.prompts, default_prompt_name: this.defaultPromptName });
+    await writeJson(call, target, TEXT_FILE, {
+      max_seq_length: this.maxSeqLength,
+      do_lower_case: this.lowersCase,
+    });
+    await writeJson(call, target, MODEL_FILE, {
+      prompts: this.prompts,
+      default_prompt_name: this.defaultPromptName,
+    });
   }
 
   private tokenize(texts: readonly string[]): ModelInputs {
     const cased = this.lowersCase ? texts.map((text) => text.toLowerCase()) : texts;
     const cut = Number.isFinite(this.maxSeqLength) && { truncation: true, maxLength: this.maxSeqLength };
     const { device } = this.transformer;
-    return torch.mapTensors(this.tokenizer.batch(cased, { padding: true, ...cut }), (rows) => rows.to(device));
+    return torch.mapTensors(this.tokenizer.batch(cased, { padding: true, ...cut }), (rows) =>
+      rows.to(device),
+    );
   }
 
   private promptOf(call: string, { prompt, promptName }: Required<PromptOptions>): string {
     if (prompt !== null) return checkTexts(call, [prompt])[0];
     const name = promptName ?? this.defaultPromptName;
-    return name === null ? '' : this.prompts[checkChoice(call, 'promptName', name, Object.keys(this.prompts))];
+    return name === null
+      ? ''
+      : this.prompts[checkChoice(call, 'promptName', name, Object.keys(this.prompts))];
   }
 
   /** The tokens that `prompt` puts before a text's own. */
