@@ -14,7 +14,7 @@ const layers = [
   ['core'],
   ['accelerators', 'plugins'],
   ['strategies'],
-  ['callbacks', 'loggers', 'profilers'],
+  ['callbacks', 'loggers', 'profilers', 'utilities'],
   ['trainer', 'fabric'],
   ['service', 'cli', 'testing', 'models', 'vision', 'bundler'],
 ];

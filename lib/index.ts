@@ -13,6 +13,7 @@ export * from './accelerators';
 export * from './plugins';
 export * from './strategies';
 export * from './trainer';
+export * from './fabric';
 export * as torch from './torch';
 export { OutOfMemoryError, Tensor, TorchError } from './tensor';
 export type { Device, DType, MemoryFormat, Scalar } from './tensor';
@@ -26,6 +27,7 @@ export type { DeserializeOptions, Reconstructible, SerializeOptions } from './se
 export * from './loggers';
 export * from './callbacks';
 export * from './profilers';
+export * from './utilities';
 export type { Duration } from './common/duration';
 export * from './pretrained';
 export * from './service/predictor';

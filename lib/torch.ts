@@ -26,3 +26,4 @@ export * as export from './export';
 
 deferExports(module);
 export * as distributions from './distributions';
+export * as profiler from './profilers/operators';

@@ -1,4 +1,5 @@
 // The built-in callbacks.
+import { deferExports } from '../common/lazy';
 import { registerBuiltIns } from '../serialization/built-ins';
 import { AveragedWeights } from './averaging/averaged-weights';
 import { StochasticWeightAveraging } from './averaging/stochastic-weight-averaging';
@@ -50,6 +51,7 @@ export type { MonitorMode } from './monitoring';
 export type { WriteInterval } from './prediction-writer';
 export type { ProgressMetrics } from './progress/meter';
 export type { ProgressBarOptions, ProgressStream } from './progress/progress-bar';
+export type { ThroughputMonitorOptions } from './throughput-monitor';
 export type { TimerOptions } from './timer';
 export type { AnnealingStrategy } from './averaging/swa-lr';
 
@@ -76,3 +78,7 @@ registerBuiltIns('callbacks', {
   Timer,
   WeightAveraging,
 });
+
+deferExports(module);
+export { SpikeDetection } from './spike-detection';
+export { ThroughputMonitor } from './throughput-monitor';

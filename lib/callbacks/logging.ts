@@ -16,11 +16,15 @@ export function isLoggingStep(trainer: TrainerView): boolean {
   return (trainer.loggerStep + 1) % trainer.logEveryNSteps === 0 || trainer.shouldStop;
 }
 
-/** Logs `metrics` under the present step, on rank 0. */
-export async function sendMetrics(trainer: TrainerView, metrics: Metrics): Promise<void> {
+/** Logs `metrics` on rank 0, by default under the present step. */
+export async function sendMetrics(
+  trainer: TrainerView,
+  metrics: Metrics,
+  step = trainer.loggerStep,
+): Promise<void> {
   if (!trainer.isGlobalZero || Object.keys(metrics).length === 0) return;
   for (const logger of trainer.loggers) {
-    await logger.logMetrics(metrics, trainer.loggerStep);
+    await logger.logMetrics(metrics, step);
     await logger.save?.();
   }
 }

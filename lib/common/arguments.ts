@@ -109,6 +109,21 @@ export function bindArguments<Options extends object>(
   return bound as Required<Options>;
 }
 
+/** The arguments of what is a context manager in Python: its own, and the function to run inside it. */
+export type ContextArguments<Options, Order extends readonly PropertyKey[], Body> =
+  [body: Body, options?: Options] | [...Arguments<Options, Order>, body: Body];
+
+/** {@link bindArguments} for {@link ContextArguments}. */
+export function bindContext<Options extends object, Body>(
+  call: string,
+  args: readonly unknown[],
+  defaults: Required<Options>,
+): Required<Options> & { body: Body } {
+  const place = args.findIndex((arg) => typeof arg === 'function');
+  if (place < 0) throw new TypeError(`${call}: expected a function to run, received ${describe(args)}.`);
+  return { ...bindArguments(call, args.toSpliced(place, 1), defaults), body: args[place] as Body };
+}
+
 /** The arguments that were given, by name. `order` lists the parameters; `null` counts as not given. */
 export function nameArguments<Options extends object>(
   call: string,

@@ -7,6 +7,7 @@ import { Logger } from './logger';
 import { Profiler } from './profiler';
 
 export { Callback, LightningDataModule, LightningModule };
+export type { AllGatherOptions, AsTensors } from './all-gather';
 export type {
   CallbackRole,
   CheckpointCallback,
@@ -15,6 +16,7 @@ export type {
 } from './callback';
 export type { Checkpoint } from './checkpoint';
 export type { EvaluationData, Loader, TrainingData } from './data-module';
+export type { FabricView } from './fabric-view';
 export type { LoadFromCheckpointOptions } from './load-arguments';
 export type { LogArguments, LogDictArguments } from './log-arguments';
 export { Logger, type LoggerStatus } from './logger';

@@ -1,5 +1,5 @@
 // The base class of models: an `nn.Module` that also says how it is trained.
-import { checkFunction, checkPlaceholders, nameArguments, type Arguments } from '../common/arguments';
+import { checkFunction, nameArguments, type Arguments } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe, isPlainObject } from '../common/values';
 import { MetricCollection } from '../metrics';
@@ -7,8 +7,10 @@ import type { Optimizer } from '../optim';
 import type { LRScheduler, ReduceLROnPlateau } from '../optim/lr-scheduler';
 import { load } from '../serialization';
 import { getDefaultDtype, Tensor, type Device, type DType } from '../tensor';
+import { allGather, type AllGatherOptions, type AsTensors } from './all-gather';
 import { buildModel } from './build-model';
 import { checkCheckpoint, otherModelError } from './checkpoint';
+import type { FabricView } from './fabric-view';
 import { saveHyperparameters, takeHparams } from './hyperparameters';
 import type { HparamsArgument, SaveHyperparametersArguments } from './hyperparameters';
 import { readLoadArguments, type LoadFromCheckpointOptions } from './load-arguments';
@@ -30,13 +32,6 @@ import type { Awaitable, Nullable } from './types';
 interface ClipOptions {
   gradientClipVal?: number | null;
   gradientClipAlgorithm?: GradientClipAlgorithm | null;
-}
-
-interface GatherOptions {
-  /** Only `null`: all ranks take part. */
-  group?: null;
-  /** Only `false`: no gradient flows through the result. */
-  syncGrads?: false;
 }
 
 // Kept outside the module's fields, which are searched for parameters and sent to other processes.
@@ -76,6 +71,8 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
   strictLoading = true;
   /** An input from which the model summary finds each layer's shapes. */
   declare exampleInputArray?: unknown;
+  /** The Fabric that has set this module up, if one has. */
+  declare fabric?: FabricView;
 
   constructor(...[hparams]: HparamsArgument<Hparams>) {
     super();
@@ -195,11 +192,11 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
     (trainerOf(this) ?? { print: console.log }).print(...values);
   }
 
-  /** Stacks every rank's tensor along a new first dimension. */
-  allGather(tensor: Tensor, ...args: Arguments<GatherOptions, ['group', 'syncGrads']>): Tensor {
-    const options = nameArguments<GatherOptions>('allGather', args, ['group', 'syncGrads']);
-    checkPlaceholders('allGather', options, { group: null, syncGrads: false });
-    return this.trainer.strategy.allGather(tensor);
+  /** Stacks every rank's tensor along a new first dimension, also inside arrays and objects. */
+  allGather(tensor: Tensor, ...args: Arguments<AllGatherOptions, ['group', 'syncGrads']>): Tensor;
+  allGather<Data>(data: Data, ...args: Arguments<AllGatherOptions, ['group', 'syncGrads']>): AsTensors<Data>;
+  allGather(data: unknown, ...args: unknown[]): unknown {
+    return allGather('allGather', this.trainer.strategy, data, args);
   }
 
   /**

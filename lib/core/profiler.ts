@@ -1,5 +1,6 @@
 // The interface through which a Trainer reports where its time goes.
 import { isThenable } from '../common/values';
+import type { Module } from '../nn';
 import type { Awaitable, TrainerFn } from './types';
 
 /** What a profiler is told about the run that it measures. */
@@ -23,6 +24,9 @@ export abstract class Profiler {
 
   /** Called as a run starts. */
   setup?(context: ProfilerContext): Awaitable<void>;
+
+  /** @internal Called after `setup`, with the run's model. */
+  watchModule?(module: Module): void;
 
   /** Called when a run has finished: prints or writes the report. */
   describe?(): Awaitable<void>;

@@ -1,6 +1,7 @@
 // The Trainer as modules and callbacks see it. The class itself, which has more, lives in `trainer/`.
 import type { GradScaler } from '../amp';
 import type { Duration } from '../common/duration';
+import type { StateDict } from '../nn';
 import type { Optimizer } from '../optim';
 import type { Command } from '../process';
 import type { Device, Tensor } from '../tensor';
@@ -27,8 +28,14 @@ export interface TrainerState {
 export interface Collectives {
   /** The device that this rank's model is on. */
   readonly rootDevice: Device;
-  /** @internal Whether every rank holds the true weights in full. */
-  readonly holdsWholeModel: boolean;
+  /** @internal */
+  readonly globalRank: number;
+  /** @internal */
+  readonly worldSize: number;
+  /** @internal The whole model's weights, at least on rank 0. */
+  modelState(): Awaitable<StateDict>;
+  /** @internal Gives the model the weights that rank 0 passes, where they are sharded. */
+  loadModelState(state: StateDict, strict: boolean): Awaitable<void>;
   /** Waits until every rank is here. */
   barrier(name?: string): Awaitable<void>;
   /** Gives every rank the value of rank `src`. */

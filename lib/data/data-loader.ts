@@ -255,18 +255,22 @@ export class DataLoader<Sample = unknown, Batch = Collated<Sample>>
     await byHand.get(this)?.feed.close();
   }
 
-  private pass(): Epoch<Batch> {
+  /** @internal Opens the next pass of iterating by hand. */
+  pass(): Epoch<Batch> {
     const memory = byHand.get(this) ?? { passes: 0, feed: this.feed({ training: false }) };
     byHand.set(this, memory);
-    const feed = memory.feed as DataFeed<Batch>;
-    const epoch = memory.passes++;
+    return this.openPass(memory.feed as DataFeed<Batch>, memory.passes++, (seed) => seed);
+  }
+
+  /** @internal Opens the pass `epoch` of one of this loader's feeds, with the seed that `agree` makes of its own. */
+  openPass(feed: DataFeed<Batch>, epoch: number, agree: (seed: number) => number): Epoch<Batch> {
     if (this.ownSeed === null && this.batchSampler && isRandom(this.batchSampler)) {
       // PyTorch draws a seed for its workers, then one for the order. Doing the same gives its batches.
       drawSeed(null);
-      return feed.openSeeded(epoch, { seed: drawSeed(null), orderEpoch: 0, lap: 0 });
+      return feed.openSeeded(epoch, { seed: agree(drawSeed(null)), orderEpoch: 0, lap: 0 });
     }
     const seed = this.ownSeed ?? shortSeed(randomContext.value.stream.seedFor(this));
-    return feed.openSeeded(epoch, { seed, orderEpoch: epoch, lap: 0 });
+    return feed.openSeeded(epoch, { seed: agree(seed), orderEpoch: epoch, lap: 0 });
   }
 }
 

@@ -80,6 +80,8 @@ interface DistributedAddon {
   ): Reducer;
   prepareReducer(reducer: Reducer, outputs: Handle[]): void;
   unreachedParameters(reducer: Reducer, output: Handle): number[];
+  parametersOutsideGraph(reducer: Reducer, output: Handle): number[];
+  isReductionUnfinished(reducer: Reducer): boolean;
   closeReducer(reducer: Reducer): void;
 
   startWatchdog(

@@ -73,13 +73,31 @@ export class Reducer {
    * Gives the parameters that it failed to reach. If there are any, the other members are still waiting.
    */
   reduce(loss: Tensor, backward: () => void): Tensor[] {
-    this.#group.onStart?.(false);
-    native.prepareReducer(this.#native, [loss.handle]);
+    this.prepare([loss]);
     backward();
     return Array.from(
       native.unreachedParameters(this.#native, loss.handle),
       (index) => this.parameters[index],
     );
+  }
+
+  /** @internal Makes the next backward pass, which goes through `outputs`, average the gradients. */
+  prepare(outputs: readonly Tensor[]): void {
+    this.#group.onStart?.(false);
+    native.prepareReducer(
+      this.#native,
+      outputs.map(({ handle }) => handle),
+    );
+  }
+
+  /** @internal Whether that pass has reached some of the parameters and not the others. */
+  get isUnfinished(): boolean {
+    return native.isReductionUnfinished(this.#native);
+  }
+
+  /** @internal Whether `loss` depends on any of the parameters. */
+  isReachedBy(loss: Tensor): boolean {
+    return native.parametersOutsideGraph(this.#native, loss.handle).length < this.parameters.length;
   }
 
   /** Takes part in the other members' `reduce`, with only what has accumulated so far. */

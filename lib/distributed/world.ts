@@ -136,7 +136,7 @@ function requireWorld(call: string): World {
   if (current) return current;
   throw new MisconfigurationError(
     `${call}: there is no process group. Await torch.distributed.initProcessGroup() first. ` +
-      'Under a Trainer, one exists from setup() on, but not yet in onFitStart.',
+      'Under a Trainer, one exists from setup() on, but not yet in onFitStart. Under Fabric, it exists after launch().',
   );
 }
 

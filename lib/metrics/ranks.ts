@@ -13,8 +13,18 @@ export interface Ranks {
   gather(metric: object): MetricState[] | undefined;
 }
 
-/** Those of the caller's run. Outside a run of several ranks they do nothing. */
-export const currentRanks = new AsyncVariable<Ranks>({ noteChange() {}, gather: () => undefined });
+let scriptRanks: Ranks | undefined;
+
+/** Those of the caller's run, or else of the script. With no other ranks they do nothing. */
+export const currentRanks = new AsyncVariable<Ranks>({
+  noteChange: (metric) => scriptRanks?.noteChange(metric),
+  gather: (metric) => scriptRanks?.gather(metric),
+});
+
+/** Sets the ranks of all code outside a run, in a script that every rank runs. */
+export function setScriptRanks(ranks: Ranks | undefined): void {
+  scriptRanks = ranks;
+}
 
 /** Runs `run`, whose metrics use `ranks`. Code beside it does not. */
 export function withRanks<T>(ranks: Ranks, run: () => Promise<T>): Promise<T> {

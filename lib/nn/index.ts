@@ -1,4 +1,5 @@
 // `nn`, the counterpart of `torch.nn`.
+import { deferExports } from '../common/lazy';
 import { defineTravel, registerBuiltIns } from '../serialization/built-ins';
 import * as functional from './functional';
 import { markBuiltIn } from './intermediates';
@@ -32,3 +33,6 @@ defineTravel(Module, {
   setState: completeCopy,
   countHooks,
 });
+
+deferExports(module);
+export * as parallel from './parallel';

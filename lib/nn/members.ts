@@ -141,6 +141,13 @@ export function tensorMembers(module: Module): TensorMember[] {
   return members;
 }
 
+/** A text that two modules share if their tensors have the same shapes and dtypes, and the same ones are frozen. */
+export function layoutOf(module: Module): string {
+  return tensorMembers(module)
+    .map(({ value }) => `${value.dtype} ${value.shape.join()} ${value.requiresGrad}`)
+    .join();
+}
+
 /** Puts each replacement in every field and array that holds the tensor it replaces, so that ties and aliases survive. */
 export function replaceTensors(root: Module, replacements: ReadonlyMap<Tensor, Tensor>): void {
   if (replacements.size === 0) return;

@@ -4,8 +4,7 @@ import { checkWhole } from '../common/ranges';
 import { warn } from '../common/warn';
 import type { Awaitable, ProfilerContext } from '../core';
 import { TimingProfiler, type ReportOptions } from './timing-profiler';
-
-const EVENTS_PER_WRITE = 4096;
+import { traceFile } from './trace-file';
 
 /** Options of {@link ChromeTraceProfiler}. */
 export interface ChromeTraceProfilerOptions extends ReportOptions {
@@ -49,26 +48,18 @@ export class ChromeTraceProfiler extends TimingProfiler {
     else this.dropped++;
   }
 
-  /** Times are microseconds since 1970, so that the traces of several ranks line up. */
-  private *pieces(): Generator<Uint8Array> {
-    const [pid, events] = [this.context?.localRank ?? 0, this.events];
+  private pieces(): Generator<Uint8Array> {
+    const rank = this.context?.localRank ?? 0;
     const microseconds = (time: number): number => Math.round((performance.timeOrigin + time) * 1000);
-    const title = {
-      name: 'process_name',
-      ph: 'M',
-      pid,
-      args: { name: `${this.context?.stage}, rank ${pid}` },
-    };
-    this.events = [];
-    yield Buffer.from(`{"displayTimeUnit":"ms","traceEvents":[\n${JSON.stringify(title)}`);
-    for (let i = 0; i < events.length; i += EVENTS_PER_WRITE) {
-      const lines = events.slice(i, i + EVENTS_PER_WRITE).map(([name, start, duration]) => {
+    return traceFile(
+      rank,
+      `${this.context?.stage}, rank ${rank}`,
+      this.events.splice(0),
+      ([name, start, duration]) => {
         const ts = microseconds(start);
         const cat = /^\[(\w+)\]/.exec(name)?.[1] ?? 'Trainer';
-        return `,\n${JSON.stringify({ name, cat, ph: 'X', ts, dur: microseconds(start + duration) - ts, pid, tid: 0 })}`;
-      });
-      yield Buffer.from(lines.join(''));
-    }
-    yield Buffer.from('\n]}\n');
+        return { name, cat, ts, dur: microseconds(start + duration) - ts, tid: 0 };
+      },
+    );
   }
 }

@@ -42,7 +42,7 @@ export class SimpleProfiler extends TimingProfiler {
 
   /** @internal */
   protected override get writesFile(): boolean {
-    return this.location.dirpath !== null || this.location.filename !== null;
+    return this.hasLocation;
   }
 
   /** The table. */
@@ -61,14 +61,12 @@ export class SimpleProfiler extends TimingProfiler {
       row(action, (seconds / calls).toFixed(6), calls, seconds),
     );
     const table = formatTable(['Action', ...columns], [row('Total', '-', allCalls, total), ...rows], columns);
-    return `${this.context ? `${this.context.stage.toUpperCase()} ` : ''}Profiler Report\n${table}`;
+    return this.titled(table);
   }
 
   override async describe(): Promise<void> {
     this.endedAt = performance.now();
-    if (this.writesFile) {
-      await this.writeReport(this.reportPath('profile', '.txt'), `${this.summary()}\n`);
-    } else if (!this.context?.localRank) console.log(this.summary());
+    await this.showReport(this.summary());
   }
 
   protected record(action: string, _start: number, duration: number): void {

@@ -60,6 +60,22 @@ export abstract class TimingProfiler extends Profiler {
     this.record(action, start, now - start);
   }
 
+  /** @internal Whether a table goes to a file. */
+  protected get hasLocation(): boolean {
+    return this.location.dirpath !== null || this.location.filename !== null;
+  }
+
+  /** @internal `table` under the run's heading. */
+  protected titled(table: string): string {
+    return `${this.context ? `${this.context.stage.toUpperCase()} ` : ''}Profiler Report\n${table}`;
+  }
+
+  /** @internal Writes `report` to its file, or else prints it on the first process of each machine. */
+  protected async showReport(report: string): Promise<void> {
+    if (this.hasLocation) await this.writeReport(this.reportPath('profile', '.txt'), `${report}\n`);
+    else if (!this.context?.localRank) console.log(report);
+  }
+
   /** @internal Writes a report, and says whether it could. A full disk costs the report, never the run. */
   protected async writeReport(file: string, contents: Contents): Promise<boolean> {
     try {

@@ -2,6 +2,7 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
 import { scope, Tensor, type Device } from '../tensor';
+import { lastingBytesOf } from '../tensor/paging';
 import { writeAtomically } from './atomic-write';
 import { checkPath, withInputFile, type FileOrBytes, type PathLike } from './input-file';
 import { dtypeCode, encodeHeader, isMetadata, METADATA, readHeader } from './safetensors-header';
@@ -115,7 +116,7 @@ function* contents(header: Buffer, tensors: readonly Tensor[]): Generator<Uint8A
       const dense = tensor.resolveConj().resolveNeg().contiguous();
       const size = dense.elementSize();
       const length = dense.numel() * size;
-      return dense.storageBytes().narrow(0, length && dense.storageOffset() * size, length);
+      return lastingBytesOf(dense).narrow(0, length && dense.storageOffset() * size, length);
     });
     try {
       yield* chunksOf(bytes);

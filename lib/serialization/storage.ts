@@ -2,6 +2,7 @@
 import { describe, isPlainObject } from '../common/values';
 import { messageOf } from '../common/errors';
 import { backendOf, dtypeSize, empty, scope, type Device, type DType, type Tensor } from '../tensor';
+import { lastingBytesOf } from '../tensor/paging';
 import { corrupt } from './input-file';
 import { CHUNK_BYTES, MAX_DIMENSIONS } from './limits';
 import { steadier } from './live-tensors';
@@ -58,7 +59,7 @@ export class StorageSet {
       const plain = tensor.detach().resolveConj().resolveNeg();
       let index = this.indices.get(plain.storageId);
       if (index === undefined) {
-        index = this.all.push(this.steady(plain.storageBytes()).keep()) - 1;
+        index = this.all.push(this.steady(lastingBytesOf(plain)).keep()) - 1;
         this.indices.set(plain.storageId, index);
       }
       return { index, view: viewOf(plain) };

@@ -1,5 +1,6 @@
 // Distributed data parallel: every process holds the whole model, and their gradients are averaged.
 import { describe } from '../common/values';
+import type { Module } from '../nn';
 import type { Optimizer } from '../optim';
 import { DistributedStrategy, type DistributedOptions } from './distributed';
 import { DDPPlacement } from './placement/ddp-placement';
@@ -40,9 +41,9 @@ export class DDPStrategy<Options extends DDPOptions = DDPOptions> extends Distri
   }
 
   /** @internal */
-  protected override placeOverRanks(peers: Peers): DDPPlacement | undefined {
+  protected override placeOverRanks(module: Module, peers: Peers): DDPPlacement | undefined {
     if (this.worldSize === 1) return undefined;
-    return new DDPPlacement(this.module, peers, this.options, this.modelPlacement.replicas);
+    return new DDPPlacement(module, peers, this.options, this.modelPlacement.replicas);
   }
 
   override async setup(): Promise<void> {

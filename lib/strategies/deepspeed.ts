@@ -12,7 +12,7 @@ import { checkLocal } from '../storage';
 import { readDeepSpeedConfig, type DeepSpeedConfig, type OffloadDevice } from './sharding/deepspeed-config';
 import { checkFlag, type ChosenSettings } from './sharding/settings';
 import { ShardedStrategy, type ShardedOptions } from './sharding/sharded-strategy';
-import type { StrategySetup } from './strategy';
+import type { LaunchRequest, StrategySetup } from './strategy';
 
 /** Options of {@link DeepSpeedStrategy}. */
 export interface DeepSpeedOptions extends ShardedOptions {
@@ -119,6 +119,16 @@ export class DeepSpeedStrategy extends ShardedStrategy<DeepSpeedOptions> {
       ? given
       : new NativeAMPPlugin({ precision, scaler: scaler && new GradScaler(scaler) });
     super.configure({ ...setup, precisionPlugin });
+  }
+
+  /** @internal A Fabric's loop accumulates and clips by itself. */
+  override launchRanks(request: LaunchRequest): Promise<void> {
+    const { accumulation = 1, gradientClipping } = this.config;
+    if (accumulation === 1 && !gradientClipping) return super.launchRanks(request);
+    throw new MisconfigurationError(
+      `${request.call}: the DeepSpeed config's gradient_clipping and gradient_accumulation_steps need a Trainer. ` +
+        'Remove them, and use fabric.clipGradients and fabric.noBackwardSync in your loop.',
+    );
   }
 
   override connect(module: LightningModule, trainer: TrainerView): void {

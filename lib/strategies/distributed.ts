@@ -6,13 +6,18 @@ import { describe } from '../common/values';
 import { warn } from '../common/warn';
 import type { Awaitable, ReduceFx } from '../core';
 import {
+  checkSameShape,
   checkTimeout,
   DEFAULT_TIMEOUT,
+  gathered,
   nothing,
+  reduced,
   type Backend,
+  type Meet,
   type OptionalGather,
   type ProcessGroup,
 } from '../distributed';
+import type { Module } from '../nn';
 import { tensorMembers } from '../nn/members';
 import { defineTravel } from '../serialization';
 import { backendOf, type Tensor } from '../tensor';
@@ -22,7 +27,7 @@ import type { ModelPlacement } from './placement/model-placement';
 import { launch } from './processes/launcher';
 import { rankCommand } from './processes/children';
 import type { RankGroup } from './processes/rank-group';
-import type { RunRequest, StepHook, StrategyOptions } from './strategy';
+import type { LaunchRequest, RunRequest, StepHook, StrategyOptions } from './strategy';
 
 /** Options of every strategy with several processes. */
 export interface DistributedOptions extends StrategyOptions {
@@ -32,11 +37,32 @@ export interface DistributedOptions extends StrategyOptions {
   timeout?: number;
 }
 
-/** Reads the strategy at each use, because a subclass may make its own group or change a setting later in its setup. */
+function joinRanks(strategy: DistributedStrategy, request: LaunchRequest): Promise<RankGroup> {
+  const { call, deterministic, prefersScript, spawnCommand } = request;
+  const { processGroupBackend, timeout = DEFAULT_TIMEOUT } = strategy.options;
+  const { rootDevice: device, alwaysSpawns } = strategy;
+  return launch(strategy, {
+    call,
+    backend: processGroupBackend ?? backendOf(device).collectives,
+    timeout: Math.round(timeout),
+    device,
+    deterministic,
+    command: alwaysSpawns ? spawnCommand : () => rankCommand(spawnCommand, prefersScript),
+  });
+}
+
+function meetingsOf(strategy: DistributedStrategy): Meet {
+  return (point, value) => strategy.meetRanks(point, value);
+}
+
+/** Goes through the strategy at each use: a subclass may have its own `meet`, `reduce` or group, or change a setting. */
 function peersOf(strategy: DistributedStrategy, ranks: RankGroup, trains: boolean): Peers {
   return {
-    ranks,
+    size: ranks.size,
     trains,
+    meet: meetingsOf(strategy),
+    any: (flags) => ranks.any(flags),
+    mean: (tensor) => strategy.reduce(tensor),
     get group() {
       return strategy.processGroup;
     },
@@ -98,24 +124,39 @@ export abstract class DistributedStrategy<
 
   override async setupEnvironment(request: RunRequest): Promise<void> {
     await super.setupEnvironment(request);
-    const { processGroupBackend, timeout = DEFAULT_TIMEOUT } = this.options;
-    const { spawns } = this.constructor as typeof DistributedStrategy;
-    const spawn = () => this.trainer.spawnCommand(request);
-    this.joined = await launch(this, {
+    const ranks = (this.joined = await joinRanks(this, {
       call: `Trainer.${request.fn}`,
-      backend: processGroupBackend ?? backendOf(this.rootDevice).collectives,
-      timeout: Math.round(timeout),
-      device: this.rootDevice,
       deterministic: request.trainerOptions.deterministic ? true : undefined,
-      command: spawns
-        ? spawn
-        : () => rankCommand(spawn, (request.trainerOptions.strategy ?? 'auto') !== 'auto'),
-    });
-    this.runPlacement = this.placeOverRanks(peersOf(this, this.joined, request.fn === 'fit'));
+      prefersScript: (request.trainerOptions.strategy ?? 'auto') !== 'auto',
+      spawnCommand: () => this.trainer.spawnCommand(request),
+    }));
+    this.runPlacement = this.placeOverRanks(this.module, peersOf(this, ranks, request.fn === 'fit'));
   }
 
-  /** @internal Makes the module's placement for a run, once the ranks have joined. With none, it stays local. */
-  protected placeOverRanks(_peers: Peers): ModelPlacement | undefined {
+  /** @internal */
+  override async launchRanks(request: LaunchRequest): Promise<void> {
+    await super.launchRanks(request);
+    this.joined = await joinRanks(this, request);
+  }
+
+  /** @internal Whether further ranks are always rebuilt from the caller's objects. */
+  get alwaysSpawns(): boolean {
+    return (this.constructor as typeof DistributedStrategy).spawns;
+  }
+
+  /** @internal */
+  override meetRanks(point: string, value = 0): number[] {
+    return this.meet(point, value);
+  }
+
+  /** @internal */
+  override newPlacement(module: Module): ModelPlacement {
+    const ranks = this.rankGroup;
+    return (ranks && this.placeOverRanks(module, peersOf(this, ranks, true))) ?? super.newPlacement(module);
+  }
+
+  /** @internal Makes a module's placement, once the ranks have joined. With none, it stays local. */
+  protected placeOverRanks(_module: Module, _peers: Peers): ModelPlacement | undefined {
     return undefined;
   }
 
@@ -128,7 +169,7 @@ export abstract class DistributedStrategy<
 
   /** Throws unless the ranks' modules have like tensors, and freeze the same ones. */
   protected checkSameModule(): void {
-    if (this.rankGroup) checkSameModule(this.module, this.rankGroup);
+    if (this.rankGroup) checkSameModule(this.module, meetingsOf(this));
   }
 
   /** @internal */
@@ -232,12 +273,16 @@ export abstract class DistributedStrategy<
   }
 
   override allGather(tensor: Tensor): Tensor {
-    return this.otherRanks('allGather')?.allGather(tensor, this.rootDevice) ?? tensor;
+    if (!this.otherRanks('allGather')) return tensor;
+    checkSameShape(meetingsOf(this), 'allGather', tensor);
+    return gathered(tensor, this.processGroup, this.rootDevice);
   }
 
   override reduce(tensor: Tensor, reduceOp: ReduceFx = 'mean'): Tensor {
     const op = checkChoice('reduce', 'reduction', reduceOp, ['mean', 'sum', 'max', 'min']);
-    return this.otherRanks('reduce')?.reduce(tensor, op, this.rootDevice) ?? tensor;
+    if (!this.otherRanks('reduce')) return tensor;
+    checkSameShape(meetingsOf(this), 'reduce', tensor);
+    return reduced(tensor, op, this.processGroup, this.rootDevice);
   }
 
   override reduceBooleanDecision(decision: boolean, all = true): boolean {

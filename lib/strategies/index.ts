@@ -22,6 +22,7 @@ export * from './ddp2';
 export * from './deepspeed';
 export * from './distributed';
 export * from './fsdp';
+export type { InitModuleOptions } from './init-module';
 export * from './parallel';
 export * from './registry';
 export * from './sharded';

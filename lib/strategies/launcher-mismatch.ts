@@ -1,4 +1,4 @@
-// An outside launcher decides how many ranks there are. This says so when the Trainer's options ask for something else.
+// An outside launcher decides how many ranks there are. This says so when the options ask for something else.
 import { warn } from '../common/warn';
 import { SLURMEnvironment } from '../plugins';
 import type { HardwareOptions } from './connector';
@@ -6,11 +6,15 @@ import type { ParallelStrategy } from './parallel';
 import { Strategy } from './strategy';
 
 /** Warns where the processes that were started are not those that `options` lead the user to expect. */
-export function warnOfLauncherMismatch(strategy: Strategy, options: HardwareOptions): void {
+export function warnOfLauncherMismatch(
+  strategy: Strategy,
+  options: HardwareOptions,
+  call = 'new Trainer',
+): void {
   const problem = countsProcesses(strategy)
     ? parallelProblem(strategy, options)
     : loneProblem(strategy, options);
-  if (problem) warn(`new Trainer: ${problem}`);
+  if (problem) warn(`${call}: ${problem}`);
 }
 
 /** Whether the strategy says how many processes it runs on each machine, and so joins those of a launcher. */

@@ -18,9 +18,11 @@ import type {
 } from '../core';
 import { moveBatch } from '../data/transfer';
 import type { OptionalGather } from '../distributed';
+import type { Module } from '../nn';
 import type { Optimizer } from '../optim';
 import { LightningEnvironment, PrecisionPlugin, TorchCheckpointIO } from '../plugins';
 import type { CheckpointIO, ClusterEnvironment } from '../plugins';
+import type { Command } from '../process';
 import { defineTravel } from '../serialization';
 import { backendOf, type Device, type Tensor } from '../tensor';
 import { ModelPlacement } from './placement/model-placement';
@@ -59,6 +61,18 @@ export interface StrategySetup {
 }
 
 export type { RunRequest };
+
+/** @internal What a Trainer or a Fabric tells a strategy that is to start its ranks. */
+export interface LaunchRequest {
+  /** The call that opens error messages. */
+  call: string;
+  /** Whether NCCL must add in a fixed order. */
+  deterministic?: boolean;
+  /** Whether the script is to run again even if it listens on a port. */
+  prefersScript: boolean;
+  /** How to start a rank that does not run the script again. */
+  spawnCommand: () => Promise<Command>;
+}
 
 /** The four hooks that compute on a batch. */
 export type StepHook = 'trainingStep' | 'validationStep' | 'testStep' | 'predictStep';
@@ -121,9 +135,29 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     return (this.localPlacement = new ModelPlacement(this.module, replicas));
   }
 
-  /** @internal Whether every rank holds the true weights in full, so that a callback may read and replace them. */
-  get holdsWholeModel(): boolean {
-    return true;
+  /** @internal Whether training state is divided among the ranks, so that one placement must hold all of it. */
+  get isSharded(): boolean {
+    return false;
+  }
+
+  /** @internal Starts the other ranks and joins them, with no Trainer. {@link teardown} ends that. */
+  launchRanks(_request: LaunchRequest): Awaitable<void> {
+    this.accelerator.setupDevice(this.rootDevice);
+  }
+
+  /** @internal Blocks until every rank has reached `point`, and gives the `value` of each. */
+  meetRanks(_point: string, value = 0): number[] {
+    return [value];
+  }
+
+  /** @internal A placement for a module of a Fabric, once the ranks have joined. The caller closes it. */
+  newPlacement(module: Module): ModelPlacement {
+    return new ModelPlacement(module, this.modelPlacement.replicas);
+  }
+
+  /** @internal Runs code that creates layers before the ranks have joined. */
+  buildBeforeLaunch<T>(create: () => T): T {
+    return create();
   }
 
   // Where this process stands.

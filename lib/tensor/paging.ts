@@ -1,5 +1,6 @@
 // Tensors whose elements may be elsewhere, for sharded training. `native/core/paging.cpp` is the other side.
 import { dtypeCode, type Device, type DType } from './dtype';
+import { scope } from './memory';
 import { native as core, type Handle } from './native';
 import { adopt, type Tensor } from './tensor';
 
@@ -9,6 +10,7 @@ export type FaultHandler = (storages: readonly Tensor['storageId'][]) => void;
 interface PagingAddon {
   paged(shape: readonly number[], dtype: number, device: string, onFault: FaultHandler): Handle;
   setResident(tensor: Handle, resident: boolean): void;
+  isPaged(tensor: Handle): boolean;
   wasWritten(tensor: Handle): boolean;
   returnMemoryPromptly(promptly: boolean): void;
   mapFile(descriptor: number, bytes: number): Handle;
@@ -25,6 +27,13 @@ export function paged(shape: readonly number[], dtype: DType, device: Device, on
 /** Gives a paged tensor and its views uninitialised memory, or takes it away. */
 export function setResident(tensor: Tensor, resident: boolean): void {
   native.setResident(tensor.handle, resident);
+}
+
+/** The bytes of the storage of `tensor`, to be read later. Those of a paged one are a copy, as they may leave meanwhile. */
+export function lastingBytesOf(tensor: Tensor): Tensor {
+  return native.isPaged(tensor.handle)
+    ? scope(() => tensor.detach().storageBytes().clone())
+    : tensor.storageBytes();
 }
 
 /** Whether an operator has changed a paged tensor since it became resident. Writes to `storageBytes()` do not count. */

@@ -1,7 +1,4 @@
 // The Trainer, its options and its results.
-import { registerBuiltIns } from '../serialization';
-import { AbsentLogger } from './remote/spawn-command';
-
 export type { Plugin } from '../strategies/connector';
 export type { TrainingJob } from './job/training-job';
 export type { JobEndMessage, JobRefusalMessage, JobStartMessage } from './job/diagnostics';
@@ -9,8 +6,6 @@ export * from './job/types';
 export type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
 export type { TrainerOptions } from './options/old-options';
 export type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options/options';
-export { seedEverything } from './seed';
+export { seedEverything } from '../core/seed';
 export { Trainer, type EvaluationArguments, type FitArguments } from './trainer';
 export { Tuner, type LrFindOptions } from './tuner';
-
-registerBuiltIns('trainer', { AbsentLogger });

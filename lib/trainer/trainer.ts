@@ -1,7 +1,7 @@
 // The Trainer: a table of contents. `options/` reads its options, and `state/` is what it remembers.
 // `run/` is the life of a run, which builds the loops of `loops/`, the training step of `optimization/`, `logging/`
 // and `checkpoints/`. `remote/` sends a run to another process, and `job/` is a `fit` that runs there.
-import { checkOptions, type Arguments } from '../common/arguments';
+import { checkOptions, type Arguments, type ContextArguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import type { EvaluationData, LightningDataModule, LightningModule, Metrics } from '../core';
 import type { Rehearsal, RunRequest, TrainerView, TrainingData } from '../core';
@@ -11,6 +11,7 @@ import { SLURMEnvironment } from '../plugins';
 import type { Command } from '../process';
 import { defineTravel, refuseDuringImport } from '../serialization';
 import { choose } from '../strategies/connector';
+import { builderOf, type InitModuleOptions } from '../strategies/init-module';
 import { warnOfLauncherMismatch } from '../strategies/launcher-mismatch';
 import { backendOf, type Tensor } from '../tensor';
 import { jobChannels } from './job/diagnostics';
@@ -146,6 +147,18 @@ export class Trainer extends TrainerProperties implements TrainerView {
     >
   ): Promise<Output[]> {
     return (await this.#run(PredictionRun, readEvaluation('predict', this, model, args))) as Output[];
+  }
+
+  /**
+   * Runs a function that builds a model in the precision's dtype, and gives its result. For a strategy that shards
+   * parameters, each waits in a file until the run divides it, so the model is never whole in memory.
+   *
+   * @example
+   * const model = trainer.initModule(() => new Large());
+   */
+  initModule<T>(...args: ContextArguments<InitModuleOptions, ['emptyInit'], () => T>): T {
+    const { strategy } = this.context.setup;
+    return strategy.buildBeforeLaunch(builderOf<T>('Trainer.initModule', strategy, args));
   }
 
   saveCheckpoint(

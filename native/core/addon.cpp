@@ -29,6 +29,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   export_indexing(exports);
   export_modes(exports);
   export_paging(exports);
+  export_profiler(exports);
   export_random(exports);
   export_reducer(exports);
   export_rendezvous(exports);

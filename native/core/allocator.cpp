@@ -41,6 +41,7 @@ struct Block {
   void* memory;
   size_t bytes;
   std::atomic<int64_t>* account = nullptr;  // Of the thread that asked for it.
+  int64_t asked = 0;                        // The bytes that the tensor needs.
 };
 
 class Cache {
@@ -149,7 +150,9 @@ class Allocator final : public c10::Allocator {
     void* data = static_cast<Block*>(block.memory) + 1;
     size_t room = block.bytes - sizeof(Block);
     std::align(c10::gAlignment, bytes, data, room);
+    block.asked = static_cast<int64_t>(bytes);
     static_cast<Block*>(data)[-1] = block;
+    tell_profiler(data, block.asked, *block.account);
     return data;
   }
 
@@ -157,7 +160,12 @@ class Allocator final : public c10::Allocator {
     if (data == nullptr) return;
     const Block block = static_cast<Block*>(data)[-1];
     *block.account -= static_cast<int64_t>(block.bytes);
+    tell_profiler(data, -block.asked, *block.account);
     Cache::shared().give_back(block);
+  }
+
+  static void tell_profiler(void* data, int64_t change, int64_t total) {
+    if (c10::memoryProfilingEnabled()) c10::reportMemoryUsageToProfiler(data, change, total, 0, c10::kCPU);
   }
 };
 

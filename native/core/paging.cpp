@@ -201,6 +201,7 @@ void export_paging(Exports& exports) {
     Page page{.on_fault = Page::of(tensor).on_fault, .memory = {}, .resident = resident};
     Page::install(tensor, std::move(page), resident ? tensor.nbytes() : 0);
   });
+  exports.unordered("isPaged", [](Tensor tensor) { return Page::find(tensor) != nullptr; });
   exports.function("wasWritten", [](Tensor tensor) { return Page::of(tensor).written; });
   exports.function("returnMemoryPromptly", [](bool promptly) { return_memory_promptly(promptly); });
 

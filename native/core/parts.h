@@ -19,6 +19,7 @@ void export_engine(Exports& exports);
 void export_indexing(Exports& exports);
 void export_modes(Exports& exports);
 void export_paging(Exports& exports);
+void export_profiler(Exports& exports);
 void export_random(Exports& exports);
 void export_reducer(Exports& exports);
 void export_rendezvous(Exports& exports);

@@ -31,7 +31,14 @@ class Reducer final : public c10d::Reducer {
 
   // If the backward pass from `output` has left the reduction unfinished, the parameters that it lacks.
   std::vector<int64_t> unreached(const at::Tensor& output) const {
-    if (!expect_autograd_hooks_) return {};
+    return expect_autograd_hooks_ ? outside_graph(output) : std::vector<int64_t>();
+  }
+
+  // Whether a backward pass has begun a reduction, and ended before all parameters had their gradients.
+  bool is_unfinished() const { return require_finalize_; }
+
+  // The parameters that `output` does not depend on.
+  std::vector<int64_t> outside_graph(const at::Tensor& output) const {
     std::unordered_set<const torch::autograd::Node*> reached;
     for (std::vector<const torch::autograd::Node*> stack{output.grad_fn().get()}; !stack.empty();) {
       const torch::autograd::Node* node = stack.back();
@@ -95,6 +102,10 @@ void export_reducer(Exports& exports) {
                    [](const Held& reducer, const Tensors& outputs) { reducer->prepare(outputs); });
   exports.function("unreachedParameters",
                    [](const Held& reducer, const at::Tensor& output) { return reducer->unreached(output); });
+  exports.function("parametersOutsideGraph", [](const Held& reducer, const at::Tensor& output) {
+    return reducer->outside_graph(output);
+  });
+  exports.function("isReductionUnfinished", [](const Held& reducer) { return reducer->is_unfinished(); });
   exports.function("closeReducer", [](const Held& reducer) { reducer.close(); });
 }
 

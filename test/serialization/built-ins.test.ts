@@ -31,7 +31,7 @@ function classesOf(namespace: object, prefix = ''): [string, { prototype: object
 describe('every class that Fulmen exports', () => {
   /** Tensors and errors have their own forms, and the others belong to one process. */
   const unregistered =
-    /^((torch\.)?Tensor|(torch\.)?nn\.Parameter|.*Error|torch\.(cuda|autograd|distributed)\..*|SummaryWriter|Trainer|Tuner|Predictor)$/;
+    /^((torch\.)?Tensor|(torch\.)?nn\.Parameter|.*(Error|Exception)|torch\.(cuda|autograd|distributed|profiler)\..*|SummaryWriter|Trainer|Tuner|Predictor|FabricThroughputMonitor)$/;
   const classes = classesOf(fulmen).filter(([name]) => !unregistered.test(name));
 
   test('is registered', () => {
@@ -42,7 +42,7 @@ describe('every class that Fulmen exports', () => {
   test('says how it is made if it has #private members, which a bare object would lack', () => {
     const isPrivate = ([, cls]: [string, unknown]): boolean => /this\.#/.test(String(cls));
     const lacksBlank = ([, cls]: [string, { prototype: object }]): boolean =>
-      !travelRules(cls.prototype).some((rule) => 'blank' in rule);
+      !travelRules(cls.prototype).some((rule) => 'blank' in rule || 'refusal' in rule);
     expect(
       classes
         .filter(isPrivate)

@@ -113,7 +113,10 @@ test('two plain modules train in shards over one group of ranks, with no Trainer
     { call: 'launch', backend: 'gloo', timeout: 10_000, command: () => Promise.resolve({ args: [] }) },
   );
   const peers = {
-    ranks,
+    size: 1,
+    meet: ranks.meet.bind(ranks),
+    any: ranks.any.bind(ranks),
+    mean: (tensor: Tensor) => tensor,
     group: ranks.world.group,
     device: 'cpu',
     trains: true,

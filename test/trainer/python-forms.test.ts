@@ -114,9 +114,7 @@ describe('by position', () => {
         expect([weight.grad?.max().item(), bias.grad, bias.requiresGrad]).toEqual([2, null, true]);
         this.clipGradients(first, 0.5, { gradientClipAlgorithm: 'value' });
         expect(this.allGather(weight.grad!, null, false).max().item()).toBe(0.5);
-        expect(() => this.allGather(weight, { syncGrads: true as never })).toThrow(
-          "'syncGrads' is not available",
-        );
+        expect(this.allGather(weight, null, true).requiresGrad).toBe(true);
         return loss;
       }
     }

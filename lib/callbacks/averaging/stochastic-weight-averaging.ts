@@ -3,13 +3,12 @@ import { bindArguments, checkChoice, required, type Arguments } from '../../comm
 import { MisconfigurationError } from '../../common/errors';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { Callback, type Checkpoint, type LightningModule, type State } from '../../core';
-import type { TrainerFn, TrainerView } from '../../core';
+import type { Awaitable, TrainerFn, TrainerView } from '../../core';
 import { perGroup, type PerGroup } from '../../optim/lr-scheduler/scheduler';
 import type { Device, Tensor } from '../../tensor';
 import { AveragedWeights, copyOf, type AvgFn } from './averaged-weights';
 import { measureBatchNorms } from './batch-norm-statistics';
 import { SWALR, type AnnealingStrategy } from './swa-lr';
-import { refuseSharding } from './check-strategy';
 
 /** Options of {@link StochasticWeightAveraging}. */
 export interface StochasticWeightAveragingOptions {
@@ -76,7 +75,7 @@ export class StochasticWeightAveraging extends Callback {
       n_averaged: average.count,
       latest_update_epoch: this.latestUpdateEpoch,
       scheduler_state: scheduler instanceof SWALR ? scheduler.stateDict() : (scheduler ?? null),
-      average_model_state: average.count > 0 ? { ...average.tensors } : null,
+      average_model_state: average.count > 0 ? average.stateDict() : null,
     };
   }
 
@@ -90,18 +89,18 @@ export class StochasticWeightAveraging extends Callback {
     if (this.trained) checkpoint.current_model_state = this.trained;
   }
 
-  override onLoadCheckpoint(trainer: TrainerView, module: LightningModule, checkpoint: Checkpoint): void {
+  override onLoadCheckpoint(
+    trainer: TrainerView,
+    module: LightningModule,
+    checkpoint: Checkpoint,
+  ): Awaitable<void> {
     this.trained = checkpoint.current_model_state as typeof this.trained;
-    if (trainer.state.fn === 'fit') this.restoreTrained(module);
+    if (trainer.state.fn === 'fit') return this.restoreTrained(trainer, module);
   }
 
-  override onFitStart(trainer: TrainerView): void {
-    refuseSharding(this, trainer);
-  }
-
-  override setup(trainer: TrainerView, module: LightningModule, stage: TrainerFn): void {
+  override setup(trainer: TrainerView, module: LightningModule, stage: TrainerFn): Awaitable<void> {
     if (stage !== 'fit') return;
-    if (trainer.globalStep > 0) return this.restoreTrained(module);
+    if (trainer.globalStep > 0) return this.restoreTrained(trainer, module);
     this.loadStateDict({ n_averaged: 0, latest_update_epoch: -1 });
     this.trained = undefined;
   }
@@ -138,14 +137,19 @@ export class StochasticWeightAveraging extends Callback {
     const epochs = epochsOf(trainer);
     const isComplete = !trainer.interrupted && (epochs === Infinity || trainer.currentEpoch >= epochs);
     if (!isComplete || this.average.count === 0) return;
-    this.trained = copyOf(module.stateDict());
+    this.trained = copyOf(await trainer.strategy.modelState());
     this.average.transferParameters(module);
     await measureBatchNorms(trainer, module);
   }
 
-  private restoreTrained(module: LightningModule): void {
-    if (this.trained) module.loadStateDict(this.trained, { strict: module.strictLoading });
+  override teardown(): void {
+    this.average.unshard();
+  }
+
+  private restoreTrained({ strategy }: TrainerView, module: LightningModule): Awaitable<void> {
+    const { trained } = this;
     this.trained = undefined;
+    return trained && strategy.loadModelState(trained, module.strictLoading);
   }
 
   private replaceScheduler({ optimizers: [optimizer], lrSchedulerConfigs }: TrainerView): void {

@@ -2,11 +2,10 @@
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { Callback, type Checkpoint, type LightningModule, type State } from '../../core';
-import type { TrainerFn, TrainerView } from '../../core';
+import type { Awaitable, TrainerFn, TrainerView } from '../../core';
 import { tensor, type Device, type Tensor } from '../../tensor';
 import { loadScore } from '../monitoring';
 import { AveragedWeights, type AvgFn, type MultiAvgFn } from './averaged-weights';
-import { refuseSharding } from './check-strategy';
 
 /** Options of {@link WeightAveraging}. */
 export interface WeightAveragingOptions {
@@ -65,7 +64,7 @@ export class WeightAveraging extends Callback {
 
   /** @internal The module's `stateDict`, with the average in place of the weights that are training. */
   averageOf(stateDict: Record<string, Tensor>): Record<string, Tensor> {
-    return this.isSwapped ? stateDict : { ...stateDict, ...this.average.tensors };
+    return this.isSwapped ? stateDict : { ...stateDict, ...this.average.stateDict() };
   }
 
   override stateDict(): State {
@@ -75,10 +74,6 @@ export class WeightAveraging extends Callback {
   override loadStateDict(state: State): void {
     this.latestUpdateStep = Number(state.latest_update_step);
     this.latestUpdateEpoch = Number(state.latest_update_epoch ?? -1);
-  }
-
-  override onFitStart(trainer: TrainerView): void {
-    refuseSharding(this, trainer);
   }
 
   override setup(trainer: TrainerView, module: LightningModule, stage: TrainerFn): void {
@@ -120,23 +115,31 @@ export class WeightAveraging extends Callback {
     this.useAverage(module, true);
   }
 
+  override teardown(): void {
+    this.average.unshard();
+    this.isSwapped &&= this.average.count > 0;
+  }
+
   override onSaveCheckpoint(_trainer: TrainerView, _module: LightningModule, checkpoint: Checkpoint): void {
     const inModule = checkpoint.state_dict;
-    const stored = { ...inModule, ...this.average.tensors };
+    const stored = { ...inModule, ...this.average.stateDict() };
     [checkpoint.state_dict, checkpoint.current_model_state] = this.isSwapped
       ? [inModule, stored]
       : [stored, inModule];
     checkpoint.averaging_state = { n_averaged: tensor(BigInt(this.average.count)) };
   }
 
-  override onLoadCheckpoint(trainer: TrainerView, module: LightningModule, checkpoint: Checkpoint): void {
+  override onLoadCheckpoint(
+    trainer: TrainerView,
+    module: LightningModule,
+    checkpoint: Checkpoint,
+  ): Awaitable<void> {
     this.forget();
     const state = checkpoint.averaging_state as State | undefined;
     if (trainer.state.fn !== 'fit' || !state) return;
     this.average.load(loadScore(state.n_averaged), checkpoint.state_dict);
-    module.loadStateDict(checkpoint.current_model_state as Record<string, Tensor>, {
-      strict: module.strictLoading,
-    });
+    const trained = checkpoint.current_model_state as Record<string, Tensor>;
+    return trainer.strategy.loadModelState(trained, module.strictLoading);
   }
 
   private update(module: LightningModule): void {

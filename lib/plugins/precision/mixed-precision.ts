@@ -4,7 +4,8 @@ import { bindArguments, checkChoice, type Arguments } from '../../common/argumen
 import { MisconfigurationError } from '../../common/errors';
 import type { Closure, State } from '../../core';
 import type { Optimizer } from '../../optim';
-import { autocast, backendOf, gradientOf, scope, type Device, type Tensor } from '../../tensor';
+import { hasGradients } from '../../optim/gradients';
+import { autocast, backendOf, type Device, type Tensor } from '../../tensor';
 import { PrecisionPlugin } from './precision-plugin';
 
 /** Options of {@link NativeAMPPlugin}. */
@@ -25,6 +26,8 @@ export class NativeAMPPlugin extends PrecisionPlugin {
   /** The gradient scaler. bfloat16 has float32's range and needs none. */
   scaler: GradScaler | null;
   private deviceType: 'cpu' | 'cuda' = 'cpu';
+  /** @internal The optimizers whose gradients were unscaled for clipping, and that have yet to step. */
+  private readonly unscaledEarly = new Set<Optimizer>();
 
   constructor(...args: Arguments<MixedPrecisionOptions, ['precision', 'device', 'scaler']>) {
     super();
@@ -50,7 +53,17 @@ export class NativeAMPPlugin extends PrecisionPlugin {
   }
 
   override preBackward(loss: Tensor): Tensor {
+    // A loop may leave out a step after it has clipped. That iteration ends here.
+    if (this.unscaledEarly.size > 0) this.scaler?.update();
+    this.unscaledEarly.clear();
     return this.scaler ? this.scaler.scale(loss) : loss;
+  }
+
+  /** @internal */
+  override unscaleGradients(optimizer: Optimizer): void {
+    if (!this.scaler || this.unscaledEarly.has(optimizer) || !hasGradients(optimizer)) return;
+    this.scaler.unscale_(optimizer);
+    this.unscaledEarly.add(optimizer);
   }
 
   override optimizerStep(optimizer: Optimizer, beforeUpdate: () => void, closure: Closure | undefined): void {
@@ -58,22 +71,23 @@ export class NativeAMPPlugin extends PrecisionPlugin {
     if (!scaler) return super.optimizerStep(optimizer, beforeUpdate, closure);
     if (optimizer.reevaluatesLoss) {
       throw new MisconfigurationError(
-        `Trainer: ${optimizer.constructor.name} evaluates the loss again within a step, which a gradient scaler cannot follow. Use precision 'bf16-mixed' or 32.`,
+        `${optimizer.constructor.name} evaluates the loss again within a step, which a gradient scaler cannot follow. Use precision 'bf16-mixed' or 32.`,
       );
     }
     // A window of skipped batches leaves no gradients, and so nothing for the scaler to judge.
-    if (!scope(() => optimizer.paramGroups.some(({ params }) => params.some(gradientOf))))
-      return beforeUpdate();
-    scaler.unscale_(optimizer);
+    if (!hasGradients(optimizer)) return beforeUpdate();
+    if (!this.unscaledEarly.delete(optimizer)) scaler.unscale_(optimizer);
     try {
       beforeUpdate();
       scaler.step(optimizer);
     } catch (error) {
       // Ends the iteration at the same scale, or no later step could unscale.
       scaler.update(scaler.getScale());
+      this.unscaledEarly.clear();
       throw error;
     }
-    scaler.update();
+    // An update would make the scaler forget which other optimizers it has unscaled.
+    if (this.unscaledEarly.size === 0) scaler.update();
   }
 
   /** @internal */

@@ -24,6 +24,11 @@ export class PrecisionPlugin {
   /** Converts the module's parameters and buffers in place. It may be called more than once. */
   convertModule(_module: Module): void {}
 
+  /** @internal Runs code that creates tensors, so that they have the dtype that `convertModule` would give them. */
+  initContext<T>(create: () => T): T {
+    return create();
+  }
+
   /** Returns the batch in the dtype that the steps expect. */
   convertInput(batch: unknown): unknown {
     return batch;
@@ -47,6 +52,9 @@ export class PrecisionPlugin {
     beforeUpdate();
     optimizer.step(closure);
   }
+
+  /** @internal Makes the complete gradients of `optimizer` true ones ahead of its step, where the loss was scaled. */
+  unscaleGradients(_optimizer: Optimizer): void {}
 
   /** @internal Has `reduce` combine a gradient scaler's overflow flag over the ranks, in place, or with `null` no longer. */
   reduceOverflowWith(_reduce: ((found: Tensor) => void) | null): void {}

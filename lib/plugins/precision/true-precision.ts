@@ -12,6 +12,11 @@ abstract class TruePrecisionPlugin extends PrecisionPlugin {
     module[this.dtype === 'float64' ? 'double' : this.dtype === 'float16' ? 'half' : 'bfloat16']();
   }
 
+  /** @internal The dtype is the default only until `create` first awaits. */
+  override initContext<T>(create: () => T): T {
+    return withDefaultDtype(this.dtype, () => [create()])[0];
+  }
+
   override convertInput(batch: unknown): unknown {
     return mapTensors(batch, (tensor) =>
       tensor.isFloatingPoint() && tensor.dtype !== this.dtype ? tensor.to(this.dtype) : tensor,

@@ -2,10 +2,12 @@
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import { Reducer, type ReducerOptions } from '../../distributed';
-import { Embedding, EmbeddingBag, type Module } from '../../nn';
+import type { Module } from '../../nn';
+import { tensorMembers } from '../../nn/members';
+import { sparseWeights } from '../../nn/parallel/sparse-weights';
 import type { Optimizer } from '../../optim';
 import { autograd, gradientOf, scope, type Device, type Tensor } from '../../tensor';
-import { DistributedPlacement, type Peers } from './distributed-placement';
+import { broadcastMembers, checkSameModule, DistributedPlacement, type Peers } from './distributed-placement';
 import type { Update } from './model-placement';
 import type { Replicas } from './replicas';
 
@@ -14,7 +16,7 @@ export interface DDPSettings extends Omit<ReducerOptions, 'sparse'> {
   broadcastBuffers?: boolean;
 }
 
-/** One rank's copy of a module. The copies must be equal at the start: see `broadcastMembers`. */
+/** One rank's copy of a module. The copies must be equal at the start: see {@link equalize}. */
 export class DDPPlacement extends DistributedPlacement {
   #parameters: readonly Tensor[] = [];
   #allowsUnused = false;
@@ -33,9 +35,14 @@ export class DDPPlacement extends DistributedPlacement {
     super(module, peers, replicas);
   }
 
-  override async setup(device: Device): Promise<void> {
+  override async setup(device: Device | null): Promise<void> {
     await super.setup(device);
-    this.shareBatchStatistics();
+    this.adoptBuffers(this.module);
+  }
+
+  override equalize(): void {
+    checkSameModule(this.module, this.peers.meet);
+    broadcastMembers(tensorMembers(this.module), this.peers.group);
   }
 
   override setupOptimizers(optimizers: readonly Optimizer[]): void {
@@ -53,6 +60,10 @@ export class DDPPlacement extends DistributedPlacement {
 
   override serveOthers(): void {
     if (this.relay) this.rounds.settle('a step');
+  }
+
+  override isReachedBy(loss: Tensor): boolean {
+    return this.#currentReducer()?.isReachedBy(loss) ?? false;
   }
 
   override backward(loss: Tensor, sync: boolean, pass: () => void): void {
@@ -78,7 +89,7 @@ export class DDPPlacement extends DistributedPlacement {
     if (!closure || !optimizer.reevaluatesLoss) return super.optimizerStep(optimizer, update);
     const meanLoss = (): Tensor | null => {
       const loss = closure();
-      return loss && this.peers.ranks.reduce(loss, 'mean', this.peers.device);
+      return loss && this.peers.mean(loss);
     };
     super.optimizerStep(optimizer, { ...update, closure: meanLoss });
   }
@@ -152,12 +163,4 @@ export class DDPPlacement extends DistributedPlacement {
         `used, or allow it with strategy: 'ddp_find_unused_parameters_true' or the option findUnusedParameters.`,
     );
   }
-}
-
-/** The parameters whose gradients are sparse. */
-function sparseWeights(module: Module): Set<Tensor> {
-  const tables = module
-    .modules()
-    .filter((child) => child instanceof Embedding || child instanceof EmbeddingBag);
-  return new Set(tables.filter(({ sparse }) => sparse).map(({ weight }) => weight));
 }

@@ -1,10 +1,9 @@
 // What the placements over several ranks share: equal modules, equal buffers and synchronised batch norm.
 import { MisconfigurationError } from '../../common/errors';
-import type { ProcessGroup } from '../../distributed';
-import type { Module } from '../../nn';
-import { tensorMembers, type TensorMember } from '../../nn/members';
+import { findDisagreement, type Meet, type ProcessGroup } from '../../distributed';
+import type { BatchNorm, Module } from '../../nn';
+import { layoutOf, tensorMembers, type TensorMember } from '../../nn/members';
 import type { Device, Tensor } from '../../tensor';
-import type { RankGroup } from '../processes/rank-group';
 import { BatchNormRelay, sharedLayersOf } from './batch-norm-relay';
 import { ModelPlacement } from './model-placement';
 import type { Replicas } from './replicas';
@@ -12,7 +11,13 @@ import { Rounds } from './rounds';
 
 /** The ranks that share a module, and how they use it. */
 export interface Peers {
-  ranks: RankGroup;
+  /** Their number. */
+  size: number;
+  meet: Meet;
+  /** For each flag, whether any rank has set it. */
+  any(flags: readonly boolean[]): boolean[];
+  /** The mean of every rank's tensor. */
+  mean(tensor: Tensor): Tensor;
   /** Carries the module's tensors. */
   group: ProcessGroup;
   /** This rank's device. */
@@ -24,11 +29,8 @@ export interface Peers {
 }
 
 /** Throws unless the ranks' modules have tensors of the same shapes and dtypes, and freeze the same ones. */
-export function checkSameModule(module: Module, ranks: RankGroup): void {
-  const layout = tensorMembers(module).map(
-    ({ value }) => `${value.dtype} ${value.shape.join()} ${value.requiresGrad}`,
-  );
-  const other = ranks.findDisagreement('setup', layout.join());
+export function checkSameModule(module: Module, meet: Meet): void {
+  const other = findDisagreement(meet, 'setup', layoutOf(module));
   if (other === undefined) return;
   throw new MisconfigurationError(
     `${module.constructor.name}: ranks 0 and ${other} have parameters or buffers of different shapes, or freeze different ones. Build the same model on every rank.`,
@@ -45,6 +47,8 @@ export function broadcastMembers(members: readonly TensorMember[], group: Proces
 export abstract class DistributedPlacement extends ModelPlacement {
   protected readonly rounds: Rounds;
   protected relay: BatchNormRelay | undefined;
+  readonly #normalizing: BatchNorm[] = [];
+  readonly #modules: Module[] = [];
   #persistentBuffers: TensorMember[] | undefined;
 
   constructor(
@@ -53,25 +57,28 @@ export abstract class DistributedPlacement extends ModelPlacement {
     replicas?: Replicas,
   ) {
     super(module, replicas);
-    this.rounds = new Rounds(peers.ranks);
+    this.rounds = new Rounds(peers.meet);
   }
 
   override close(_failed: boolean): void {
     this.relay?.close();
   }
 
-  /** Connects the batch-norm layers of the finished module. */
-  protected shareBatchStatistics(): void {
-    const { ranks, group, device, trains, syncBatchnorm } = this.peers;
-    const layers = trains && ranks.size > 1 ? sharedLayersOf(this.module, syncBatchnorm) : [];
-    if (layers.length > 0) this.relay = new BatchNormRelay(layers, this.rounds, group, device);
+  /** Takes charge of the batch-norm layers and the buffers of a finished module. */
+  protected adoptBuffers(module: Module): void {
+    const { size, group, device, trains, syncBatchnorm } = this.peers;
+    const layers = trains && size > 1 ? sharedLayersOf(module, syncBatchnorm) : [];
+    if (this.#normalizing.push(...layers) > 0)
+      this.relay = new BatchNormRelay(this.#normalizing, this.rounds, group, device);
+    this.#modules.push(module);
+    this.#persistentBuffers = undefined;
   }
 
   /** Call it after a backward pass and not before a forward one, so that evaluation also finds the buffers equal. */
   protected broadcastBuffers(): void {
-    this.#persistentBuffers ??= tensorMembers(this.module).filter(
-      ({ kind, persistent }) => kind === 'buffer' && persistent,
-    );
+    this.#persistentBuffers ??= this.#modules
+      .flatMap(tensorMembers)
+      .filter(({ kind, persistent }) => kind === 'buffer' && persistent);
     broadcastMembers(this.#persistentBuffers, this.peers.group);
   }
 }

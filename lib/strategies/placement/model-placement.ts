@@ -3,14 +3,17 @@
 import type { Awaitable, Closure, GradientClipAlgorithm, State } from '../../core';
 import type { Module } from '../../nn';
 import type { StateDict } from '../../nn/state-dict';
-import { clipGradNorm_, clipGradValue_ } from '../../nn/utils';
+import { clipGradNorm_, clipGradValue_, type NormOptions } from '../../nn/utils';
 import type { Optimizer } from '../../optim';
 import type { PrecisionPlugin } from '../../plugins';
 import { gradientOf, scope, type Device, type Tensor } from '../../tensor';
 import type { Replicas } from './replicas';
 
-/** A backward pass follows a `'training'` step. A `'manual'` one runs its own, and steps the optimizers itself. */
-export type StepKind = 'training' | 'manual' | 'evaluation';
+/**
+ * A backward pass follows a `'training'` step. A `'manual'` one runs its own, and steps the optimizers itself.
+ * A `'call'` comes from a loop of the user's, in which anything may follow.
+ */
+export type StepKind = 'training' | 'manual' | 'evaluation' | 'call';
 
 /** Runs a forward pass on a batch and its further arguments. */
 export type Forward = (args: readonly unknown[]) => unknown;
@@ -35,14 +38,17 @@ export class ModelPlacement {
   ) {}
 
   /** Runs code that creates the module's layers. */
-  build(create: () => Awaitable<void>): Awaitable<void> {
+  build<T>(create: () => Awaitable<T>): Awaitable<T> {
     return create();
   }
 
-  /** Puts the finished module on this process's device. */
-  setup(device: Device): Awaitable<void> {
-    this.module.to(device);
+  /** Puts the finished module on this process's device, or with `null` leaves it where it is. */
+  setup(device: Device | null): Awaitable<void> {
+    if (device) this.module.to(device);
   }
+
+  /** Checks that the ranks have like modules, and gives each the weights and buffers of rank 0. */
+  equalize(): void {}
 
   /** Prepares to train the module with these optimizers. */
   setupOptimizers(_optimizers: readonly Optimizer[]): void {}
@@ -58,6 +64,11 @@ export class ModelPlacement {
   /** Takes part in the collectives that other ranks still need, once this one has finished computing. */
   serveOthers(): void {}
 
+  /** Whether the backward pass from `loss` needs the placement, as far as this rank can tell. */
+  isReachedBy(_loss: Tensor): boolean {
+    return true;
+  }
+
   /** Runs `pass`, the backward pass from `loss`. With `sync`, the gradients are complete afterwards. */
   backward(_loss: Tensor, _sync: boolean, pass: () => void): void {
     pass();
@@ -71,10 +82,20 @@ export class ModelPlacement {
     scope(() => parametersOf(optimizer).forEach((parameter) => gradientOf(parameter)?.mul_(factor)));
   }
 
+  /** Divides the complete gradients of an optimizer's parameters by the precision's loss scale, ahead of the step. */
+  unscaleGradients(optimizer: Optimizer, precision: PrecisionPlugin): void {
+    precision.unscaleGradients(optimizer);
+  }
+
   /** Clips the complete gradients of an optimizer's parameters. */
   clipGradients(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void {
-    if (algorithm === 'norm') clipGradNorm_(parametersOf(optimizer), value);
+    if (algorithm === 'norm') this.clipGradientNorm(optimizer, value).dispose();
     else clipGradValue_(parametersOf(optimizer), value);
+  }
+
+  /** Clips them by their joint norm, and gives the norm that they had. */
+  clipGradientNorm(optimizer: Optimizer, maxNorm: number, options: NormOptions = {}): Tensor {
+    return clipGradNorm_(parametersOf(optimizer), maxNorm, options);
   }
 
   /** Updates the weights from their complete gradients. */
@@ -82,13 +103,13 @@ export class ModelPlacement {
     precision.optimizerStep(optimizer, beforeUpdate, closure);
   }
 
-  /** The whole module's weights, at least on rank 0. */
-  modelState(): StateDict {
-    return this.module.stateDict();
+  /** The whole weights of the module, or of a part of it, at least on rank 0. */
+  modelState(module = this.module): StateDict {
+    return module.stateDict();
   }
 
-  loadModelState(state: StateDict, strict: boolean): void {
-    this.module.loadStateDict(state, { strict });
+  loadModelState(state: StateDict, strict: boolean, module = this.module): void {
+    module.loadStateDict(state, { strict });
   }
 
   /** An optimizer's whole state, at least on rank 0. */

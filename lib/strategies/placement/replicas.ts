@@ -59,15 +59,18 @@ export class Replicas {
     // after the last, and autograd, which goes through them in reverse, keeps the backward pass in that shape too.
     const replicas = this.#scatter(module, args);
     const outputs = replicas.map((replica) => this.#runOn(replica, step));
+    const isStep = kind !== 'call';
     const parts = replicas.flatMap(({ length }, index): Part[] => {
       const value = mapTensors(outputs[index], (tensor) => tensor.to(this.devices[0]));
-      return value == null ? [] : [{ value, length, weight: weightOf(value) ?? length }];
+      return value == null
+        ? []
+        : [{ value, length, weight: (isStep ? weightOf(value) : undefined) ?? length }];
     });
     if (parts.length === 0) return null;
 
     this.#shares = sharesOf(parts);
     const gathered = this.#gather(parts);
-    if (kind !== 'evaluation' && isPlainObject(gathered) && 'weight' in gathered)
+    if (isStep && kind !== 'evaluation' && isPlainObject(gathered) && 'weight' in gathered)
       gathered.weight = totalWeight(parts);
     return gathered;
   }

@@ -3,7 +3,7 @@
 // has finished its own work keeps attending until the others have too. So ranks may take different branches, skip a
 // batch, or have different numbers of batches.
 import { MisconfigurationError } from '../../common/errors';
-import type { RankGroup } from '../processes/rank-group';
+import type { Meet } from '../../distributed';
 
 const TRANSFERS = ['gather', 'reduce', 'publish'] as const;
 const FINISHED = ['a step', 'a forward pass', 'a backward pass', 'its batches'] as const;
@@ -50,7 +50,7 @@ export class Rounds {
   /** Each part that makes requests adds its own methods. */
   readonly server: Partial<Server> = {};
 
-  constructor(private readonly ranks: RankGroup) {}
+  constructor(private readonly meet: Meet) {}
 
   /** Has a transfer started for each of up to two units. Only rank 0 is heard when it asks to publish. */
   ask(transfer: Transfer, units: readonly number[]): void {
@@ -81,9 +81,9 @@ export class Rounds {
 
   #hold(intent: Intent, units: readonly number[]): Intent[] {
     const { server } = this;
-    const requests = this.ranks
-      .meet('a sharded parameter or synchronised batch norm', encode(intent, units))
-      .map(decode);
+    const requests = this.meet('a sharded parameter or synchronised batch norm', encode(intent, units)).map(
+      decode,
+    );
     const intents = requests.map((request) => request.intent);
     const asked = (kind: Intent, by = requests): Set<number> =>
       new Set(by.flatMap((request) => (request.intent === kind ? request.units : [])));

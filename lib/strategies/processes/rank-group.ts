@@ -1,9 +1,6 @@
 // The processes of a job once they have joined: how they agree on things, and how they end.
-import { createHash } from 'node:crypto';
 import { inspect } from 'node:util';
 import { messageOf, MisconfigurationError } from '../../common/errors';
-import { describe } from '../../common/values';
-import type { ReduceFx } from '../../core';
 import {
   exchangeObjects,
   OptionalGather,
@@ -13,7 +10,7 @@ import {
   type Work,
   type World,
 } from '../../distributed';
-import { empty, fromBytes, scope, Scope, TorchError, type Device, type Tensor } from '../../tensor';
+import { empty, fromBytes, scope, Scope, TorchError, type Tensor } from '../../tensor';
 import type { Children } from './children';
 
 /** What each rank says at a meeting: one number, and the name of the point that it has reached. */
@@ -111,40 +108,12 @@ export class RankGroup {
     return exchangeObjects(point, this.#parts.control, value, (size) => this.meetAsync(point, size));
   }
 
-  /** A rank whose `text` differs from that of rank 0, if there is one. */
-  findDisagreement(point: string, text: string): number | undefined {
-    const hash = createHash('sha256').update(text).digest().readUIntLE(0, 6);
-    const rank = this.meet(point, hash).findIndex((other, _, [first]) => other !== first);
-    return rank < 0 ? undefined : rank;
-  }
-
   /** For each flag, whether any rank has set it. All ranks must have as many. */
   any(flags: readonly boolean[]): boolean[] {
     return scope(() => {
       const votes = fromBytes(Uint8Array.from(flags, Number), 'uint8', [flags.length]);
       this.#parts.control.allReduce(votes, 'max').wait();
       return Array.from(votes.toBytes(), Boolean);
-    });
-  }
-
-  /** Every rank's tensor, stacked on `device`. */
-  allGather(tensor: Tensor, device: Device): Tensor {
-    this.#checkSameShape('allGather', tensor);
-    return scope(() => {
-      const own = tensor.detach().to(device).contiguous();
-      const all = empty([this.size, ...own.shape], { dtype: own.dtype, device });
-      this.world.group.allGatherIntoTensor(all.view([-1]), own.view([-1])).wait();
-      return all;
-    });
-  }
-
-  /** Every rank's tensor, combined element by element on `device`. */
-  reduce(tensor: Tensor, op: ReduceFx, device: Device): Tensor {
-    this.#checkSameShape('reduce', tensor);
-    return scope(() => {
-      const total = tensor.detach().to({ device, copy: true }).contiguous();
-      this.world.group.allReduce(total, op === 'mean' ? 'sum' : op).wait();
-      return op === 'mean' ? total.div(this.size) : total;
     });
   }
 
@@ -198,15 +167,6 @@ export class RankGroup {
         await children?.finish(this.hasFailed ? EXIT_PATIENCE.failed : EXIT_PATIENCE.finished);
       }
     }
-  }
-
-  /** Gloo would end the process on tensors of different sizes. */
-  #checkSameShape(call: string, tensor: Tensor): void {
-    const other = this.findDisagreement(call, `${tensor.dtype} ${tensor.shape.join()}`);
-    if (other === undefined) return;
-    throw new RangeError(
-      `${call}: ranks 0 and ${other} passed tensors of different shapes or dtypes; here it is ${describe(tensor)}. Use allGatherObject for those.`,
-    );
   }
 
   #startMeeting(point: string, value: number): { work: Work; heard: Tensor } {

@@ -9,12 +9,12 @@ import { dtypeSize, empty, scope, type DType, type Tensor } from '../../tensor';
 import { mapFile } from '../../tensor/paging';
 
 /** A smaller tensor is not worth one of the mappings that a process may have. */
-const MIN_BYTES = 4096;
+export const MIN_FILE_BYTES = 4096;
 
 /** An uninitialised tensor in a file in `folder`, unless it is tiny. */
 export function emptyInFile(shape: readonly number[], dtype: DType, folder = tmpdir()): Tensor {
   const bytes = shape.reduce((product, size) => product * size, dtypeSize(dtype));
-  if (bytes < MIN_BYTES) return empty([...shape], { dtype });
+  if (bytes < MIN_FILE_BYTES) return empty([...shape], { dtype });
   let descriptor: number | undefined;
   try {
     mkdirSync(folder, { recursive: true });

@@ -1,5 +1,7 @@
 // Whole tensors for checkpoints. Only rank 0 ever holds them: the others get placeholders of the same shape.
-import { full, type DType, type Tensor } from '../../tensor';
+import { isPlainObject } from '../../common/values';
+import type { Module } from '../../nn';
+import { full, mapTensors, type DType, type Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
 import { noGradScope } from './slot';
 import type { Transport } from './transport';
@@ -10,6 +12,30 @@ export type Allocate = (shape: number[], dtype: DType) => Tensor;
 /** A tensor of this shape that takes no memory. It is NaN where it can be, so that a use of it shows. */
 export function placeholder(shape: number[], dtype: DType): Tensor {
   return noGradScope(() => full([], dtype.includes('float') ? NaN : 0, { dtype }).expand(shape));
+}
+
+/** Whether `tensor` has several elements and the memory of one, as a {@link placeholder} does. */
+export function isPlaceholder(tensor: Tensor): boolean {
+  return tensor.numel() > 1 && tensor.stride().every((stride, dim) => stride === 0 || tensor.size(dim) === 1);
+}
+
+/** Only rank 0 gets a checkpoint's larger tensors. The smaller ones go to every rank, because hooks may read them. */
+const MAX_SHARED_ELEMENTS = 1024;
+
+/** Saved state as the other ranks get it from rank 0: with placeholders for the tensors of which they will get a part. */
+export function hollow<T>(state: T): T {
+  return mapTensors(state, (tensor) =>
+    tensor.numel() > MAX_SHARED_ELEMENTS ? placeholder(tensor.shape, tensor.dtype) : tensor,
+  );
+}
+
+/** {@link hollow} for a state dict of `module`, whose buffers stay. */
+export function hollowParameters(weights: unknown, module: Module): unknown {
+  if (!isPlainObject(weights)) return weights;
+  const names = new Set(module.namedParameters({ removeDuplicate: false }).map(([name]) => name));
+  return Object.fromEntries(
+    Object.entries(weights).map(([key, value]) => [key, names.has(key) ? hollow(value) : value]),
+  );
 }
 
 /** The tensor of `shape` that every rank's `shard` is a part of: on rank 0, or with `everywhere` on all. */

@@ -4,7 +4,7 @@
 import { MisconfigurationError } from '../../common/errors';
 import { gradientOf, scope, type DType, type RemovableHandle, type Tensor } from '../../tensor';
 import { paged } from '../../tensor/paging';
-import type { RankGroup } from '../processes/rank-group';
+import type { Peers } from '../placement/distributed-placement';
 import type { Pipeline } from './pipeline';
 import type { Rounds } from '../placement/rounds';
 import { noGradScope, type Slot, type Unit } from './slot';
@@ -13,8 +13,8 @@ import type { Weights } from './weights';
 
 function refuseGradient(): never {
   throw new MisconfigurationError(
-    "This gradient is sharded, so no rank has all of it. Use the module's clipGradients and manualBackward, " +
-      "the strategy's gradientNorm, and zeroGrad without setToNone: false.",
+    'This gradient is sharded, so no rank has all of it. Use gradNorm, the clipGradients of the module or the ' +
+      'Fabric, manualBackward or fabric.backward, and zeroGrad without setToNone: false.',
   );
 }
 
@@ -24,9 +24,10 @@ function denseGradientOf({ parameter }: Slot): Tensor | null {
   return gradient && (gradient.isSparse ? gradient.toDense() : gradient).contiguous();
 }
 
-/** Reduces the gradients of one model. */
+/** Reduces the gradients of one placement. */
 export class Gradients {
-  readonly #slots: readonly Slot[];
+  readonly #units: Unit[] = [];
+  readonly #slots: Slot[] = [];
   readonly #hooks = new Map<Slot, RemovableHandle>();
   readonly #tokens = new Map<Slot, Partial<Record<DType, Tensor>>>();
   /** The storage of the token that each parameter was last given, until a backward pass takes it away. */
@@ -40,14 +41,18 @@ export class Gradients {
   readonly #pipeline: Pipeline;
 
   constructor(
-    private readonly units: readonly Unit[],
     private readonly transport: Transport,
     private readonly rounds: Rounds,
-    private readonly ranks: RankGroup,
+    private readonly ranks: Pick<Peers, 'any'>,
     private readonly weights: Weights,
   ) {
-    this.#slots = units.flat();
     this.#pipeline = transport.pipeline();
+  }
+
+  /** Takes charge of further units. */
+  add(units: readonly Unit[]): void {
+    this.#units.push(...units);
+    this.#slots.push(...units.flat());
   }
 
   /** Runs `backward`, and with `reduces` moves all gradients into the shards. */
@@ -63,7 +68,7 @@ export class Gradients {
 
   /** Starts a reduction that some rank has asked for. This one gives what it has so far, which may be nothing. */
   serveReduce(unit: number): void {
-    const slots = this.units[unit].filter((slot) => this.#trained.has(slot));
+    const slots = this.#units[unit].filter((slot) => this.#trained.has(slot));
     const gradients = slots.map((slot): Gradient => {
       const { parameter, shard, numel, dtype } = slot;
       const whole = denseGradientOf(slot);
@@ -109,7 +114,7 @@ export class Gradients {
     this.#issued.clear();
     for (const slot of this.#slots) if (slot.parameter.requiresGrad) this.#trained.add(slot);
     if (!reduces) return;
-    this.#awaited = this.units.map((slots, unit) => {
+    this.#awaited = this.#units.map((slots, unit) => {
       const trained = slots.filter(({ parameter }) => parameter.requiresGrad);
       for (const slot of trained) {
         if (this.#hooks.has(slot)) continue;
@@ -126,7 +131,7 @@ export class Gradients {
   }
 
   #finishReduction(): void {
-    this.units.forEach((slots, unit) => {
+    this.#units.forEach((slots, unit) => {
       const isLeft = scope(() => slots.some((slot) => this.#trained.has(slot) && gradientOf(slot.parameter)));
       if (isLeft) noGradScope(() => this.rounds.ask('reduce', [unit]));
     });

@@ -4,6 +4,7 @@ import { dropMappedPages, paged, setResident, wasWritten, type FaultHandler } fr
 import { emptyInFile } from './files';
 import type { ShardingSettings } from './settings';
 import { Slot } from './slot';
+import { forgetSpilled } from './spill';
 import type { Transport } from './transport';
 
 /** What the slots of one model share. */
@@ -77,6 +78,7 @@ export class PagedSlot extends Slot {
     if (this.isReplaced) {
       this.#forgetPages();
       this.usePage(this.dtype);
+      forgetSpilled(this.parameter);
     }
     setResident(this.parameter, false);
     dropMappedPages(this.shard);

@@ -20,7 +20,7 @@ const RESIDENT_UNITS = 2;
  */
 export type Activity = 'idle' | 'computing' | 'editing';
 
-/** Gathers and frees the parameters of one model. */
+/** Gathers and frees the parameters of one placement. */
 export class Pager {
   /** Every unit. Ranks name one by its place here. */
   units: PagedSlot[][] = [];
@@ -59,14 +59,20 @@ export class Pager {
     this.#resident.push(unit);
   }
 
-  /** Makes these the units. Gives the slots of the parameters that are not among them. */
-  regroup(units: readonly Parameter[][]): PagedSlot[] {
-    this.releaseAll();
+  /** Makes units of these parameters, in place of those that {@link add} gave them. */
+  group(units: readonly Parameter[][]): PagedSlot[][] {
     const slots = new Map(this.units.flat().map((slot) => [slot.parameter, slot]));
-    this.units = units.map((unit) => unit.map((p) => slots.get(p) ?? new PagedSlot(p, this.#paging)));
-    this.#unitOf.clear();
-    this.units.forEach((unit, index) => unit.forEach((slot) => this.#unitOf.set(slot, index)));
-    return [...slots.values()].filter((slot) => !this.#unitOf.has(slot));
+    const made = units.map((unit) => unit.map((p) => slots.get(p) ?? new PagedSlot(p, this.#paging)));
+    const grouped = new Set(made.flat());
+    this.#renumber([...this.units.filter(([slot]) => !grouped.has(slot)), ...made]);
+    return made;
+  }
+
+  /** Forgets all units but these. Gives the slots of the others. */
+  keepOnly(units: readonly PagedSlot[][]): PagedSlot[] {
+    const slots = this.units.flat();
+    this.#renumber([...units]);
+    return slots.filter((slot) => !this.#unitOf.has(slot));
   }
 
   /** Makes the parameters in {@link lowered} take that dtype, or their own. Nothing may be gathered. */
@@ -117,6 +123,14 @@ export class Pager {
   /** Makes any later use of a parameter an error, because the other ranks have ended and taken their shards along. */
   lose(): void {
     this.#isLost = true;
+  }
+
+  #renumber(units: PagedSlot[][]): void {
+    this.releaseAll();
+    this.units = units;
+    this.#successors.clear();
+    this.#unitOf.clear();
+    units.forEach((unit, index) => unit.forEach((slot) => this.#unitOf.set(slot, index)));
   }
 
   #fault(storages: readonly Tensor['storageId'][]): void {
@@ -182,7 +196,7 @@ export class Pager {
   #slotsOf(unit: number): PagedSlot[] {
     if (unit < this.units.length) return this.units[unit].filter((slot) => !slot.parameter.isDisposed);
     throw new MisconfigurationError(
-      'configureModel: the ranks made or used different parameters. At stage 3, run the same code on all of them.',
+      'configureModel or initModule: the ranks made or used different parameters. At stage 3, run the same code on all of them.',
     );
   }
 }

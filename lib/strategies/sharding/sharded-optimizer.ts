@@ -109,7 +109,7 @@ export class ShardedOptimizer {
     if (slot) return slot;
     throw new MisconfigurationError(
       `${this.optimizer.constructor.name}: ${describe(parameter)} was not a parameter of the module when it was ` +
-        'sharded. Make it one in the constructor, setup or configureModel.',
+        'sharded. Make it one in the constructor, setup or configureModel, or under Fabric set up a module that holds it.',
     );
   }
 

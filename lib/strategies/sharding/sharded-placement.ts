@@ -1,14 +1,22 @@
-// ZeRO (Rajbhandari et al., 2020) for one module: its weights, its gradients and its optimizers, wired together.
+// ZeRO (Rajbhandari et al., 2020): the weights, gradients and optimizers of a module, wired together. Further modules
+// join the same placement, so that they can share an optimizer, a parameter and the memory for gathered units.
 import type { Awaitable, GradientClipAlgorithm, State } from '../../core';
+import { reduced } from '../../distributed';
 import type { Module } from '../../nn';
 import { tensorMembers } from '../../nn/members';
 import type { StateDict } from '../../nn/state-dict';
-import { clipGradsWithNorm_, clipGradValue_, getTotalNorm } from '../../nn/utils';
+import { clipGradsWithNorm_, clipGradValue_, getTotalNorm, type NormOptions } from '../../nn/utils';
 import type { Optimizer } from '../../optim';
-import { gradientOf, scope, zeros, type DType, type Tensor } from '../../tensor';
+import type { PrecisionPlugin } from '../../plugins';
+import { gradientOf, scope, stack, zeros, type DType, type Tensor } from '../../tensor';
 import { backendOf } from '../../tensor/device-backends';
 import { returnMemoryPromptly } from '../../tensor/paging';
-import { broadcastMembers, DistributedPlacement, type Peers } from '../placement/distributed-placement';
+import {
+  broadcastMembers,
+  checkSameModule,
+  DistributedPlacement,
+  type Peers,
+} from '../placement/distributed-placement';
 import type { Forward, StepKind, Update } from '../placement/model-placement';
 import type { Finished } from '../placement/rounds';
 import { checkpointModules } from './activation-checkpointing';
@@ -25,15 +33,22 @@ import { Transport } from './transport';
 import { unitsOf } from './units';
 import { ReplicatedWeights, type Weights } from './weights';
 
+const owners = new WeakMap<Tensor, ShardedPlacement>();
+
+/** The placement that holds the parameters of `module` in shards now, if one does. */
+export function shardedPlacementOf(module: Module): ShardedPlacement | undefined {
+  for (const parameter of module.parameters()) if (owners.has(parameter)) return owners.get(parameter);
+}
+
 /** A module whose training state is divided among the ranks. */
 export class ShardedPlacement extends DistributedPlacement {
   readonly #weights: Weights;
   readonly #transport: Transport;
   readonly #slotOf = new Map<Tensor, Slot>();
   readonly #optimizers = new Map<Optimizer, ShardedOptimizer>();
-  #gradients: Gradients;
+  readonly #gradients: Gradients;
   #isInStep = false;
-  #stopCheckpointing: (() => void) | undefined;
+  readonly #stopCheckpointing: (() => void)[] = [];
 
   /** Under mixed precision, `autocast` is the dtype that the steps compute in. */
   constructor(
@@ -44,7 +59,7 @@ export class ShardedPlacement extends DistributedPlacement {
   ) {
     super(module, peers);
     const { rounds } = this;
-    const { ranks, group, device } = peers;
+    const { group, device } = peers;
     const transport = (this.#transport = new Transport(group, new ShardMemory(device, settings), settings));
     const pager = new Pager(transport, rounds, settings);
     rounds.server.gather = (unit, wanted) => noGradScope(() => pager.serveGather(unit, wanted));
@@ -58,9 +73,9 @@ export class ShardedPlacement extends DistributedPlacement {
     };
     this.#weights =
       settings.stage === 3
-        ? new ShardedWeights(module, transport, rounds, pager, places)
-        : new ReplicatedWeights(module, transport, (all) => group.broadcastCoalesced(all));
-    this.#gradients = new Gradients([], transport, rounds, ranks, this.#weights);
+        ? new ShardedWeights(transport, rounds, pager, places)
+        : new ReplicatedWeights(transport, (all) => group.broadcastCoalesced(all));
+    this.#gradients = new Gradients(transport, rounds, peers, this.#weights);
     if (this.#isOnHost) returnMemoryPromptly(true);
   }
 
@@ -68,19 +83,24 @@ export class ShardedPlacement extends DistributedPlacement {
     return backendOf(this.#transport.memory.device).isHost;
   }
 
-  override build(create: () => Awaitable<void>): Awaitable<void> {
+  /** The weights, if they are sharded too. */
+  get shardedWeights(): ShardedWeights | undefined {
+    return this.#weights instanceof ShardedWeights ? this.#weights : undefined;
+  }
+
+  override build<T>(create: () => Awaitable<T>): Awaitable<T> {
     return this.#weights.build(create);
   }
 
   override setup(): void {
-    const { module, settings } = this;
-    const units = noGradScope(() => this.#weights.divide(unitsOf(module, settings)));
-    for (const slot of units.flat()) this.#slotOf.set(slot.parameter, slot);
-    this.#gradients = new Gradients(units, this.#transport, this.rounds, this.peers.ranks, this.#weights);
-    const buffers = tensorMembers(module).filter(({ kind }) => kind === 'buffer');
-    broadcastMembers(buffers, this.peers.group);
-    this.#stopCheckpointing = checkpointModules(chosenModules(module, settings.checkpointingPolicy));
-    this.shareBatchStatistics();
+    this.#divide(this.module);
+    noGradScope(() => this.#weights.releaseUndivided());
+  }
+
+  /** Shards a further module, which must be alike on all ranks. */
+  add(module: Module): void {
+    checkSameModule(module, this.peers.meet);
+    this.#divide(module);
   }
 
   override setupOptimizers(optimizers: readonly Optimizer[]): void {
@@ -91,7 +111,8 @@ export class ShardedPlacement extends DistributedPlacement {
   override close(failed: boolean): void {
     super.close(failed);
     this.#transport.abandon();
-    this.#stopCheckpointing?.();
+    for (const parameter of this.#slotOf.keys()) owners.delete(parameter);
+    for (const stop of this.#stopCheckpointing.toReversed()) stop();
     noGradScope(() => this.#gradients.close());
     if (!failed) for (const sharded of this.#optimizers.values()) sharded.close(this.#allocateLarge);
     noGradScope(() => this.#weights.close(failed));
@@ -143,18 +164,14 @@ export class ShardedPlacement extends DistributedPlacement {
       // This comes second, because the hooks in `beforeUpdate` may read or change the weights.
       this.#updateShards(slots);
     };
-    this.#gradients.forgetCleared();
-    if (slots.some((slot) => this.#gradients.unsent(slot))) this.#gradients.accumulate(true);
-    // Each rank sees only the overflows in its own shards.
-    update.precision.reduceOverflowWith(
-      (found) => void scope(() => found.copy_(this.#overRanks(found, 'max'))),
+    this.#onShards(sharded, update.precision, () =>
+      super.optimizerStep(optimizer, { ...update, beforeUpdate }),
     );
-    try {
-      sharded.step(() => super.optimizerStep(optimizer, { ...update, beforeUpdate }));
-    } finally {
-      update.precision.reduceOverflowWith(null);
-    }
     noGradScope(() => this.#weights.fromShards(slots.filter(({ shard }) => gradientOf(shard))));
+  }
+
+  override unscaleGradients(optimizer: Optimizer, precision: PrecisionPlugin): void {
+    this.#onShards(this.#sharded(optimizer), precision, () => super.unscaleGradients(optimizer, precision));
   }
 
   override scaleGradients(optimizer: Optimizer, factor: number): void {
@@ -163,22 +180,44 @@ export class ShardedPlacement extends DistributedPlacement {
 
   /** The Euclidean norm of the complete gradients of an optimizer's parameters, over all ranks. */
   gradientNorm(optimizer: Optimizer): number {
-    return noGradScope(() => this.#normOf(this.#shardsWithGradients(optimizer)).item());
+    return noGradScope(() => this.#normsOf([this.#shardsWithGradients(optimizer)], 2).item());
+  }
+
+  /** The norm of each parameter's complete gradient, for those that have one. */
+  gradientNorms(parameters: readonly Tensor[], order: number): Map<Tensor, number> {
+    const all = parameters.flatMap((parameter) => this.#slotOf.get(parameter) ?? []);
+    this.#completeGradients(all);
+    const slots = scope(() => all.filter(({ shard }) => gradientOf(shard)));
+    if (slots.length === 0) return new Map();
+    const shards = slots.map(({ shard }) => (shard.numel() > 0 ? [shard] : []));
+    const norms = noGradScope(() => this.#normsOf(shards, order).tolist<number[]>());
+    return new Map(slots.map(({ parameter }, i) => [parameter, norms[i]]));
   }
 
   override clipGradients(optimizer: Optimizer, value: number, algorithm: GradientClipAlgorithm): void {
+    if (algorithm === 'value') clipGradValue_(this.#shardsWithGradients(optimizer), value);
+    else super.clipGradients(optimizer, value, algorithm);
+  }
+
+  override clipGradientNorm(optimizer: Optimizer, maxNorm: number, options: NormOptions = {}): Tensor {
+    const { normType = 2, errorIfNonfinite } = options;
     const shards = this.#shardsWithGradients(optimizer);
-    if (algorithm === 'value') return clipGradValue_(shards, value);
-    const dtype = shards.some((shard) => shard.dtype === 'float64') ? 'float64' : 'float32';
-    noGradScope(() => clipGradsWithNorm_(shards, value, this.#normOf(shards).to(dtype)));
+    const isDouble = this.#sharded(optimizer).slots.some(({ shard }) => shard.dtype === 'float64');
+    return noGradScope(() => {
+      const overRanks = this.#normsOf([shards], normType === 'inf' ? Infinity : normType);
+      const norm = overRanks.view([]).to(isDouble ? 'float64' : 'float32');
+      if (errorIfNonfinite) getTotalNorm(norm, { normType, errorIfNonfinite });
+      clipGradsWithNorm_(shards, maxNorm, norm);
+      return norm;
+    });
   }
 
-  override modelState(): StateDict {
-    return this.#weights.stateDict();
+  override modelState(module = this.module): StateDict {
+    return this.#weights.stateDict(module);
   }
 
-  override loadModelState(state: StateDict, strict: boolean): void {
-    this.#weights.edit(() => super.loadModelState(state, strict));
+  override loadModelState(state: StateDict, strict: boolean, module = this.module): void {
+    this.#weights.edit(() => super.loadModelState(state, strict, module));
   }
 
   override optimizerState(optimizer: Optimizer): State {
@@ -214,15 +253,62 @@ export class ShardedPlacement extends DistributedPlacement {
     if (this.settings.stage === 3 || this.relay) noGradScope(() => this.rounds.settle(finished));
   }
 
-  #overRanks(value: Tensor, op: 'sum' | 'max'): Tensor {
-    return this.peers.ranks.reduce(value, op, this.peers.device);
+  #divide(module: Module): void {
+    const { settings } = this;
+    const undivided = unitsOf(module, settings)
+      .map((unit) => unit.filter((parameter) => !this.#slotOf.has(parameter)))
+      .filter((unit) => unit.length > 0);
+    const units = noGradScope(() => this.#weights.divide(module, undivided));
+    for (const slot of units.flat()) {
+      this.#slotOf.set(slot.parameter, slot);
+      owners.set(slot.parameter, this);
+    }
+    this.#gradients.add(units);
+    const buffers = tensorMembers(module).filter(({ kind }) => kind === 'buffer');
+    broadcastMembers(buffers, this.peers.group);
+    this.#stopCheckpointing.push(checkpointModules(chosenModules(module, settings.checkpointingPolicy)));
+    this.adoptBuffers(module);
   }
 
-  /** The norm of all ranks' gradients of these shards. It stays on the device, so the host need not wait. */
-  #normOf(shards: readonly Tensor[]): Tensor {
-    const gradients = shards.flatMap((shard) => gradientOf(shard) ?? []);
-    const own = gradients.length > 0 ? getTotalNorm(gradients) : zeros([], { device: this.peers.device });
-    return this.#overRanks(own.double().square(), 'sum').sqrt();
+  /** Sends what these slots have of gradients that were assigned, or computed without a reduction. */
+  #completeGradients(slots: readonly Slot[]): void {
+    this.#gradients.forgetCleared();
+    if (slots.some((slot) => this.#gradients.unsent(slot))) this.#gradients.accumulate(true);
+  }
+
+  /** Runs `body` while the optimizer holds the shards, and these their complete gradients. */
+  #onShards(sharded: ShardedOptimizer, precision: PrecisionPlugin, body: () => void): void {
+    this.#completeGradients(sharded.slots);
+    // Each rank sees only the overflows in its own shards.
+    precision.reduceOverflowWith(
+      (found) => void scope(() => found.copy_(this.#overRanks('the scaler', found, 'max'))),
+    );
+    try {
+      sharded.step(body);
+    } finally {
+      precision.reduceOverflowWith(null);
+    }
+  }
+
+  #overRanks(point: string, value: Tensor, op: 'sum' | 'max'): Tensor {
+    const { size, meet, group, device } = this.peers;
+    meet(point, 0);
+    return size === 1 ? value : reduced(value, op, group, device);
+  }
+
+  /** For each list of shards, the norm of all ranks' gradients. They stay on the device, so the host need not wait. */
+  #normsOf(lists: readonly (readonly Tensor[])[], order: number): Tensor {
+    const { device } = this.peers;
+    const ownNorm = (shards: readonly Tensor[]): Tensor => {
+      const gradients = shards.flatMap((shard) => gradientOf(shard) ?? []);
+      return (
+        gradients.length > 0 ? getTotalNorm(gradients, order).to(device) : zeros([], { device })
+      ).double();
+    };
+    const own = stack(lists.map(ownNorm));
+    const point = 'the norm of the gradients';
+    if (order === Infinity) return this.#overRanks(point, own, 'max');
+    return this.#overRanks(point, own.pow(order), 'sum').pow(1 / order);
   }
 
   #updateShards(slots: readonly Slot[]): void {
@@ -244,8 +330,9 @@ export class ShardedPlacement extends DistributedPlacement {
   }
 
   #shardsWithGradients(optimizer: Optimizer): Tensor[] {
-    this.#gradients.forgetCleared();
-    const shards = this.#sharded(optimizer).slots.map(({ shard }) => shard);
+    const { slots } = this.#sharded(optimizer);
+    this.#completeGradients(slots);
+    const shards = slots.map(({ shard }) => shard);
     return scope(() => shards.filter((shard) => shard.numel() > 0 && gradientOf(shard)));
   }
 

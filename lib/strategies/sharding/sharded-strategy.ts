@@ -1,16 +1,21 @@
 // The strategies whose module has a ShardedPlacement. A subclass only chooses the settings.
 import { MisconfigurationError } from '../../common/errors';
 import { checkWhole } from '../../common/ranges';
+import { run } from '../../common/task';
 import { isArray, isPlainObject } from '../../common/values';
 import type { Awaitable, Checkpoint, State } from '../../core';
 import { unwrapOptimizer } from '../../core/optimizer-proxy';
+import type { Module } from '../../nn';
 import type { Optimizer } from '../../optim';
-import { mapTensors, type DType, type Tensor } from '../../tensor';
+import { autocastDtypeOf } from '../../plugins/precision/dtypes';
+import { mapTensors } from '../../tensor';
 import { DistributedStrategy, type DistributedOptions } from '../distributed';
 import type { Peers } from '../placement/distributed-placement';
-import { placeholder } from './gathering';
+import { hollow, hollowParameters } from './gathering';
+import { withNewParameters } from './new-parameters';
 import { DEFAULTS, type ChosenSettings } from './settings';
 import { ShardedPlacement } from './sharded-placement';
+import { spill } from './spill';
 
 /** Options of every sharded strategy. */
 export interface ShardedOptions extends DistributedOptions {
@@ -19,11 +24,6 @@ export interface ShardedOptions extends DistributedOptions {
   /** Accepted for scripts that were written for DDP. Unused parameters are always allowed. */
   findUnusedParameters?: boolean;
 }
-
-const AUTOCAST_DTYPES: Partial<Record<string, DType>> = { '16-mixed': 'float16', 'bf16-mixed': 'bfloat16' };
-
-/** Only rank 0 gets a checkpoint's larger tensors. The smaller ones go to every rank, because hooks may read them. */
-const MAX_SHARED_ELEMENTS = 1024;
 
 /** Base class of the strategies that divide a model's training state among the ranks. */
 export abstract class ShardedStrategy<
@@ -47,8 +47,15 @@ export abstract class ShardedStrategy<
   protected abstract get sharding(): ChosenSettings;
 
   /** @internal */
-  override get holdsWholeModel(): boolean {
-    return false;
+  override get isSharded(): boolean {
+    return true;
+  }
+
+  /** @internal At stage 3, each new parameter waits in a file. */
+  override buildBeforeLaunch<T>(create: () => T): T {
+    const { stage, folder } = this.sharding;
+    if (stage < 3 || this.runPlacement) return create();
+    return run(withNewParameters(create, (parameter) => spill(parameter, folder))) as T;
   }
 
   /** The Euclidean norm of the complete gradients of an optimizer's parameters. Call it on every rank. */
@@ -60,12 +67,11 @@ export abstract class ShardedStrategy<
   }
 
   /** @internal */
-  protected override placeOverRanks(peers: Peers): ShardedPlacement {
+  protected override placeOverRanks(module: Module, peers: Peers): ShardedPlacement {
     const defaults = DEFAULTS[peers.group.settings.backend];
     const { bucketSize = defaults.bucketSize } = this.options;
     const settings = { ...defaults, bucketSize, ...this.sharding };
-    const autocast = AUTOCAST_DTYPES[this.precisionPlugin.precision];
-    return new ShardedPlacement(this.module, peers, settings, autocast);
+    return new ShardedPlacement(module, peers, settings, autocastDtypeOf(this.precisionPlugin));
   }
 
   /** The layers take the precision's dtype before they are sharded. */
@@ -99,20 +105,11 @@ export abstract class ShardedStrategy<
   }
 
   private outline(checkpoint: State): State {
-    const hollow = (tensor: Tensor): Tensor =>
-      tensor.numel() > MAX_SHARED_ELEMENTS ? placeholder(tensor.shape, tensor.dtype) : tensor;
-    const { state_dict: weights, optimizer_states: optimizers } = checkpoint;
     const outline = { ...checkpoint };
-    if (isArray(optimizers)) outline.optimizer_states = mapTensors(optimizers, hollow);
-    if (this.sharding.stage === 3 && isPlainObject(weights)) {
-      const names = new Set(this.module.namedParameters({ removeDuplicate: false }).map(([name]) => name));
-      outline.state_dict = Object.fromEntries(
-        Object.entries(weights).map(([key, value]) => [
-          key,
-          names.has(key) ? mapTensors(value, hollow) : value,
-        ]),
-      );
-    }
+    if (isArray(outline.optimizer_states)) outline.optimizer_states = hollow(outline.optimizer_states);
+    if (this.sharding.stage < 3) return outline;
+    for (const key of ['state_dict', 'current_model_state'])
+      if (key in outline) outline[key] = hollowParameters(outline[key], this.module);
     return outline;
   }
 }

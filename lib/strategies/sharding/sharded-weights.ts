@@ -1,16 +1,17 @@
 // Where a model's weights are at stage 3: in the shards, from the moment that they are made until the run ends.
-import { AsyncLocalStorage } from 'node:async_hooks';
+import { run, wait, type Step, type Task } from '../../common/task';
 import type { Awaitable } from '../../core';
 import * as nn from '../../nn';
 import { tensorMembers } from '../../nn/members';
 import type { StateDict } from '../../nn/state-dict';
 import { empty, type Device, type DType, type Parameter, type Tensor } from '../../tensor';
-import { parameterWatchers } from '../../tensor/tensor';
-import { gatherWhole, type Allocate } from './gathering';
+import { gatherWhole, scatterWhole, type Allocate } from './gathering';
+import { withNewParameters } from './new-parameters';
 import type { PagedSlot } from './paged-slot';
 import type { Pager } from './pager';
 import type { Rounds } from '../placement/rounds';
 import { noGradScope, type Unit } from './slot';
+import { isSpilled } from './spill';
 import type { Transport } from './transport';
 import type { Weights } from './weights';
 
@@ -56,58 +57,66 @@ export interface Places {
 
 /** Weights of which each rank holds its share. */
 export class ShardedWeights implements Weights {
-  #slots: PagedSlot[] = [];
-  /** Whether `configureModel` made the model in shards, in which case it may not fit in memory whole. */
-  #wasBuilt = false;
+  /** The units of the modules that have been divided. */
+  readonly #units: PagedSlot[][] = [];
+  /** Whether a model was made in shards or in files, in which case it may not fit in memory whole. */
+  #isLarge: boolean;
 
   constructor(
-    private readonly module: nn.Module,
     private readonly transport: Transport,
     private readonly rounds: Rounds,
     private readonly pager: Pager,
     private readonly places: Places,
-  ) {}
+  ) {
+    this.#isLarge = places.inFiles;
+  }
 
   /** Each new parameter is sharded once two more have been made, and comes back whenever it is used. */
-  async build(configure: () => Awaitable<void>): Promise<void> {
-    // Other code may make parameters while `configure` awaits.
-    const building = new AsyncLocalStorage<true>();
-    const watcher = (parameter: Parameter): void => {
-      if (building.getStore() && parameter.device !== 'meta') noGradScope(() => this.pager.add(parameter));
-    };
-    this.pager.activity = 'editing';
-    parameterWatchers.add(watcher);
-    try {
-      await building.run(true, configure);
-    } finally {
-      parameterWatchers.delete(watcher);
-      building.disable();
-    }
-    this.#wasBuilt = this.pager.units.length > 0;
-    this.#endEdit();
+  build<T>(create: () => Awaitable<T>): Awaitable<T> {
+    return this.pager.activity === 'editing' ? create() : run(this.#build(create));
   }
 
   edit(body: () => void): void {
-    noGradScope(() => this.pager.releaseAll());
-    this.pager.activity = 'editing';
-    body();
-    this.#endEdit();
+    void run(this.#edit(() => wait(body())));
   }
 
-  divide(units: readonly Parameter[][]): Unit[] {
+  divide(module: nn.Module, units: readonly Parameter[][]): Unit[] {
     const { pager } = this;
+    let made: PagedSlot[][] = [];
+    this.#isLarge ||= units.flat().some(isSpilled);
     this.edit(() => {
-      // Parameters that were made on the way, such as a layer that served as a template, are not the model's.
-      for (const slot of pager.regroup(units)) if (!slot.parameter.isDisposed) this.#makeWhole(slot);
+      made = pager.group(units);
       pager.shardReplaced();
-      this.module.to(this.places.device);
+      module.to(this.places.device);
     });
-    const cast = castParameters(this.module);
-    this.#slots = pager.units.flat();
+    this.#units.push(...made);
+    const cast = castParameters(module);
     const { autocast } = this.places;
-    for (const slot of this.#slots)
+    for (const slot of made.flat())
       if (autocast && cast.has(slot.parameter)) pager.lowered.set(slot, autocast);
-    return pager.units;
+    return made;
+  }
+
+  releaseUndivided(): void {
+    this.#makeWhole(this.pager.keepOnly(this.#units));
+  }
+
+  /** This rank's flat part of each parameter. Writing to it changes the weights, until a parameter is next used. */
+  shards(): Map<Tensor, Tensor> {
+    noGradScope(() => this.toShards());
+    this.transport.memory.wait();
+    return new Map(this.pager.units.flat().map(({ parameter, shard }) => [parameter, shard]));
+  }
+
+  /** The tensor that every rank's `shard` is a part of: on rank 0, or with `everywhere` on all. */
+  gather(shard: Tensor, shape: number[], everywhere = false): Tensor {
+    const allocate = everywhere && this.#isLarge ? this.places.allocateLarge : onHost;
+    return gatherWhole(this.transport, shard, shape, allocate, everywhere);
+  }
+
+  /** This rank's part of the tensor that rank 0 has. */
+  scatter(whole: Tensor): Tensor {
+    return scatterWhole(this.transport, whole);
   }
 
   beginPass(): void {
@@ -134,37 +143,52 @@ export class ShardedWeights implements Weights {
   /** The next use of each parameter gathers it anew. */
   fromShards(): void {}
 
-  stateDict(): StateDict {
-    noGradScope(() => this.toShards());
-    const state = this.module.stateDict({ keepVars: true });
-    const saved = new Set(Object.values(state));
+  stateDict(module: nn.Module): StateDict {
+    const shards = this.shards();
+    const state = module.stateDict({ keepVars: true });
     const wholes = new Map<Tensor, Tensor>();
-    for (const { parameter, shard } of this.#slots) {
-      if (saved.has(parameter))
-        wholes.set(parameter, gatherWhole(this.transport, shard, parameter.shape, onHost));
+    for (const [key, tensor] of Object.entries(state)) {
+      const shard = shards.get(tensor);
+      if (shard && !wholes.has(tensor)) wholes.set(tensor, this.gather(shard, tensor.shape));
+      state[key] = wholes.get(tensor) ?? tensor.detach();
     }
-    for (const [key, tensor] of Object.entries(state)) state[key] = wholes.get(tensor) ?? tensor.detach();
     return state;
   }
 
   close(failed: boolean): void {
     if (failed) return this.pager.lose();
+    this.endPass();
     this.toShards();
-    for (const slot of this.#slots) this.#makeWhole(slot);
+    this.#makeWhole(this.pager.units.flat());
   }
 
-  #endEdit(): void {
-    noGradScope(() => {
-      this.toShards();
-      this.rounds.settle('a step');
-    });
-    this.pager.activity = 'idle';
+  *#build<T>(create: () => Awaitable<T>): Task<T> {
+    const take = (parameter: Parameter): void => {
+      this.#isLarge = true;
+      this.pager.add(parameter);
+    };
+    return yield* this.#edit(() => withNewParameters(create, take));
   }
 
-  #makeWhole(slot: PagedSlot): void {
-    const allocate = this.#wasBuilt || this.places.inFiles ? this.places.allocateLarge : onHost;
-    noGradScope(() =>
-      slot.close(gatherWhole(this.transport, slot.shard, slot.parameter.shape, allocate, true)),
-    );
+  *#edit<T>(body: () => Step<T>): Task<T> {
+    noGradScope(() => this.pager.releaseAll());
+    this.pager.activity = 'editing';
+    try {
+      const result = yield* body();
+      noGradScope(() => {
+        this.toShards();
+        this.rounds.settle('a step');
+      });
+      return result;
+    } finally {
+      this.pager.activity = 'idle';
+    }
+  }
+
+  #makeWhole(slots: readonly PagedSlot[]): void {
+    for (const slot of slots) {
+      if (!slot.parameter.isDisposed)
+        noGradScope(() => slot.close(this.gather(slot.shard, slot.parameter.shape, true)));
+    }
   }
 }

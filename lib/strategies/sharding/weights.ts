@@ -8,12 +8,14 @@ import type { Transport } from './transport';
 
 /** What a ShardedPlacement needs of the weights, at any stage. Every rank makes the same calls. */
 export interface Weights {
-  /** Runs the module's `configureModel`. */
-  build(configure: () => Awaitable<void>): Awaitable<void>;
+  /** Runs code that creates layers. It returns a promise only if `create` does. */
+  build<T>(create: () => Awaitable<T>): Awaitable<T>;
   /** Runs code that writes to the parameters, such as a load. */
   edit(body: () => void): void;
-  /** Moves the module to its device, and gives every rank the weights of rank 0, in these units. */
-  divide(units: readonly Parameter[][]): Unit[];
+  /** Moves a module to its device, and gives every rank the weights of rank 0, in these new units. */
+  divide(module: Module, units: readonly Parameter[][]): Unit[];
+  /** Leaves the parameters that were built and not divided, such as a template's, as ordinary ones. */
+  releaseUndivided(): void;
   /** A step or a backward pass begins. */
   beginPass(): void;
   /** The passes of a batch have ended, and what was gathered for them is no longer needed. */
@@ -25,7 +27,7 @@ export interface Weights {
   /** Makes the weights follow these slots' updated shards. */
   fromShards(slots: Slot[]): void;
   /** The whole state dict, at least on rank 0. */
-  stateDict(): StateDict;
+  stateDict(module: Module): StateDict;
   /** Leaves an ordinary module, unless the run `failed` and other ranks' shards were lost with it. */
   close(failed: boolean): void;
 }
@@ -34,24 +36,25 @@ export interface Weights {
 export class ReplicatedWeights implements Weights {
   /** `broadcast` overwrites tensors with those of rank 0. */
   constructor(
-    private readonly module: Module,
     private readonly transport: Transport,
     private readonly broadcast: (tensors: Tensor[]) => void,
   ) {}
 
-  build(configure: () => Awaitable<void>): Awaitable<void> {
-    return configure();
+  build<T>(create: () => Awaitable<T>): Awaitable<T> {
+    return create();
   }
 
   edit(body: () => void): void {
     body();
   }
 
-  divide(units: readonly Parameter[][]): Unit[] {
-    this.module.to(this.transport.memory.computeDevice);
+  divide(module: Module, units: readonly Parameter[][]): Unit[] {
+    module.to(this.transport.memory.computeDevice);
     for (const unit of units) this.broadcast(unit);
     return units.map((unit) => unit.map((parameter) => new Slot(parameter)));
   }
+
+  releaseUndivided(): void {}
 
   beginPass(): void {}
 
@@ -82,8 +85,8 @@ export class ReplicatedWeights implements Weights {
     );
   }
 
-  stateDict(): StateDict {
-    return this.module.stateDict();
+  stateDict(module: Module): StateDict {
+    return module.stateDict();
   }
 
   close(): void {}

@@ -4,7 +4,7 @@ import { TimeLimit } from '../../callbacks/timer';
 import { MisconfigurationError } from '../../common/errors';
 import { Callback, type CallbackRole, type Logger, type Profiler } from '../../core';
 import { CSVLogger } from '../../loggers';
-import { ChromeTraceProfiler, SimpleProfiler } from '../../profilers';
+import { ChromeTraceProfiler, PyTorchProfiler, SimpleProfiler } from '../../profilers';
 import type { Settings } from './settings';
 
 /** The option that turns each kind of default callback off. */
@@ -65,5 +65,6 @@ export function chooseLoggers({ logger = true, fastDevRun, defaultRootDir }: Set
 /** The profiler that the option names. */
 export function chooseProfiler({ profiler }: Settings): Profiler | undefined {
   if (profiler === 'simple') return new SimpleProfiler();
+  if (profiler === 'pytorch') return new PyTorchProfiler();
   return profiler === 'trace' ? new ChromeTraceProfiler() : profiler;
 }

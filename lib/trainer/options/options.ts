@@ -62,8 +62,8 @@ export interface CurrentOptions extends HardwareOptions {
   enableProgressBar?: boolean;
   /** Print the model's layers as `fit` starts. Default: true. */
   enableModelSummary?: boolean;
-  /** Measures the time of each hook, as a table or as a Chrome trace. */
-  profiler?: 'simple' | 'trace' | Profiler;
+  /** Measures the time of each hook, as a table or as a Chrome trace, or with `'pytorch'` of each operator. */
+  profiler?: 'simple' | 'trace' | 'pytorch' | Profiler;
   /** Turn off everything that costs time and is not training: logs, checkpoints, progress and the sanity check. */
   barebones?: boolean;
   /** Where logs and checkpoints go. Default: the working directory. */

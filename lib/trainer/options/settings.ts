@@ -61,7 +61,7 @@ const RULES: Record<Exclude<keyof CurrentOptions, keyof HardwareOptions>, Rule> 
   enableCheckpointing: flag,
   enableProgressBar: flag,
   enableModelSummary: flag,
-  profiler: either(oneOf('simple', 'trace'), ['a Profiler', (value) => value instanceof Profiler]),
+  profiler: either(oneOf('simple', 'trace', 'pytorch'), ['a Profiler', (value) => value instanceof Profiler]),
   barebones: flag,
   defaultRootDir: ['a path', (value) => typeof value === 'string'],
   deterministic: oneOf(true, false, 'warn'),

@@ -1,23 +1,11 @@
 // Packs a run for the ranks that `ddp_spawn` starts, leaving out what only rank 0 uses.
 import path from 'node:path';
-import { Logger, type Callback, type RunRequest } from '../../core';
+import type { Callback, RunRequest } from '../../core';
+import { loggerForOtherRanks } from '../../loggers/absent-logger';
 import type { Command } from '../../process';
 import { builtInName } from '../../serialization/built-ins';
 import type { TrainerSetup } from '../state/setup';
 import { pack } from './envelope';
-
-/** Stands for a user's logger on the ranks where the Trainer never calls it, so that the logger itself need not travel. */
-export class AbsentLogger extends Logger {
-  readonly version = 0;
-
-  constructor(readonly name: string) {
-    super();
-  }
-
-  logMetrics(): void {}
-
-  logHyperparams(): void {}
-}
 
 /** The command of a rank that rebuilds `request`. It rejects, naming what cannot travel, before anything has started. */
 export async function spawnCommand(
@@ -35,10 +23,7 @@ export async function spawnCommand(
     strategy,
     callbacks: callbacks.filter(({ rankZeroOnly, role }) => !rankZeroOnly && role !== 'progressBar'),
     enableProgressBar: false,
-    // A step may use a built-in logger's own members, which write nothing there.
-    logger: trainer.loggers.map((logger) =>
-      builtInName(logger.constructor) ? logger : new AbsentLogger(logger.name),
-    ),
+    logger: trainer.loggers.map(loggerForOtherRanks),
   };
   const [rngState] = random.state();
   const input = await pack(`Trainer.${request.fn}`, { ...request, trainerOptions, rngState });

@@ -9,13 +9,14 @@ import { attachDataModule } from '../../core/data-module';
 import { keptHparams, logsHparams } from '../../core/hyperparameters';
 import { attachModule } from '../../core/lightning-module';
 import { withRanks } from '../../metrics/ranks';
+import { MetricSync } from '../../strategies/processes/metric-sync';
 import { emptyHostCache } from '../../tensor';
 import { checkpointCandidates } from '../checkpoints/paths';
 import type { Loaded } from '../checkpoints/restore';
 import { warnOfHiddenParameters } from '../checks/hidden-parameters';
 import { verifyModule } from '../checks/verify';
 import type { Owner } from '../hooks';
-import { MetricSync } from '../logging/metric-sync';
+import { findMetrics } from '../logging/find-metrics';
 import { unlessInterrupted } from '../loops/data-waits';
 import type { Feeds } from '../loops/feeds';
 import type { Call } from '../options/call-arguments';
@@ -59,7 +60,8 @@ export abstract class Run<Result> extends RunParts {
     strategy.connect(model, trainer);
     const run = (): Promise<Result> =>
       drive(this.saves.guard(random.isolate(withOwnGpu(withSwitches(settings, this.#live())))));
-    return strategy.worldSize > 1 ? withRanks(new MetricSync(this.hooks, strategy), run) : run();
+    const context = { currentHook: () => this.hooks.current, findMetrics: () => findMetrics(this.hooks) };
+    return strategy.worldSize > 1 ? withRanks(new MetricSync(context, strategy), run) : run();
   }
 
   *#live(): Task<Result> {
@@ -123,6 +125,7 @@ export abstract class Run<Result> extends RunParts {
     if (profiler) {
       const localRank = strategy.worldSize > 1 ? strategy.localRank : undefined;
       yield* wait(profiler.setup?.({ stage: fn, localRank, logDir: runState.logDir }));
+      profiler.watchModule?.(module);
       cleanUps.push(() => wait(profiler.teardown?.(fn)));
       cleanUps.push((failed) => wait(failed ? undefined : profiler.describe?.()));
     }

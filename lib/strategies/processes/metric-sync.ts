@@ -5,9 +5,7 @@ import { warn } from '../../common/warn';
 import type { OptionalGather } from '../../distributed';
 import type { Metric, MetricState } from '../../metrics';
 import { decodeState, encodeState, type Ranks } from '../../metrics/ranks';
-import type { Strategy } from '../../strategies';
-import type { Hooks } from '../hooks';
-import { findMetrics } from './find-metrics';
+import type { Strategy } from '../strategy';
 
 /** How many milliseconds a call waits for a rank that may be blocked in `recv` or the like. */
 const PATIENCE = { atFirst: 5000, onceFoundAlone: 20 };
@@ -35,6 +33,14 @@ interface History {
   gathered?: (Uint8Array | undefined)[];
 }
 
+/** What helps to tell one call of `compute` from another. */
+export interface MetricContext {
+  /** The hook that is running, if one is. */
+  currentHook(): string | undefined;
+  /** The metrics that have names. */
+  findMetrics(): Map<string, object>;
+}
+
 /** The ranks of one run, as its metrics see them. */
 export class MetricSync implements Ranks {
   readonly #names = new WeakMap<object, string>();
@@ -45,7 +51,7 @@ export class MetricSync implements Ranks {
   readonly #warned = new Set<string>();
 
   constructor(
-    private readonly hooks: Hooks,
+    private readonly context: MetricContext,
     private readonly strategy: Strategy,
   ) {}
 
@@ -60,7 +66,7 @@ export class MetricSync implements Ranks {
     const [name, history] = [this.#nameOf(metric), this.#historyOf(metric)];
     const changes = [...this.#byName].map(([key, each]) => [key, this.#historyOf(each).changes] as const);
     const partners = this.#meet(optionalGather, {
-      hook: this.hooks.current,
+      hook: this.context.currentHook(),
       name,
       site: callSite(),
       changes: { ...Object.fromEntries(changes), [name]: history.changes },
@@ -106,7 +112,7 @@ export class MetricSync implements Ranks {
   #nameOf(metric: object): string {
     if (!this.#names.has(metric)) {
       this.#names.set(metric, metric.constructor.name);
-      this.#byName = findMetrics(this.hooks);
+      this.#byName = this.context.findMetrics();
       for (const [name, found] of this.#byName) this.#names.set(found, name);
     }
     return this.#names.get(metric)!;
