@@ -5,6 +5,7 @@ import { formatTable } from '../common/table';
 import { isArray } from '../common/values';
 import { LightningModule } from '../core';
 import { trainerOf } from '../core/lightning-module';
+import { Submodule } from '../export/submodules';
 import type { Module } from '../nn';
 import { mapTensors, noGrad, Tensor } from '../tensor';
 
@@ -75,7 +76,9 @@ export function summarize(model: Module, ...args: Arguments<{ maxDepth?: number 
 function recordSizes(model: LightningModule, layers: Map<Module, LayerSummary>): void {
   const plugin = trainerOf(model)?.precisionPlugin;
   const modes = model.modules().map((layer) => [layer, layer.training] as const);
-  const hooks = [...layers].map(([layer, row]) =>
+  // Most parts of an exported graph would refuse a hook.
+  const hookable = [...layers].filter(([layer]) => layer.constructor !== Submodule);
+  const hooks = hookable.map(([layer, row]) =>
     layer.registerForwardHook((_, inputs, output) => {
       row.inSize ??= sizesOf(inputs.length === 1 ? inputs[0] : inputs);
       row.outSize ??= sizesOf(output);

@@ -6,13 +6,18 @@ import { corrupt } from '../serialization/input-file';
 import { Float, noGrad, scope, Tensor } from '../tensor';
 import { bindInputs } from './inputs';
 import { compileGraph, type CompiledGraph } from './interpreter';
-import { namesIn, stateNameOf, unsupported, type Argument, type Program } from './schema';
+import { changesOf, outline, type Change } from './outline';
+import { dtypeOf, namesIn, stateNameOf, unsupported, type Argument, type Program } from './schema';
 import { memberAt, Submodule } from './submodules';
 import { leafCount, parseTree, unflatten, type Tree } from './trees';
 
 interface Plan {
   program: Program;
+  /** The hooks and replacements that `graph` is compiled for, as text. */
+  changes: string;
   graph: CompiledGraph;
+  /** The inputs that had the trace's floating-point dtype. */
+  floats: number[];
   inputTree: Tree;
   outputTree: Tree;
   /** For each of the graph's inputs, the name of the module's tensor, unless the caller supplies it. */
@@ -22,7 +27,7 @@ interface Plan {
   mutated: (number | undefined)[];
 }
 
-function plan(program: Program): Plan {
+function plan(root: Module, program: Program, changes: readonly Change[]): Plan {
   const { graph, signature, module_call_graph, treespec_namedtuple_fields } = program.graph_module;
   const { in_spec, out_spec } = module_call_graph[0].signature!;
   const stateNames = signature.input_specs.map((spec) => {
@@ -46,10 +51,18 @@ function plan(program: Program): Plan {
   const userInputs = graph.inputs.filter((_, i) => stateNames[i] === undefined);
   if (inputTree.children?.length !== 2 || leafCount(inputTree) !== userInputs.length)
     throw corrupt("the graph's inputs do not match the arguments of its module");
-  const first = graph.inputs.find((input) => input.as_tensor)?.as_tensor;
+  const metas = graph.inputs.map(({ as_tensor }) => as_tensor && graph.tensor_values[as_tensor.name]);
+  const dtypes = metas.map((meta) => meta && dtypeOf(meta.dtype));
+  const home = {
+    device: metas.find(Boolean)?.device.type ?? 'cpu',
+    dtype: dtypes.find((dtype) => dtype?.includes('float')),
+  };
+  const state = new Set(namesIn(graph.inputs.filter((_, i) => stateNames[i] !== undefined)));
   return {
     program,
-    graph: compileGraph(graph, first ? graph.tensor_values[first.name].device.type : 'cpu'),
+    changes: String(changes),
+    graph: compileGraph(outline(root, graph, changes, state), home),
+    floats: dtypes.flatMap((dtype, i) => (dtype && dtype === home.dtype ? i : [])),
     inputTree,
     outputTree,
     stateNames,
@@ -71,14 +84,16 @@ export class ExportedModule<Inputs extends unknown[] = unknown[], Output = Tenso
 
   /** @internal Throws if anything in `program` cannot run. */
   constructor(program: Program) {
-    super();
-    plans.set(this, plan(program));
+    super('');
+    plans.set(this, plan(this, program, []));
     this._source = JSON.stringify(program);
   }
 
   /** Takes the positional inputs of the export, then an object of its keyword inputs if it had any. */
   override forward(...args: Inputs): Output {
-    if (!plans.has(this)) plans.set(this, plan(JSON.parse(this._source) as Program));
+    const program = plans.get(this)?.program ?? (JSON.parse(this._source) as Program);
+    const changes = changesOf(this, program.submodules ?? []);
+    if (plans.get(this)?.changes !== String(changes)) plans.set(this, plan(this, program, changes));
     // A hook on a layer, or a user's layer in its place, is free to store the tensors that it sees.
     const frees = this.children().every((child) => isSealed(child));
     const body = (): unknown => run(this, plans.get(this)!, args, frees);
@@ -100,7 +115,15 @@ function run(root: Module, plan: Plan, args: readonly unknown[], frees: boolean)
     return graph.reads[i] || mutated.includes(i) ? memberAt(root, name) : undefined;
   });
   const { device = 'cpu' } = inputs.find((input) => input instanceof Tensor) ?? {};
-  const outputs = graph.run(inputs, { device, frees, moduleAt: (name) => memberAt(root, name) as Module });
+  // Where layers hold every weight, the graph reads none, so the module is asked.
+  const float = plan.floats.map((i) => inputs[i]).find((input) => input instanceof Tensor);
+  const dtype = (float ?? root.parameters().find((parameter) => parameter.isFloatingPoint()))?.dtype;
+  const outputs = graph.run(inputs, {
+    device,
+    dtype,
+    frees,
+    moduleAt: (name) => memberAt(root, name) as Module,
+  });
 
   const results: unknown[] = [];
   outputs.forEach((output, i) => {

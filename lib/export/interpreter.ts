@@ -2,18 +2,27 @@
 import { messageOf } from '../common/errors';
 import { camelCase } from '../common/names';
 import { describe } from '../common/values';
-import type { Layer, Module } from '../nn/module';
+import type { Module } from '../nn/module';
 import { corrupt } from '../serialization/input-file';
-import { Complex, deviceTypeOf, Float, Tensor, type Device } from '../tensor';
+import { Complex, deviceTypeOf, Float, Tensor, type Device, type DType } from '../tensor';
 import { operatorFor, type Subgraph } from './operators';
 import { deviceOf, dtypeOf, itemKindOf, layoutOf, memoryFormatOf, namesIn, unsupported } from './schema';
 import type { Argument, DeviceEntry, Graph, Node, Numeral } from './schema';
+import { callSubmodule } from './submodules';
+
+/** Where a program was traced: the type of its device, and its floating-point dtype. */
+export interface Home {
+  device: string;
+  dtype: DType | undefined;
+}
 
 /** What one call of the module supplies to its graphs. */
 export interface Host {
   moduleAt(name: string): Module;
   /** Stands in for the device that the program was traced on. */
   device: Device;
+  /** Stands in for its floating-point dtype. */
+  dtype: DType | undefined;
   /** Whether an intermediate may be freed after its last use. */
   frees: boolean;
 }
@@ -62,8 +71,7 @@ class Compiler {
   private readonly lastUse: number[] = [];
   private readonly steps: Step[] = [];
 
-  /** `home` is the type of the device that the program was traced on. */
-  constructor(private readonly home: string) {}
+  constructor(private readonly home: Home) {}
 
   compile(graph: Graph): CompiledGraph {
     const inputs = graph.inputs.map((input) => this.define(namesIn(input)[0], -1));
@@ -123,7 +131,7 @@ class Compiler {
         return this.argument(value as Argument);
       case 'as_device': {
         const device = value as DeviceEntry;
-        return device.type === this.home ? (_, host) => host.device : () => deviceOf(device);
+        return device.type === this.home.device ? (_, host) => host.device : () => deviceOf(device);
       }
       case 'as_graph': {
         const inner = compileGraph((value as { graph: Graph }).graph, this.home);
@@ -136,13 +144,18 @@ class Compiler {
     }
   }
 
-  private input({ target, owner = '', modal }: Node, { name, arg }: Node['inputs'][number]): Read {
+  private input({ target, owner = '', modal, isGeneric }: Node, { name, arg }: Node['inputs'][number]): Read {
     if (name === modal?.name) {
       const [on, off] = [this.argument(modal.train), this.argument(modal.eval)];
       return (slots, host) => (host.moduleAt(owner).training ? on : off)(slots, host);
     }
-    if (target.endsWith('.wrap_with_autocast') && arg.as_string === this.home) {
-      return (_, { device }) => (device === 'meta' ? this.home : deviceTypeOf(device));
+    const { home } = this;
+    if (target.endsWith('.wrap_with_autocast')) {
+      if (arg.as_string === home.device)
+        return (_, { device }) => (device === 'meta' ? home.device : deviceTypeOf(device));
+    } else if ('as_scalar_type' in arg && dtypeOf(arg.as_scalar_type) === home.dtype) {
+      // The trace writes `x.dtype` and a dtype that was chosen for its precision alike. Only widening is safe for both.
+      return (_, { dtype = home.dtype }) => (dtype === 'float64' || isGeneric ? dtype : home.dtype);
     }
     return this.argument(arg);
   }
@@ -157,7 +170,10 @@ class Compiler {
     }
     if (node.target === 'layer') {
       return (slots, host) =>
-        (host.moduleAt(node.owner!) as Layer).forward(positional[0](slots, host) as Tensor);
+        callModule(
+          host.moduleAt(node.owner!),
+          positional.map((read) => read(slots, host)),
+        );
     }
     const operator = operatorFor(node.target) as (...args: unknown[]) => unknown;
     return (slots, host) => {
@@ -167,6 +183,17 @@ class Compiler {
       return operator(...args);
     };
   }
+}
+
+/** Calls a module on `input`. One of the original's also gets its `work`, with what that reads beside the input. */
+function callModule(module: Module, [input, work, ...operands]: unknown[]): Tensor {
+  const output = work
+    ? callSubmodule(module, input, (given) => (work as Subgraph)([given, ...operands])[0])
+    : module.forward(input);
+  if (output instanceof Tensor) return output;
+  throw new TypeError(
+    `The exported graph needs a tensor from ${module.constructor.name}, and got ${describe(output)}.`,
+  );
 }
 
 /** Runs `steps` over `slots`, which starts as the inputs. */
@@ -199,7 +226,7 @@ function execute(steps: readonly Step[], slots: unknown[], host: Host): void {
   }
 }
 
-/** Compiles `graph`, traced on a device of the type `home`. Throws if anything in it cannot run. */
-export function compileGraph(graph: Graph, home: string): CompiledGraph {
+/** Compiles `graph`. Throws if anything in it cannot run. */
+export function compileGraph(graph: Graph, home: Home): CompiledGraph {
   return new Compiler(home).compile(graph);
 }

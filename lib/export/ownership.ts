@@ -1,47 +1,58 @@
 // A graph is flat, and fixed in the mode that it was traced in. This pass gives each call back to the module
-// that made it: an affine call becomes a call of that layer, and a training flag follows that module's mode.
+// that made it: an affine call or a batch norm becomes a call of that layer, and a training flag follows that
+// module's mode.
+import { warn } from '../common/warn';
 import { Parameter, type Tensor } from '../tensor';
 import { namesIn, stateNameOf, type Argument, type Graph, type Node, type Program } from './schema';
 
+/** The settings of a native layer. `transposed` is for a weight that is kept as `[in, out]`. */
+export type LayerRole =
+  | { kind: 'affine'; transposed: boolean }
+  | { kind: 'batchNorm'; rank: number; eps: number; momentum: number | null };
+
 /** What the graph tells about the modules. */
 export interface Roles {
-  /** The affine layers by name, and whether each keeps its weight as `[in, out]`. */
-  layers: Map<string, { transposed: boolean }>;
+  /** The modules that become native layers, by name. */
+  layers: Map<string, LayerRole>;
   /** The mode at export of each module whose mode matters. */
   modes: Map<string, boolean>;
 }
 
 /** From a graph's names for the module's tensors to their dotted names. */
-type StateNames = ReadonlyMap<string | null, string | undefined>;
+type StateNames = Map<string | null, string | undefined>;
 
 const MODE_FLAGS = ['train', 'training', 'use_input_stats'];
 const COUNTER = 'num_batches_tracked';
+const BATCH_NORM =
+  /^torch\.ops\.aten\.(batch_norm|_native_batch_norm_legit(_functional|_no_training)?)\.\w+$/;
 
 /** The dotted name of the module that holds `name`, which is `''` for the root. */
 export const parentOf = (name: string): string => name.slice(0, Math.max(name.lastIndexOf('.'), 0));
 
 const within = (owner: string, name: string): string => (owner ? `${owner}.${name}` : name);
 
-/** The stack reads `key,name,class;key,name,class`, and a module's second call has `@1` after its name. */
-function ownerOf(node: Node): string {
-  const innermost = node.metadata?.nn_module_stack?.split(';').at(-1) ?? '';
-  return (innermost.split(',').at(-2) ?? '').replace(/@\d+$/, '');
+/** The stack reads `key,name,class;key,name,class`, and a module's second call has `@1` after its key or name. */
+function framesOf(node: Node): { name: string; number: number; type: string }[] {
+  return (node.metadata?.nn_module_stack?.split(';') ?? []).map((frame) => {
+    const [name = '', type = ''] = frame.split(',').slice(-2);
+    return { name: name.replace(/@\d+$/, ''), number: Number(/@(\d+),/.exec(frame)?.[1] ?? 0), type };
+  });
 }
 
 function argumentOf(node: Node, name: string): Argument | undefined {
   return node.inputs.find((input) => input.name === name)?.arg;
 }
 
-/** The call that counts a batch norm's batches, which a trace in evaluation mode leaves out. */
-function countingFor(owner: string, names: StateNames): Node[] {
-  const [name] = [...names].find(([, state]) => state === within(owner, COUNTER)) ?? [];
-  if (!name) return [];
-  const inputs = [
-    { name: 'self', arg: { as_tensor: { name } }, kind: null },
-    { name: 'other', arg: { as_int: 1 }, kind: null },
-  ];
-  const modal = { name: 'other', train: { as_int: 1 }, eval: { as_int: 0 } };
-  return [{ target: 'torch.ops.aten.add_.Tensor', inputs, outputs: [], owner, modal }];
+/** Makes `node` a call of the layer `owner` on its argument `input`. */
+function callLayer(node: Node, owner: string, input: string): void {
+  const inputs = node.inputs.filter(({ name }) => name === input);
+  Object.assign(node, {
+    target: 'layer',
+    owner,
+    inputs,
+    outputs: node.outputs.slice(0, 1),
+    modal: undefined,
+  });
 }
 
 class Pass implements Roles {
@@ -62,16 +73,21 @@ class Pass implements Roles {
   }
 
   visit(graph: Graph, names: StateNames): void {
-    const counts: Node[] = [];
+    const counts = new Set<Node>();
     for (const node of graph.nodes) {
-      const owner = ownerOf(node);
+      const frames = framesOf(node);
+      const { name: owner = '', type = '' } = frames.at(-1) ?? {};
       node.owner = this.modules.has(owner) ? owner : '';
+      node.calls = frames.filter(({ name }) => name !== '').map(({ name, number }) => [name, number]);
+      node.isGeneric = type.startsWith('torch.nn.modules.');
       delete node.metadata;
       const stateOf = (name: string): string | undefined => names.get(namesIn(argumentOf(node, name))[0]);
       this.findLayer(node, stateOf);
       this.findMode(node, stateOf);
-      if (node.modal && /batch_norm/.test(node.target) && this.modes.get(node.owner) === false) {
-        counts.push(...countingFor(node.owner, names));
+      if (BATCH_NORM.test(node.target)) this.findBatchNorm(node, graph, names, stateOf);
+      if (node.modal?.name === 'other') {
+        counts.add(node);
+        names.set(namesIn(node.outputs)[0], stateOf('self'));
       }
 
       // What follows a call's last subgraph is the inputs of each.
@@ -82,7 +98,43 @@ class Pass implements Roles {
         this.visit(inner, new Map(namesIn(inner.inputs).map((name, i) => [name, names.get(operands[i])])));
       }
     }
-    graph.nodes = graph.nodes.concat(counts);
+    // A native layer counts its own batches.
+    graph.nodes = graph.nodes.filter((node) => !counts.has(node) || !this.isBatchNorm(node.owner!));
+  }
+
+  isBatchNorm(name: string): boolean {
+    return this.layers.get(name)?.kind === 'batchNorm';
+  }
+
+  private findBatchNorm(
+    node: Node,
+    graph: Graph,
+    names: StateNames,
+    stateOf: (argument: string) => string | undefined,
+  ): void {
+    const owner = node.owner!;
+    const isOwn = (field: string): boolean => {
+      const isGiven = (namesIn(argumentOf(node, field))[0] ?? null) !== null;
+      return isGiven ? stateOf(field) === within(owner, field) : !this.tensors.has(within(owner, field));
+    };
+    // Neither a frozen batch norm, which has no counter, nor an instance norm that was decomposed into one counts.
+    const tracks = this.tensors.has(within(owner, COUNTER)) && stateOf('running_mean') !== undefined;
+    if (!tracks && !(node.target.includes('.batch_norm.') && !stateOf('running_mean') && stateOf('weight')))
+      return;
+    const rank = graph.tensor_values[namesIn(argumentOf(node, 'input'))[0] ?? '']?.sizes.length;
+    const [eps, momentum] = ['eps', 'momentum'].map((name) => Number(argumentOf(node, name)?.as_float));
+    const isPlain = rank >= 2 && rank <= 5 && eps + momentum >= 0;
+    if (!owner || !isPlain || !['weight', 'bias', 'running_mean', 'running_var'].every(isOwn)) {
+      return warn(
+        `torch.export.load: the batch norm in '${owner}' is not a layer of its own, so syncBatchnorm, weight averaging and freezing cannot act on it.`,
+      );
+    }
+    this.layers.set(owner, { kind: 'batchNorm', rank, eps, momentum: momentum || null });
+    if (node.target.includes('no_training')) this.modes.set(owner, false);
+    // A decomposed graph hands the new statistics on to the layer's next call.
+    const [, , , mean, variance] = namesIn(node.outputs);
+    if (variance) names.set(mean, stateOf('running_mean')).set(variance, stateOf('running_var'));
+    callLayer(node, owner, 'input');
   }
 
   private findLayer(node: Node, stateOf: (argument: string) => string | undefined): void {
@@ -104,9 +156,10 @@ class Pass implements Roles {
         this.counts.get(owner) === (hasBias ? 2 : 1),
     );
     if (owner === undefined || this.tensors.get(weightName)!.dim() !== 2) return;
-    if (this.layers.get(owner)?.transposed === !transposed) return;
-    this.layers.set(owner, { transposed });
-    Object.assign(node, { target: 'layer', owner, inputs: node.inputs.filter(({ name }) => name === input) });
+    const known = this.layers.get(owner);
+    if (known && (known.kind !== 'affine' || known.transposed !== transposed)) return;
+    this.layers.set(owner, { kind: 'affine', transposed });
+    callLayer(node, owner, input);
   }
 
   private findMode(node: Node, stateOf: (argument: string) => string | undefined): void {
@@ -147,6 +200,13 @@ export function assignOwners(
     graph,
     new Map(graph.inputs.map((input, i) => [namesIn(input)[0], stateNameOf(signature.input_specs[i])])),
   );
+  program.submodules = [...modules].filter((name) => name !== '' && !pass.layers.has(name));
+
+  // A native batch norm updates its own statistics.
+  const isKept = (_: unknown, i: number): boolean =>
+    !pass.isBatchNorm(parentOf(signature.output_specs[i].buffer_mutation?.buffer_name ?? ''));
+  graph.outputs = graph.outputs.filter(isKept);
+  signature.output_specs = signature.output_specs.filter(isKept);
 
   // A tied tensor that is also read outside its layer must not change when that layer is adapted or replaced.
   const plainNames = new Map<Tensor | undefined, string>();

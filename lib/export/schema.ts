@@ -19,7 +19,7 @@ export type Argument = OneOf<{
 }> &
   Record<string, unknown>;
 
-/** One call. `owner` and the target `layer` are not in the file: `ownership.ts` puts them there. */
+/** One call. The fields from `owner` on, and the target `layer`, are not in the file: `ownership.ts` puts them there. */
 export interface Node {
   target: string;
   inputs: { name: string; arg: Argument; kind: number | null }[];
@@ -27,6 +27,10 @@ export interface Node {
   metadata?: { nn_module_stack?: string };
   /** The dotted name of the module that made the call. */
   owner?: string;
+  /** The calls of modules that it is part of, outermost first, each as the module's name and the call's number. */
+  calls?: [name: string, number: number][];
+  /** Whether its owner is a layer of `torch.nn`, which takes every dtype from its tensors. */
+  isGeneric?: boolean;
   /** The argument that depends on the owner's training mode, and its literal in each mode. */
   modal?: { name: string; train: Argument; eval: Argument };
 }
@@ -79,6 +83,8 @@ export type OutputSpec = OneOf<{
 export interface Program {
   schema_version: { major: number; minor: number };
   torch_version?: string;
+  /** Not in the file: the modules that are no native layers, parents first. */
+  submodules?: string[];
   range_constraints: Record<string, { min_val: number | null; max_val: number | null }>;
   graph_module: {
     graph: Graph;

@@ -6,7 +6,7 @@ import { Tokenizer } from './tokenizer/tokenizer';
 import { TransposedLinear } from './transposed-linear';
 
 export type { HubOptions } from './hub';
-export { applyLora, mergeLora, type AdapterOptions, type LoraOptions } from './lora';
+export { applyLora, mergeLora, type AdapterOptions, type AdapterOrigin, type LoraOptions } from './lora';
 export { loadLora, saveLora } from './lora-files';
 export type { SourceOptions } from './source';
 export { loadTokenizer, type TokenizerOptions } from './tokenizer/tokenizer';

@@ -1,26 +1,55 @@
 // Adapters saved alone, in a folder with the two files of the PEFT library.
-import path from 'node:path';
 import { describe } from '../common/values';
 import type { Module } from '../nn/module';
-import { loadSafetensors, saveSafetensors, writeAtomically, type PathLike } from '../serialization';
+import { load, loadSafetensors, saveSafetensors, writeAtomically, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
+import { joinLocation } from '../storage';
 import { Parameter, type Tensor } from '../tensor';
-import { adapt, isAdaptable, LoraLinear, placesOf, tuned, type Adaptable } from './lora';
+import { adapt, headsOf, isAdaptable, LoraLinear, originOf, placesOf, tuned } from './lora';
+import type { Adaptable, AdapterOrigin } from './lora';
 import { openSource, readJson, type SourceOptions } from './source';
 import { TransposedLinear } from './transposed-linear';
 
 const CONFIG = 'adapter_config.json';
 const WEIGHTS = 'adapter_model.safetensors';
+const OLD_WEIGHTS = 'adapter_model.bin';
 const PREFIX = 'base_model.model.';
 const ADAPTER_KEY = /\.lora_[AB]\.weight$/;
 
-/** Settings of PEFT that change what an adapter computes, and that Fulmen does not have. */
-const VARIANTS = ['use_dora', 'use_rslora', 'rank_pattern', 'alpha_pattern', 'alora_invocation_tokens'];
+/** The flags, lists and tables of PEFT that leave an adapter plain. Any other that is set makes it a variant. */
+const PLAIN_SETTINGS = [
+  'auto_mapping',
+  'ensure_weight_tying',
+  'eva_config',
+  'exclude_modules',
+  'fan_in_fan_out',
+  'inference_mode',
+  'layers_pattern',
+  'layers_to_transform',
+  'modules_to_save',
+  'runtime_config',
+  'target_modules',
+];
+
+/** The ways to start an adapter that leave the base weights alone. PiSSA, OLoRA and the rest change them on loading. */
+const PLAIN_STARTS: unknown[] = [null, true, false, 'gaussian', 'eva', 'orthogonal'];
 
 interface AdapterConfig extends Record<string, unknown> {
   r: number;
   lora_alpha: number;
   lora_dropout?: number;
+  task_type?: AdapterOrigin['taskType'];
+  base_model_name_or_path?: string | null;
+}
+
+/** The setting by which `config` computes something other than plain LoRA, if it has one. */
+function variantOf(config: AdapterConfig): string | undefined {
+  if (config.peft_type !== 'LORA') return 'peft_type';
+  return Object.entries(config).find(([name, value]) => {
+    if (name === 'init_lora_weights') return !PLAIN_STARTS.includes(value);
+    const isSet = value === true || (typeof value === 'object' && Object.keys(value ?? {}).length > 0);
+    return isSet && !PLAIN_SETTINGS.includes(name);
+  })?.[0];
 }
 
 const isTuned = (parameter: Tensor): boolean => parameter.requiresGrad || tuned.has(parameter);
@@ -31,24 +60,19 @@ function isWhollyTuned(module: Module): boolean {
   return parameters.length > 0 && parameters.every(isTuned) && !isAdapted;
 }
 
-/** What of the state dict may differ from the base model's: adapters, tuned parameters, and their modules' buffers. */
-function tunedState(model: Module): [string, Tensor][] {
-  const modules = model.namedModules({ removeDuplicate: false });
-  const holders = new Set(
-    modules.flatMap(([, module]) => {
-      if (isWhollyTuned(module)) return module.modules();
-      return module.parameters(false).some(isTuned) ? [module] : [];
-    }),
-  );
-  const names = new Set(modules.filter(([, module]) => holders.has(module)).map(([name]) => name));
-  return Object.entries(model.stateDict({ keepVars: true })).filter(([key, tensor]) =>
-    tensor instanceof Parameter
-      ? isTuned(tensor) || ADAPTER_KEY.test(key)
-      : names.has(key.replace(/\.?[^.]*$/, '')),
+/**
+ * What of the state dict may differ from the base model's: adapters, tuned parameters, `heads`, and every buffer,
+ * because a frozen batch norm still gathers statistics.
+ */
+function tunedState(model: Module, heads: readonly Module[]): [string, Tensor][] {
+  const ofHeads = new Set<Tensor>(heads.flatMap((head) => head.parameters()));
+  return Object.entries(model.stateDict({ keepVars: true })).filter(
+    ([key, tensor]) =>
+      !(tensor instanceof Parameter) || isTuned(tensor) || ofHeads.has(tensor) || ADAPTER_KEY.test(key),
   );
 }
 
-/** Writes the adapters of `model` into `folder`, with `modulesToSave` and any other parameter that is trainable. */
+/** Writes the adapters of `model` into `folder`, with all else that training can have changed, for {@link loadLora} or PEFT. */
 export async function saveLora(model: Module, folder: PathLike): Promise<void> {
   const call = 'saveLora';
   const target = checkPath(call, folder);
@@ -56,14 +80,30 @@ export async function saveLora(model: Module, folder: PathLike): Promise<void> {
   const adapters = places.filter((place): place is [string, LoraLinear] => place[1] instanceof LoraLinear);
   if (adapters.length === 0)
     throw new Error(`${call}: the model has no adapters. Save them before mergeLora.`);
-  const [[, { r, loraAlpha, loraDropout, baseLayer }]] = adapters;
+  const [[, { r, loraAlpha, loraDropout, baseLayer, origin }]] = adapters;
   if (adapters.some(([, other]) => other.r !== r || other.loraAlpha !== loraAlpha)) {
     throw new Error(`${call}: the adapters differ in r or loraAlpha. Save the model's stateDict() instead.`);
   }
-  const trained = places.filter(([, module]) => module.parameters(false).length > 0 && isWhollyTuned(module));
-  const state = tunedState(model).map(([key, tensor]) => [PREFIX + key, tensor] as const);
+  const heads = new Map(headsOf(call, model, origin));
+  const inHeads = new Set([...heads.values()].flatMap((head) => head.modules()));
+  const trained = places.filter(
+    ([name, module]) =>
+      heads.has(name) ||
+      (!inHeads.has(module) && module.parameters(false).length > 0 && isWhollyTuned(module)),
+  );
+  const state = tunedState(model, [...heads.values()]).map(
+    ([key, tensor]) => [PREFIX + key, tensor] as const,
+  );
+  const { baseModelNameOrPath, taskType } = originOf(model, origin);
+  // For a task that it has no name for, PEFT is told the class, which in `fulmen/models` has Python's name.
+  const namesClass = taskType === null && originOf(model, {}).baseModelNameOrPath !== null;
   const config = {
     peft_type: 'LORA',
+    task_type: taskType,
+    base_model_name_or_path: baseModelNameOrPath,
+    auto_mapping: namesClass
+      ? { base_model_class: model.constructor.name, parent_library: 'transformers' }
+      : null,
     r,
     lora_alpha: loraAlpha,
     lora_dropout: loraDropout.p,
@@ -71,10 +111,10 @@ export async function saveLora(model: Module, folder: PathLike): Promise<void> {
     target_modules: adapters.map(([name]) => name),
     modules_to_save: trained.length > 0 ? trained.map(([name]) => name) : null,
   };
-  await saveSafetensors(Object.fromEntries(state), path.join(target, WEIGHTS), {
+  await saveSafetensors(Object.fromEntries(state), joinLocation(target, WEIGHTS), {
     metadata: { format: 'pt' },
   });
-  await writeAtomically(call, path.join(target, CONFIG), `${JSON.stringify(config, null, 2)}\n`);
+  await writeAtomically(call, joinLocation(target, CONFIG), `${JSON.stringify(config, null, 2)}\n`);
 }
 
 /** Checks all of `saved` against `model`, and only then adds the adapters that are missing and copies. */
@@ -109,7 +149,11 @@ function restore(model: Module, saved: ReadonlyMap<string, Tensor>, config: Adap
   const parameters = [...saved.keys()]
     .map((key) => before.get(key) ?? before.get(key.replace('.base_layer.', '.')))
     .filter((tensor) => tensor instanceof Parameter);
-  if (bare.length > 0) adapt(model, bare, parameters, { r, loraAlpha, loraDropout });
+  const origin = {
+    taskType: config.task_type,
+    baseModelNameOrPath: originOf(model, {}).baseModelNameOrPath ?? config.base_model_name_or_path,
+  };
+  if (bare.length > 0) adapt(model, bare, parameters, { r, loraAlpha, loraDropout }, origin);
   for (const parameter of parameters) tuned.add(parameter);
   model.loadStateDict(saved, { strict: false });
 }
@@ -125,14 +169,17 @@ export async function loadLora<M extends Module>(
 ): Promise<M> {
   const files = await openSource('loadLora', source, options);
   const config = await readJson<AdapterConfig>(files, CONFIG);
-  const isSet = (value: unknown): boolean => value === true || Object.keys(value ?? {}).length > 0;
-  const variant = config.peft_type === 'LORA' ? VARIANTS.find((name) => isSet(config[name])) : 'peft_type';
+  const variant = variantOf(config);
   if (variant) {
     throw new Error(
       `loadLora: only plain LoRA is supported, and ${CONFIG} has ${variant}: ${describe(config[variant])}.`,
     );
   }
-  const saved = Object.entries(await loadSafetensors(await files.fetch(WEIGHTS)));
+  const saved = Object.entries<Tensor>(
+    files.has(OLD_WEIGHTS) && !files.has(WEIGHTS)
+      ? await load(await files.fetch(OLD_WEIGHTS), { mapLocation: 'cpu' })
+      : await loadSafetensors(await files.fetch(WEIGHTS)),
+  );
   const unprefixed = (key: string): string => (key.startsWith(PREFIX) ? key.slice(PREFIX.length) : key);
   restore(model, new Map(saved.map(([key, tensor]) => [unprefixed(key), tensor])), config);
   return model;

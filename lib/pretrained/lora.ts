@@ -1,5 +1,5 @@
 // Low-rank adaptation (Hu et al., 2021), with the names that the PEFT library gives its options and keys.
-import { bindArguments } from '../common/arguments';
+import { bindArguments, checkChoice } from '../common/arguments';
 import { snakeCase, suggest } from '../common/names';
 import { describe, isArray } from '../common/values';
 import { zeros_ } from '../nn/init';
@@ -22,17 +22,50 @@ export interface AdapterOptions {
   loraAlpha?: number;
   /** Dropout on the adapter's input. Default 0. */
   loraDropout?: number;
+  /** Keeps the adapter of a 16-bit layer in float32, where small updates do not round away. Default `true`. */
+  autocastAdapterDtype?: boolean;
 }
 
+const TASK_TYPES = [
+  'SEQ_CLS',
+  'TOKEN_CLS',
+  'CAUSAL_LM',
+  'SEQ_2_SEQ_LM',
+  'QUESTION_ANS',
+  'FEATURE_EXTRACTION',
+] as const;
+
+/** What lets Python build the base model of a saved adapter. A model of `fulmen/models` knows both. */
+export interface AdapterOrigin {
+  /** The Hugging Face name or the folder of the base model. */
+  baseModelNameOrPath?: string | null;
+  /** PEFT's name for the model's task. For one that classifies, the head is trained and saved in full. */
+  taskType?: (typeof TASK_TYPES)[number] | null;
+}
+
+/** What a model of `fulmen/models`, a layer above this one, tells of itself. */
+interface Pretrained extends Module {
+  nameOrPath?: string | null;
+  taskType?: AdapterOrigin['taskType'];
+  newModules?: string[];
+}
+
+/** The endings of the names of the modules that PEFT takes for the head of each task. */
+const HEADS: Partial<Record<string, RegExp>> = {
+  SEQ_CLS: /(classifier|score)$/,
+  TOKEN_CLS: /(classifier|score)$/,
+  QUESTION_ANS: /qa_outputs$/,
+};
+
 /** Options of {@link applyLora}. A name matches a module's whole dotted name, or its last parts. */
-export interface LoraOptions extends AdapterOptions {
+export interface LoraOptions extends AdapterOptions, AdapterOrigin {
   /** The layers to adapt. By default, every Linear outside `modulesToSave` whose weight is not tied. */
   targetModules?: readonly string[] | null;
-  /** Modules that stay trainable in full and are saved with the adapters, such as a new head. */
+  /** Modules that stay trainable in full and are saved with the adapters. A pretrained model's new head always does. */
   modulesToSave?: readonly string[];
 }
 
-const ADAPTER_DEFAULTS = { r: 8, loraAlpha: 8, loraDropout: 0 };
+const ADAPTER_DEFAULTS = { r: 8, loraAlpha: 8, loraDropout: 0, autocastAdapterDtype: true };
 
 /** Whether `module` can take an adapter. */
 export const isAdaptable = (module: unknown): module is Adaptable =>
@@ -46,10 +79,16 @@ export class LoraLinear extends Module {
   loraB: Linear;
   readonly r: number;
   readonly loraAlpha: number;
+  /** @internal What `applyLora` or a loaded adapter said of the base model. */
+  origin: AdapterOrigin = {};
 
   constructor(baseLayer: Adaptable, options: AdapterOptions = {}) {
     super();
-    const { r, loraAlpha, loraDropout } = bindArguments('LoraLinear', [options], ADAPTER_DEFAULTS);
+    const { r, loraAlpha, loraDropout, autocastAdapterDtype } = bindArguments(
+      'LoraLinear',
+      [options],
+      ADAPTER_DEFAULTS,
+    );
     if (!isAdaptable(baseLayer))
       throw new TypeError(`LoraLinear: expected a Linear, received ${describe(baseLayer)}.`);
     if (!Number.isSafeInteger(r) || r < 1 || !Number.isFinite(loraAlpha)) {
@@ -57,7 +96,9 @@ export class LoraLinear extends Module {
         `LoraLinear: r must be a positive integer and loraAlpha a number, received ${describe({ r, loraAlpha })}.`,
       );
     }
-    const like = { bias: false, device: baseLayer.weight.device, dtype: baseLayer.weight.dtype };
+    const { weight } = baseLayer;
+    const dtype = autocastAdapterDtype && weight.elementSize() < 4 ? 'float32' : weight.dtype;
+    const like = { bias: false, device: weight.device, dtype };
     this.baseLayer = baseLayer;
     this.loraDropout = new Dropout(loraDropout);
     this.loraA = new Linear(baseLayer.inFeatures, r, like);
@@ -72,7 +113,8 @@ export class LoraLinear extends Module {
   get weight(): Tensor {
     return scope(() => {
       const update = this.loraB.weight.mm(this.loraA.weight).mul(this.loraAlpha / this.r);
-      return this.baseLayer.weight.add(this.baseLayer instanceof TransposedLinear ? update.t() : update);
+      const { weight } = this.baseLayer;
+      return weight.add(this.baseLayer instanceof TransposedLinear ? update.t() : update).to(weight.dtype);
     });
   }
 
@@ -83,8 +125,14 @@ export class LoraLinear extends Module {
 
   override forward(input: Tensor): Tensor {
     return scopeIfSealed(this, () => {
-      const update = this.loraB.forward(this.loraA.forward(this.loraDropout.forward(input)));
-      return this.baseLayer.forward(input).add(update, { alpha: this.loraAlpha / this.r });
+      const { dtype } = this.loraA.weight;
+      const isWider = dtype !== this.baseLayer.weight.dtype;
+      const update = this.loraB.forward(
+        this.loraA.forward(this.loraDropout.forward(isWider ? input.to(dtype) : input)),
+      );
+      const output = this.baseLayer.forward(input);
+      const sum = output.add(update, { alpha: this.loraAlpha / this.r });
+      return isWider ? sum.to(output.dtype) : sum;
     });
   }
 
@@ -99,6 +147,30 @@ export function placesOf(call: string, model: Module): [string, Module][] {
   return model
     .namedModules({ removeDuplicate: false })
     .filter(([name]) => name !== '' && !/\.(base_layer|lora_A|lora_B|lora_dropout)$/.test(name));
+}
+
+/** What is known of the base of `model`: what was `given`, or else what the model tells. */
+export function originOf(model: Pretrained, given: AdapterOrigin): Required<AdapterOrigin> {
+  return {
+    baseModelNameOrPath: given.baseModelNameOrPath ?? model.nameOrPath ?? null,
+    taskType: given.taskType ?? model.taskType ?? null,
+  };
+}
+
+/** The modules that no adapter is complete without: those that started from random weights, and a classifier's head. */
+export function headsOf(call: string, model: Module, given: AdapterOrigin): [string, Module][] {
+  const places = placesOf(call, model);
+  const models: [string, Pretrained][] = [['', model], ...places];
+  const names = new Set(
+    models.flatMap(([name, inner]) => {
+      const head = HEADS[originOf(inner, name ? {} : given).taskType ?? ''];
+      const own = inner.namedChildren().flatMap(([child]) => (head?.test(child) ? child : []));
+      return [...own, ...(inner.newModules ?? [])].map((child) => (name ? `${name}.${child}` : child));
+    }),
+  );
+  return places.filter(
+    ([name, module]) => names.has(name) && !module.modules().some((inner) => inner instanceof LoraLinear),
+  );
 }
 
 function select(option: string, wanted: readonly string[], places: readonly [string, Module][]): Module[] {
@@ -130,9 +202,10 @@ export function adapt(
   layers: Iterable<Adaptable>,
   trainable: readonly Parameter[],
   options: AdapterOptions,
+  origin: AdapterOrigin,
 ): void {
   const adapters = new Map<Module, Module>(
-    [...new Set(layers)].map((layer) => [layer, new LoraLinear(layer, options)]),
+    [...new Set(layers)].map((layer) => [layer, Object.assign(new LoraLinear(layer, options), { origin })]),
   );
   for (const [name, module] of placesOf('applyLora', model)) {
     if (adapters.has(module)) model.setSubmodule(name, adapters.get(module)!);
@@ -153,14 +226,25 @@ export function adapt(
  * applyLora(model, { targetModules: ['query', 'value'], r: 8, modulesToSave: ['classifier'] });
  */
 export function applyLora<M extends Module>(model: M, options: LoraOptions = {}): M {
-  const defaults = { ...ADAPTER_DEFAULTS, targetModules: null, modulesToSave: [] };
-  const { targetModules, modulesToSave, ...adapter } = bindArguments<LoraOptions>(
-    'applyLora',
-    [options],
-    defaults,
-  );
+  const defaults = {
+    ...ADAPTER_DEFAULTS,
+    targetModules: null,
+    modulesToSave: [],
+    taskType: null,
+    baseModelNameOrPath: null,
+  };
+  const { targetModules, modulesToSave, taskType, baseModelNameOrPath, ...adapter } =
+    bindArguments<LoraOptions>('applyLora', [options], defaults);
   const places = placesOf('applyLora', model);
-  const trainable = select('modulesToSave', modulesToSave, places);
+  if (taskType !== null) checkChoice('applyLora', 'taskType', taskType, TASK_TYPES);
+  if (baseModelNameOrPath !== null && typeof baseModelNameOrPath !== 'string') {
+    throw new TypeError(
+      `applyLora: baseModelNameOrPath must be a string, received ${describe(baseModelNameOrPath)}.`,
+    );
+  }
+  const origin = { taskType, baseModelNameOrPath };
+  const heads = headsOf('applyLora', model, origin).map(([, module]) => module);
+  const trainable = [...select('modulesToSave', modulesToSave, places), ...heads];
   const whole = new Set(trainable.flatMap((module) => module.modules()));
   const free = places.filter(([, module]) => isAdaptable(module) && !whole.has(module)) as [
     string,
@@ -176,7 +260,7 @@ export function applyLora<M extends Module>(model: M, options: LoraOptions = {})
     );
   }
   const parameters = trainable.flatMap((module) => module.parameters());
-  adapt(model, layers, parameters, adapter);
+  adapt(model, layers, parameters, adapter, origin);
   return model;
 }
 

@@ -1,4 +1,4 @@
-import { applyLora, deserialize, FileFormatError, mergeLora, nn, serialize, Tensor, torch } from 'fulmen';
+import { applyLora, deserialize, F, FileFormatError, mergeLora, nn, serialize, Tensor, torch } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { gradientsOf, writeProgram, type ProgramCase } from '../support/programs';
 import { reference } from '../support/reference';
@@ -117,6 +117,94 @@ describe('an exported program', () => {
     const model = await torch.export.load(writeProgram(scratch('type.pt2'), renamed));
     assertClose(model.forward(...renamed.inputs), renamed.output);
     expect(Object.keys(model.type('float64').stateDict())).toContain('type');
+  });
+});
+
+describe('the modules of an exported program', () => {
+  const [images] = programs.blocks.inputs as [Tensor];
+  const distance = (y: Tensor) => F.pairwiseDistance(y, y.flip([1]));
+
+  test.each(['normTraining', 'normCore', 'twiceCore', 'blocks'])(
+    'include native batch norms: %s',
+    async (name) =>
+      expect((await load(name)).modules().filter((module) => module instanceof nn.BatchNorm)).toHaveLength(1),
+  );
+
+  test('all run their hooks, once for each call and with the same results', async () => {
+    const model = await load('blocks');
+    const seen: string[] = [];
+    for (const name of ['block', 'block.0', 'block.1.act', 'block.2', 'pool', 'flat']) {
+      model.getSubmodule(name).registerForwardHook((_, [input], output) => {
+        seen.push([name, ...[input, output].map((each) => (each as Tensor).shape.join('x'))].join(' '));
+      });
+    }
+    assertClose(model.forward(images), programs.blocks.output);
+    expect(seen).toEqual([
+      'block.0 3x1x4x4 3x2x4x4',
+      'block.1.act 3x2x4x4 3x2x4x4',
+      'block.2 3x2x4x4 3x2x4x4',
+      'block 3x1x4x4 3x2x4x4',
+      'pool 3x2x4x4 3x2x2x2',
+      'pool 3x2x2x2 3x2x1x1',
+      'flat 3x2x1x1 3x2',
+    ]);
+  });
+
+  test("take a hook's input in place of their own, until it is removed", async () => {
+    const model = await load('blocks');
+    const hook = model.getSubmodule('block').registerForwardPreHook(() => [images]);
+    assertClose(model.forward(images.neg()), programs.blocks.output);
+    hook.remove();
+    expect(model.forward(images.neg()).allclose(programs.blocks.output as Tensor)).toBe(false);
+  });
+
+  test('can be replaced, also in a copy that has travelled', async () => {
+    const model = await load('blocks');
+    const block = new nn.Conv2d(1, 2, 1);
+    model.setSubmodule('block', block);
+    model.setSubmodule('pool', new nn.MaxPool2d(2));
+    const expected = distance(block.forward(images).amax([2, 3]));
+    assertClose(model.forward(images), expected);
+    assertClose((await deserialize<typeof model>(await serialize(model))).forward(images), expected);
+  });
+
+  test.each<[string, (model: nn.Module) => unknown]>([
+    [
+      "'distance' cannot be hooked, because in the graph it takes 2",
+      (model) => model.getSubmodule('distance').registerForwardHook(() => {}),
+    ],
+    [
+      "'skip' cannot be replaced, because it does no work",
+      (model) => model.setSubmodule('skip', new nn.Tanh()),
+    ],
+    [
+      "'pool' cannot be called alone, moved or wrapped",
+      (model) => model.setSubmodule('pool', new nn.Sequential(model.getSubmodule('pool'))),
+    ],
+    ["needs 'block.1.act', which is gone", (model) => model.setSubmodule('block.1', new nn.BatchNorm2d(2))],
+  ])('refuse what the graph cannot do: %s', async (message, change) => {
+    const model = await load('blocks');
+    change(model);
+    expect(() => model.forward(images)).toThrow(message);
+  });
+
+  test('follow double() where the graph makes tensors of its own', async () => {
+    const [input] = programs.lstm.inputs as [Tensor];
+    const output = (await load('lstm')).double().forward(input.double());
+    assertClose(output, (programs.lstm.output as Tensor).double(), { rtol: 0, atol: 1e-6 });
+  });
+
+  test("follow a narrower dtype in torch.nn's own layers", async () => {
+    const [input] = programs.lstm.inputs as [Tensor];
+    const model = (await load('lstm')).bfloat16();
+    const seen: unknown[] = [];
+    model
+      .getSubmodule('lstm')
+      .registerForwardHook(
+        (_, __, output) => (seen.push((output as Tensor).dtype), (output as Tensor).float()),
+      );
+    model.forward(input.bfloat16());
+    expect(seen).toEqual(['bfloat16']);
   });
 });
 

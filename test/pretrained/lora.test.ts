@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { applyLora, deserialize, loadLora, LoraLinear, mergeLora, nn, saveLora } from 'fulmen';
 import { serialize, torch, TransposedLinear, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
@@ -86,6 +86,46 @@ test('adapters that do not fit change nothing', async () => {
   await expect(loadLora(fresh(), scratch('adapter'))).rejects.toThrow('has use_dora: true');
 });
 
+test.each([
+  { init_lora_weights: 'pissa_niter_4' },
+  { init_lora_weights: 'olora' },
+  { layer_replication: [[0, 1]] },
+])('an adapter with %j, which changes its base model, is refused by name', async (setting) => {
+  await saveLora(trained(), scratch());
+  const config = JSON.parse(readFileSync(scratch('adapter_config.json'), 'utf8')) as object;
+  writeFileSync(scratch('adapter_config.json'), JSON.stringify({ ...config, ...setting }));
+  await expect(loadLora(fresh(), scratch())).rejects.toThrow(`has ${Object.keys(setting)[0]}: `);
+});
+
+test("an older PEFT's adapter_model.bin is read", async () => {
+  const model = trained();
+  await saveLora(model, scratch());
+  await torch.save(
+    await torch.loadSafetensors(scratch('adapter_model.safetensors')),
+    scratch('adapter_model.bin'),
+  );
+  rmSync(scratch('adapter_model.safetensors'));
+  assertClose((await loadLora(fresh(), scratch())).forward(x), model.forward(x));
+});
+
+test('the base model and the task are saved, also by a copy that has travelled', async () => {
+  const model = applyLora(new nn.Sequential(new nn.Linear(2, 2)), {
+    taskType: 'CAUSAL_LM',
+    baseModelNameOrPath: 'a/b',
+  });
+  await saveLora(await deserialize<typeof model>(await serialize(model)), scratch());
+  expect(JSON.parse(readFileSync(scratch('adapter_config.json'), 'utf8'))).toMatchObject({
+    task_type: 'CAUSAL_LM',
+    base_model_name_or_path: 'a/b',
+  });
+});
+
+test('a bfloat16 model gets float32 adapters, and stays bfloat16', () => {
+  const model = applyLora(fresh().bfloat16());
+  expect(new Set(trainable(model).map(([, { dtype }]) => dtype))).toEqual(new Set(['float32']));
+  expect(model.forward(x.bfloat16()).dtype).toBe('bfloat16');
+});
+
 test('bad options are refused by name', () => {
   expect(() => applyLora(fresh(), { targetModules: ['haed'] })).toThrow("Did you mean 'head'?");
   expect(() => applyLora(fresh(), { r: 0 })).toThrow('r must be a positive integer');
@@ -128,6 +168,13 @@ describe('saved adapters bring back all that was trained beside them', () => {
       expect(trainable(loaded).map(([key]) => key)).toEqual(trainable(model).map(([key]) => key));
     },
   );
+
+  test('the statistics of a frozen batch norm', async () => {
+    const model = applyLora(base());
+    model.forward(x);
+    await saveLora(model, scratch('adapter'));
+    assertClose((await loadLora(base(), scratch('adapter'))).stateDict(), model.stateDict());
+  });
 
   test('modulesToSave, after the model has been frozen, loaded and saved again', async () => {
     const model = tune().requiresGrad_(false);

@@ -82,6 +82,51 @@ class Counter(nn.Module):
         return self.fc(x) + self.total + torch.arange(2)
 
 
+class NormAct(nn.BatchNorm2d):
+    """A batch norm with a child, as timm has."""
+
+    def __init__(self, channels):
+        super().__init__(channels)
+        self.act = nn.Softsign()
+
+    def forward(self, x):
+        return self.act(super().forward(x))
+
+
+class Blocks(nn.Module):
+    """Layers with and without tensors, one of them called twice, and one that takes two tensors."""
+
+    def __init__(self):
+        super().__init__()
+        self.block = nn.Sequential(nn.Conv2d(1, 2, 1), NormAct(2), nn.ReLU(inplace=True))
+        self.pool = nn.AvgPool2d(2)
+        self.flat = nn.Flatten()
+        self.skip = nn.Identity()
+        self.distance = nn.PairwiseDistance()
+
+    def forward(self, x):
+        y = self.skip(self.flat(self.pool(self.pool(self.block(x)))))
+        return self.distance(y, y.flip(1))
+
+
+class Twice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm = nn.BatchNorm1d(2)
+
+    def forward(self, x):
+        return self.norm(self.norm(x).exp())
+
+
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(2, 2)
+
+    def forward(self, x):
+        return self.lstm(x)[0] @ torch.eye(2, dtype=x.dtype)
+
+
 def without_debug_notes(value):
     """Stack traces hold paths of the machine, and with the other notes are most of a graph's size."""
     if isinstance(value, list):
@@ -148,5 +193,9 @@ emit(
         "normCore": case(Normed(), (rand(2, 2, 4),), (rand(3, 2, 4),), shapes=(batch,), core=True, training=True),
         "modes": case(Modes(), (rand(2, 2),), (rand(2, 2),)),
         "counter": case(Counter(), (rand(2, 2),), (rand(2, 2),), core=True),
+        "blocks": case(Blocks(), (rand(2, 1, 4, 4),), (rand(3, 1, 4, 4),), shapes=(batch,), training=True),
+        "twiceCore": case(Twice(), (rand(4, 2),), (rand(4, 2),), core=True, training=True),
+        "twiceCoreFromEval": case(Twice(), (rand(4, 2),), (rand(4, 2),), core=True, training=True, traced=False),
+        "lstm": case(Recurrent(), (rand(3, 1, 2),), (rand(3, 1, 2),)),
     }
 )
