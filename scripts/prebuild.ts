@@ -18,6 +18,7 @@ import { hostArch, machines, type Arch } from '#lib/runtime/platform';
 import { buildAddon } from '#lib/runtime/setup/compile';
 import { cachedLibtorch } from '#lib/runtime/setup/fetch';
 import { setup } from '#lib/runtime/setup/index';
+import { arches, prebuildFile, prebuilds } from './support/prebuilds';
 import { temporaryFolder } from './support/temporary';
 
 const prebuildify = promisify(
@@ -27,7 +28,7 @@ const prebuildify = promisify(
 const { arch, cuda, glibc } = program
   .addOption(
     new Option('--arch <arch>', 'for another processor, cross-compile the core addon')
-      .choices(Object.keys(machines))
+      .choices(arches)
       .default(hostArch),
   )
   .option('--no-cuda', 'build only the core addon, which needs no CUDA libtorch')
@@ -36,7 +37,6 @@ const { arch, cuda, glibc } = program
   .opts<{ arch: Arch; cuda: boolean; glibc: string }>();
 
 const byVersion = new Intl.Collator('en', { numeric: true }).compare;
-const outputFolder = (name: AddonName) => path.join(prebuildRoot(name), 'prebuilds', `linux-${arch}`);
 
 /** The compiler or binary utility `name` for `arch`, as Debian calls it. */
 const tool = (name: string) => (arch === hostArch ? name : `${machines[arch]}-linux-gnu-${name}`);
@@ -70,7 +70,7 @@ async function prebuild(name: AddonName, addon: Addon): Promise<void> {
     stripBin: tool('strip'),
   });
 
-  const file = path.join(outputFolder(name), `${name}.glibc.node`);
+  const file = prebuildFile(name, arch);
   writeFileSync(stampFile(file), `${JSON.stringify({ ...addon.stamp, needs })}\n`);
   console.log(`${path.relative('.', file)} needs ${needs.join(', ')}`);
 }
@@ -98,6 +98,9 @@ async function crossCompile(): Promise<void> {
   );
 }
 
-// With these gone, setup has to compile. Those of other architectures stay.
-for (const name of ['core', 'cuda'] as const) rmSync(outputFolder(name), { recursive: true, force: true });
+// With these gone, setup has to compile. Those of other processors stay while they are current.
+for (const built of prebuilds()) {
+  if (built.arch === arch || built.state === 'stale')
+    rmSync(path.dirname(built.file), { recursive: true, force: true });
+}
 await (arch === hostArch ? prebuildForHost() : crossCompile());

@@ -1,30 +1,69 @@
 // `npm run check:install [route...]`: follows the installation guide in empty projects, down to a trained
-// model. Run `npm run prebuild` first. The default route is the quick one that CI takes; `all` is every one.
+// model. Run `npm run prebuild` first. The default routes are those that CI takes; `all` is every one.
 import { execFileSync } from 'node:child_process';
-import { readdirSync } from 'node:fs';
 import path from 'node:path';
 import { packageRoot } from '#lib/runtime/index';
+import { hostArch } from '#lib/runtime/platform';
+import { packRelease } from '../release/index';
+import { packFulmen } from '../release/package';
+import { packRuntime } from '../release/runtime';
 import { temporaryFolder } from '../support/temporary';
+import { programs } from './programs';
+import { registryWith } from './registry';
 import { UserProject } from './user-project';
 
-const tools = ['jest@30', 'typescript@6', '@types/node@20'];
+const tools = ['jest@30', 'vitest@4', 'mocha@12', 'typescript@6', '@types/node@20'];
 
-/** Runs an npm command that writes one tarball into the folder named last, and returns that tarball. */
-function pack(...args: string[]): string {
+let packed: string | undefined;
+let published: Promise<string> | undefined;
+
+/** What `npm pack` makes of this checkout, which has an install script and no runtime packages. */
+function cloneTarball(): string {
   const folder = temporaryFolder();
-  execFileSync('npm', ['--silent', ...args, folder], {
-    cwd: packageRoot,
-    stdio: ['ignore', 'ignore', 'inherit'],
-  });
-  return path.join(folder, readdirSync(folder)[0]);
+  const pack = () =>
+    execFileSync('npm', ['pack', '--silent', '--pack-destination', folder], {
+      cwd: packageRoot,
+      encoding: 'utf8',
+      stdio: ['ignore', 'pipe', 'inherit'],
+    });
+  return (packed ??= path.join(folder, pack().trim()));
 }
 
-const tarball = pack('pack', '--pack-destination');
+/** A project with no Python, compiler or libtorch, whose registry holds a release of this checkout. */
+async function withRegistry(...names: Parameters<typeof programs>): Promise<UserProject> {
+  const folder = temporaryFolder();
+  published ??= packRelease(folder).then(() => registryWith(folder));
+  return new UserProject({ registry: await published, programs: await programs(...names) });
+}
 
-const routes: Record<string, () => void> = {
+const routes: Record<string, () => void | Promise<void>> = {
+  async npm() {
+    const project = await withRegistry();
+    project.install('--ignore-scripts', 'fulmen');
+    project.run(['npx', 'fulmen', 'doctor'], 'from runtime package');
+    project.train('node', 'module.mjs');
+    const isStable = process.allowedNodeEnvironmentFlags.has('--permission');
+    project.trainRestricted(isStable ? '--permission' : '--experimental-permission');
+  },
+
+  async pnpm() {
+    const project = await withRegistry('pnpm');
+    project.run(['pnpm', 'add', '--ignore-scripts', 'fulmen']);
+    project.train('node', 'service.mjs');
+  },
+
+  async yarn() {
+    const project = await withRegistry('yarn');
+    project.run(['yarn', 'config', 'set', 'enableScripts', 'false']);
+    project.run(['yarn', 'add', 'fulmen']);
+    project.run(['yarn', 'node', '-p', "process.versions.pnp && 'under PnP'"], 'under PnP');
+    project.run(['yarn', 'fulmen', 'setup', '--no-cuda'], '.yarn/unplugged/fulmen-runtime');
+    project.train('yarn', 'node', 'service.mjs');
+  },
+
   tarball() {
     const project = new UserProject({ python: true });
-    project.install('--ignore-scripts', tarball, ...tools);
+    project.install('--ignore-scripts', cloneTarball(), ...tools);
     project.run(['npx', 'fulmen', 'setup'], 'Fulmen is ready');
     project.run(['npx', 'fulmen', 'doctor'], 'core.glibc.node');
     project.trainEveryWay();
@@ -32,16 +71,22 @@ const routes: Record<string, () => void> = {
 
   'install-script'() {
     const project = new UserProject({ python: true, emptyCache: true });
-    project.install('--ignore-scripts=false', tarball);
-    project.train('module.mjs');
+    project.install('--ignore-scripts=false', cloneTarball());
+    project.train('node', 'module.mjs');
   },
 
-  'no-python'() {
+  async 'no-python'() {
     const project = new UserProject({ emptyCache: true });
     // The install script cannot fetch libtorch here, which must not fail the install.
-    project.install('--ignore-scripts=false', tarball);
-    project.install('--ignore-scripts', pack('run', 'pack:runtime', '--'));
-    project.train('module.mjs');
+    project.install('--ignore-scripts=false', cloneTarball());
+    project.install('--ignore-scripts', await packRuntime(hostArch, temporaryFolder()));
+    project.train('node', 'module.mjs');
+  },
+
+  async 'release-files'() {
+    const [project, folder] = [new UserProject({ emptyCache: true }), temporaryFolder()];
+    project.install('--ignore-scripts', packFulmen(folder), await packRuntime(hostArch, folder));
+    project.train('node', 'module.mjs');
   },
 
   git() {
@@ -49,25 +94,34 @@ const routes: Record<string, () => void> = {
     const commit = execFileSync('git', ['rev-parse', 'HEAD'], { cwd: packageRoot, encoding: 'utf8' }).trim();
     project.install(`git+file://${packageRoot}#${commit}`);
     project.run(['npx', 'fulmen', 'setup'], 'Fulmen is ready');
-    project.train('module.mjs');
+    project.train('node', 'module.mjs');
   },
 
-  'newest-node'() {
-    const project = new UserProject({ python: true });
-    // This is where the npm package `node` gets its binary from.
-    const newest = `node-linux-${process.arch}`;
-    project.install('--ignore-scripts', '--no-bin-links', tarball, `${newest}@latest`, ...tools);
-    const node = path.join(project.folder, 'node_modules', newest, 'bin', 'node');
-    project.run([node, 'node_modules/fulmen/dist/cli/main.js', 'setup'], 'Fulmen is ready');
-    project.trainEveryWay(node);
-    execFileSync(node, ['--version'], { stdio: 'inherit' });
+  async 'newest-node'() {
+    const project = await withRegistry('node');
+    project.install('--ignore-scripts', 'fulmen', ...tools, 'vitest@5');
+    project.trainEveryWay();
+    project.trainRestricted('--permission');
+  },
+
+  async 'bun-and-deno'() {
+    const project = await withRegistry('bun', 'deno');
+    project.run(['bun', 'add', '--ignore-scripts', 'fulmen']);
+    project.train('node', 'module.mjs');
+    project.run(['bun', 'module.mjs'], 'this is Bun', 1);
+    project.run(['deno', 'run', '--allow-all', 'module.mjs'], 'this is Deno', 1);
   },
 };
 
-const chosen = process.argv.slice(2);
-for (const name of chosen.includes('all') ? Object.keys(routes) : chosen.length > 0 ? chosen : ['tarball']) {
+const named = process.argv.slice(2);
+const chosen = named.includes('all')
+  ? Object.keys(routes)
+  : named.length > 0
+    ? named
+    : ['npm', 'pnpm', 'yarn', 'tarball'];
+for (const name of chosen) {
   if (!Object.hasOwn(routes, name))
     throw new Error(`No route '${name}': choose from ${Object.keys(routes).join(', ')}.`);
   console.log(name);
-  routes[name]();
+  await routes[name]();
 }

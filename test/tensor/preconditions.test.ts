@@ -105,7 +105,10 @@ test('the checks let sound calls through', () => {
   expect(ones(100).split(many(1).slice(0, 100))).toHaveLength(100);
   expect(torch.special.legendrePolynomialP(ones(1).mul(0.5), 2).item()).toBe(-0.125);
   expect(padded).toBe(plain);
-  expect(torch.ops.unchecked(() => torch.ops.aten._stack([ones(1), ones(1)], 0)).shape).toEqual([2, 1]);
+  // Not `_stack`: libtorch for arm64 has SVE instructions in it, which end the process on a core without them.
+  expect(torch.ops.unchecked(() => torch.ops.aten.gelu_backward(ones(2, 1), ones(2, 1))).shape).toEqual([
+    2, 1,
+  ]);
 });
 
 test.each<[(wrong: never) => unknown, string]>([
