@@ -1,13 +1,12 @@
 // `npm run check:bundlers -- [build…]`: under each bundler, a service with its own model class trains in a job and
 // serves through a Predictor, as a minified build with the sources deleted. Without the plugin it must say why not.
 import assert from 'node:assert/strict';
-import { once } from 'node:events';
 import { cpSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
-import { createServer, type AddressInfo } from 'node:net';
 import path from 'node:path';
 import { Argument, program } from 'commander';
 import { cacheRoot, packageRoot } from '#lib/runtime/index';
 import { withLock } from '#lib/runtime/setup/lock';
+import { freePort } from '../support/ports';
 import { temporaryFolder } from '../support/temporary';
 import { ask, build, type Outcome } from './deployment';
 import { installTools } from './tools';
@@ -49,14 +48,6 @@ const BUILDS: Record<string, Build> = {
 };
 
 const folder = path.join(cacheRoot(), 'bundlers');
-
-async function freePort(): Promise<number> {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address() as AddressInfo;
-  await once(probe.close(), 'close');
-  return port;
-}
 
 async function deploy({ args, output, main }: Build, variables = {}): Promise<Outcome> {
   const clean = (): void => rmSync(path.join(folder, output.split('/')[0]), { recursive: true, force: true });
