@@ -110,11 +110,11 @@ class Agent extends LightningModule<{ lr: number; batchSize: number }> {
     return new optim.Adam(this.parameters(), { lr: this.hparams.lr });
   }
 
-  /** The mean length of new episodes in which it always takes its most likely action. */
+  /** The mean length of new episodes. */
   play(): number {
     const carts = newCarts();
     for (let playing = carts; playing.length > 0; playing = playing.filter((cart) => !cart.isOver)) {
-      const actions = torch.noGrad(() => this.policy(this.observe(playing)).mode);
+      const actions = torch.noGrad(() => this.policy(this.observe(playing)).sample());
       actions.unbind().forEach((action, i) => playing[i].step(action.item()));
     }
     return carts.reduce((total, { steps }) => total + steps, 0) / CARTS;

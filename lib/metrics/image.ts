@@ -42,8 +42,8 @@ abstract class ImageMetric extends Metric {
   }
 
   compute(): Tensor {
-    const all = this.reduction === 'none' ? dimZeroCat(this.scores).squeeze() : this.sum;
-    return (this.reduction === 'elementwise_mean' ? all.div(this.total) : all).to(getDefaultDtype());
+    if (this.reduction === 'none') return dimZeroCat(this.scores).squeeze();
+    return (this.reduction === 'sum' ? this.sum : this.sum.div(this.total)).to(getDefaultDtype());
   }
 
   /** The inputs, checked, clamped, and in float32 at least. */

@@ -45,6 +45,8 @@ export class R2Score extends Metric {
   protected squares = this.addState('squares', this.sum, 'sum');
   protected residuals = this.addState('residuals', this.sum, 'sum');
   protected total = this.addState('total', this.sum, 'sum');
+  /** Whether any input was float64, which the score then is too. */
+  protected isDouble = this.addState('isDouble', zeros([], { dtype: 'bool' }), 'max');
 
   constructor(...args: Arguments<R2ScoreOptions, ['adjusted', 'multioutput']>) {
     const call = new.target.name;
@@ -69,6 +71,7 @@ export class R2Score extends Metric {
     this.squares = this.squares.add(truth.square().sum(0));
     this.residuals = this.residuals.add(truth.sub(preds).square().sum(0));
     this.total.add_(truth.size(0));
+    if (preds.dtype === 'float64' || target.dtype === 'float64') this.isDouble.fill_(1);
   }
 
   compute(): Tensor {
@@ -89,7 +92,7 @@ export class R2Score extends Metric {
       warnOnce(
         `${call}: there are too few samples for ${this.adjusted} regressors, so the score is not adjusted.`,
       );
-    return score.to(getDefaultDtype());
+    return this.isDouble.item() ? score : score.to(getDefaultDtype());
   }
 }
 

@@ -36,6 +36,7 @@ MAKERS |= {
     "queries": lambda n: (torch.randn(n).round(decimals=1), labels(2, n, ignored=True), labels(5, n)),
     "grades": lambda n: (torch.randn(n).round(), labels(4, n), labels(3, n)),
     "speech": lambda n: (["the cat  sat on\u00a0a mat"[:n], "", "a \U0001f642 b"], ["the cat is on the mat", "no", "a b c"[: n - 5]]),
+    "doubles": lambda n: (torch.randn(n).double(), torch.randn(n).double()),
     "translations": lambda n: (
         ["the cat is on the mat today", "the the a dog runs in a park fast"[: n * 2]],
         [["there is a cat on the mat", "the cat is on a mat"], ["a dog runs in the park very fast today"]],
@@ -107,7 +108,7 @@ cases += [
     *[("MulticlassCohenKappa", {**FOUR, "weights": weights}, "scores") for weights in ["linear", "quadratic"]],
     *[("MulticlassCalibrationError", {**FOUR, "n_bins": 4, "norm": norm}, "scores") for norm in ["l2", "max"]],
     *[("R2Score", {"multioutput": way}, "reals") for way in ["uniform_average", "raw_values", "variance_weighted"]],
-    ("R2Score", {"adjusted": 2}, "weighted"),
+    ("R2Score", {"adjusted": 2}, "doubles"),
     ("MeanAbsolutePercentageError", {}, "reals"),
     *[(name, {"num_outputs": 2}, "reals") for name in ["PearsonCorrCoef", "SpearmanCorrCoef"]],
     ("PearsonCorrCoef", {}, "weighted"),
