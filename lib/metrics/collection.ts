@@ -93,12 +93,8 @@ export class MetricCollection {
   private valuesBy(valueOf: (metric: Member) => Tensor | Record<string, Tensor>): Record<string, Tensor> {
     const values = [...this.members].flatMap(([name, metric]): [string, string, Tensor][] => {
       const value = valueOf(metric);
-      if (!isPlainObject(value)) return [[name, name, value as Tensor]];
-      return Object.entries(value as Record<string, Tensor>).map(([key, part]) => [
-        key,
-        `${name}_${key}`,
-        part,
-      ]);
+      if (!isPlainObject(value)) return [[name, name, value]];
+      return Object.entries(value).map(([key, part]) => [key, `${name}_${key}`, part]);
     });
     const clash = new Set(values.map(([short]) => short)).size < values.length;
     return Object.fromEntries(

@@ -162,7 +162,7 @@ export class BLEUScore extends Metric {
   }
 
   compute(): Tensor {
-    const [matches, totals] = this.runs.tolist() as number[][];
+    const [matches, totals] = this.runs.tolist<number[][]>();
     if (matches.includes(0)) return tensor(0);
     const logPrecision = this.weights.reduce((sum, weight, n) => {
       const extra = Number(this.smooth && n > 0);

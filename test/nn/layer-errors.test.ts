@@ -19,9 +19,8 @@ test.each<[string, () => unknown]>([
 test('a renamed error keeps its class, and its stack has the new name', () => {
   const call = () => new nn.Linear(4, 2).forward(x);
   expect(call).toThrow(TorchError);
-  expect(call).toThrow(
-    expect.objectContaining({ stack: expect.stringMatching(/^TorchError: Linear: mat1 and mat2/) as string }),
-  );
+  const stack: unknown = expect.stringMatching(/^TorchError: Linear: mat1 and mat2/);
+  expect(call).toThrow(expect.objectContaining({ stack }) as Error);
 });
 
 test("an operator that the user's own module calls keeps its name inside a container", () => {

@@ -15,7 +15,7 @@ class Square extends torch.autograd.Function {
 
   static backward(ctx: torch.autograd.FunctionCtx, grad: Tensor) {
     const [x] = ctx.savedTensors;
-    const mask: Tensor = ctx.mask as Tensor;
+    const mask = ctx.mask as Tensor;
     const { factor, detaches } = ctx.settings as { factor: number; detaches: boolean };
     return [
       grad

@@ -110,7 +110,7 @@ function check(
     const wrong = analytic.isclose(numeric, rtol, atol).logicalNot().nonzero();
     if (wrong.numel() === 0) continue;
     if (!raiseException) return false;
-    const [row, column] = wrong.select(0, 0).tolist() as number[];
+    const [row, column] = wrong.select(0, 0).tolist<number[]>();
     const entry = (jacobian: Tensor): number => jacobian.select(0, row).select(0, column).item();
     throw new GradcheckError(
       `${call}: the Jacobian for input ${index} is wrong in ${wrong.size(0)} of ${numeric.numel()} places. For element ${row} of ` +

@@ -49,9 +49,7 @@ test.each([
     const { state } = saved.optimizer_states![0] as { state: Record<string, Tensor>[] };
 
     expect(distance(model.stateDict(), expected.model.stateDict())).toBeLessThan(1e-9);
-    expect(
-      distance(state[0], expected.trainer.optimizers[0].stateDict().state[0] as Record<string, Tensor>),
-    ).toBeLessThan(1e-9);
+    expect(distance(state[0], expected.trainer.optimizers[0].stateDict().state[0])).toBeLessThan(1e-9);
   },
 );
 
