@@ -47,7 +47,7 @@ function(add_addon name)
     COMMAND "${CMAKE_COMMAND}" -E echo "{\"libtorch\": \"${libtorch_version}\"}" > "${stamp}")
 endfunction()
 
-file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp native/distributed/*.cpp native/kernels/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS native/capture/*.cpp native/core/*.cpp native/distributed/*.cpp native/kernels/*.cpp)
 # Fulmen's own kernels run only where the processor has their instructions. They are linked last, because the
 # linker keeps the first copy of an inline function, and that must be one that runs everywhere.
 file(GLOB kernel_sources CONFIGURE_DEPENDS native/kernels/vector/*.cpp)

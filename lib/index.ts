@@ -5,6 +5,7 @@
  */
 import './runtime/bundled';
 
+export type { CompileMode, CompileStats } from './capture';
 export { MisconfigurationError } from './common/errors';
 export * from './core';
 export { RankError } from './distributed';

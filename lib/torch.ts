@@ -2,6 +2,7 @@
 import { deferExports } from './common/lazy';
 
 export * from './tensor/api';
+export { compile, type CompileOptions } from './nn/compile';
 export * as amp from './amp';
 export * as distributed from './distributed/api';
 export {

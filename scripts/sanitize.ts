@@ -9,6 +9,7 @@ import { buildAddon } from '#lib/runtime/setup/compile';
 
 const TESTS = [
   'test/tensor/',
+  'test/capture/',
   'test/distributed/',
   'test/data/workers',
   'test/strategies/ddp.test',

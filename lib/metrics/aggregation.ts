@@ -1,4 +1,5 @@
 // Running means, sums and extremes of any values, such as a loss.
+import { readLater, refuseLater } from '../capture';
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
 import { warn } from '../common/warn';
@@ -52,11 +53,12 @@ abstract class Aggregator extends Metric {
     const values = this.widen(input);
     if (this.nanStrategy === 'disable') return values;
     const nans = values.isnan();
-    if (this.nanStrategy !== 'ignore' && nans.any().item()) {
-      const message = `${this.constructor.name}.update: received NaN`;
-      if (this.nanStrategy === 'error')
-        throw new RangeError(`${message}. To leave it out, set nanStrategy: 'ignore'.`);
-      warn(`${message}, which is left out.`);
+    const message = `${this.constructor.name}.update: received NaN`;
+    if (this.nanStrategy === 'warn') {
+      readLater(nans.any(), (found) => found && warn(`${message}, which is left out.`));
+    } else if (this.nanStrategy === 'error') {
+      const refusal = `${message}. To leave it out, set nanStrategy: 'ignore'.`;
+      if (!refuseLater(nans, () => nans, refusal) && nans.any().item()) throw new RangeError(refusal);
     }
     return values.maskedFill(nans, neutral);
   }

@@ -1,5 +1,6 @@
 // The three kinds of classification, their options, and the checks and reshaping that bring the inputs of all
 // three to one form: a row for each sample.
+import { refuseLater } from '../capture';
 import { bindArguments, checkChoice, required } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe } from '../common/values';
@@ -86,17 +87,20 @@ export function checkSameShape(call: string, preds: Tensor, target: Tensor): voi
 
 /** Throws unless all `labels` are whole numbers below `count`. */
 export function checkLabels(call: string, name: string, labels: Tensor, count: number): void {
+  const rule = `${call}: ${name} must hold whole numbers from 0 to ${count - 1}`;
+  const advice = 'Check the number of classes, or set ignoreIndex.';
+  const findWrong = (): Tensor => {
+    const outside = labels.lt(0).logicalOr(labels.gt(count - 1));
+    return labels.isFloatingPoint() ? outside.logicalOr(labels.ne(labels.floor())) : outside;
+  };
+  if (refuseLater(labels, findWrong, `${rule}. ${advice}`)) return;
   if (labels.dtype === 'int64' && labels.numel() > 0) {
     const [least, most] = labels.aminmax();
     if (least.item({ bigint: true }) >= 0n && most.item({ bigint: true }) < count) return;
   }
-  let wrong = labels.lt(0).logicalOr(labels.gt(count - 1));
-  if (labels.isFloatingPoint()) wrong = wrong.logicalOr(labels.ne(labels.floor()));
+  const wrong = findWrong();
   if (!wrong.any().item()) return;
-  throw new RangeError(
-    `${call}: ${name} must hold whole numbers from 0 to ${count - 1}, and holds ${labels.maskedSelect(wrong).select(0, 0).item()}. ` +
-      'Check the number of classes, or set ignoreIndex.',
-  );
+  throw new RangeError(`${rule}, and holds ${labels.maskedSelect(wrong).select(0, 0).item()}. ${advice}`);
 }
 
 /** Whether any of `scores` is outside 0 to 1, as a tensor, so that nothing waits for a device. */

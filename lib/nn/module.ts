@@ -1,6 +1,7 @@
 // The base class of every network. This file is its public face: the work is done by `members.ts`,
 // `state-dict.ts`, `conversion.ts`, `hooks.ts` and `printing.ts`.
 import { inspect } from 'node:util';
+import type { CompileMode } from '../capture';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
 import {
@@ -54,6 +55,8 @@ export class Module {
   training = true;
   /** @internal The fields that are buffers, and whether each is persistent. */
   readonly _buffers: Record<string, boolean> = {};
+  /** @internal The mark of `torch.compile`. */
+  declare _compileMode?: CompileMode;
 
   constructor() {
     if (new.target.scoped) scopeForward(new.target.prototype);

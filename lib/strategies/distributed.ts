@@ -1,5 +1,6 @@
 // What every strategy with several processes shares: starting and joining them, agreeing among them, and
 // ending together. What a subclass adds is how gradients and weights cross the ranks.
+import { aside } from '../capture';
 import { checkChoice } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
@@ -219,7 +220,7 @@ export abstract class DistributedStrategy<
   }
 
   override meanWeight(weight: number): number {
-    const weights = this.meet('a training step', weight);
+    const weights = aside(() => this.meet('a training step', weight));
     return weights.reduce((sum, other) => sum + other) / weights.length;
   }
 

@@ -3,6 +3,7 @@ import { freemem } from 'node:os';
 import { getHeapStatistics } from 'node:v8';
 import { warn } from '../common/warn';
 import { loadAddon } from '../runtime';
+import { findCallSite } from './call-site';
 import { OutOfMemoryError, TorchError } from './errors';
 import { findCollector } from './memory/v8';
 
@@ -120,6 +121,7 @@ interface CoreAddon {
     createGraph: boolean,
     inputs: Handle[],
   ): void;
+  plainBackward(output: Handle): void;
   gradients(
     outputs: Handle[],
     inputs: Handle[],
@@ -199,6 +201,7 @@ export const host = {
   },
   warn,
   stack: (): string => new Error().stack?.replace(/^(.*\n){2}/, '') ?? '',
+  site: findCallSite,
   availableMemory: (): number => process.availableMemory?.() ?? freemem(),
   heapBytes: (): number => getHeapStatistics().used_heap_size,
   collectYoung: (): void => findCollector()?.({ type: 'minor' }),

@@ -2,6 +2,7 @@
 import type { Accelerator } from '../accelerators';
 import type { GradScaler } from '../amp';
 import { EarlyStopping } from '../callbacks';
+import type { CompileStats } from '../capture';
 import type { Duration } from '../common/duration';
 import { MisconfigurationError } from '../common/errors';
 import type * as core from '../core';
@@ -41,6 +42,11 @@ export abstract class TrainerProperties implements Omit<
 
   get state(): Readonly<core.TrainerState> {
     return this.context.setup.state;
+  }
+
+  /** What `compile` has made of this Trainer's steps so far, on this rank. */
+  get compileStats(): CompileStats {
+    return this.context.setup.compilation.stats;
   }
 
   get training(): boolean {

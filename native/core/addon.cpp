@@ -20,6 +20,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   export_allocator(exports);
   export_autograd(exports);
   export_backends(exports);
+  export_capture(exports);
   export_collectives(exports);
   export_collector(exports, Instance::of(env));
   export_custom_functions(exports);

@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "capture/calls.h"
 #include "core/collector.h"
 #include "core/exports.h"
 #include "core/gradients.h"
@@ -81,38 +82,84 @@ struct Convert<std::weak_ptr<GradHook>> : ConvertOpaque<std::weak_ptr<GradHook>,
 
 namespace {
 
+using capture::Callee;
+using capture::Stack;
+
+void ask_requires_grad(const Callee& /*callee*/, Stack& stack) {
+  stack[0] = stack[0].toTensor().requires_grad();
+}
+
+void ask_is_leaf(const Callee& /*callee*/, Stack& stack) {
+  stack[0] = stack[0].toTensor().is_leaf();
+}
+
+void mark_changed(const Callee& /*callee*/, Stack& stack) {
+  for (const c10::IValue& tensor : stack) tensor.toTensor().unsafeGetTensorImpl()->bump_version();
+  stack.clear();
+}
+
+void run_backward(const Callee& /*callee*/, Stack& stack) {
+  torch::autograd::backward({stack[0].toTensor()});
+  stack.clear();
+}
+
+constexpr Callee kRequiresGrad{"requiresGrad", ask_requires_grad, Callee::Kind::kDescribes};
+constexpr Callee kIsLeaf{"isLeaf", ask_is_leaf, Callee::Kind::kDescribes};
+constexpr Callee kMarkChanged{"markChanged", mark_changed};
+constexpr Callee kBackward{"backward", run_backward, Callee::Kind::kBackward};
+
+// A placeholder has no history, so a question about that is one more call of the compiled step.
+bool ask(const Callee& question, Tensor tensor, Napi::Env env) {
+  Stack stack{tensor};
+  if (capture::is_deferred(Instance::of(env), tensor)) {
+    capture::call(Instance::of(env), question, stack);
+  } else {
+    question.run(question, stack);
+  }
+  return stack[0].toBool();
+}
+
 void export_gradients(Exports& exports) {
-  exports.function("requiresGrad", [](Tensor tensor) { return tensor.requires_grad(); });
+  exports.unordered("requiresGrad",
+                    [](Tensor tensor, Napi::Env env) { return ask(kRequiresGrad, tensor, env); });
   exports.function("setRequiresGrad", [](Tensor tensor, bool required) {
     TORCH_CHECK(
         tensor.is_leaf() || required,
         "requiresGrad can only be switched off on a leaf. For a result without its graph, use detach().");
     tensor.set_requires_grad(required);
   });
-  exports.function("isLeaf", [](Tensor tensor) { return tensor.is_leaf(); });
+  exports.unordered("isLeaf", [](Tensor tensor, Napi::Env env) { return ask(kIsLeaf, tensor, env); });
   exports.function("gradFnName", [](Tensor tensor) {
     return tensor.grad_fn() ? std::optional(tensor.grad_fn()->name()) : std::nullopt;
   });
-  exports.function("data", [](Tensor tensor) { return tensor.variable_data(); });
+  exports.unordered("data", [](Handle handle, Napi::Env env) {
+    return capture::made(Instance::of(env), handle, "Tensor.data").variable_data();
+  });
   exports.function("setData", [](Tensor tensor, Tensor data) { tensor.set_data(data); });
-  exports.function("markChanged", [](const std::vector<at::Tensor>& tensors) {
-    for (const at::Tensor& tensor : tensors) tensor.unsafeGetTensorImpl()->bump_version();
+  exports.unordered("markChanged", [](Tensors tensors, Napi::Env env) {
+    Stack stack(tensors.begin(), tensors.end());
+    capture::call(Instance::of(env), kMarkChanged, stack);
   });
 
   // Gives the object that owns `known` if it is alive and still the gradient, and otherwise a new handle.
-  exports.function("grad", [](Tensor tensor, Handle known, Napi::Env env) {
+  exports.unordered("grad", [](Handle handle, Handle known, Napi::Env env) {
+    const at::Tensor tensor = capture::made(Instance::of(env), handle, "Tensor.grad");
     const TensorTable& tensors = Instance::of(env).tensors;
     const at::Tensor& gradient = tensor.grad();
     napi_value owner = tensors.owner_of(known);
     if (owner != nullptr && gradient.is_same(tensors.get(known))) return Napi::Value(env, owner);
     return write(env, gradient);
   });
-  exports.function("setGrad", [](Tensor tensor, const std::optional<at::Tensor>& gradient) {
-    if (gradient) {
-      TORCH_CHECK(!gradient->is_same(tensor), "A tensor cannot be its own gradient.");
-      check_matches("An assigned gradient", *gradient, tensor);
+  // A backward pass is never left pending, so no call that has been put off looks at a `grad`.
+  exports.unordered("setGrad", [](Handle handle, std::optional<Handle> assigned, Napi::Env env) {
+    const at::Tensor tensor = capture::made(Instance::of(env), handle, "Tensor.grad");
+    const at::Tensor gradient =
+        assigned ? capture::made(Instance::of(env), *assigned, "Tensor.grad") : at::Tensor();
+    if (assigned) {
+      TORCH_CHECK(!gradient.is_same(tensor), "A tensor cannot be its own gradient.");
+      check_matches("An assigned gradient", gradient, tensor);
     }
-    tensor.mutable_grad() = gradient.value_or(at::Tensor());
+    tensor.mutable_grad() = gradient;
   });
 }
 
@@ -146,11 +193,18 @@ void export_autograd(Exports& exports) {
   exports.function("backward", [](Tensors outputs, const Gradients& gradients, bool retain_graph,
                                   bool create_graph, Tensors inputs, Napi::Env env) {
     const RetryWhenOutOfMemory retry(env);
+    if (!inputs.empty()) capture::connect_graphs(outputs);
     torch::autograd::backward(outputs, to_tensors(gradients), retain_graph, create_graph, inputs);
+  });
+  // `backward` from one output with no options, which is the kind that can be compiled.
+  exports.unordered("plainBackward", [](Tensor output, Napi::Env env) {
+    Stack stack{output};
+    capture::call(Instance::of(env), kBackward, stack);
   });
   exports.function("gradients", [](Tensors outputs, Tensors inputs, const Gradients& gradients,
                                    bool retain_graph, bool create_graph, bool allow_unused, Napi::Env env) {
     const RetryWhenOutOfMemory retry(env);
+    capture::connect_graphs(outputs);
     return torch::autograd::grad(outputs, inputs, to_tensors(gradients), retain_graph, create_graph,
                                  allow_unused);
   });

@@ -11,25 +11,25 @@ namespace fulmen {
 void export_backends(Exports& exports) {
   using at::globalContext;
 
-  exports.function("cudnnEnabled", [] { return globalContext().userEnabledCuDNN(); });
+  exports.unordered("cudnnEnabled", [] { return globalContext().userEnabledCuDNN(); });
   exports.function("setCudnnEnabled", [](bool on) { globalContext().setUserEnabledCuDNN(on); });
-  exports.function("isDeterministic", [] { return globalContext().deterministicAlgorithms(); });
-  exports.function("isDeterministicWarnOnly",
-                   [] { return globalContext().deterministicAlgorithmsWarnOnly(); });
+  exports.unordered("isDeterministic", [] { return globalContext().deterministicAlgorithms(); });
+  exports.unordered("isDeterministicWarnOnly",
+                    [] { return globalContext().deterministicAlgorithmsWarnOnly(); });
   exports.function("setDeterministic", [](bool on, bool warn_only) {
     globalContext().setDeterministicAlgorithms(on, warn_only);
   });
-  exports.function("cudnnBenchmark", [] { return globalContext().benchmarkCuDNN(); });
+  exports.unordered("cudnnBenchmark", [] { return globalContext().benchmarkCuDNN(); });
   exports.function("setCudnnBenchmark", [](bool on) { globalContext().setBenchmarkCuDNN(on); });
-  exports.function("cudnnDeterministic", [] { return globalContext().deterministicCuDNN(); });
+  exports.unordered("cudnnDeterministic", [] { return globalContext().deterministicCuDNN(); });
   exports.function("setCudnnDeterministic", [](bool on) { globalContext().setDeterministicCuDNN(on); });
-  exports.function("cudnnAllowTf32", [] { return globalContext().allowTF32CuDNN(); });
+  exports.unordered("cudnnAllowTf32", [] { return globalContext().allowTF32CuDNN(); });
   exports.function("setCudnnAllowTf32", [](bool on) { globalContext().setAllowTF32CuDNN(on); });
-  exports.function("matmulAllowTf32", [] { return globalContext().allowTF32CuBLAS(); });
+  exports.unordered("matmulAllowTf32", [] { return globalContext().allowTF32CuBLAS(); });
   exports.function("setMatmulAllowTf32", [](bool on) { globalContext().setAllowTF32CuBLAS(on); });
 
-  exports.function("float32MatmulPrecision",
-                   [] { return static_cast<int64_t>(globalContext().float32MatmulPrecision()); });
+  exports.unordered("float32MatmulPrecision",
+                    [] { return static_cast<int64_t>(globalContext().float32MatmulPrecision()); });
   exports.function("setFloat32MatmulPrecision",
                    [](const std::string& name) { globalContext().setFloat32MatmulPrecision(name); });
 

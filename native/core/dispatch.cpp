@@ -7,6 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "capture/calls.h"
 #include "core/exports.h"
 #include "core/preconditions.h"
 #include "kernels/operators.h"
@@ -111,10 +112,26 @@ Napi::Value write_boxed(Napi::Env env, const c10::IValue& value) {
   return env.Null();
 }
 
+constexpr std::string_view kPrefix = "aten::";
+
+void call_checked(const c10::OperatorHandle& handle, Precondition precondition, torch::jit::Stack& stack) {
+  if (precondition != nullptr) precondition({handle.schema(), stack});
+  handle.callBoxed(stack);
+}
+
+void run_callee(const capture::Callee& callee, torch::jit::Stack& stack) {
+  call_checked(*callee.op, precondition_for(callee.op->schema().name()), stack);
+}
+
 class Overload {
  public:
+  // `handle` is one of the catalogue's, which are never destroyed before the process ends.
   explicit Overload(const c10::OperatorHandle& handle)
-      : handle_(handle), precondition_(precondition_for(handle.schema().name())) {
+      : handle_(handle),
+        precondition_(precondition_for(handle.schema().name())),
+        callee_{.name = std::string_view(handle.schema().name()).substr(kPrefix.size()),
+                .run = run_callee,
+                .op = &handle} {
     for (const c10::Argument& argument : handle_.schema().arguments()) {
       const Type type = name_type(argument.real_type());
       parameters_.push_back({reader_for(type.name, argument.name()), type.optional});
@@ -139,14 +156,16 @@ class Overload {
         stack.push_back(parameters_[i].read(value));
       }
     }
-    if (precondition_ != nullptr) precondition_({schema, stack});
-    if (kernel == nullptr) {
-      handle_.callBoxed(stack);
-    } else if (!kernel(stack)) {
-      return {};
+    const Napi::Env env = info.Env();
+    if (kernel != nullptr) {
+      if (precondition_ != nullptr) precondition_({schema, stack});
+      if (!kernel(stack)) return env.Undefined();
+    } else if (Instance& instance = Instance::of(env); instance.deferrer != nullptr) {
+      capture::call(instance, callee_, stack);
+    } else {
+      call_checked(handle_, precondition_, stack);
     }
 
-    const Napi::Env env = info.Env();
     const auto result = [&](size_t i) {
       return is_written(schema.returns()[i]) ? env.Null() : write_boxed(env, stack[i]);
     };
@@ -165,6 +184,7 @@ class Overload {
 
   c10::OperatorHandle handle_;
   Precondition precondition_;
+  capture::Callee callee_;
   std::vector<Parameter> parameters_;
 };
 
@@ -208,7 +228,6 @@ Napi::Object expose(Napi::Env env, const c10::OperatorHandle& handle) {
 // Operator names without the `aten::` prefix, each with its overloads.
 const auto& catalogue() {
   static const auto operators = [] {
-    constexpr std::string_view kPrefix = "aten::";
     auto& dispatcher = c10::Dispatcher::singleton();
     std::unordered_map<std::string, std::vector<c10::OperatorHandle>> found;
     for (const c10::OperatorName& name : dispatcher.getAllOpNames()) {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <utility>
 
+#include "capture/calls.h"
 #include "core/exports.h"
 
 namespace fulmen {
@@ -131,6 +132,7 @@ class Engine final : public torch::autograd::Engine {
   }
 
   std::unique_ptr<SavedVariableHooks> get_default_saved_variable_hooks() override {
+    capture::note_saved_tensor();
     return Interception::hooks();
   }
   std::unique_ptr<torch::autograd::AnomalyMetadata> make_anomaly_metadata() override {

@@ -1,4 +1,6 @@
 // libtorch's switches: grad mode, inference mode and autocast (all per thread), and the thread count.
+#include "core/modes.h"
+
 #include <ATen/Parallel.h>
 #include <ATen/autocast_mode.h>
 #include <c10/core/GradMode.h>
@@ -13,6 +15,24 @@ namespace {
 constexpr int64_t kMaxThreads = 1024;
 
 }  // namespace
+
+Modes Modes::current() {
+  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  const c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
+  return {keys.included_, keys.excluded_, autograd.get_grad_mode(), autograd.get_inference_mode(),
+          at::autocast::get_autocast_dtype(at::kCPU)};
+}
+
+void Modes::apply() const {
+  c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  keys.included_ = included;
+  keys.excluded_ = excluded;
+  c10::impl::_force_tls_local_dispatch_key_set(keys);
+  c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
+  autograd.set_grad_mode(is_grad_enabled);
+  autograd.set_inference_mode(is_inference);
+  at::autocast::set_autocast_dtype(at::kCPU, cpu_autocast_dtype);
+}
 
 void export_modes(Exports& exports) {
   exports.unordered("isGradEnabled", [] { return c10::GradMode::is_enabled(); });

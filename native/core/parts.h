@@ -10,6 +10,7 @@ class Instance;
 void export_allocator(Exports& exports);
 void export_autograd(Exports& exports);
 void export_backends(Exports& exports);
+void export_capture(Exports& exports);
 void export_collectives(Exports& exports);
 void export_collector(Exports& exports, Instance& instance);
 void export_custom_functions(Exports& exports);

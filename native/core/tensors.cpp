@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "capture/calls.h"
 #include "core/exports.h"
 
 namespace fulmen {
@@ -77,12 +78,15 @@ void export_properties(Exports& exports) {
   exports.unordered("dtype", [](Tensor tensor) { return tensor.scalar_type(); });
   exports.unordered("device", [](Tensor tensor) { return tensor.device(); });
   exports.unordered("layout", [](Tensor tensor) { return tensor.layout(); });
-  exports.function("storageOffset", [](Tensor tensor) { return tensor.storage_offset(); });
+  exports.unordered("storageOffset", [](Handle handle, Napi::Env env) {
+    return capture::made(Instance::of(env), handle, "storageOffset").storage_offset();
+  });
   exports.unordered("isContiguous",
                     [](Tensor tensor, at::MemoryFormat format) { return tensor.is_contiguous(format); });
   exports.unordered("isLaidOutLike",
                     [](Tensor other, Tensor tensor) { return laid_out_alike(tensor, other); });
-  exports.function("storageId", [](Tensor tensor) {
+  exports.unordered("storageId", [](Handle handle, Napi::Env env) {
+    const at::Tensor tensor = capture::made(Instance::of(env), handle, "storageId");
     return static_cast<int64_t>(reinterpret_cast<intptr_t>(tensor.storage().unsafeGetStorageImpl()));
   });
   exports.function("storageBytes", [](Tensor tensor) {
@@ -91,7 +95,9 @@ void export_properties(Exports& exports) {
 }
 
 void export_elements(Exports& exports) {
-  exports.function("item", [](Tensor tensor) { return tensor.item(); });
+  exports.unordered("item", [](Handle handle, Napi::Env env) {
+    return capture::computed(Instance::of(env), handle, "item").item();
+  });
   // The bytes are read last: reading the other arguments can run JavaScript, which could detach them.
   exports.unordered("fromBytes", [](at::ScalarType dtype, const std::vector<int64_t>& shape, Bytes bytes) {
     return from_bytes(bytes, dtype, shape);
@@ -107,7 +113,9 @@ void export_elements(Exports& exports) {
     }
   });
   // One copy does the gathering, the conversion to `dtype` and the transfer from the device.
-  exports.function("readBytes", [](Tensor tensor, at::ScalarType dtype, Bytes bytes) {
+  exports.unordered("readBytes", [](Handle handle, at::ScalarType dtype, Napi::Value destination) {
+    const at::Tensor tensor = capture::computed(Instance::of(destination.Env()), handle, "readBytes");
+    const auto bytes = read<Bytes>(destination);
     check_length(bytes, tensor.sizes(), dtype);
     TORCH_CHECK(reinterpret_cast<uintptr_t>(bytes.data()) % c10::elementSize(dtype) == 0,
                 "The destination is not aligned for ", dtype, ".");

@@ -57,7 +57,7 @@ void export_beacon(Exports& exports) {
   exports.function("startBeacon", [](const Store& store, const std::string& key) {
     return HeldBeacon(std::make_shared<Beacon>(*store.get(), key));
   });
-  exports.function("setBeacon", [](const HeldBeacon& beacon, int64_t value) { beacon->set(value); });
+  exports.unordered("setBeacon", [](const HeldBeacon& beacon, int64_t value) { beacon->set(value); });
   exports.function("closeBeacon", [](const HeldBeacon& beacon) { beacon.close(); });
 }
 

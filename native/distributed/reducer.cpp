@@ -3,6 +3,7 @@
 #include <torch/csrc/distributed/c10d/reducer.hpp>
 #include <unordered_set>
 
+#include "capture/calls.h"
 #include "core/exports.h"
 #include "distributed/group.h"
 
@@ -83,9 +84,10 @@ template <>
 struct Convert<Held> : ConvertOpaque<Held, 0x2da8c6f1579e04b3> {};
 
 void export_reducer(Exports& exports) {
-  exports.function("newReducer", [](const Group& group, const Tensors& parameters,
-                                    const std::vector<bool>& sparse, int64_t bucket_bytes, bool find_unused,
-                                    bool gradient_as_bucket_view) {
+  // It takes only leaves, which are never placeholders, and does not look at their elements.
+  exports.unordered("newReducer", [](const Group& group, const Tensors& parameters,
+                                     const std::vector<bool>& sparse, int64_t bucket_bytes, bool find_unused,
+                                     bool gradient_as_bucket_view) {
     TORCH_CHECK(!parameters.empty() && sparse.size() == parameters.size() && bucket_bytes > 0,
                 "A reducer needs parameters, and buckets of some size.");
     for (const at::Tensor& parameter : parameters) {
@@ -98,8 +100,10 @@ void export_reducer(Exports& exports) {
                           int64_t{c10d::kDefaultFirstBucketBytes}, /*skip_all_reduce_unused_params=*/false,
                           /*use_python_reducer=*/false));
   });
-  exports.function("prepareReducer",
-                   [](const Held& reducer, const Tensors& outputs) { reducer->prepare(outputs); });
+  exports.unordered("prepareReducer", [](const Held& reducer, const Tensors& outputs, Napi::Env env) {
+    capture::with_graphs(Instance::of(env), outputs,
+                         [reducer](const Tensors& roots) { reducer->prepare(roots); });
+  });
   exports.function("unreachedParameters",
                    [](const Held& reducer, const at::Tensor& output) { return reducer->unreached(output); });
   exports.function("parametersOutsideGraph", [](const Held& reducer, const at::Tensor& output) {

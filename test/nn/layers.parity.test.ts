@@ -1,71 +1,15 @@
-import { deserialize, nn, serialize, torch, Tensor } from 'fulmen';
+import { deserialize, serialize, torch, type nn, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { countHandles } from '#lib/tensor/memory/index';
-import { camelCase } from '#lib/common/names';
 import * as layers from '#lib/nn/layers/index';
+import { flatten, start, type LayerCase } from '../support/layers';
 import { reference } from '../support/reference';
 
-interface Recipe {
-  new?: string;
-  args?: unknown[];
-  kwargs?: object;
-  randn?: number[];
-  same?: true;
-  packed?: unknown[];
-}
-
-interface Case {
-  layer: Recipe;
-  inputs: unknown[];
-  named: object;
-  printed: string;
-  shapes: [string, number[]][];
-  initial: Tensor;
-  outputs: Tensor[];
-  gradients: Tensor;
-  evaluated?: Tensor[];
-  buffers: Tensor;
-}
-
-const { PackedSequence, packSequence, padPackedSequence } = nn.utils.rnn;
-const cases = reference<Record<string, Case>>('layers');
+const cases = reference<Record<string, LayerCase>>('layers');
 const tolerance = { rtol: 1e-4, atol: 1e-5 };
-
-function build(value: unknown, leaves: Tensor[]): unknown {
-  if (Array.isArray(value)) return value.map((item) => build(item, leaves));
-  if (typeof value !== 'object' || value === null || value instanceof Tensor) return value;
-  const recipe: Recipe = value;
-  if (recipe.randn) leaves.push(torch.randn(recipe.randn, { requiresGrad: true }));
-  if (recipe.randn ?? recipe.same) return leaves.at(-1);
-  if (recipe.packed) return packSequence(build(recipe.packed, leaves) as Tensor[], { enforceSorted: false });
-  if (recipe.new) {
-    const type = Reflect.get(nn, recipe.new) as typeof nn.Module;
-    return Reflect.construct(type, argumentsOf(recipe.args!, recipe.kwargs!, leaves));
-  }
-  return Object.fromEntries(
-    Object.entries(value).map(([key, item]) => [camelCase(key), build(item, leaves)]),
-  );
-}
-
-function argumentsOf(positional: unknown[], named: object, leaves: Tensor[]): unknown[] {
-  return build(Object.keys(named).length > 0 ? [...positional, named] : positional, leaves) as unknown[];
-}
-
-function flatten(output: unknown): Tensor[] {
-  if (output instanceof PackedSequence) return padPackedSequence(output);
-  if (Array.isArray(output)) return output.flatMap(flatten);
-  return output instanceof Tensor ? [output] : [];
-}
 
 function joined(tensors: Tensor[]): Tensor {
   return torch.cat([torch.zeros([0]), ...tensors.map((tensor) => tensor.detach().flatten().float())]);
-}
-
-function start({ layer, inputs, named }: Case) {
-  torch.manualSeed(0);
-  const module = build(layer, []) as nn.Module;
-  const leaves: Tensor[] = [];
-  return { module, leaves, args: argumentsOf(inputs, named, leaves) };
 }
 
 describe.each(Object.entries(cases))('%s', (_name, expected) => {

@@ -46,7 +46,8 @@ export function locate(path: string): [holder: object, name: string] {
   return [holder, names[names.length - 1]];
 }
 
-function build({ data, view, requiresGrad }: Input): Tensor {
+/** A fresh copy of an input. */
+export function build({ data, view, requiresGrad }: Input): Tensor {
   const tensor = view
     ? data
         .clone()
@@ -70,7 +71,7 @@ function decode(value: unknown, inputs: Tensor[], whole: (value: number) => unkn
 }
 
 /** Prepares the call, so that a module's own tensors exist before any are counted. */
-function prepare(path: string, call: Call, inputs: Tensor[]): () => unknown {
+export function prepare(path: string, call: Call, inputs: Tensor[]): () => unknown {
   // A plain number is what users write; `torch.float` matters only where no input is floating already.
   const floating = inputs.some((input) => input.isFloatingPoint() || input.isComplex());
   const whole = floating || !/^(torch|Tensor)/.test(path) ? Number : torch.float;
@@ -90,7 +91,8 @@ function prepare(path: string, call: Call, inputs: Tensor[]): () => unknown {
   };
 }
 
-function tensorsIn(value: unknown): Tensor[] {
+/** The tensors in a result. */
+export function tensorsIn(value: unknown): Tensor[] {
   if (value instanceof Tensor) return [value];
   return isArray(value) ? value.flatMap(tensorsIn) : [];
 }

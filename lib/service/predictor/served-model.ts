@@ -1,4 +1,5 @@
 // One version of the model, in its thread: how it is built, and how it runs a batch or a generator.
+import { StepCompiler } from '../../capture';
 import { messageOf } from '../../common/errors';
 import { markHandled } from '../../common/promises';
 import { runNow, wait } from '../../common/task';
@@ -9,6 +10,7 @@ import { buildModel } from '../../core/build-model';
 import type { ModuleHooks } from '../../core/module-hooks';
 import { collate } from '../../data/collate';
 import { moveBatch } from '../../data/transfer';
+import { markedMode } from '../../nn/compile';
 import { noteIdRanges } from '../../nn/functional/id-range';
 import type { Module } from '../../nn/module';
 import type { PrecisionPlugin } from '../../plugins';
@@ -36,6 +38,7 @@ type Collation = Omit<ServedMethod, 'collateFn'>;
 /** A model that is ready to serve. */
 export class ServedModel {
   readonly #precision: PrecisionPlugin;
+  #compiler: StepCompiler | undefined;
   #batches = 0;
 
   private constructor(
@@ -63,6 +66,8 @@ export class ServedModel {
     model.to(settings.device);
     if (model instanceof LightningModule) await model.onPredictModelEval();
     else model.eval();
+    const mode = markedMode(model);
+    served.#compiler = mode && new StepCompiler(mode);
     return served;
   }
 
@@ -108,7 +113,8 @@ export class ServedModel {
 
   #forward(method: string | null, makeBatch: () => unknown): unknown {
     const batch = this.#prepare(makeBatch());
-    const [output] = this.inModes(() => [this.#step(method, batch)]);
+    const step = (): unknown => this.#step(method, batch);
+    const [output] = this.inModes(() => [this.#compiler ? this.#compiler.run(step) : step()]);
     if (!isThenable(output)) return output;
     void markHandled(output);
     throw new TypeError(

@@ -72,6 +72,8 @@ function run(
   const { retainGraph, createGraph, inputs } = options;
   native.beforeBackward();
   const outputs = handlesOf(call, tensors);
+  if (outputs.length === 1 && seeds === null && inputs === null && !retainGraph && createGraph === false)
+    return native.plainBackward(outputs[0]);
   native.backward(
     outputs,
     seedsOf(call, seeds, outputs),

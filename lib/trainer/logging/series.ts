@@ -1,5 +1,6 @@
 // The values logged under one name during one epoch. A tensor on a GPU is accumulated there, and is read only
 // when somebody asks for a number, so logging does not wait for the device.
+import { finishReads, readLater } from '../../capture';
 import type { ReduceFx } from '../../core';
 import type { Metric, MetricState } from '../../metrics';
 import { backendOf, scope, type Tensor } from '../../tensor';
@@ -83,9 +84,11 @@ export class Series {
     this.#latestOnDevice?.dispose();
     this.#latestOnDevice = undefined;
     if (typeof value === 'number' || backendOf(value.device).isHost) {
-      state.latest = typeof value === 'number' ? value : Number(value.item());
-      const term = reduceFx === 'mean' ? state.latest * weight : state.latest;
-      if (accumulates && weight > 0) state.total = combine(reduceFx, state.total, term);
+      readLater(value, (latest) => {
+        state.latest = latest;
+        const term = reduceFx === 'mean' ? latest * weight : latest;
+        if (accumulates && weight > 0) state.total = combine(reduceFx, state.total, term);
+      });
     } else {
       const dtype = backendOf(value.device).accumulatorDtype;
       scope(() => {
@@ -100,6 +103,7 @@ export class Series {
 
   /** Waits for the device, moves its values to the host, and gives a copy of all values as numbers. */
   snapshot(): SeriesState {
+    finishReads();
     const state = this.#state;
     if (this.#latestOnDevice) state.latest = this.#latestOnDevice.item();
     if (this.#totalOnDevice)

@@ -3,6 +3,7 @@ import { wait, type Step } from '../../common/task';
 import { TRANSFER_HOOKS, transferBatch } from '../../core/batch-transfer';
 import type { HookName, SyncHookName } from '../../core/hook-table';
 import type { StepHook, Strategy } from '../../strategies';
+import type { Compilation } from '../compilation';
 import { defines, synchronous, type Hooks, type Owner } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 
@@ -14,11 +15,21 @@ const STEP_END: Partial<Record<StepHook, SyncHookName>> = {
 
 /** Runs the step hooks of one run. */
 export class StepRunner {
+  #hasStepped = false;
+
   constructor(
     private readonly hooks: Hooks,
     private readonly strategy: Strategy,
     private readonly logbook: Logbook,
+    private readonly compilation: Compilation,
   ) {}
+
+  /** Runs `step`, compiled if the Trainer or the module asks for that. */
+  compiled<T>(kind: 'training' | 'evaluation', step: () => T): T {
+    if (!this.#hasStepped) this.compilation.prepare(this.hooks.module);
+    this.#hasStepped = true;
+    return this.compilation.run(kind, step);
+  }
 
   /** Converts a batch to the precision's dtype and moves it to the device. */
   prepare(loaded: unknown, dataloaderIdx: number): Step<unknown> {

@@ -31,10 +31,8 @@ export class Optimization {
   runBatch(batch: unknown, batchIdx: number, closes: boolean): unknown {
     const { hooks, settings } = this.parts;
     const args = { batch, batchIdx, optIdx: 0, hiddens: null, closes };
-    if (!hooks.module.truncatedBpttSteps) return this.#mode.run(args);
-    return runSplits(hooks, this.set, args, settings.accumulateGradBatches > 1, (split) =>
-      this.#mode.run(split),
-    );
+    if (!hooks.module.truncatedBpttSteps) return this.#step(args);
+    return runSplits(hooks, this.set, args, settings.accumulateGradBatches > 1, (split) => this.#step(split));
   }
 
   /** Steps the optimizers on what the epoch's early end has left in their windows. Gives whether there was any. */
@@ -47,6 +45,10 @@ export class Optimization {
     const result = this.#automatic.closure(args, optimizer);
     if (this.parts.hooks.module.truncatedBpttSteps) this.set.hiddens = result.hiddens ?? null;
     return result;
+  }
+
+  #step(args: StepArgs): StepResult | StepResult[] {
+    return this.parts.steps.compiled('training', () => this.#mode.run(args));
   }
 
   get #mode(): AutomaticOptimization | ManualOptimization {

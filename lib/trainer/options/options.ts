@@ -69,6 +69,11 @@ export interface CurrentOptions extends HardwareOptions {
   /** Where logs and checkpoints go. Default: the working directory. */
   defaultRootDir?: string;
 
+  /**
+   * Capture the steps and replay them natively. `'exact'` gives eager mode's bits, and `true` also uses Fulmen's own
+   * CPU kernels, which round otherwise. Default: as `torch.compile` has marked the model, and otherwise off.
+   */
+  compile?: boolean | 'exact';
   /** Refuse (or with `'warn'`, warn of) operators that are not repeatable, during the Trainer's runs. */
   deterministic?: boolean | 'warn';
   /** Let cuDNN time its algorithms and pick the fastest, during the Trainer's runs. */

@@ -64,6 +64,7 @@ const RULES: Record<Exclude<keyof CurrentOptions, keyof HardwareOptions>, Rule> 
   profiler: either(oneOf('simple', 'trace', 'pytorch'), ['a Profiler', (value) => value instanceof Profiler]),
   barebones: flag,
   defaultRootDir: ['a path', (value) => typeof value === 'string'],
+  compile: oneOf(true, false, 'exact'),
   deterministic: oneOf(true, false, 'warn'),
   benchmark: flag,
   detectAnomaly: flag,

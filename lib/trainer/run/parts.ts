@@ -87,7 +87,7 @@ export class RunParts {
       state,
       observer,
     });
-    this.#steps = new StepRunner(hooks, strategy, logbook);
+    this.#steps = new StepRunner(hooks, strategy, logbook, setup.compilation);
     this.#updater = new Updater(hooks, strategy, settings);
     this.evaluation = new EvaluationLoop({
       ...this.#batchParts(),

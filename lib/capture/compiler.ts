@@ -1,0 +1,64 @@
+// Runs a function that is called again and again, such as a training step, by replaying what it did before.
+// `native/capture/session.cpp` does the work.
+import { native, type Session } from './native';
+import { isCompiling, runStep } from './step';
+
+/** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round otherwise. */
+export type CompileMode = 'default' | 'exact';
+
+/** What `compile` has made of a Trainer's steps. */
+export interface CompileStats {
+  /** Training steps that were replayed. */
+  replayed: number;
+  /** Training steps that ran eagerly, wholly or in part. The first two or three of each kind always do. */
+  eager: number;
+  /** The different steps, of training or evaluation, that are being replayed. */
+  programs: number;
+  /** Why steps of either kind ran eagerly, apart from being new, each with the line of your code. */
+  reasons: string[];
+}
+
+const MAX_REASONS = 32;
+
+/** `mode`, unless `FULMEN_COMPILE=0` turns compiling off. */
+export function unlessTurnedOff(mode: CompileMode | undefined): CompileMode | undefined {
+  return process.env.FULMEN_COMPILE === '0' ? undefined : mode;
+}
+
+/** One stream of similar steps. */
+export class StepCompiler {
+  readonly #session: Session;
+  readonly #reasons = new Set<string>();
+  #replayed = 0;
+  #eager = 0;
+
+  /** `onReason` hears of each new reason for which a step runs eagerly. */
+  constructor(
+    readonly mode: CompileMode,
+    private readonly onReason?: (reason: string) => void,
+  ) {
+    this.#session = native.newSession(mode === 'default', process.env.FULMEN_COMPILE_POISON === '1');
+  }
+
+  get stats(): CompileStats {
+    return {
+      replayed: this.#replayed,
+      eager: this.#eager,
+      programs: native.countPrograms(this.#session),
+      reasons: [...this.#reasons],
+    };
+  }
+
+  /** Runs the synchronous `step`. Inside another compiled step, it is just a part of that. */
+  run<T>(step: () => T): T {
+    return isCompiling() ? step() : runStep(this.#session, step, this.#count);
+  }
+
+  readonly #count = (reason: string | null): void => {
+    if (reason === null) return void this.#replayed++;
+    this.#eager++;
+    if (reason === '' || this.#reasons.has(reason) || this.#reasons.size >= MAX_REASONS) return;
+    this.#reasons.add(reason);
+    this.onReason?.(reason);
+  };
+}

@@ -1,0 +1,22 @@
+// The part of the core addon that `native/capture` supplies, typed.
+import { native as core, type Handle, type NativeScalar, type Opaque } from '../tensor/native';
+
+/** One stream of steps, with its tape of calls and its programs. */
+export type Session = Opaque<'session'>;
+
+interface CaptureAddon {
+  newSession(ownKernels: boolean, poisons: boolean): Session;
+  beginCompiledStep(session: Session): void;
+  /** Gives `null` if the step was replayed, or else why not, which is empty for a step that is merely new. */
+  endCompiledStep(session: Session): string | null;
+  countPrograms(session: Session): number;
+  /** Gives the value, or `null` if it is to come from `takeReads`. */
+  readLater(tensor: Handle): NativeScalar | null;
+  takeReads(session: Session): NativeScalar[];
+  /** The same, after running the calls that were put off. */
+  takeAllReads(session: Session): NativeScalar[];
+  aside<T>(body: () => T): T;
+}
+
+/** The core addon. */
+export const native = core as unknown as CaptureAddon;

@@ -1,0 +1,78 @@
+// The compiled step that is running on this thread, and the ways in which the library avoids interrupting it.
+import { backendOf, ops, TorchError, type Tensor } from '../tensor';
+import type { NativeScalar } from '../tensor/native';
+import { native, type Session } from './native';
+
+/** A number that is wanted in its turn. Unless it is `known`, the addon has it once the step has run. */
+interface Read {
+  known: number | undefined;
+  use: (value: number) => void;
+}
+
+let running: Session | undefined;
+const reads: Read[] = [];
+
+/** Whether a compiled step is running. */
+export function isCompiling(): boolean {
+  return running !== undefined;
+}
+
+/** Runs `body` as one step of `session`, and tells `onEnd` what the addon says of it. */
+export function runStep<T>(session: Session, body: () => T, onEnd: (reason: string | null) => void): T {
+  native.beginCompiledStep(session);
+  running = session;
+  try {
+    return body();
+  } finally {
+    running = undefined;
+    try {
+      onEnd(native.endCompiledStep(session));
+    } finally {
+      if (reads.length > 0) deliver(native.takeReads(session));
+    }
+  }
+}
+
+/** There are too few `values` only if the step has failed. */
+function deliver(values: readonly NativeScalar[]): void {
+  let next = 0;
+  for (const { known, use } of reads.splice(0)) {
+    const value = known ?? values[next++];
+    if (value !== undefined) use(Number(value));
+  }
+}
+
+/**
+ * Gives `use` a number, or the present value of a tensor of one element. In a compiled step that may happen as late
+ * as the step's end, though always in the order of the calls.
+ */
+export function readLater(value: number | Tensor, use: (value: number) => void): void {
+  if (!running) return use(typeof value === 'number' ? value : Number(value.item()));
+  const known = typeof value === 'number' ? value : native.readLater(value.handle);
+  reads.push({ known: known === null ? undefined : Number(known), use });
+}
+
+/** Serves every {@link readLater} now, at the cost of running what the step has put off. */
+export function finishReads(): void {
+  if (running && reads.length > 0) deliver(native.takeAllReads(running));
+}
+
+/**
+ * In a compiled step on the CPU, makes the step fail with `message` if any element of `findWrong()` is true. Gives
+ * whether that settles the check of `subject`. If not, the caller must check for itself, and can then say more.
+ */
+export function refuseLater(subject: Tensor, findWrong: () => Tensor, message: string): boolean {
+  if (!running || !backendOf(subject.device).isHost) return false;
+  try {
+    ops.aten._assert_async.msg(findWrong().any().logicalNot(), message);
+    return true;
+  } catch (error) {
+    if (error instanceof TorchError && error.message.includes(message)) return false;
+    throw error;
+  }
+}
+
+/** Runs `body` ahead of what a compiled step has put off. It must use no tensors but those that it makes. */
+export function aside<T>(body: () => T): T {
+  return running ? native.aside(body) : body();
+}

@@ -1,0 +1,48 @@
+// `torch.compile`, which marks a module.
+import { StepCompiler, unlessTurnedOff, type CompileMode } from '../capture';
+import { bindArguments, checkChoice } from '../common/arguments';
+import { describe } from '../common/values';
+import { isGradEnabled } from '../tensor';
+import { isModule } from './members';
+import type { Module } from './module';
+
+/** The options of {@link compile}. */
+export interface CompileOptions {
+  /** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round otherwise. */
+  mode?: CompileMode;
+}
+
+const wrappers = new WeakSet<object>();
+
+/**
+ * Marks `module` to be compiled, and returns it. A Trainer or a Predictor then compiles the steps of a model that
+ * contains it, and its `forward` is compiled wherever it is called without gradients.
+ */
+export function compile<M extends Module>(module: M, options: CompileOptions = {}): M {
+  const call = 'torch.compile';
+  if (!isModule(module)) throw new TypeError(`${call}: expected an nn.Module, received ${describe(module)}.`);
+  const { mode } = bindArguments<CompileOptions>(call, [options], { mode: 'default' });
+  module._compileMode = checkChoice(call, 'mode', mode, ['default', 'exact']);
+  if (unlessTurnedOff(mode) && !wrappers.has(Reflect.get(module, 'forward'))) compileForward(module);
+  return module;
+}
+
+function compileForward(module: Module): void {
+  const forward: Module['forward'] = Reflect.get(module, 'forward');
+  let compiler: StepCompiler | undefined;
+  function compiled(this: Module, ...args: unknown[]): unknown {
+    const mode = module._compileMode;
+    if (!mode || isGradEnabled()) return forward.apply(this, args);
+    if (compiler?.mode !== mode) compiler = new StepCompiler(mode);
+    return compiler.run(() => forward.apply(this, args));
+  }
+  wrappers.add(compiled);
+  // Unless it stands for hooks it is no field, so a copy of the module gets only the mark.
+  Object.defineProperty(module, 'forward', { value: compiled, writable: true, configurable: true });
+}
+
+/** How the marks on `module` and those below it ask for it to be compiled. `'exact'` on any one holds for all. */
+export function markedMode(module: Module): CompileMode | undefined {
+  const modes = module.modules().map(({ _compileMode }) => _compileMode);
+  return unlessTurnedOff(modes.includes('exact') ? 'exact' : modes.find(Boolean));
+}
