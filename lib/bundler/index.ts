@@ -64,7 +64,7 @@ export function rolldown(): RollupPlugin {
  * export default fulmen.next({ output: 'standalone' });
  */
 export function next<const Config extends object>(config: Config): Config {
-  if (typeof config !== 'function') return withFulmen(config) as Config;
+  if (typeof config !== 'function') return withFulmen(config);
   return (async (...args: unknown[]) =>
     withFulmen((await Reflect.apply(config, undefined, args)) as object)) as Config;
 }

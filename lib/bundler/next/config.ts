@@ -33,7 +33,7 @@ interface NextConfig {
 }
 
 /** `given` with Fulmen's settings added. In development they only leave Fulmen external: the sources are at hand. */
-export function withFulmen(given: object): object {
+export function withFulmen<Config extends object>(given: Config): Config {
   if (!isPlainObject(given))
     throw new TypeError(`fulmen.next: expected Next's configuration, received ${describe(given)}.`);
   const config: NextConfig = given;
@@ -42,8 +42,7 @@ export function withFulmen(given: object): object {
   const loader = (options: LoaderOptions) => ({ loader: LOADER, options });
   const condition = { all: ['production', 'node', { content: MAY_HAVE_SOURCE }] };
   const table = tableIn(distDir);
-  return {
-    ...config,
+  const added: NextConfig = {
     serverExternalPackages: externals,
     turbopack: {
       ...turbopack,
@@ -63,5 +62,6 @@ export function withFulmen(given: object): object {
         await compiler?.runAfterProductionCompile?.(folders);
       },
     },
-  } satisfies NextConfig;
+  };
+  return { ...given, ...added };
 }

@@ -4,6 +4,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'no
 import os from 'node:os';
 import path from 'node:path';
 import { messageOf } from '../../common/errors';
+import { availableCores } from '../../process/cores';
 import {
   buildFolder,
   compiledFile,
@@ -46,7 +47,7 @@ function jobs(): number {
   const chosen = Number(process.env.CMAKE_BUILD_PARALLEL_LEVEL);
   if (chosen >= 1) return chosen;
   const memory = Math.min(os.totalmem(), process.constrainedMemory() || Infinity);
-  return Math.max(1, Math.min(os.availableParallelism(), Math.floor(memory / bytesPerJob)));
+  return Math.max(1, Math.min(availableCores(), Math.floor(memory / bytesPerJob)));
 }
 
 /** How {@link buildAddon} departs from an ordinary build. */

@@ -58,9 +58,8 @@ export function bundlerOfText(text: string): Bundler | undefined {
 
 /** Whether importing the bundle `file` would run the program's entry file: it is that, or a chunk that imports it. */
 export function runsEntry(file: string, text: string): boolean {
-  const entry = entryFile();
-  if (entry === undefined) return false;
-  return isEntry(file) || [...'"\'`'].some((quote) => text.includes(`./${path.basename(entry)}${quote}`));
+  const neighbours = text.match(/(?<=["'`])\.\.?\/[^"'`\n]+/g) ?? [];
+  return isEntry(file) || neighbours.some((name) => path.resolve(file, '..', name) === entryFile());
 }
 
 /** The bundler that gave `member` the `source` of its original file, or none at all, if one seems to have. */

@@ -169,5 +169,6 @@ function compileRequires(): void {
 /** The same for imports, which may lead to CommonJS files. */
 function compileImports(): Promise<unknown> {
   compileRequires();
-  return (importHook ??= import('tsx/esm/api').then((tsx) => tsx.register()));
+  // Next.js would fail to bundle tsx, before a bundled Fulmen could name the plugin that the build lacks.
+  return (importHook ??= import(/* webpackIgnore: true */ 'tsx/esm/api').then((tsx) => tsx.register()));
 }

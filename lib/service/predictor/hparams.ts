@@ -22,7 +22,7 @@ export function withHparamsOf(weights: Weights | undefined, model: Module): Modu
 /** The names of the hyperparameters that `model` and the checkpoint both have, with different values. */
 export function differingHparams(weights: Weights | undefined, model: Module): string[] {
   if (!(model instanceof LightningModule)) return [];
-  const own = savableHparams(model.hparams).saved;
+  const own = savableHparams(model.hparams as object).saved;
   const plain = (value: unknown): unknown =>
     map(value, (leaf) => (leaf instanceof Tensor ? leaf.tolist() : leaf));
   return Object.entries(hparamsOf(weights) ?? {})
