@@ -14,7 +14,7 @@ export async function sentenceFolder(folder: string, files: Record<string, objec
   await shaken(AutoModel.fromConfig(TINY.bert)).savePretrained(folder);
   const tokenizer = {
     'tokenizer.json': wordTokenizer(['a', 'fine', 'good', 'film', 'book', 'and', 'query']),
-    'tokenizer_config.json': { tokenizer_class: 'BertTokenizer', do_lower_case: false },
+    'tokenizer_config.json': { tokenizer_class: 'BertTokenizer', do_lower_case: false, mask_token: '[UNK]' },
   };
   for (const [name, contents] of Object.entries({ ...tokenizer, ...files })) {
     mkdirSync(path.dirname(path.join(folder, name)), { recursive: true });

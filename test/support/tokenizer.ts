@@ -5,13 +5,15 @@ import { Tokenizer } from 'fulmen';
 export function wordTokenizer(words: readonly string[]): object {
   const special = ['[PAD]', '[UNK]', '[CLS]', '[SEP]'];
   const vocab = Object.fromEntries([...special, ...words].map((word, id) => [word, id]));
+  // Python's reader needs every field.
+  const plain = { single_word: false, lstrip: false, rstrip: false, normalized: false };
   return {
-    added_tokens: special.map((content, id) => ({ id, content, special: true })),
+    added_tokens: special.map((content, id) => ({ id, content, special: true, ...plain })),
     normalizer: null,
     pre_tokenizer: { type: 'BertPreTokenizer' },
     post_processor: { type: 'BertProcessing', cls: ['[CLS]', 2], sep: ['[SEP]', 3] },
-    decoder: { type: 'WordPiece', prefix: '##' },
-    model: { type: 'WordPiece', unk_token: '[UNK]', continuing_subword_prefix: '##', vocab },
+    decoder: { type: 'WordPiece', prefix: '##', cleanup: false },
+    model: { type: 'WordPiece', unk_token: '[UNK]', continuing_subword_prefix: '##', max_input_chars_per_word: 100, vocab },
   };
 }
 

@@ -40,9 +40,9 @@ const CALL = 'RotaryEmbedding';
 const TYPES = ['default', 'linear', 'dynamic', 'llama3', 'yarn'] as const;
 const FIXED = { partial_rotary_factor: 1, mscale: null, mscale_all_dim: null };
 
-/** Turns the pairs of features of `heads` that lie half a head apart. */
+/** Turns the pairs of features of `heads` that lie half a head apart. `addcmul` would round otherwise than `transformers`. */
 export function rotate(heads: Tensor, { cos, sin }: Rotation): Tensor {
-  return heads.mul(cos).addcmul_(heads.roll(heads.size(-1) / 2, -1), sin);
+  return heads.mul(cos).add_(heads.roll(heads.size(-1) / 2, -1).mul(sin));
 }
 
 /** Gives the {@link Rotation} of positions. It holds no buffer, which a cast of the model would round. */

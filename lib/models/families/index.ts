@@ -3,7 +3,7 @@ import { Module } from '../../nn';
 import { markBuiltIn } from '../../nn/intermediates';
 import { registerBuiltIns } from '../../serialization';
 import * as auto from '../auto';
-import { QuickGELU } from '../blocks/activations';
+import { NewGELU, QuickGELU } from '../blocks/activations';
 import { ModelPart } from '../blocks/part';
 import { RotaryEmbedding } from '../blocks/rotary';
 import { LayerStack } from '../blocks/stack';
@@ -19,7 +19,7 @@ import * as t5 from './t5';
 import * as t5Layers from './t5-layers';
 import * as vit from './vit';
 
-const blocks = { LayerStack, ModelPart, QuickGELU, RotaryEmbedding };
+const blocks = { LayerStack, ModelPart, NewGELU, QuickGELU, RotaryEmbedding };
 const files: object[] = [
   blocks,
   bert,
