@@ -6,6 +6,7 @@ import { StochasticWeightAveraging } from './averaging/stochastic-weight-averagi
 import { SWALR } from './averaging/swa-lr';
 import { EMAWeightAveraging, WeightAveraging } from './averaging/weight-averaging';
 import { BackboneFinetuning } from './backbone-finetuning';
+import { BatchSizeFinder } from './batch-size-finder';
 import { ModelCheckpoint } from './checkpoints/model-checkpoint';
 import { OnExceptionCheckpoint } from './checkpoints/on-exception-checkpoint';
 import { DeviceStatsMonitor } from './device-stats-monitor';
@@ -24,7 +25,7 @@ import { TimeLimit, Timer } from './timer';
 export { BackboneFinetuning, BaseFinetuning, BasePredictionWriter, DeviceStatsMonitor, EarlyStopping };
 export { EMAWeightAveraging, GradientAccumulationScheduler, LambdaCallback, LearningRateFinder };
 export { LearningRateMonitor, ModelCheckpoint, ModelSummary, OnExceptionCheckpoint, ProgressBar };
-export { StochasticWeightAveraging, Timer, WeightAveraging };
+export { BatchSizeFinder, StochasticWeightAveraging, Timer, WeightAveraging };
 export { ModelSummary as RichModelSummary, ProgressBar as RichProgressBar, ProgressBar as TQDMProgressBar };
 export { EarlyStoppingReason, type EarlyStoppingOptions } from './early-stopping';
 export { summarize, type LayerSummary, type Sizes, type Summary } from './summarize';
@@ -37,6 +38,7 @@ export type {
   WeightAveragingOptions,
 } from './averaging/weight-averaging';
 export type { BackboneFinetuningOptions } from './backbone-finetuning';
+export type { BatchSizeFinderOptions } from './batch-size-finder';
 export type { OnExceptionCheckpointOptions } from './checkpoints/on-exception-checkpoint';
 export type { ModelCheckpointOptions } from './checkpoints/options';
 export type { DeviceStatsMonitorOptions } from './device-stats-monitor';
@@ -60,6 +62,7 @@ registerBuiltIns('callbacks', {
   BackboneFinetuning,
   BaseFinetuning,
   BasePredictionWriter,
+  BatchSizeFinder,
   DeviceStatsMonitor,
   EarlyStopping,
   EMAWeightAveraging,

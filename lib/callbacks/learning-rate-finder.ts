@@ -4,7 +4,9 @@ import { MisconfigurationError } from '../common/errors';
 import { checkRange, checkWhole } from '../common/ranges';
 import { warn } from '../common/warn';
 import { Callback, type Awaitable, type LightningModule, type State, type TrainerView } from '../core';
+import type { LRScheduler } from '../optim/lr-scheduler/scheduler';
 import { LRFinderResult, Sweep, type SweepOptions } from './learning-rate-sweep';
+import { findField } from './tuned-field';
 
 /** Options of {@link LearningRateFinder}. */
 export interface LearningRateFinderOptions extends SweepOptions {
@@ -90,10 +92,8 @@ export class LearningRateFinder extends Callback {
   /** Finds where the module keeps its rate, so that a mistake shows before the search. */
   private setterFor(module: LightningModule): (lr: number) => void {
     const names = this.options.attrName ? [this.options.attrName] : ['lr', 'learningRate', 'learning_rate'];
-    for (const name of names) {
-      const holders = [module, module.hparams].filter((holder) => name in holder);
-      if (holders.length > 0) return (lr) => holders.forEach((holder) => Reflect.set(holder, name, lr));
-    }
+    const field = findField([module], names);
+    if (field) return (lr) => field.set(lr);
     throw new MisconfigurationError(
       `${this.constructor.name}: ${module.constructor.name} has no field or hyperparameter '${names[0]}' to store ` +
         'the rate in. Add one, name another with attrName, or pass updateAttr: false.',
@@ -101,12 +101,29 @@ export class LearningRateFinder extends Callback {
   }
 }
 
-/** Makes `lr` the rate that schedulers start from, or they would go back to the old one at their next step. */
+/** The rates that a scheduler keeps, and the schedulers that it is made of. */
+type Rates = Pick<LRScheduler, 'baseLrs'> & { maxLrs?: number[]; schedulers?: readonly Rates[] };
+
+const withParts = (scheduler: Rates): Rates[] => [scheduler, ...(scheduler.schedulers ?? []).flatMap(withParts)];
+
+/**
+ * Makes `lr` the rate that schedulers start from, or they would go back to the old one at their next step. For a cycle
+ * it becomes the peak, and the cycle's other rates keep their ratios to that.
+ */
 function applyRate({ optimizers, lrSchedulerConfigs, globalStep }: TrainerView, lr: number): void {
-  for (const group of optimizers[0].paramGroups) {
-    const warmUp = globalStep === 0 && group.initialLr ? group.lr / group.initialLr : 1;
-    group.lr = lr * warmUp;
-    if (group.initialLr !== undefined) group.initialLr = lr;
+  const groups = optimizers[0].paramGroups;
+  const schedulers = lrSchedulerConfigs.flatMap(({ scheduler }) => withParts(scheduler));
+  const cyclic = schedulers.find(({ maxLrs }) => maxLrs);
+  const peaks = groups.map((group, i) => (group.maxLr as number | undefined) ?? cyclic?.maxLrs?.[i]);
+  const anchors = groups.map((group, i) => peaks[i] ?? group.initialLr ?? group.lr);
+  const moved = (rate: number, i: number): number => (anchors[i] > 0 ? lr * (rate / anchors[i]) : lr);
+  groups.forEach((group, i) => {
+    group.lr = globalStep === 0 || peaks[i] !== undefined ? moved(group.lr, i) : lr;
+    for (const name of ['initialLr', 'maxLr', 'minLr'])
+      if (name in group) group[name] = moved(group[name] as number, i);
+  });
+  for (const scheduler of schedulers) {
+    scheduler.baseLrs = scheduler.baseLrs.map(moved);
+    scheduler.maxLrs &&= scheduler.maxLrs.map(moved);
   }
-  for (const { scheduler } of lrSchedulerConfigs) scheduler.baseLrs.fill(lr);
 }

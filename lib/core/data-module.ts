@@ -1,18 +1,20 @@
 // The data of an experiment in one object: how to fetch it, split it and load it.
 import type { Arguments } from '../common/arguments';
+import type { Loader } from '../data/combined-loader';
 import { load } from '../serialization';
 import type { Device } from '../tensor';
 import type { Checkpoint } from './checkpoint';
+import { fromDatasets } from './from-datasets';
+import type { FromDatasetsOptions, FromDatasetsOrder, LoaderSettings } from './from-datasets';
 import { saveHyperparameters, takeHparams } from './hyperparameters';
 import type { HparamsArgument, SaveHyperparametersArguments } from './hyperparameters';
 import { readLoadArguments, type LoadFromCheckpointOptions } from './load-arguments';
 import type { TrainerView } from './trainer-view';
 import type { Awaitable, State, TrainerFn } from './types';
 
-/** A source of batches: a `DataLoader`, an array of batches, or any iterable that can start again. */
-export type Loader = Iterable<unknown> | AsyncIterable<unknown>;
+export type { Loader };
 
-/** One loader, or an array or object of them. Each batch then has that shape; shorter loaders repeat. */
+/** One loader, or an array or object of them. Each batch then has that shape; shorter loaders repeat. A `CombinedLoader` has other modes. */
 export type TrainingData = Loader | readonly Loader[] | Readonly<Record<string, Loader>>;
 
 /** One loader, or an array or object of them, which are run one after another. */
@@ -32,6 +34,20 @@ export class LightningDataModule<Hparams extends object = object> {
 
   constructor(...[hparams]: HparamsArgument<Hparams>) {
     this.hparams = takeHparams(new.target.name, hparams);
+  }
+
+  /**
+   * A data module with a loader for each dataset that is given. Its constructor gets `batchSize`, `numWorkers` and
+   * any further named arguments.
+   *
+   * @example
+   * const data = LightningDataModule.fromDatasets(trainSet, valSet, { batchSize: 64 });
+   */
+  static fromDatasets<T extends LightningDataModule>(
+    this: new (hparams: never) => T,
+    ...args: Arguments<FromDatasetsOptions, FromDatasetsOrder, Partial<T['hparams']>>
+  ): T & LoaderSettings {
+    return fromDatasets(this, args);
   }
 
   /** Rebuilds the data module that a checkpoint was trained with. Named arguments replace hyperparameters. */

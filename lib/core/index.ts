@@ -38,4 +38,6 @@ export type {
   SaveHyperparametersOptions,
 } from './hyperparameters';
 
+export type { Datasets, FromDatasetsOptions, LoaderSettings } from './from-datasets';
+
 registerBuiltIns('core', { Callback, LightningDataModule, LightningModule, Logger, Profiler });

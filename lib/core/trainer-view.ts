@@ -72,6 +72,20 @@ export interface Rehearsal {
   callbacks: readonly Callback[];
 }
 
+/** @internal Throwaway runs of the present call, at whatever batch size its hooks give. */
+export interface BatchTrials {
+  /** Whether the loaders came with the call, and so cannot be made again. */
+  readonly hasFixedLoaders: boolean;
+  /** The batch size from which one batch holds all the data, and the largest that still gives a batch. */
+  sizes(): { enough: number; most: number };
+  /** Asks the hooks for the run's loaders again. */
+  reload(): Promise<void>;
+  /** Runs a few steps that leave no trace, and gives false if the run was stopped meanwhile. */
+  run(steps: number): Promise<boolean>;
+  /** Asks the module for its optimizers again, before `fit` has trained. */
+  configureOptimizers(): Promise<void>;
+}
+
 /** The Trainer as hooks see it. */
 export interface TrainerView {
   /** What the Trainer is doing. */
@@ -253,6 +267,8 @@ export interface TrainerView {
    * counters and random state. Call it from `onPretrainRoutineStart` or an epoch's start.
    */
   rehearse(rehearsal: Rehearsal): Promise<void>;
+  /** @internal What a `BatchSizeFinder` works with, during a run. */
+  batchTrials(): BatchTrials;
   /** Prints on the first process of each machine, clear of the progress bar. */
   print(...values: unknown[]): void;
   /** @internal What another process runs to join `request` as a rank. It rejects, naming what cannot travel. */

@@ -190,13 +190,15 @@ export class DataFeed<Batch = unknown> {
 
   /**
    * @internal Goes on after `done` batches of `epoch`: from the `saved` position, or with none by counting batches.
-   * Gives `done` in today's batch size, if the position says where that lies.
+   * Gives `done` in today's batch size, if the position says where that lies. A loader that `cycles` has
+   * started again at each of its ends.
    */
-  resume(saved: FeedState | undefined, epoch: number, done: number): number | undefined {
+  resume(saved: FeedState | undefined, epoch: number, done: number, cycles: boolean): number | undefined {
     const length = this.length || Infinity;
     // A count finds no place in a stream. That starts again, and must not draw the numbers that it drew before.
     const seed = this.isStream ? mixSeed(this.#state.seed, Purpose.restart, done) : this.#state.seed;
-    const counted = { seed, epoch, lap: Math.floor(done / length), batches: done % length };
+    const lap = cycles ? Math.floor(done / length) : 0;
+    const counted = { seed, epoch, lap, batches: cycles ? done % length : Math.min(done, length) };
     if (saved || done > 0) this.loadStateDict(saved ?? { ...this.stateDict(), ...counted });
     // Overfitting gives every epoch the same number, so the position may be at the end of the one before.
     this.#resumes = done > 0 || Boolean(saved?.partial);

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
 import { homedir } from 'node:os';
 import path from 'node:path';
+import { MAX_TIMEOUT } from '../common/duration';
 import { printable } from '../common/table';
 import { HttpError, readBody, send } from '../storage/http';
 import { retrying, type Setback } from '../storage/retry';
@@ -34,7 +35,7 @@ export async function storedToken(): Promise<string> {
 
 function timeoutIn(variable: string): number {
   const seconds = Number(process.env[variable]);
-  return 1000 * (seconds > 0 ? seconds : DEFAULT_TIMEOUT_SECONDS);
+  return Math.min(1000 * (seconds > 0 ? seconds : DEFAULT_TIMEOUT_SECONDS), MAX_TIMEOUT);
 }
 
 /** The Hub or a mirror of it. */

@@ -8,4 +8,4 @@ export type { TrainerOptions } from './options/old-options';
 export type { EvaluateOptions, FitResult, PredictOptions, RunOptions } from './options/options';
 export { seedEverything } from '../core/seed';
 export { Trainer, type EvaluationArguments, type FitArguments } from './trainer';
-export { Tuner, type LrFindOptions } from './tuner';
+export { Tuner, type LrFindOptions, type ScaleBatchSizeOptions } from './tuner';

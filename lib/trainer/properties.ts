@@ -33,7 +33,7 @@ export interface Lifetimes {
 /** The properties of {@link Trainer}. */
 export abstract class TrainerProperties implements Omit<
   core.TrainerView,
-  'saveCheckpoint' | 'rehearse' | 'print' | 'spawnCommand'
+  'saveCheckpoint' | 'rehearse' | 'batchTrials' | 'print' | 'spawnCommand'
 > {
   /** @internal */
   protected abstract readonly context: Lifetimes;

@@ -6,6 +6,7 @@ import { MisconfigurationError } from '../common/errors';
 import type { EvaluationData, LightningDataModule, LightningModule, Metrics } from '../core';
 import type { Rehearsal, RunRequest, TrainerView, TrainingData } from '../core';
 import { trainerOf } from '../core/lightning-module';
+import type { BatchTrials } from '../core/trainer-view';
 import type { Optimizer } from '../optim';
 import { SLURMEnvironment } from '../plugins';
 import type { Command } from '../process';
@@ -30,7 +31,7 @@ import { RunRandom } from './run-random';
 import { EvaluationRun, PredictionRun } from './run/evaluate';
 import { FitRun } from './run/fit';
 import { RunParts } from './run/parts';
-import type { Run } from './run/run';
+import { Run } from './run/run';
 import { FitHistory } from './state/history';
 import type { TrainerSetup } from './state/setup';
 
@@ -186,6 +187,14 @@ export class Trainer extends TrainerProperties implements TrainerView {
     const { run } = this.context;
     if (run instanceof FitRun && run.mayRehearse) return run.rehearse(rehearsal);
     throw new MisconfigurationError('Trainer.rehearse: call it during fit, from onPretrainRoutineStart on.');
+  }
+
+  /** @internal */
+  batchTrials(): BatchTrials {
+    const { run } = this.context;
+    if (run instanceof Run && this.state.status === 'running' && (!(run instanceof FitRun) || run.mayRehearse))
+      return run.batchTrials();
+    throw new MisconfigurationError('BatchSizeFinder: search during a run, and in fit from onPretrainRoutineStart on.');
   }
 
   /** Trains on one batch: its hooks, the closure and the optimizer step. It also works after `fit`. */

@@ -1,20 +1,26 @@
-// Searches for a learning rate as a call of its own, before `fit`.
+// Searches for a learning rate or a batch size as a call of its own, before `fit`.
 import {
   BaseFinetuning,
+  BatchSizeFinder,
+  type BatchSizeFinderOptions,
   LearningRateFinder,
   type LearningRateFinderOptions,
   type LRFinderResult,
 } from '../callbacks';
-import { bindArguments, checkPlaceholders, type Arguments } from '../common/arguments';
+import { BATCH_SIZE_DEFAULTS, type BatchSizeFinderOrder } from '../callbacks/batch-size-finder';
+import { bindArguments, checkChoice, checkPlaceholders, type Arguments } from '../common/arguments';
 import { describe } from '../common/values';
 import type {
+  Callback,
   EvaluationData,
   LightningDataModule,
   LightningModule,
+  TrainerFn,
   TrainerView,
   TrainingData,
 } from '../core';
 import { registerBuiltIns } from '../serialization/built-ins';
+import type { TrainerOptions } from './options/old-options';
 import { Trainer } from './trainer';
 
 /** What {@link Tuner.lrFind} takes after the model. */
@@ -33,12 +39,24 @@ export interface LrFindOptions extends Omit<LearningRateFinderOptions, 'numTrain
   numTraining?: number;
 }
 
+/** What {@link Tuner.scaleBatchSize} takes after the model. */
+export interface ScaleBatchSizeOptions extends BatchSizeFinderOptions {
+  /** Only a data module: loaders that are given cannot be made again at another size. */
+  trainDataloaders?: LightningDataModule | null;
+  /** The validation data of `fit`, whose batch size then stays as it is. */
+  valDataloaders?: EvaluationData | null;
+  /** Only a data module, for the other methods. */
+  dataloaders?: LightningDataModule | null;
+  /** Without one, the module's own hooks make the loaders. */
+  datamodule?: LightningDataModule | null;
+  /** The call to find a size for. Default: `'fit'`. */
+  method?: TrainerFn;
+}
+
+type DataOrder = ['trainDataloaders', 'valDataloaders', 'dataloaders', 'datamodule', 'method'];
+
 type Order = [
-  'trainDataloaders',
-  'valDataloaders',
-  'dataloaders',
-  'datamodule',
-  'method',
+  ...DataOrder,
   'minLr',
   'maxLr',
   'numTraining',
@@ -48,12 +66,10 @@ type Order = [
   'attrName',
 ];
 
+const NO_DATA = { trainDataloaders: null, valDataloaders: null, dataloaders: null, datamodule: null, method: 'fit' } as const;
+
 const DEFAULTS: Required<LrFindOptions> = {
-  trainDataloaders: null,
-  valDataloaders: null,
-  dataloaders: null,
-  datamodule: null,
-  method: 'fit',
+  ...NO_DATA,
   minLr: 1e-8,
   maxLr: 1,
   numTraining: 100,
@@ -67,6 +83,14 @@ const DEFAULTS: Required<LrFindOptions> = {
 class LearningRateSearch extends LearningRateFinder {
   override async onPretrainRoutineStart(trainer: TrainerView, module: LightningModule): Promise<void> {
     await super.onPretrainRoutineStart(trainer, module);
+    trainer.shouldStop = true;
+  }
+}
+
+/** Ends `fit` after the search. */
+class BatchSizeSearch extends BatchSizeFinder {
+  override async onPretrainRoutineStart(trainer: TrainerView, module: LightningModule): Promise<void> {
+    await this.scaleBatchSize(trainer, module);
     trainer.shouldStop = true;
   }
 }
@@ -111,20 +135,50 @@ export class Tuner {
       updateAttr,
       attrName,
     );
+    const trainer = this.#trainerFor(search, { limitValBatches: 0 });
+    await trainer.fit(model, options.trainDataloaders, null, options.datamodule);
+    return search.optimalLr;
+  }
+
+  /**
+   * Runs the search of {@link BatchSizeFinder}, stores the size in the model or the data module, and gives it.
+   * The weights are put back. A fast development run finds nothing.
+   */
+  async scaleBatchSize(
+    model: LightningModule,
+    ...args: Arguments<ScaleBatchSizeOptions, [...DataOrder, ...BatchSizeFinderOrder]>
+  ): Promise<number | undefined> {
+    const call = 'Tuner.scaleBatchSize';
+    const options = bindArguments<ScaleBatchSizeOptions>(call, args, { ...NO_DATA, ...BATCH_SIZE_DEFAULTS });
+    const { trainDataloaders, valDataloaders, dataloaders, datamodule, method, ...finder } = options;
+    checkChoice(call, 'method', method, ['fit', 'validate', 'test', 'predict']);
+    const search = new BatchSizeSearch(finder);
+    if (method === 'fit') {
+      checkPlaceholders(`${call} for fit`, options, { dataloaders: null });
+      await this.#trainerFor(search, {}).fit(model, trainDataloaders, valDataloaders, datamodule);
+    } else {
+      checkPlaceholders(`${call} for ${method}`, options, { valDataloaders: null });
+      // An evaluation cannot be ended by a hook, so it is cut to one batch.
+      const trainer = this.#trainerFor(search, { limitValBatches: 1, limitTestBatches: 1, limitPredictBatches: 1 });
+      await trainer[method](model, dataloaders ?? trainDataloaders, { datamodule });
+    }
+    return search.optimalBatchSize;
+  }
+
+  /** A Trainer like the user's that only runs `search`, and neither prints nor writes. */
+  #trainerFor(search: Callback, limits: TrainerOptions): Trainer {
     // What is frozen decides which parameters the optimizer gets.
     const freezers = this.#trainer.callbacks.filter((callback) => callback instanceof BaseFinetuning);
-    const trainer = this.#trainer.withOptions({
+    return this.#trainer.withOptions({
       callbacks: [...freezers, search],
       logger: false,
       profiler: null,
       enableCheckpointing: false,
       enableProgressBar: false,
       enableModelSummary: false,
-      limitValBatches: 0,
       minEpochs: null,
       minSteps: null,
+      ...limits,
     });
-    await trainer.fit(model, options.trainDataloaders, null, options.datamodule);
-    return search.optimalLr;
   }
 }

@@ -3,8 +3,9 @@ import { MisconfigurationError } from '../../common/errors';
 import { wait, type Task } from '../../common/task';
 import { warn } from '../../common/warn';
 import type { Profiler, RunningStage, TrainerFn, TrainerState, TrainingData } from '../../core';
-import type { DataFeed, DataLoader, FeedState } from '../../data';
+import type { CombinationMode, DataFeed, DataLoader, FeedState } from '../../data';
 import { hasStreamState, sharesStreams } from '../../data/feed-state';
+import { combinedLength } from '../../data/lockstep';
 import { mixSeed, Purpose, shortSeed } from '../../data/randomness';
 import type { Strategy } from '../../strategies';
 import { backendOf, initialSeed } from '../../tensor';
@@ -13,7 +14,7 @@ import type { Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
 import type { RunState } from '../state/run-state';
 import type { DataWaits } from './data-waits';
-import { only, readLoaders } from './loaders';
+import { only, readLoaders, type Loaders } from './loaders';
 import { emptyLoader, Pass, type PassPlan } from './pass';
 
 /** The four kinds of data. */
@@ -27,13 +28,14 @@ const SPLITS = {
   predict: { hook: 'predictDataloader', limit: 'limitPredictBatches', stream: 3 },
 } as const;
 
-const NEEDS: Record<TrainerFn, Split> = { fit: 'train', validate: 'val', test: 'test', predict: 'predict' };
+/** The split that each of the Trainer's methods cannot do without. */
+export const NEEDS: Record<TrainerFn, Split> = { fit: 'train', validate: 'val', test: 'test', predict: 'predict' };
 
 /** One split's loaders, as this rank reads them. */
-interface SplitData extends Pick<PassPlan, 'feeds' | 'combine'> {
+interface SplitData extends Loaders, Pick<PassPlan, 'feeds'> {
   /** What the call or the hook gave. */
   source: TrainingData;
-  /** Each loader's batches in an epoch, after limits. */
+  /** Each loader's batches in an epoch, after limits. Loaders in lockstep count as one. */
   lengths: number[];
   /** Whether any rank has a batch. */
   hasBatches: boolean;
@@ -112,9 +114,9 @@ export class Feeds {
     return settings.limitValBatches > 0 && this.#exists('val') && defines(hooks.module, 'validationStep');
   }
 
-  /** The batches in a training epoch: those of the longest loader. */
+  /** The batches in a training epoch. */
   get numTrainingBatches(): number {
-    return Math.max(0, ...this.lengths('train'));
+    return this.lengths('train').at(0) ?? 0;
   }
 
   /** Each loader's batches in an epoch on this rank. */
@@ -141,7 +143,9 @@ export class Feeds {
 
     const data =
       this.#given[split] ?? (yield* waits.forHooks(() => hooks.callOn([hooks.dataOwner(hook)], hook)));
-    const { loaders, combine } = readLoaders(this.#call, hook, data);
+    const read = readLoaders(this.#call, hook, data, split === 'train' ? 'max_size_cycle' : 'sequential');
+    const { loaders, mode } = read;
+    this.#checkMode(split, mode);
     this.#seed ??= yield* wait(strategy.broadcast(shortSeed(initialSeed())));
     const feeds = loaders.map((loader, index) => this.#feedOf(loader, split, index));
 
@@ -152,17 +156,52 @@ export class Feeds {
       // Ranks train in step, so all stop with the shortest. They evaluate on their own.
       const usable = split === 'train' ? Math.min(...shares) : Math.max(...shares);
       if (usable === 0) this.#reportEmpty(split);
+      if (mode === 'max_size_cycle' && usable > 0 && shares.includes(0)) {
+        throw new MisconfigurationError(
+          `${this.#call}: a loader of ${hook} has fewer batches than there are ranks, so some have none to start again. Use 'max_size'.`,
+        );
+      }
       return Math.min(length, this.#limited(split, usable));
     });
     yield* this.close(split);
     this.#feeds[split] = {
+      ...read,
       source: data as TrainingData,
       feeds,
-      lengths,
+      lengths: mode === 'sequential' ? lengths : [combinedLength(mode, lengths)],
       hasBatches: ranks.flat().some(Boolean),
-      combine,
       period,
     };
+  }
+
+  /** Asks again for those of `splits` that are loaded. */
+  *reload(splits: readonly Split[]): Task {
+    for (const split of splits) {
+      const data = this.#feeds[split];
+      if (!data) continue;
+      data.period = NaN;
+      yield* this.load(split);
+    }
+  }
+
+  /** The batch size from which one batch holds all of a split's samples, and the largest that `dropLast` leaves a batch of. */
+  batchSizeLimits(split: Split): { enough: number; most: number } {
+    const { loaders = [], mode } = this.#feeds[split] ?? {};
+    const samples = loaders.map(({ sampler }) => sampler?.length ?? Infinity);
+    return {
+      enough: mode === 'min_size' ? Math.min(...samples) : Math.max(1, ...samples),
+      most: Math.min(...samples.filter((_, index) => loaders[index].dropLast)),
+    };
+  }
+
+  /** A training step has no `dataloaderIdx`, and predictions are listed by loader. */
+  #checkMode(split: Split, mode: CombinationMode): void {
+    const isSequential = mode === 'sequential';
+    if (split === 'train' ? !isSequential : split !== 'predict' || isSequential) return;
+    const others = isSequential ? "'min_size', 'max_size_cycle' or 'max_size'" : "'sequential'";
+    throw new MisconfigurationError(
+      `${this.#call}: ${SPLITS[split].hook} cannot be a CombinedLoader of mode '${mode}'. Use ${others}.`,
+    );
   }
 
   #feedOf(loader: DataLoader, split: Split, index: number): DataFeed {
@@ -186,11 +225,11 @@ export class Feeds {
 
   /** Starts a pass over the training data, or takes one up after the batches that are done. */
   openTraining(position: DataPosition | undefined): Pass {
-    const { feeds, combine } = this.#feeds.train as SplitData;
+    const { feeds, mode, combine } = this.#feeds.train as SplitData & Pick<PassPlan, 'mode'>;
     const { progress, runState } = this.parts;
     const [epoch, done] = [this.#epoch, progress.batches];
     const earlier = position || runState.ckptPath !== undefined ? [] : this.#earlier;
-    const longest = Math.max(...feeds.map(({ length }) => length ?? Infinity));
+    const deciding = combinedLength(mode, feeds.map(({ length }) => length ?? Infinity));
     feeds.forEach((feed, index) => {
       const last = earlier.at(index);
       const goesOn = done > 0 && last && last.dataset === feed.dataset && hasStreamState(last.state);
@@ -199,13 +238,15 @@ export class Feeds {
         saved && position?.lapped?.includes(index) ? { ...saved, lap: 1 } : saved,
         epoch,
         done,
+        mode === 'max_size_cycle',
       );
       if (progress.isLastBatch) return;
       if (recounted === undefined) this.#warnIfLost(saved ?? last?.state, feed, done);
-      else if (feed.length === longest) progress.batches = recounted;
+      else if (feed.length === deciding) progress.batches = recounted;
     });
     return new Pass(this.parts, {
       feeds,
+      mode,
       combine,
       epoch,
       length: this.numTrainingBatches,
@@ -226,12 +267,13 @@ export class Feeds {
 
   /** Starts a pass over one loader of another split. Each validation inside an epoch is a lap of its own. */
   open(split: Split, loader: number): Pass {
-    const { feeds } = this.#feeds[split] as SplitData;
+    const { feeds, mode, combine } = this.#feeds[split] as SplitData;
     const { state, progress, settings } = this.parts;
     const length = this.lengths(split, state.stage)[loader];
     const isInsideEpoch = state.fn === 'fit' && !progress.isLastBatch && !settings.overfitBatches;
     const lap = isInsideEpoch ? progress.batches + 1 : 0;
-    return new Pass(this.parts, { feeds: [feeds[loader]], combine: only, epoch: this.#epoch, length, lap });
+    const loaders = mode === 'sequential' ? ({ feeds: [feeds[loader]], mode: 'min_size', combine: only } as const) : { feeds, mode, combine };
+    return new Pass(this.parts, { ...loaders, epoch: this.#epoch, length, lap });
   }
 
   /** Where the training data stands. */

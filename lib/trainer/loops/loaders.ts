@@ -1,22 +1,15 @@
-// Reads what a user gives as data: one loader, or an array or object of them.
-import { types } from 'node:util';
+// Reads what a user gives as data: one loader, an array or object of them, or a CombinedLoader.
 import { MisconfigurationError } from '../../common/errors';
-import { describe, isArray, isPlainObject } from '../../common/values';
+import { describe, isPlainObject } from '../../common/values';
 import type { Loader } from '../../core';
-import { DataLoader } from '../../data';
-import { Tensor } from '../../tensor';
+import { CombinedLoader, DataLoader, type CombinationMode, type LoaderTree } from '../../data';
+import { isListOfLoaders, isLoader } from '../../data/combined-loader';
 import type { PassPlan } from './pass';
 
 /** Loaders, and how one batch of each becomes the batch that a step gets. */
 export interface Loaders extends Pick<PassPlan, 'combine'> {
   loaders: DataLoader[];
-}
-
-/** Whether `value` can be iterated for batches. Tensors, Maps and typed arrays are data instead. */
-export function isLoader(value: unknown): value is Loader {
-  if (typeof value !== 'object' || value === null) return false;
-  if (value instanceof Tensor || types.isMap(value) || ArrayBuffer.isView(value)) return false;
-  return Symbol.iterator in value || Symbol.asyncIterator in value;
+  mode: CombinationMode;
 }
 
 /** The `combine` of a single loader. */
@@ -24,19 +17,16 @@ export function only(batches: unknown[]): unknown {
   return batches[0];
 }
 
-/** An array is several loaders if its items are loaders other than arrays, and otherwise a list of batches. */
-export function readLoaders(call: string, hook: string, data: unknown): Loaders {
-  if (isArray(data) && data.length > 0 && data.every((item) => isLoader(item) && !isArray(item))) {
-    return { loaders: (data as Loader[]).map(asDataLoader), combine: (batches) => batches };
+/** Several loaders that are not a CombinedLoader already are combined under `mode`. */
+export function readLoaders(call: string, hook: string, data: unknown, mode: CombinationMode): Loaders {
+  if (data instanceof CombinedLoader) {
+    const loaders = data.flattened.map(asDataLoader);
+    return { loaders, mode: data.mode as CombinationMode, combine: (batches) => data.combine(batches) };
   }
-  if (isLoader(data)) return { loaders: [asDataLoader(data)], combine: only };
-  const [names, loaders] = isPlainObject(data) ? [Object.keys(data), Object.values(data)] : [[], []];
-  if (loaders.length > 0 && loaders.every(isLoader)) {
-    return {
-      loaders: loaders.map(asDataLoader),
-      combine: (batches) => Object.fromEntries(names.map((name, i) => [name, batches[i]])),
-    };
-  }
+  if (isLoader(data) && !isListOfLoaders(data)) return { loaders: [asDataLoader(data)], mode, combine: only };
+  const members = isListOfLoaders(data) || isPlainObject(data) ? Object.values<unknown>(data as never) : [];
+  if (members.length > 0 && members.every(isLoader))
+    return readLoaders(call, hook, new CombinedLoader(data as LoaderTree, mode), mode);
   throw new MisconfigurationError(
     `${call}: ${hook} must be a DataLoader or another iterable of batches, but is ${describe(data)}. ` +
       'Wrap a dataset as new DataLoader(dataset, { batchSize }).',

@@ -1,17 +1,19 @@
-// One pass over a loader, or for training over several at once, of which the shorter ones start again.
+// One pass over a loader, or over several in lockstep.
 import { MisconfigurationError } from '../../common/errors';
-import { wait, type Task } from '../../common/task';
+import { wait, type Eventually, type Step, type Task } from '../../common/task';
 import { isThenable } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import type { Profiler } from '../../core';
 import type { DataFeed, Epoch, LoadedBatch } from '../../data';
 import { hasStreamState } from '../../data/feed-state';
+import { Lockstep, type LockstepMode, type Sources } from '../../data/lockstep';
 import type { Strategy } from '../../strategies';
 import { Interruption, type DataWaits } from './data-waits';
 
 /** What a pass goes over. */
 export interface PassPlan {
   feeds: readonly DataFeed[];
+  mode: LockstepMode;
   /** Gives one batch of each loader the shape in which the loaders came. */
   combine: (batches: unknown[]) => unknown;
   epoch: number;
@@ -43,6 +45,7 @@ export function emptyLoader(call: string, hook: string): string {
 /** One pass. It must be closed. */
 export class Pass {
   readonly #epochs: Epoch[] = [];
+  readonly #lockstep: Lockstep<LoadedBatch>;
   readonly #isTraining: boolean;
   /** Training data with no length is read one batch ahead, so that the last batch can close its window. */
   readonly #looksAhead: boolean;
@@ -63,6 +66,18 @@ export class Pass {
     this.#meets = this.#isTraining = plan.done !== undefined;
     this.#looksAhead = this.#isTraining && plan.feeds.some(({ length }) => length === undefined);
     this.#hasWaited = plan.feeds.some(({ isStream }) => isStream);
+    const { feeds, mode, epoch, lap } = plan;
+    const read = (loaded: Eventually<LoadedBatch | null>): Step<LoadedBatch | null> => {
+      this.#hasWaited ||= isThenable(loaded);
+      return parts.waits.forData(loaded);
+    };
+    const sources: Sources<LoadedBatch> = {
+      count: feeds.length,
+      next: (i) => read((this.#epochs[i] ??= lap ? feeds[i].openLap(epoch, lap) : feeds[i].open(epoch)).next()),
+      restart: (i) => read((this.#epochs[i] = feeds[i].openLap(epoch, feeds[i].lap + 1)).next()),
+    };
+    // A resumed pass has not seen which loaders have ended, so training finds the end of a cycle by other means.
+    this.#lockstep = new Lockstep(mode, sources, this.#isTraining && mode === 'max_size_cycle' && feeds.length > 1);
   }
 
   /** The next batch, or `undefined` after the last. In training, all ranks get the same answer. */
@@ -71,7 +86,7 @@ export class Pass {
     const { combine, length } = this.plan;
     if (this.#count >= length) return undefined;
     const action = this.#isTraining ? 'trainDataloaderNext' : 'evaluationDataloaderNext';
-    const batches: LoadedBatch[] = [];
+    const batches: (LoadedBatch | null)[] = [];
     let flags: number;
     profiler?.start(action);
     try {
@@ -88,8 +103,8 @@ export class Pass {
       throw new MisconfigurationError(emptyLoader('Trainer.fit', 'trainDataloader'));
     }
     return {
-      collate: () => combine(batches.map((batch) => batch.collate())),
-      indices: batches[0].indices,
+      collate: () => combine(batches.map((batch) => batch && batch.collate())),
+      indices: batches[0]?.indices ?? null,
       isLast: ++this.#count >= length || (flags & Read.isLast) !== 0,
     };
   }
@@ -100,29 +115,25 @@ export class Pass {
   }
 
   /** Adds a batch of each loader to `batches`, and gives this rank's flags. */
-  *#read(batches: LoadedBatch[]): Task<number> {
-    const { waits } = this.parts;
-    const { feeds, epoch, lap, length } = this.plan;
-    for (const [i, feed] of feeds.entries()) {
-      const read = (this.#epochs[i] ??= lap ? feed.openLap(epoch, lap) : feed.open(epoch)).next();
-      this.#hasWaited ||= isThenable(read);
-      let batch = yield* waits.forData(read);
-      if (!batch && feeds.length > 1)
-        batch = yield* waits.forData((this.#epochs[i] = feed.openLap(epoch, feed.lap + 1)).next());
-      if (!batch) return Read.ranOut;
-      batches.push(batch);
-    }
+  *#read(batches: (LoadedBatch | null)[]): Task<number> {
+    const { feeds, length } = this.plan;
+    const read = yield* this.#lockstep.next();
+    if (!read) return Read.ranOut;
+    batches.push(...read);
     if (this.#count + 1 >= length) return 0;
     if (this.#looksAhead && !(yield* this.#goesOn())) return Read.isLast;
     if (feeds.length > 1) yield* this.#takeEnds();
     return 0;
   }
 
-  /** The epoch ends when the last of the loaders comes to the end of its first lap. */
+  /** The epoch ends when the first of the loaders, or else the last, comes to the end of its first lap. */
   *#goesOn(): Task<boolean> {
-    for (const [i, feed] of this.plan.feeds.entries())
-      if (feed.lap === 0 && (yield* this.parts.waits.forData(this.#epochs[i].hasNext()))) return true;
-    return false;
+    const needsAll = this.plan.mode === 'min_size';
+    for (const [i, feed] of this.plan.feeds.entries()) {
+      const hasNext = feed.lap === 0 && (yield* this.parts.waits.forData(this.#epochs[i].hasNext()));
+      if (hasNext !== needsAll) return hasNext;
+    }
+    return needsAll;
   }
 
   /**

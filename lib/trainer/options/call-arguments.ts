@@ -2,10 +2,10 @@
 import { checkSignal, nameArguments } from '../../common/arguments';
 import { describe, isPlainObject } from '../../common/values';
 import { LightningDataModule, LightningModule, type TrainerFn, type TrainerView } from '../../core';
+import { isLoader } from '../../data/combined-loader';
 import { JOB_OPTIONS } from '../job/options';
 import type { StartOptions } from '../job/types';
 import type { Split } from '../loops/feeds';
-import { isLoader } from '../loops/loaders';
 import type { EvaluateOptions, PredictOptions } from './options';
 
 /** For each method, the data that it takes by position, and the names under which it takes the same. */

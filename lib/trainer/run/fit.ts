@@ -1,18 +1,15 @@
 // What `fit` does around its loop: optimizers, resuming, the sanity check, rehearsals and stopping on a signal.
 import { drive, wait, type Task } from '../../common/task';
-import type { Checkpoint, Rehearsal } from '../../core';
-import { attachModule } from '../../core/lightning-module';
+import type { Rehearsal } from '../../core';
 import { markLive } from '../../serialization/live-tensors';
-import { collectGarbage, mapTensors, Tensor } from '../../tensor';
+import { collectGarbage, Tensor } from '../../tensor';
 import { saveInterrupted } from '../checkpoints/paths';
 import { unlessInterrupted } from '../loops/data-waits';
 import { VALIDATION } from '../loops/evaluation-loop';
-import { OptimizerSet, readOptimizers } from '../optimization/configure';
+import { readOptimizers } from '../optimization/configure';
 import type { FitResult } from '../options/options';
 import { requeueIfAsked, stopOnRequeueSignal } from '../requeue';
-import { FitHistory } from '../state/history';
-import type { RunState } from '../state/run-state';
-import { RunParts } from './parts';
+import { rehearseTraining } from './rehearsals';
 import { Run } from './run';
 import { listenForSignals } from './signals';
 
@@ -71,16 +68,21 @@ export class FitRun extends Run<FitResult> {
     this.cleanUps.push(() => wait((writer.loading = undefined)));
     // Loaded first, so that configureOptimizers can read estimatedSteppingBatches.
     yield* feeds.load('train');
-    const optimizers = readOptimizers(hooks.module, yield* hooks.callModule('configureOptimizers'));
-    yield* wait(this.setup.strategy.setupOptimizers(optimizers.optimizers));
-    Object.assign(history, { optimizers, hasFitted: true, hasFittedModule: true });
+    yield* this.configureOptimizers();
     yield* hooks.call('onPretrainRoutineStart');
     yield* this.logHyperparams();
-    if (loaded) yield* reader.restoreOptimizers(loaded, optimizers);
+    if (loaded) yield* reader.restoreOptimizers(loaded, history.optimizers!);
     hooks.module.zeroGrad();
     history.moveTo(loaded ? reader.resumePoint(loaded, feeds.numTrainingBatches) : history.continuation());
     writer.loading = undefined;
     return loaded !== undefined;
+  }
+
+  protected override *configureOptimizers(): Task {
+    const { hooks, history } = this;
+    const optimizers = readOptimizers(hooks.module, yield* hooks.callModule('configureOptimizers'));
+    yield* wait(this.setup.strategy.setupOptimizers(optimizers.optimizers));
+    Object.assign(history, { optimizers, hasFitted: true, hasFittedModule: true });
   }
 
   /** What a training step changes in place. */
@@ -141,44 +143,6 @@ export class FitRun extends Run<FitResult> {
 
   /** Trains for a few steps from the start of the data, with parts of its own, and puts the weights back. */
   rehearse(rehearsal: Rehearsal): Promise<void> {
-    return this.saves.add(() => drive(this.#rehearse(rehearsal)));
-  }
-
-  *#rehearse({ maxSteps, callbacks }: Rehearsal): Task {
-    const { setup, feeds, logbook } = this;
-    const { state, strategy, random } = setup;
-    const { module, datamodule } = this.hooks;
-    const optimizers = new OptimizerSet(this.history.optimizers!.optimizers, []);
-    const history = Object.assign(new FitHistory(callbacks), { module, datamodule, optimizers });
-    const limits = { maxSteps, maxEpochs: -1, minSteps: 0, minEpochs: 0, limitValBatches: 0 };
-    const settings = { ...setup.settings, ...limits };
-    // It inherits from the run's own state, so that a signal ends it too but its `shouldStop` stays its own.
-    const runState = Object.assign(Object.create(this.runState) as RunState, { shouldStop: false });
-    const trial = new RunParts({ ...setup, settings, loggers: [] }, history, runState);
-
-    trial.hooks.attach([]);
-    const checkpoint: Checkpoint = mapTensors(yield* trial.writer.assemble(false), (tensor) =>
-      tensor.clone(),
-    );
-    const before = { stage: state.stage, random: random.state(), logbook: logbook.stateDict() };
-    trial.hooks.attach(callbacks);
-    trial.feeds.begin('fit', { train: feeds.source('train') }, feeds);
-    trial.feeds.adoptSeed(feeds.position());
-    attachModule(module, (this.rehearsal = trial).moduleHost());
-    state.stage = 'train';
-    try {
-      yield* trial.feeds.load('train');
-      yield* trial.saves.guard(trial.fitLoop().run());
-    } finally {
-      this.rehearsal = undefined;
-      attachModule(module, this.moduleHost());
-      state.stage = before.stage;
-      yield* trial.feeds.close();
-      yield* wait(strategy.loadModelState(checkpoint.state_dict, true));
-      yield* trial.reader.restoreOptimizers({ call: 'Trainer.rehearse', path: '', checkpoint }, optimizers);
-      module.zeroGrad();
-      random.load(before.random);
-      logbook.loadStateDict(before.logbook);
-    }
+    return this.saves.add(() => drive(rehearseTraining(this, rehearsal)));
   }
 }

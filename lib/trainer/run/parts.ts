@@ -40,7 +40,7 @@ export class RunParts {
   readonly writer: CheckpointWriter;
   /** The rehearsal that is running inside this run, if one is. */
   rehearsal: RunParts | undefined;
-  protected readonly evaluation: EvaluationLoop;
+  readonly evaluation: EvaluationLoop;
   readonly #steps: StepRunner;
   readonly #updater: Updater;
   #optimization: Optimization | undefined;
@@ -177,8 +177,8 @@ export class RunParts {
   }
 
   #optimizationFor(call: string): Optimization {
-    if (this.#optimization) return this.#optimization;
     const { optimizers, progress } = this.history;
+    if (this.#optimization && this.#optimization.set === optimizers) return this.#optimization;
     if (!optimizers)
       throw new MisconfigurationError(`${call}: there are no optimizers yet. Call it during or after fit.`);
     const { strategy, settings } = this.setup;

@@ -8,6 +8,7 @@ import { buildModel } from '../../core/build-model';
 import { attachDataModule } from '../../core/data-module';
 import { keptHparams, logsHparams } from '../../core/hyperparameters';
 import { attachModule } from '../../core/lightning-module';
+import type { BatchTrials } from '../../core/trainer-view';
 import { withRanks } from '../../metrics/ranks';
 import { MetricSync } from '../../strategies/processes/metric-sync';
 import { emptyHostCache } from '../../tensor';
@@ -28,6 +29,7 @@ import { RunState } from '../state/run-state';
 import type { TrainerSetup } from '../state/setup';
 import { withOwnGpu } from './current-gpu';
 import { RunParts } from './parts';
+import { batchTrialsOf } from './rehearsals';
 import { withSwitches } from './switches';
 
 /** One call of a Trainer's method. */
@@ -48,6 +50,14 @@ export abstract class Run<Result> extends RunParts {
 
   /** The result of a run that was stopped while it waited for its first data. Only `fit` has one. */
   protected interruptedEarly?(): Result;
+
+  /** Asks the module for its optimizers, and puts them in place. Only `fit` has any. */
+  protected *configureOptimizers(): Task {}
+
+  /** What a `BatchSizeFinder` needs of this run. */
+  batchTrials(): BatchTrials {
+    return batchTrialsOf(this, this.call.fn, () => this.configureOptimizers());
+  }
 
   /** Sets everything up, runs the body, and takes everything down. */
   execute(previousFeeds: Feeds): Promise<Result> {
