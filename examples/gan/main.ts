@@ -1,9 +1,10 @@
 // Trains a small convolutional GAN on a folder of images, with two optimizers that it steps by hand.
+import { readdir } from 'node:fs/promises';
 import path from 'node:path';
 import { DataLoader, F, LightningModule, nn, optim, torch, type Tensor } from 'fulmen';
+import { CenterCrop, Compose, decodeImage, Normalize, Resize, ToTensor } from 'fulmen/vision';
 import sharp from 'sharp';
 import { example, fitAndCompare, holdOut, run, saveModel, type Options } from '../support/command';
-import { listImages, readPixels, toImages } from '../support/images';
 
 const SIZE = 32;
 const LATENT = 64;
@@ -52,9 +53,8 @@ class Gan extends LightningModule<{ lr: number }> {
     return this.generator.forward(torch.randn([count, LATENT, 1, 1], { device: this.device }));
   }
 
-  override trainingStep(pixels: Tensor): void {
+  override trainingStep(real: Tensor): void {
     const [forGenerator, forDiscriminator] = this.optimizers();
-    const real = toImages(pixels, SIZE).mul(2).sub(1);
     const fake = this.forward(real.size(0));
     const judge = (images: Tensor) => this.discriminator.forward(images);
 
@@ -70,9 +70,8 @@ class Gan extends LightningModule<{ lr: number }> {
   }
 
   /** The sliced Wasserstein distance: how unlike real and generated images are along fixed random directions. */
-  override validationStep(pixels: Tensor): void {
+  override validationStep(real: Tensor): void {
     const spread = (images: Tensor) => images.flatten(1).mm(this.directions).sort(0)[0];
-    const real = toImages(pixels, SIZE).mul(2).sub(1);
     this.log('distance', F.l1Loss(spread(this.forward(real.size(0))), spread(real)));
   }
 
@@ -90,12 +89,21 @@ async function saveSamples(gan: Gan, file: string): Promise<void> {
   await sharp(sheet.toBytes(), { raw: { width: 8 * SIZE, height: 8 * SIZE, channels: 3 } }).toFile(file);
 }
 
+/** The images in and below `folder`, without hidden files and what macOS adds to an archive. */
+async function listImages(folder: string): Promise<string[]> {
+  const isImage = (name: string) => /\.(jpe?g|png|webp|gif|tiff?|avif)$/i.test(name) && !/(^|\/)(\.|__MACOSX)/.test(name);
+  const names = (await readdir(folder, { recursive: true })).filter(isImage).sort();
+  if (names.length === 0) throw new Error(`${folder} holds no JPEG, PNG, WebP, GIF, TIFF or AVIF images.`);
+  return names.map((name) => path.join(folder, name));
+}
+
 async function main(folder: string, settings: Options): Promise<void> {
   const { batchSize, lr, out } = settings;
   const files = await listImages(folder);
+  const transform = new Compose([new Resize(SIZE), new CenterCrop(SIZE), new ToTensor(), new Normalize(0.5, 0.5)]);
   const [train, heldOut] = holdOut({
     length: files.length,
-    get: (i: number) => readPixels(path.join(folder, files[i]), SIZE),
+    get: async (i: number) => transform.forward(await decodeImage(files[i])),
   });
   const loaders = [
     new DataLoader(train, { batchSize, shuffle: true }),

@@ -47,6 +47,8 @@ export function holdOut<T>(samples: MapDataset<T> | T[]) {
   return randomSplit(samples, [samples.length - held, held]);
 }
 
+const METRIC_NAMES: Partial<Record<string, string>> = { val_acc: 'accuracy', val_loss: 'loss' };
+
 /** Trains `model`, and prints the `metric` that it logs on the held-out data before and after. */
 export async function fitAndCompare<Batch>(
   model: LightningModule<object>,
@@ -58,10 +60,17 @@ export async function fitAndCompare<Batch>(
   const [before] = await trainer.validate(model, heldOut);
   await trainer.fit(model, train);
   const [after] = await trainer.validate(model, heldOut);
-  console.log(`held-out ${metric}: ${before[metric].toFixed(4)} before, ${after[metric].toFixed(4)} after`);
+  const name = METRIC_NAMES[metric] ?? metric;
+  console.log(`held-out ${name}: ${before[metric].toFixed(4)} before, ${after[metric].toFixed(4)} after`);
 }
 
-/** Writes `model` and `config` as a folder that `loadPretrained` reads. */
+/** Writes a model and what prepares its inputs into one folder, which `--model` and `transformers` both open. */
+export async function savePretrained(folder: string, ...parts: { savePretrained(folder: string): Promise<void> }[]): Promise<void> {
+  for (const part of parts) await part.savePretrained(folder);
+  console.log(`saved in ${folder}`);
+}
+
+/** Writes a `model` of the example's own and its `config` as a folder that `loadPretrained` reads. */
 export async function saveModel(model: nn.Module, config: object, folder: string): Promise<void> {
   await mkdir(folder, { recursive: true });
   await writeFile(path.join(folder, 'config.json'), JSON.stringify(config, null, 2));

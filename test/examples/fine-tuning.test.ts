@@ -2,23 +2,19 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { loadPretrainedConfig, nn, Tokenizer, torch } from 'fulmen';
-import { assertClose } from 'fulmen/testing';
+import { loadPretrainedConfig, torch } from 'fulmen';
+import { AutoModel, AutoModelForCausalLM, type PreTrainedModel } from 'fulmen/models';
+import { ImageProcessor } from 'fulmen/vision';
 import sharp from 'sharp';
-import { ResNet18 } from '../../examples/image-classifier/resnet';
-import { Gpt2 } from '../../examples/language-model/gpt2';
-import { saveModel } from '../../examples/support/command';
-import { Bert } from '../../examples/text-classifier/bert';
+import { readConversations } from '../../examples/instruction-tuning/conversations';
 import { useScratch } from '../support/scratch';
-import { wordTokenizer } from '../support/tokenizer';
+import { CHAT_TEMPLATE, tinyTokenizer } from '../support/tokenizer';
 
 const scratch = useScratch();
 const words = ['one', 'two', 'three', 'four'];
+const sizes = { vocab_size: 10, hidden_size: 16, intermediate_size: 16, num_attention_heads: 2, num_hidden_layers: 1 };
 
-beforeEach(() => {
-  torch.manualSeed(0);
-  jest.spyOn(console, 'log').mockImplementation();
-});
+beforeEach(() => void torch.manualSeed(0));
 
 function runExample(name: string, input: string, options: string) {
   const model = existsSync(scratch('model')) ? ['--model', scratch('model')] : [];
@@ -34,23 +30,9 @@ function runExample(name: string, input: string, options: string) {
   return { before, after, stdout };
 }
 
-async function saveTextModel(model: Gpt2 | Bert): Promise<void> {
-  await saveModel(model, model.config, scratch('model'));
-  await new Tokenizer(wordTokenizer(words)).save(scratch('model'));
-}
-
-function tinyGpt2(): Gpt2 {
-  const sizes = {
-    vocab_size: 8,
-    n_positions: 16,
-    n_embd: 16,
-    n_head: 2,
-    n_layer: 2,
-    layer_norm_epsilon: 1e-5,
-  };
-  const model = new Gpt2({ ...sizes, embd_pdrop: 0, attn_pdrop: 0.1, resid_pdrop: 0 });
-  for (const parameter of model.parameters()) if (parameter.dim() > 1) nn.init.normal_(parameter, 0, 0.2);
-  return model.eval();
+async function saveTextModel(model: PreTrainedModel): Promise<void> {
+  await model.savePretrained(scratch('model'));
+  await tinyTokenizer([...words, 'user', 'assistant'], { chat_template: CHAT_TEMPLATE }).save(scratch('model'));
 }
 
 /** Reds and blues, as PNG with transparency and as JPEG, beside a file that macOS leaves. */
@@ -67,64 +49,54 @@ async function writeImages(): Promise<string> {
 }
 
 test('the language model learns a text with LoRA, and continues it', async () => {
-  await saveTextModel(tinyGpt2());
+  const shape = { vocab_size: 10, n_positions: 16, n_embd: 16, n_head: 2, n_layer: 2, initializer_range: 0.3 };
+  await saveTextModel(AutoModelForCausalLM.fromConfig({ model_type: 'gpt2', ...shape }));
   writeFileSync(scratch('text.txt'), `${words.join(' ')}\r\n`.repeat(100));
   const options = '--lora 4 --length 7 --epochs 3 --lr 0.01 --prompt one --tokens 20';
   const { before, after, stdout } = runExample('language-model', scratch('text.txt'), options);
   expect(after).toBeLessThan(before / 2);
   expect(stdout).toContain('one two three four');
-  expect((await Gpt2.fromPretrained(scratch('out'))).config.n_layer).toBe(2);
+  expect(await loadPretrainedConfig(scratch('out'))).toMatchObject({ n_layer: 2 });
 });
 
-test("GPT-2's cache gives the logits of a full pass", () => {
-  const model = tinyGpt2();
-  const ids = torch.randint(8, [1, 9]);
-  const cache = { store: torch.empty([2, 2, 1, 2, 16, 8]), length: 0 };
-  const cached = torch.noGrad(() =>
-    ([':4', '4:8', '8:'] as const).map((part) => model.forward(ids.get(':', part), cache)),
-  );
-  assertClose(
-    torch.cat(cached),
-    model
-      .forward(ids)
-      .get(0)
-      .indexSelect(0, torch.tensor([3n, 7n, 8n])),
-  );
+test('instruction tuning learns the answers, and to end them', async () => {
+  await saveTextModel(AutoModelForCausalLM.fromConfig({ model_type: 'llama', ...sizes, eos_token_id: 3, initializer_range: 0.3 }));
+  const lines = Array.from({ length: 60 }, (_, i) => JSON.stringify({ prompt: words[i % 4], completion: words[(i + 1) % 4] }));
+  writeFileSync(scratch('chats.jsonl'), lines.join('\n'));
+  const { stdout } = runExample('instruction-tuning', scratch('chats.jsonl'), '--epochs 8 --lr 0.02 --prompt two');
+  expect(stdout).toContain('after: three\n');
 });
 
-test('GPT-2 holds no more tensors after 2,000 tokens than after one', () => {
-  const model = tinyGpt2();
-  const alive = Array.from(model.generate([4], 2000), () => torch.liveTensors());
-  expect(alive).toHaveLength(2000);
-  expect(Math.max(...alive)).toBe(alive[0]);
+test('the three forms of a conversation read alike, with a byte order mark, CRLF and blank lines', async () => {
+  const messages = [{ role: 'user', content: 'a\n\nb' }, { role: 'assistant', content: 'c' }];
+  const records = [{ messages }, { prompt: 'a\n\nb', completion: 'c' }, { instruction: 'a', input: 'b', output: 'c' }];
+  writeFileSync(scratch('chats.jsonl'), `\ufeff${records.map((record) => JSON.stringify(record)).join('\r\n\r\n')}`);
+  expect(await readConversations(scratch('chats.jsonl'))).toEqual(Array(3).fill({ messages }));
+});
+
+test('a conversation with no answer is refused by its line', async () => {
+  writeFileSync(scratch('chats.jsonl'), '\n{ "prompt": "a" }');
+  await expect(readConversations(scratch('chats.jsonl'))).rejects.toThrow('line 2: expected { messages');
 });
 
 test('the text classifier learns labels from a table', async () => {
-  const sizes = {
-    vocab_size: 8,
-    max_position_embeddings: 8,
-    type_vocab_size: 2,
-    hidden_size: 16,
-    intermediate_size: 16,
-  };
-  const layers = { num_attention_heads: 2, num_hidden_layers: 1, layer_norm_eps: 1e-12 };
-  await saveTextModel(
-    new Bert({ ...sizes, ...layers, hidden_dropout_prob: 0.1, attention_probs_dropout_prob: 0.1 }),
-  );
+  await saveTextModel(AutoModel.fromConfig({ model_type: 'bert', ...sizes, initializer_range: 0.2 }));
   const rows = Array.from({ length: 80 }, (_, i) => `${`${words[i % 4]} `.repeat(1 + (i % 7))};${i % 4}`);
   writeFileSync(scratch('rows.csv'), ['Text;Label', ...rows].join('\r\n'));
-  const { before, after } = runExample('text-classifier', scratch('rows.csv'), '--epochs 8 --lr 0.003');
+  const { before, after } = runExample('text-classifier', scratch('rows.csv'), '--epochs 12 --lr 0.01');
   expect(before).toBeLessThan(0.7);
   expect(after).toBe(1);
   expect(await loadPretrainedConfig(scratch('out'))).toMatchObject({ id2label: { 0: '0', 3: '3' } });
 });
 
 test('the image classifier learns the folders of its images', async () => {
-  await saveModel(new ResNet18(), {}, scratch('model'));
+  const shape = { embedding_size: 8, hidden_sizes: [8], depths: [1], layer_type: 'basic' };
+  await AutoModel.fromConfig({ model_type: 'resnet', ...shape }).savePretrained(scratch('model'));
+  await new ImageProcessor({ image_processor_type: 'ConvNextImageProcessor' }).savePretrained(scratch('model'));
   const { before, after } = runExample(
     'image-classifier',
     await writeImages(),
-    '--size 16 --batch-size 8 --epochs 8',
+    '--size 16 --batch-size 8 --epochs 15 --lr 0.02',
   );
   expect(before).toBeLessThan(1);
   expect(after).toBe(1);

@@ -2,11 +2,8 @@
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
-import { applyLora, F, loadPretrained, loadTokenizer, nn, optim, saveLora, Tensor, torch } from 'fulmen';
+import { applyLora, F, loadTokenizer, nn, optim, saveLora, Tensor, torch } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
-import { ResNet18 } from '../../examples/image-classifier/resnet';
-import { Gpt2 } from '../../examples/language-model/gpt2';
-import { Bert } from '../../examples/text-classifier/bert';
 import { gradientsOf } from '../support/programs';
 import { referenceFolder, runPython } from '../support/python';
 
@@ -16,7 +13,6 @@ interface Expected {
   inputs: Inputs;
   labels: Tensor;
   scores: Tensor;
-  hidden: Tensor;
   gradients: Inputs;
   training: boolean;
   lr: number;
@@ -87,27 +83,6 @@ test('the exported GPT-2 takes adapters, and saves them alone', async () => {
 
 test('Python loads the fine-tuned weights strictly and the adapters with PEFT, and gets the same losses', () =>
   assertClose(python('reload'), handedBack, WITHIN));
-
-describe("the examples' models, written in TypeScript,", () => {
-  test('GPT-2 gives the logits of transformers', async () => {
-    const { inputs, scores } = await expectedOf('distilgpt2');
-    const model = await Gpt2.fromPretrained('distilbert/distilgpt2');
-    assertClose(model.eval().forward(inputs.input_ids), scores, WITHIN);
-  });
-
-  test('MiniLM gives the hidden states of transformers', async () => {
-    const { inputs, hidden } = await expectedOf('minilm');
-    const model = await Bert.fromPretrained('sentence-transformers/all-MiniLM-L6-v2');
-    assertClose(model.eval().forward(inputs.input_ids, inputs.attention_mask.bool()), hidden, WITHIN);
-  });
-
-  test("ResNet-18 gives Python's scores", async () => {
-    const { inputs, scores } = await expectedOf('resnet18');
-    const model = Object.assign(new ResNet18(), { fc: new nn.Linear(512, 1000) });
-    await loadPretrained(model, 'timm/resnet18.a1_in1k');
-    assertClose(model.eval().forward(inputs.input), scores, WITHIN);
-  });
-});
 
 test.each(['distilbert/distilgpt2', 'sentence-transformers/all-MiniLM-L6-v2'])(
   'the tokenizer of %s, downloaded afresh, gives the ids of the Python library',

@@ -37,7 +37,7 @@ class BasicBlock(nn.Module):
 
 
 def resnet18():
-    """With the names of timm and torchvision, neither of which is worth installing for one class."""
+    """With the names of timm and torchvision, so that its weights load."""
     net = nn.Sequential()
     net.conv1, net.bn1 = nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64)
     net.act, net.maxpool = nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)
@@ -86,8 +86,7 @@ def export(folder, name, build, make_inputs, dynamic, scores_of):
     program = torch.export.export(model, (), example, dynamic_shapes={key: dynamic for key in example})
     torch.export.save(program, folder / f"{name}.pt2")
 
-    output = model.eval()(**inputs)
-    scores, hidden = scores_of(output), getattr(output, "last_hidden_state", None)
+    scores = scores_of(model.eval()(**inputs))
     labels = torch.randint(scores.size(-1), scores.shape[:-1])
     loss_of(scores, labels).backward()
     gradients = {key: parameter.grad for key, parameter in model.named_parameters()}
@@ -103,7 +102,7 @@ def export(folder, name, build, make_inputs, dynamic, scores_of):
         loss.backward()
         optimizer.step()
         losses.append(loss.item())
-    expected = dict(inputs=inputs, labels=labels, scores=scores, hidden=hidden, gradients=gradients)
+    expected = dict(inputs=inputs, labels=labels, scores=scores, gradients=gradients)
     torch.save(dict(expected, training=training, lr=lr, losses=losses), folder / f"{name}.pt")
 
 

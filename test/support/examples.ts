@@ -3,9 +3,15 @@ import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { start } from './ranks';
 
-/** Starts `examples/<name>/main.ts`. `printed` waits for its output to match, and fails if it ends first. */
-export function startExample(name: string, args: string[], variables: Record<string, string | number> = {}) {
-  const main = path.join(__dirname, '..', '..', 'examples', name, 'main.ts');
+type Variables = Record<string, string | number>;
+
+/** Starts `examples/<name>/main.ts`, as {@link startProgram} does. */
+export function startExample(name: string, args: string[], variables: Variables = {}) {
+  return startProgram(path.join(__dirname, '..', '..', 'examples', name, 'main.ts'), args, variables);
+}
+
+/** Starts a TypeScript program. `printed` waits for its output to match, and fails if it ends first. */
+export function startProgram(main: string, args: string[], variables: Variables = {}) {
   const tsx = pathToFileURL(require.resolve('tsx')).href;
   const { child, ending } = start([process.execPath, '--import', tsx, main, ...args], variables);
   let output = '';
