@@ -55,7 +55,9 @@ for (const workload of workloads.filter(({ name }) => options.workloads.includes
   if (!forMemory && !workload.simulated) speeds.set(workload.name, results);
 }
 
-const stock = peers.filter(({ name, tuned }) => options.peers.includes(name) && !tuned);
+const stock = peers.filter(
+  ({ name, tuned, compiled }) => options.peers.includes(name) && !tuned && !compiled,
+);
 if (options.workloads.includes('start') && stock.length > 0)
   console.log(`${starts(await measureStarts(startWorkload, stock, options.rounds))}\n`);
 

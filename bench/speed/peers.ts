@@ -12,7 +12,7 @@ import type { Plan, Workload } from './workloads';
 export interface Peer {
   name: string;
   tuned: boolean;
-  compiled: boolean;
+  compiled: Plan['compiled'];
   suits(workload: Workload): boolean;
   command(plan: Plan): Promise<string[]> | string[];
 }
@@ -74,7 +74,8 @@ const forSpeed = ({ model }: Workload): boolean => model !== 'residual';
 const computes = ({ simulated }: Workload): boolean => !simulated;
 const inOneLoop = (workload: Workload): boolean =>
   forSpeed(workload) && computes(workload) && workload.ranks === 1;
-const onOneCpu = (workload: Workload): boolean => inOneLoop(workload) && workload.device === 'cpu';
+const inCpp = (workload: Workload): boolean =>
+  inOneLoop(workload) && workload.device === 'cpu' && workload.model !== 'resnet';
 
 const stock = { tuned: false, compiled: false };
 const tuned = { tuned: true, compiled: false };
@@ -83,11 +84,14 @@ const tuned = { tuned: true, compiled: false };
 export const peers: Peer[] = [
   { name: 'fulmen', ...stock, command: fulmen, suits: always },
   { name: 'fulmen-tuned', ...tuned, command: fulmen, suits: ({ model }) => !['tiny', 'mlp'].includes(model) },
+  { name: 'fulmen-exact', ...stock, compiled: 'exact', command: fulmen, suits: forSpeed },
+  { name: 'fulmen-compiled', ...stock, compiled: true, command: fulmen, suits: forSpeed },
   { name: 'lightning', ...stock, command: python('lightning'), suits: always },
   { name: 'lightning-tuned', ...tuned, command: python('lightning'), suits: forSpeed },
+  { name: 'lightning-compiled', ...tuned, compiled: true, command: python('lightning'), suits: inOneLoop },
   { name: 'plain', ...stock, command: python('plain'), suits: inOneLoop },
   { name: 'plain-tuned', ...tuned, command: python('plain'), suits: inOneLoop },
-  { name: 'plain-compiled', tuned: true, compiled: true, command: python('plain'), suits: inOneLoop },
-  { name: 'c++', ...stock, command: limit, suits: onOneCpu },
-  { name: 'c++-tuned', ...tuned, command: limit, suits: (it) => onOneCpu(it) && it.model === 'cnn' },
+  { name: 'plain-compiled', ...tuned, compiled: true, command: python('plain'), suits: inOneLoop },
+  { name: 'c++', ...stock, command: limit, suits: inCpp },
+  { name: 'c++-tuned', ...tuned, command: limit, suits: (it) => inCpp(it) && it.model === 'cnn' },
 ];

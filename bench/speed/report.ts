@@ -21,38 +21,36 @@ function spread(values: readonly number[]): string {
   return `${((100 * (quantile(values, 0.75) - quantile(values, 0.25))) / quantile(values, 0.5)).toFixed(0)}%`;
 }
 
-/** One workload's peers, each against the first. */
-export function comparison(workload: string, results: Measurement[]): string {
+/** Each peer's time for a step against the first peer's, and then the `columns`. */
+function timesTable(
+  title: string,
+  results: Measurement[],
+  columns: Record<string, (result: Measurement) => string>,
+): string {
   const rows = results.map((result) => [
     result.peer,
     milliseconds(result),
     spread(result.stepSeconds),
     (stepTime(result) / stepTime(results[0])).toFixed(2),
-    mebibytes(result),
-    result.loss.toFixed(4),
+    ...Object.values(columns).map((cell) => cell(result)),
   ]);
-  const relative = `Time ÷ ${results[0].peer}'s`;
-  return table([workload, 'ms a step', 'Spread', relative, 'Peak, MiB', 'Last loss'], rows);
+  return table([title, 'ms a step', 'Spread', `Time ÷ ${results[0].peer}'s`, ...Object.keys(columns)], rows);
 }
 
-/** The host's cost of a step on the simulated runtime, each peer against the first. */
+/** One workload's peers. */
+export function comparison(workload: string, results: Measurement[]): string {
+  return timesTable(workload, results, {
+    'Peak, MiB': mebibytes,
+    'Last loss': ({ loss }) => loss.toFixed(4),
+  });
+}
+
+/** The host's cost of a step on the simulated runtime. */
 export function hostCost(workload: string, results: Measurement[]): string {
-  const rows = results.map((result) => [
-    result.peer,
-    milliseconds(result),
-    spread(result.stepSeconds),
-    (stepTime(result) / stepTime(results[0])).toFixed(2),
-    (1000 * result.cpuSeconds).toFixed(1),
-    Number.isNaN(result.collections) ? '' : result.collections.toFixed(3),
-  ]);
-  const columns = [
-    'Host ms a step',
-    'Spread',
-    `Time ÷ ${results[0].peer}'s`,
-    'CPU ms, all threads',
-    'Full collections a step',
-  ];
-  return table([`${workload} (simulated CUDA runtime, no GPU)`, ...columns], rows);
+  return timesTable(`${workload} (simulated CUDA runtime, no GPU)`, results, {
+    'CPU ms, all threads': ({ cpuSeconds }) => (1000 * cpuSeconds).toFixed(1),
+    'Full collections a step': ({ collections }) => (Number.isNaN(collections) ? '' : collections.toFixed(3)),
+  });
 }
 
 /** Each peer's times from the start of its process to the end of its first step, against the first peer's. */

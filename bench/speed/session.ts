@@ -140,7 +140,7 @@ async function takeTurns(
     try {
       await runner.hear();
     } catch (error) {
-      if (!peer.compiled) throw error;
+      if (!peer.compiled || peer.name.startsWith('fulmen')) throw error;
       console.error(`torch.compile does not run here, so ${peer.name} is left out.`);
       continue;
     }

@@ -1,7 +1,7 @@
 // What is trained, and the plan that each peer is given. The models themselves are in `peers`, once for each language.
 
 /** A model, with the data and the optimizer that go with it. */
-export type ModelName = 'tiny' | 'mlp' | 'cnn' | 'gpt' | 'residual';
+export type ModelName = 'tiny' | 'mlp' | 'cnn' | 'resnet' | 'gpt' | 'residual';
 
 /** One row of the report. */
 export interface Workload {
@@ -35,7 +35,8 @@ export interface Plan extends Workload {
   samples: number;
   /** A fused optimizer and channels-last convolutions, and in Fulmen blocks that are scopes. */
   tuned: boolean;
-  compiled: boolean;
+  /** `torch.compile` in Python, and the Trainer's `compile` in Fulmen. */
+  compiled: boolean | 'exact';
 }
 
 const usual = {
@@ -54,6 +55,7 @@ const usual = {
 const tiny: Workload = { ...usual, name: 'tiny', model: 'tiny', batchSize: 32, steps: 1000, depth: 2 };
 const mlp: Workload = { ...usual, name: 'mlp', model: 'mlp', batchSize: 32, steps: 180 };
 const cnn: Workload = { ...usual, name: 'cnn', model: 'cnn', batchSize: 64, steps: 20 };
+const resnet: Workload = { ...usual, name: 'resnet', model: 'resnet', batchSize: 32, steps: 2 };
 const gpt: Workload = {
   ...usual,
   name: 'gpt',
@@ -75,7 +77,14 @@ const residual: Workload = {
 };
 
 /** Compared for speed and memory. */
-export const speedWorkloads: Workload[] = [tiny, mlp, cnn, gpt, { ...mlp, name: 'mlp-2-ranks', ranks: 2 }];
+export const speedWorkloads: Workload[] = [
+  tiny,
+  mlp,
+  cnn,
+  resnet,
+  gpt,
+  { ...mlp, name: 'mlp-2-ranks', ranks: 2 },
+];
 
 /** Compared for memory: each of its activations is 32 MiB. */
 export const memoryWorkloads: Workload[] = [

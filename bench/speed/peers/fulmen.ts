@@ -8,6 +8,7 @@ import type { Plan } from '../workloads';
 const plan = JSON.parse(process.argv[2]) as Plan;
 const CHANNEL = 3;
 const VOCABULARY = 65;
+const image = ({ cnn: [1, 28, 28], resnet: [3, 32, 32] } as Partial<Record<string, number[]>>)[plan.model];
 
 const times = <T>(count: number, make: (index: number) => T): T[] =>
   Array.from({ length: count }, (_, index) => make(index));
@@ -62,6 +63,31 @@ class Residual extends nn.Module {
   }
 }
 
+const convolution = (inputs: number, outputs: number, size: number, stride: number): nn.Sequential =>
+  new nn.Sequential(
+    new nn.Conv2d(inputs, outputs, size, stride, size >> 1, { bias: false }),
+    new nn.BatchNorm2d(outputs),
+  );
+
+class BasicBlock extends nn.Module {
+  static override scoped = plan.tuned;
+  first: nn.Sequential;
+  second: nn.Sequential;
+  shortcut: nn.Layer;
+
+  constructor(inputs: number, outputs: number) {
+    super();
+    const stride = outputs / inputs;
+    this.first = convolution(inputs, outputs, 3, stride);
+    this.second = convolution(outputs, outputs, 3, 1);
+    this.shortcut = stride > 1 ? convolution(inputs, outputs, 1, stride) : new nn.Identity();
+  }
+
+  override forward(x: Tensor): Tensor {
+    return this.second.forward(this.first.forward(x).relu()).add(this.shortcut.forward(x)).relu();
+  }
+}
+
 const layers: Record<Plan['model'], () => nn.Layer[]> = {
   tiny: () => [
     ...times(plan.depth, (i) => [new nn.Linear(i === 0 ? 32 : 64, 64), new nn.ReLU()]).flat(),
@@ -84,6 +110,14 @@ const layers: Record<Plan['model'], () => nn.Layer[]> = {
     new nn.Linear(9216, 128),
     new nn.ReLU(),
     new nn.Linear(128, 10),
+  ],
+  resnet: () => [
+    convolution(3, 64, 3, 1),
+    new nn.ReLU(),
+    ...[64, 64, 128, 128, 256, 256, 512, 512].map((width, i, all) => new BasicBlock(all[i - 1] ?? 64, width)),
+    new nn.AdaptiveAvgPool2d(1),
+    new nn.Flatten(),
+    new nn.Linear(512, 10),
   ],
   gpt: () => [
     new Tokens(),
@@ -109,9 +143,12 @@ function makeData(): TensorDataset {
       .remainder(VOCABULARY);
     return new TensorDataset(walk.narrow(1, 0, length), walk.narrow(1, 1, length));
   }
-  const x = torch.randn([samples, ...{ tiny: [32], mlp: [784], cnn: [784], residual: [length, 4] }[model]]);
-  const y = x.narrow(-1, 0, x.size(-1) === 784 ? 10 : 2).argmax(-1);
-  return new TensorDataset(model === 'cnn' ? x.view([samples, 1, 28, 28]) : x, y);
+  const x = torch.randn([
+    samples,
+    ...{ tiny: [32], mlp: [784], cnn: [784], resnet: [3072], residual: [length, 4] }[model],
+  ]);
+  const y = x.narrow(-1, 0, x.size(-1) >= 784 ? 10 : 2).argmax(-1);
+  return new TensorDataset(image ? x.view([samples, ...image]) : x, y);
 }
 
 class Model extends LightningModule {
@@ -163,11 +200,12 @@ class Model extends LightningModule {
 torch.manualSeed(0);
 const loader = new DataLoader(makeData(), { batchSize: plan.batchSize, shuffle: !plan.inference, seed: 0 });
 const model = new Model();
-if (plan.tuned && plan.model === 'cnn') model.to({ memoryFormat: 'channels_last' });
+if (plan.tuned && image) model.to({ memoryFormat: 'channels_last' });
 const trainer = new Trainer({
   accelerator: plan.device,
   devices: plan.ranks,
   precision: plan.precision,
+  compile: plan.compiled,
   maxSteps: plan.rounds * plan.steps,
 });
 await (plan.inference ? trainer.validate(model, loader) : trainer.fit(model, loader));

@@ -19,6 +19,7 @@ from torch.utils.data import DataLoader, DistributedSampler, RandomSampler, Tens
 plan = SimpleNamespace(**json.loads(sys.argv[2]))
 CHANNEL = 3
 VOCABULARY = 65
+IMAGES = {"cnn": (1, 28, 28), "resnet": (3, 32, 32)}
 
 
 class Attention(nn.Module):
@@ -59,6 +60,22 @@ class Residual(nn.Module):
         return x + self.linear(x).tanh() * 0.5
 
 
+def convolution(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.BatchNorm2d(outputs))
+
+
+class BasicBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.first = convolution(inputs, outputs, 3, stride)
+        self.second = convolution(outputs, outputs, 3, 1)
+        self.shortcut = convolution(inputs, outputs, 1, stride) if stride > 1 else nn.Identity()
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (self.second(self.first(x).relu()) + self.shortcut(x)).relu()
+
+
 def make_layers() -> list[nn.Module]:
     if plan.model == "tiny":
         hidden = [[nn.Linear(64 if i else 32, 64), nn.ReLU()] for i in range(plan.depth)]
@@ -68,6 +85,10 @@ def make_layers() -> list[nn.Module]:
     if plan.model == "cnn":
         features = [nn.Conv2d(1, 32, 3), nn.ReLU(), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)]
         return [*features, nn.Flatten(), nn.Linear(9216, 128), nn.ReLU(), nn.Linear(128, 10)]
+    if plan.model == "resnet":
+        widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+        features = [convolution(3, 64, 3, 1), nn.ReLU(), *map(BasicBlock, widths, widths[1:])]
+        return [*features, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)]
     if plan.model == "gpt":
         blocks = [Tokens(), *(Attention() for _ in range(plan.depth))]
         return [*blocks, nn.LayerNorm(plan.width), nn.Linear(plan.width, VOCABULARY), nn.Flatten(0, 1)]
@@ -76,7 +97,7 @@ def make_layers() -> list[nn.Module]:
 
 def make_net() -> nn.Module:
     net = nn.Sequential(*make_layers())
-    if plan.tuned and plan.model == "cnn":
+    if plan.tuned and plan.model in IMAGES:
         net.to(memory_format=torch.channels_last)
     return torch.compile(net) if plan.compiled else net
 
@@ -85,9 +106,9 @@ def make_data() -> TensorDataset:
     if plan.model == "gpt":
         walk = torch.randint(3, (plan.samples, plan.length + 1)).cumsum(1) % VOCABULARY
         return TensorDataset(walk[:, :-1], walk[:, 1:])
-    x = torch.randn(plan.samples, *{"tiny": [32], "residual": [plan.length, 4]}.get(plan.model, [784]))
-    y = x[..., : 10 if x.size(-1) == 784 else 2].argmax(-1)
-    return TensorDataset(x.view(-1, 1, 28, 28) if plan.model == "cnn" else x, y)
+    x = torch.randn(plan.samples, *{"tiny": [32], "resnet": [3072], "residual": [plan.length, 4]}.get(plan.model, [784]))
+    y = x[..., : 10 if x.size(-1) >= 784 else 2].argmax(-1)
+    return TensorDataset(x.view(-1, *IMAGES[plan.model]) if plan.model in IMAGES else x, y)
 
 
 def make_loader(data: TensorDataset, rank: int = 0) -> DataLoader:
