@@ -1,11 +1,15 @@
 // Writes API Extractor's reports of the public API into `api`. With `--check` it compares, and changes nothing there.
+// Either way it fails if a released name is gone. `--release` makes today's names the released ones.
 import { spawnSync } from 'node:child_process';
-import { cpSync, mkdirSync, rmSync } from 'node:fs';
+import { cpSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { Extractor, ExtractorConfig, ExtractorLogLevel, type ExtractorMessage } from '@microsoft/api-extractor';
 import { emitDeclarations } from './declarations';
+import { formatNames, missingNames, publicNames } from './names';
 
 const ENTRIES = { fulmen: 'index.d.ts', 'fulmen-models': 'models/index.d.ts', 'fulmen-testing': 'testing/index.d.ts', 'fulmen-vision': 'vision/index.d.ts', 'fulmen-bundler': 'bundler/index.d.ts' };
+
+const RELEASED = 'api/released.txt';
 
 const work = path.resolve('build/api');
 const [declarations, reports] = [path.join(work, 'declarations'), path.join(work, 'reports')];
@@ -45,10 +49,17 @@ function extract(name: string, entry: string): boolean {
 rmSync(work, { recursive: true, force: true });
 mkdirSync(reports, { recursive: true });
 emitDeclarations(declarations);
+const entryFiles = Object.fromEntries(Object.entries(ENTRIES).map(([name, file]) => [name, path.join(declarations, file)]));
+const missing = missingNames(RELEASED, publicNames(entryFiles, true));
+if (missing.length > 0) {
+  console.error(`A release promised these names, and they are gone:\n${missing.join('\n')}`);
+  process.exit(1);
+}
+if (process.argv.includes('--release')) writeFileSync(RELEASED, formatNames(publicNames(entryFiles, false)));
 for (const [name, entry] of Object.entries(ENTRIES)) if (!extract(name, entry)) process.exit(1);
 
 if (!process.argv.includes('--check')) cpSync(reports, 'api', { recursive: true });
-else if (spawnSync('diff', ['-ru', 'api', reports], { stdio: 'inherit' }).status !== 0) {
+else if (spawnSync('diff', ['-ru', '--exclude=released.txt', 'api', reports], { stdio: 'inherit' }).status !== 0) {
   console.error('The public API has changed. If that is meant, run `npm run api` and commit the reports.');
   process.exitCode = 1;
 }

@@ -1,0 +1,63 @@
+// The public names of the package, read from its declarations, and those of them that a release promised.
+import { readFileSync } from 'node:fs';
+import ts from 'typescript';
+
+/** For each export, such as `fulmen.nn.Linear`, its members. Those of its instances start with `#`. */
+export type Names = Map<string, Set<string>>;
+
+/** The names behind entry points, each given with its `.d.ts` file. A release's list leaves out what is `inherited`. */
+export function publicNames(entries: Record<string, string>, inherited: boolean): Names {
+  const program = ts.createProgram(Object.values(entries), { types: ['node'], module: ts.ModuleKind.Node20 });
+  const checker = program.getTypeChecker();
+  const names: Names = new Map();
+
+  function membersOf(symbol: ts.Symbol, type: ts.Type): string[] {
+    const isOwn = ({ parent }: ts.Node): boolean =>
+      !(symbol.flags & (ts.SymbolFlags.Class | ts.SymbolFlags.Interface)) ||
+      symbol.declarations!.some((declaration) => declaration === parent);
+    const counts = (declaration: ts.Declaration): boolean =>
+      !(ts.getCombinedModifierFlags(declaration) & ts.ModifierFlags.Private) &&
+      !declaration.getSourceFile().fileName.includes('/node_modules/') &&
+      (inherited || isOwn(declaration));
+    return checker
+      .getPropertiesOfType(type)
+      .filter(({ name, declarations }) => /^(?!__)\w+$/.test(name) && declarations?.some(counts))
+      .map(({ name }) => name);
+  }
+
+  function addExports(path: string, module: ts.Symbol): void {
+    for (const exported of checker.getExportsOfModule(module)) {
+      const symbol = exported.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(exported) : exported;
+      const name = `${path}.${exported.name}`;
+      if (symbol.declarations?.some(ts.isSourceFile)) {
+        addExports(name, symbol);
+        continue;
+      }
+      const ofValue = symbol.flags & ts.SymbolFlags.Value ? membersOf(symbol, checker.getTypeOfSymbol(symbol)) : [];
+      const ofType = symbol.flags & ts.SymbolFlags.Type ? membersOf(symbol, checker.getDeclaredTypeOfSymbol(symbol)) : [];
+      names.set(name, new Set([...ofValue, ...ofType.map((member) => `#${member}`)]));
+    }
+  }
+
+  for (const [name, file] of Object.entries(entries)) {
+    addExports(name, checker.getSymbolAtLocation(program.getSourceFile(file)!)!);
+  }
+  return names;
+}
+
+/** The text of a release's list: a line for each export, with its members after it. */
+export function formatNames(names: Names): string {
+  return Array.from(names, ([name, members]) => `${[name, ...members].join(' ')}\n`).sort().join('');
+}
+
+/** Whatever the list in `file` has and `names` lacks. */
+export function missingNames(file: string, names: Names): string[] {
+  return readFileSync(file, 'utf8')
+    .trim()
+    .split('\n')
+    .flatMap((line) => {
+      const [name, ...members] = line.split(' ');
+      const present = names.get(name);
+      return present ? members.filter((member) => !present.has(member)).map((member) => `${name} ${member}`) : [name];
+    });
+}
