@@ -173,7 +173,7 @@ def hide(*packages: str) -> None:
 
 
 def run_lightning(data: TensorDataset, net: nn.Module, clock: Clock) -> None:
-    hide("matplotlib", "pandas", "scipy", "transformers")
+    hide("matplotlib", "pandas", "scipy", "torchvision", "transformers")
     import lightning
 
     class Model(lightning.LightningModule):
