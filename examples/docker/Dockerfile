@@ -1,4 +1,4 @@
-# An image for an application that uses Fulmen, with no Python and no compiler in it. See docs/deployment.md.
+# An image for an application that uses Fulmen, with no Python and no compiler in it. See docs/how-to/deploy.md.
 # The application's `npm run build` writes dist, and its package.json depends on Fulmen or on tarballs beside it.
 #
 #   docker build -t app .                 # the CPU
