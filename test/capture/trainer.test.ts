@@ -159,7 +159,7 @@ describe('compileStats', () => {
   };
 
   test('counts every training step, and one program each for training and validation', async () => {
-    const { stats } = await fit({ compile: true }, (model) => (model.accuracy.validateArgs = false));
+    const { stats } = await fit({ compile: true });
     expect([stats.replayed + stats.eager, stats.programs]).toEqual([12, 2]);
   });
 
