@@ -91,6 +91,21 @@ if(EXISTS "${LIBTORCH}/lib/libtorch_cuda.so")
   target_link_libraries(cuda PRIVATE -Wl,--no-as-needed torch_cuda c10_cuda ${cuda_runtime})
 endif()
 
+# The xla addon links no libtorch. PJRT's header comes from the CPU plugin's wheel, which `fulmen setup --xla` fetches.
+if(EXISTS "${PJRT_HEADERS}/pjrt_c_api.h")
+  add_library(xla MODULE EXCLUDE_FROM_ALL native/xla/addon.cpp native/xla/pjrt.cpp)
+  set_target_properties(xla PROPERTIES PREFIX "" SUFFIX ".node")
+  target_include_directories(xla PRIVATE native)
+  target_include_directories(xla SYSTEM PRIVATE ${CMAKE_JS_INC} "${PJRT_HEADERS}")
+  target_compile_definitions(xla PRIVATE
+    NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS NODE_ADDON_API_CPP_EXCEPTIONS_ALL NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS)
+  # PJRT's arguments are structures, of which a call names a few fields and leaves the rest zero.
+  target_compile_options(xla PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+  target_link_libraries(xla PRIVATE ${CMAKE_DL_LIBS})
+  # Its clients outlive the worker that loaded it.
+  target_link_options(xla PRIVATE -Wl,-z,nodelete)
+endif()
+
 # A device over host memory. Only the tests of placement build and load it.
 add_addon(stand_in native/stand_in/device.cpp)
 set_target_properties(stand_in PROPERTIES EXCLUDE_FROM_ALL ON)

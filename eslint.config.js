@@ -10,7 +10,7 @@ const layers = [
   ['capture'],
   ['distributed', 'serialization'],
   ['nn', 'optim', 'amp', 'data', 'metrics', 'distributions'],
-  ['export', 'pretrained'],
+  ['export', 'pretrained', 'xla'],
   ['core'],
   ['accelerators', 'plugins'],
   ['strategies'],

@@ -37,7 +37,11 @@ export default {
       ...shared,
       displayName: 'unit',
       testMatch: ['**/*.test.ts'],
-      testPathIgnorePatterns: ['<rootDir>/test/interop/', '<rootDir>/test/simulated-gpu/'],
+      testPathIgnorePatterns: [
+        '<rootDir>/test/interop/',
+        '<rootDir>/test/simulated-gpu/',
+        '<rootDir>/test/xla/',
+      ],
     },
     {
       ...shared,
@@ -46,5 +50,6 @@ export default {
       globals: { LIVE_REFERENCE: true },
     },
     { ...shared, displayName: 'simulated-gpu', testMatch: ['<rootDir>/test/simulated-gpu/**/*.test.ts'] },
+    { ...shared, displayName: 'xla', testMatch: ['<rootDir>/test/xla/**/*.test.ts'] },
   ],
 };

@@ -8,7 +8,7 @@ import { prebuilds } from './support/prebuilds';
 
 const { complete } = program
   .argument('<folder>', 'where to write the tarballs')
-  .option('--complete', 'fail unless both addons are prebuilt for both processors')
+  .option('--complete', 'fail unless every addon is prebuilt for each of its processors')
   .parse()
   .opts<{ complete?: boolean }>();
 

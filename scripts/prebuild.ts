@@ -31,7 +31,7 @@ const { arch, cuda, glibc } = program
       .choices(arches)
       .default(hostArch),
   )
-  .option('--no-cuda', 'build only the core addon, which needs no CUDA libtorch')
+  .option('--no-cuda', 'leave out the cuda addon, which needs a CUDA libtorch')
   .option('--glibc <version>', 'fail if an addon needs a newer glibc than this', '2.36')
   .parse()
   .opts<{ arch: Arch; cuda: boolean; glibc: string }>();
@@ -76,7 +76,7 @@ async function prebuild(name: AddonName, addon: Addon): Promise<void> {
 }
 
 async function prebuildForHost(): Promise<void> {
-  const { libtorch, addons } = await setup({ cuda });
+  const { libtorch, addons } = await setup({ cuda, xla: hostArch === 'x64' });
   if (libtorch.version !== pinnedVersion) {
     program.error(
       `Prebuilds are for libtorch ${pinnedVersion}, but ${libtorch.folder} is ${libtorch.version}.`,

@@ -8,13 +8,16 @@ import type { Libtorch } from './libtorch';
 import { packageRoot } from './paths';
 import { archOf, hostArch, missingSymbolVersions } from './platform';
 
-/** `core` owns every tensor and needs only the CPU libraries; `cuda` adds what needs the CUDA ones. */
-export type AddonName = 'core' | 'cuda';
+/**
+ * `core` owns every tensor and needs only the CPU libraries; `cuda` adds what needs the CUDA ones. `xla` drives a PJRT
+ * plugin, and needs no libtorch.
+ */
+export type AddonName = 'core' | 'cuda' | 'xla';
 
 /** What an addon was built from, and what it needs. */
 export interface Stamp {
-  /** libtorch has no stable ABI, so this very version must be loaded. */
-  libtorch: string;
+  /** libtorch has no stable ABI, so this very version must be loaded. `xla` has none. */
+  libtorch?: string;
   /** A digest of the C++ sources. `fulmen setup` adds it, to know when to compile again. */
   sources?: string;
   /** The newest symbol versions that a prebuilt addon uses, such as `GLIBC_2.28`. */
@@ -87,7 +90,7 @@ function misfit({ file, stamp }: Addon, { version, folder }: Libtorch): string |
   const arch = archOf(file) ?? hostArch;
   if (arch !== hostArch)
     return `was built for ${arch}, and this machine is ${hostArch}. Install Fulmen on this machine`;
-  if (stamp.libtorch !== version) {
+  if (stamp.libtorch !== undefined && stamp.libtorch !== version) {
     return `expects libtorch ${stamp.libtorch}, but found ${version} in ${folder}. Set LIBTORCH to a ${stamp.libtorch}`;
   }
   const missing = missingSymbolVersions(stamp.needs ?? []);
@@ -104,7 +107,7 @@ export function findAddon(name: AddonName, libtorch: Libtorch): Addon | undefine
 export function requireAddon(name: AddonName, libtorch: Libtorch): Addon {
   const addon = findAddon(name, libtorch);
   if (addon) return addon;
-  const setup = `\`npx fulmen setup${name === 'cuda' ? ' --cuda' : ''}\``;
+  const setup = `\`npx fulmen setup${name === 'core' ? '' : ` --${name}`}\``;
   const unfit = builtAddons(name).at(0);
   throw new SetupError(
     unfit

@@ -56,7 +56,7 @@ async function fetchCudaHeaders(): Promise<void> {
   const { signal } = new AbortController();
   const wheels = distributions.cuda.wheels.filter(({ requirement }) => /-(crt|cccl)==/.test(requirement));
   const keeps = (file: string) => /\/include\/(crt|nv)\/|\.dist-info\/licen/i.test(file);
-  for (const wheel of await downloadWheels(wheels, temporaryFolder(), signal)) {
+  for (const wheel of await downloadWheels({ name: 'libtorch', wheels }, temporaryFolder(), signal)) {
     await unpackWheel(wheel, path.join(kit, 'cuda-headers'), keeps, signal);
   }
 }

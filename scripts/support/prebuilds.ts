@@ -27,10 +27,10 @@ function stateOf(file: string): Prebuild['state'] {
   return sources === sourcesDigest() ? 'current' : 'stale';
 }
 
-/** Every prebuild of a whole release, whether or not it has been built. */
+/** Every prebuild of a whole release, whether or not it has been built. XLA's plugins exist only for x64. */
 export function prebuilds(): Prebuild[] {
-  return (['core', 'cuda'] as const).flatMap((name) =>
-    arches.map((arch) => {
+  return (['core', 'cuda', 'xla'] as const).flatMap((name) =>
+    (name === 'xla' ? (['x64'] as const) : arches).map((arch) => {
       const file = prebuildFile(name, arch);
       return { name, arch, file, state: stateOf(file) };
     }),

@@ -15,12 +15,12 @@ const torchWheel = writeWheel(index, 'torch', {
 });
 
 const script = `
-  const { fetchLibtorch } = require(${JSON.stringify(require.resolve('#lib/runtime/setup/fetch'))});
+  const { fetchDistribution } = require(${JSON.stringify(require.resolve('#lib/runtime/setup/fetch'))});
   const { distributions } = require(${JSON.stringify(require.resolve('#lib/runtime/setup/wheels'))});
   const [folder, changes] = process.argv.slice(1);
   const interruption = new AbortController();
   process.on('SIGINT', () => interruption.abort());
-  fetchLibtorch({ ...distributions.cpu, ...JSON.parse(changes) }, folder, interruption.signal).catch((error) => {
+  fetchDistribution({ ...distributions.cpu, ...JSON.parse(changes) }, folder, interruption.signal).catch((error) => {
     console.error(error.name + ': ' + error.message);
     process.exitCode = 1;
   });`;

@@ -3,6 +3,13 @@ import { Command } from 'commander';
 import { messageOf } from '../../common/errors';
 import { cudaObstacle, hasNvidiaDriver, loadAddon, requireLibtorch, SetupError } from '../../runtime';
 import { requireAddon, type AddonName } from '../../runtime/addons';
+import {
+  countTpuChips,
+  explainMissingLibtpu,
+  findLibtpu,
+  requireCpuPlugin,
+  requirePjrtPlugin,
+} from '../../runtime/pjrt-plugins';
 import { checkPlatform } from '../../runtime/platform';
 import { findBuildTools, findPip, type Program } from '../../runtime/setup/programs';
 
@@ -52,6 +59,26 @@ function checkCuda(): void {
   else if (check('cuda addon', () => addon('cuda'))) check('GPUs', gpus);
 }
 
+/** What XLA lacks is a failure only where it is wanted: on a machine with a TPU, or under `PJRT_DEVICE`. */
+function checkXla(): void {
+  const chips = countTpuChips();
+  const isWanted = chips > 0 || Boolean(process.env.PJRT_DEVICE);
+  const report = (subject: string, examine: () => string): void => {
+    try {
+      print('ok', subject, examine());
+    } catch (error) {
+      print('absent', subject, messageOf(error).split('\n')[0]);
+    }
+  };
+  (isWanted ? check : report)('xla addon', () => addon('xla'));
+  report('XLA CPU plugin', () => requireCpuPlugin().file);
+  const libtpu = findLibtpu();
+  if (libtpu) print('ok', 'libtpu', chips > 0 ? libtpu : `${libtpu}, which is not opened without a TPU`);
+  else print('absent', 'libtpu', chips > 0 ? explainMissingLibtpu() : 'Needed only on a machine with a TPU.');
+  if (chips > 0) print('ok', 'TPU chips', `${chips}`);
+  if (isWanted) check('XLA device', () => requirePjrtPlugin().kind);
+}
+
 function printTool(name: string, program: Program | undefined, use: string): void {
   if (program) print('ok', name, program.version);
   else print('absent', name, `Needed only to ${use}.`);
@@ -59,7 +86,10 @@ function printTool(name: string, program: Program | undefined, use: string): voi
 
 function action(): void {
   if (!check('platform', platform)) return;
-  if (check('libtorch', libtorch) && check('core addon', () => addon('core'))) checkCuda();
+  if (check('libtorch', libtorch) && check('core addon', () => addon('core'))) {
+    checkCuda();
+    checkXla();
+  }
   printTool('pip', findPip(), 'fetch libtorch: `apt install python3-pip`');
   for (const [name, program] of Object.entries(findBuildTools())) {
     printTool(name, program, 'compile an addon: `apt install g++ cmake ninja-build`');

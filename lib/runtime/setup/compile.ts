@@ -17,6 +17,7 @@ import {
 import { SetupError } from '../errors';
 import type { Libtorch } from '../libtorch';
 import { packageRoot } from '../paths';
+import { cpuPluginPaths } from '../pjrt-plugins';
 import { withLock } from './lock';
 import { findBuildTools, run } from './programs';
 
@@ -65,7 +66,7 @@ export async function buildAddon(
   libtorch: Libtorch,
   { folder = buildFolder, variables, signal }: BuildOptions,
 ): Promise<Addon> {
-  const stamp: Stamp = { libtorch: libtorch.version, sources: sourcesDigest() };
+  const stamp: Stamp = { libtorch: name === 'xla' ? undefined : libtorch.version, sources: sourcesDigest() };
   const file = compiledFile(name, folder);
   // An addon with no stamp is what an interrupted linker leaves, and make would take it for finished.
   if (!existsSync(stampFile(file))) rmSync(file, { force: true });
@@ -74,7 +75,8 @@ export async function buildAddon(
 
   const cmakeJs = [process.execPath, require.resolve('cmake-js/bin/cmake-js')] as const;
   const options = ['--directory', packageRoot, '--out', folder, '--log-level', 'warn'];
-  const definitions = Object.entries({ LIBTORCH: libtorch.folder, ...variables }).map(
+  const folders = { LIBTORCH: libtorch.folder, PJRT_HEADERS: cpuPluginPaths().headers };
+  const definitions = Object.entries({ ...folders, ...variables }).map(
     ([variable, value]) => `--CD${variable}=${value}`,
   );
   await run([...cmakeJs, 'configure', ...options, ...definitions], { signal });
@@ -86,7 +88,7 @@ export async function buildAddon(
 /** Compiles the addon into `build/Release`. Only what changed is compiled again. */
 export async function compileAddon(name: AddonName, libtorch: Libtorch, signal?: AbortSignal): Promise<void> {
   checkBuildTools(name, libtorch);
-  console.log(`Compiling the ${name} addon against libtorch ${libtorch.version}`);
+  console.log(`Compiling the ${name} addon${name === 'xla' ? '' : ` against libtorch ${libtorch.version}`}`);
   try {
     await withLock(path.dirname(compiledFile(name)), signal, (signal) =>
       buildAddon(name, libtorch, { signal }),

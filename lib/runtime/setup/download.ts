@@ -4,9 +4,9 @@ import { devNull } from 'node:os';
 import path from 'node:path';
 import { SetupError } from '../errors';
 import { runtimePackage } from '../libtorch';
-import { hostArch, machines, type Arch } from '../platform';
+import { hostArch, machines } from '../platform';
 import { findPip, ProgramError, run } from './programs';
-import type { Wheel } from './wheels';
+import type { Distribution } from './wheels';
 
 /** pip takes a platform tag literally, so each one that a pinned wheel carries is named. */
 const platformTags = [
@@ -30,18 +30,18 @@ function advice(output: string): string {
   return "Check the network and pip's settings (`pip config list`). pip must be 20.3 or later.";
 }
 
-/** Downloads `wheels` into the empty `folder`, checks their hashes, and returns their paths. */
+/** Downloads a distribution's wheels into the empty `folder`, checks their hashes, and returns their paths. */
 export async function downloadWheels(
-  wheels: Wheel[],
+  { name, wheels, arch = hostArch }: Pick<Distribution, 'name' | 'wheels' | 'arch'>,
   folder: string,
   signal: AbortSignal,
-  arch: Arch = hostArch,
 ): Promise<string[]> {
   const pip = findPip();
   if (!pip) {
+    const otherwise = `, install the package ${runtimePackage} beside Fulmen, or set LIBTORCH to an unpacked libtorch`;
     throw new SetupError(
-      'Fetching libtorch takes pip, and none was found. Install it (`apt install python3-pip`), ' +
-        `install the package ${runtimePackage} beside Fulmen, or set LIBTORCH to an unpacked libtorch.`,
+      `Fetching ${name} takes pip, and none was found. Install it (\`apt install python3-pip\`)` +
+        `${name === 'libtorch' ? otherwise : ''}.`,
     );
   }
   const requirements = path.join(folder, 'requirements.txt');
@@ -76,7 +76,7 @@ export async function downloadWheels(
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof ProgramError)) throw error;
-    throw new SetupError(`pip could not download libtorch. ${advice(error.output)}`, { cause: error });
+    throw new SetupError(`pip could not download ${name}. ${advice(error.output)}`, { cause: error });
   }
   return (await readdir(folder))
     .filter((file) => file.endsWith('.whl'))

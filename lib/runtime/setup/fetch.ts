@@ -1,14 +1,15 @@
-// Fills a folder of the cache with libtorch. The folder appears whole, by one rename, or not at all.
+// Fills a folder of the cache with libtorch or XLA's CPU plugin. The folder appears whole, by one rename, or not at all.
 import { mkdir, mkdtemp, readdir, rename, rm, statfs } from 'node:fs/promises';
 import path from 'node:path';
 import { messageOf } from '../../common/errors';
 import { errorCode, SetupError } from '../errors';
 import { cacheFolder, inspectLibtorch, pinnedVersion, type Flavour, type Libtorch } from '../libtorch';
+import { cpuPluginPaths } from '../pjrt-plugins';
 import { hostArch, type Arch } from '../platform';
 import { downloadWheels } from './download';
 import { withLock } from './lock';
 import { unpackWheel } from './unpack';
-import { distributions, type Distribution } from './wheels';
+import { cpuPlugin, distributions, type Distribution } from './wheels';
 
 const diskErrors = new Set(['ENOSPC', 'EDQUOT', 'EFBIG', 'EACCES', 'EPERM', 'EROFS', 'ENOTDIR', 'EEXIST']);
 
@@ -23,26 +24,26 @@ async function removeLeftovers(folder: string): Promise<void> {
   await Promise.all(siblings.filter((sibling) => sibling.startsWith(stagingPrefix(folder))).map(remove));
 }
 
-async function checkSpace(cache: string, needed: number): Promise<void> {
+async function checkSpace(cache: string, { name, peakBytes }: Distribution): Promise<void> {
   const { bavail, bsize, blocks } = await statfs(cache);
   const free = bavail * bsize;
   // Some network file systems report no size at all.
-  if (blocks === 0 || free >= needed) return;
+  if (blocks === 0 || free >= peakBytes) return;
   throw new SetupError(
-    `Fetching libtorch takes ${gigabytes(needed)}, and ${cache} has ${gigabytes(free)} free. ` +
+    `Fetching ${name} takes ${gigabytes(peakBytes)}, and ${cache} has ${gigabytes(free)} free. ` +
       'Free some space, or set FULMEN_CACHE to a folder on another disk.',
   );
 }
 
-async function fill(folder: string, { wheels, arch, keeps, peakBytes }: Distribution, signal: AbortSignal) {
+async function fill(folder: string, distribution: Distribution, signal: AbortSignal) {
   await removeLeftovers(folder);
-  await checkSpace(path.dirname(folder), peakBytes);
+  await checkSpace(path.dirname(folder), distribution);
   const staging = await mkdtemp(stagingPrefix(folder));
   try {
     const [downloads, unpacked] = [path.join(staging, 'wheels'), path.join(staging, 'unpacked')];
     await mkdir(downloads);
-    for (const wheel of await downloadWheels(wheels, downloads, signal, arch)) {
-      await unpackWheel(wheel, unpacked, keeps, signal);
+    for (const wheel of await downloadWheels(distribution, downloads, signal)) {
+      await unpackWheel(wheel, unpacked, distribution.keeps, signal);
       await rm(wheel);
     }
     await remove(folder);
@@ -53,19 +54,19 @@ async function fill(folder: string, { wheels, arch, keeps, peakBytes }: Distribu
 }
 
 /** Downloads and unpacks `distribution` as `folder`, unless another process does so meanwhile. */
-export async function fetchLibtorch(
+export async function fetchDistribution(
   distribution: Distribution,
   folder: string,
   signal?: AbortSignal,
 ): Promise<void> {
   try {
     await withLock(folder, signal, async (signal) => {
-      if (!inspectLibtorch(path.join(folder, 'torch'), 'cache')) await fill(folder, distribution, signal);
+      if (!distribution.isIn(folder)) await fill(folder, distribution, signal);
     });
   } catch (error) {
     if (!diskErrors.has(errorCode(error) ?? '')) throw error;
     throw new SetupError(
-      `Could not write libtorch to ${path.dirname(folder)} (${messageOf(error)}). ` +
+      `Could not write ${distribution.name} to ${path.dirname(folder)} (${messageOf(error)}). ` +
         'Make room there and check its permissions, or set FULMEN_CACHE to another folder.',
       { cause: error },
     );
@@ -82,7 +83,17 @@ export async function cachedLibtorch(
   const inCache = () => inspectLibtorch(path.join(folder, 'torch'), 'cache');
   if (!inCache()) {
     console.log(`Fetching libtorch ${pinnedVersion} (${flavour.toUpperCase()}) into ${folder}`);
-    await fetchLibtorch({ ...distributions[flavour], arch }, folder, signal);
+    await fetchDistribution({ ...distributions[flavour], arch }, folder, signal);
   }
   return inCache()!;
+}
+
+/** Puts XLA's CPU plugin in the user's cache, unless it is there. */
+export async function cacheCpuPlugin(signal?: AbortSignal): Promise<void> {
+  const { folder } = cpuPluginPaths();
+  if (cpuPlugin.isIn(folder)) return;
+  if (hostArch !== 'x64')
+    throw new SetupError(`${cpuPlugin.name} is built only for x64, and not ${hostArch}.`);
+  console.log(`Fetching ${cpuPlugin.name} into ${folder}`);
+  await fetchDistribution(cpuPlugin, folder, signal);
 }

@@ -4,12 +4,14 @@ import { SetupError } from '../errors';
 import { findLibtorch, type Flavour, type Libtorch } from '../libtorch';
 import { checkPlatform, hasNvidiaDriver, hostArch } from '../platform';
 import { compileAddon, isUpToDate } from './compile';
-import { cachedLibtorch } from './fetch';
+import { cacheCpuPlugin, cachedLibtorch } from './fetch';
 
 /** What {@link setup} takes. */
 export interface SetupOptions {
   /** Whether to set up CUDA. By default, when there is an NVIDIA driver and the libtorch in use allows it. */
   cuda?: boolean;
+  /** Whether to set up XLA, with its CPU plugin. */
+  xla?: boolean;
   /** Interrupts the work, leaving nothing half-installed. */
   signal?: AbortSignal;
 }
@@ -34,6 +36,10 @@ export async function setup(
   const libtorch = await ensureLibtorch(options);
   const withCuda = libtorch.flavour === 'cuda' && (options.cuda ?? hasNvidiaDriver());
   const addons: AddonName[] = withCuda ? ['core', 'cuda'] : ['core'];
+  if (options.xla) {
+    await cacheCpuPlugin(options.signal);
+    addons.push('xla');
+  }
   for (const name of addons) {
     if (!isUpToDate(name, libtorch)) await compileAddon(name, libtorch, options.signal);
   }

@@ -1,16 +1,23 @@
-// The wheels that libtorch comes from, and which of their files are kept.
-import type { Flavour } from '../libtorch';
+// The wheels that libtorch and XLA's CPU plugin come from, and which of their files are kept.
+import path from 'node:path';
+import { isReadable } from '../files';
+import { inspectLibtorch, type Flavour } from '../libtorch';
+import { cpuPluginPaths, cpuPluginVersion } from '../pjrt-plugins';
 import type { Arch } from '../platform';
 
-/** A wheel for Python 3.11, with the SHA-256 of its build for each architecture. */
+/** A wheel for Python 3.11, with the SHA-256 of its build for each architecture that has one. */
 export interface Wheel {
   requirement: string;
   x64: string;
-  arm64: string;
+  arm64?: string;
 }
 
-/** What to fetch for one flavour of libtorch. */
+/** What to fetch for one flavour of libtorch, or for XLA. */
 export interface Distribution {
+  /** What messages call it. */
+  name: string;
+  /** Whether `folder` holds it. */
+  isIn: (folder: string) => boolean;
   wheels: Wheel[];
   /** Whose wheels to fetch. By default, this machine's. */
   arch?: Arch;
@@ -131,12 +138,37 @@ const cudaFiles = [
   /^nvidia\/\w+\/(include\/|lib\/[^/]+\.so[.\d]*$|licen[sc]e)/i,
 ];
 
+const libtorch = {
+  name: 'libtorch',
+  isIn: (folder: string) => inspectLibtorch(path.join(folder, 'torch'), 'cache') !== undefined,
+};
+
 /** The pinned libtorch, by flavour. */
 export const distributions: Record<Flavour, Distribution> = {
-  cpu: { wheels: cpuWheels, keeps: (file) => cpuFiles.some((kept) => kept.test(file)), peakBytes: 1.3e9 },
+  cpu: {
+    ...libtorch,
+    wheels: cpuWheels,
+    keeps: (file) => cpuFiles.some((kept) => kept.test(file)),
+    peakBytes: 1.3e9,
+  },
   cuda: {
+    ...libtorch,
     wheels: [...cpuWheels, ...cudaWheels],
     keeps: (file) => cudaFiles.some((kept) => kept.test(file)),
     peakBytes: 7e9,
   },
+};
+
+/** OpenXLA's CPU plugin, with PJRT's header. */
+export const cpuPlugin: Distribution = {
+  name: "XLA's CPU plugin",
+  isIn: (folder) => isReadable(cpuPluginPaths(folder).library),
+  wheels: [
+    {
+      requirement: `xla-cpu-pjrt==${cpuPluginVersion}`,
+      x64: '55837b6b7b47daa717f2d9a5a03563ea0ceaa338d06a81a1e2d3f060d960decc',
+    },
+  ],
+  keeps: (file) => /\.(so|h)$/.test(file),
+  peakBytes: 0.4e9,
 };
