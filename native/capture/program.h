@@ -80,6 +80,7 @@ struct Node {
   // keep any buffer, since JavaScript may hold any tensor that it was given.
   std::vector<int> creates{};
   std::vector<int> frees{};
+  std::vector<int> undefined_results{};  // The positions of the tensors that it leaves undefined.
 };
 
 struct Program {

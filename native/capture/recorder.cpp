@@ -152,6 +152,10 @@ void Recorder::add_results(Node& node, const Traits& traits, const Stack& result
       add_buffer(tensor, traits.role == Role::kAllocates ? Buffer::Kind::kScratch : Buffer::Kind::kResult);
     node.results.push_back(value_of(tensor));
   });
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (results[i].isTensor() && !is_defined_tensor(results[i]))
+      node.undefined_results.push_back(static_cast<int>(i));
+  }
 }
 
 void Recorder::add_operands(Node& node, const Traits& traits, const Stack& arguments) {

@@ -25,6 +25,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   export_collector(exports, Instance::of(env));
   export_custom_functions(exports);
   export_cycles(exports);
+  export_description(exports);
   export_dispatch(exports);
   export_engine(exports);
   export_indexing(exports);

@@ -15,6 +15,7 @@ void export_collectives(Exports& exports);
 void export_collector(Exports& exports, Instance& instance);
 void export_custom_functions(Exports& exports);
 void export_cycles(Exports& exports);
+void export_description(Exports& exports);
 void export_dispatch(Exports& exports);
 void export_engine(Exports& exports);
 void export_indexing(Exports& exports);

@@ -1,0 +1,41 @@
+// Every rule, by the name of its operator. A new family is one file and one line here.
+import type { Rule } from '../rule';
+import { activations } from './activations';
+import { arithmetic } from './arithmetic';
+import { attention } from './attention';
+import { convolution } from './convolution';
+import { creation } from './creation';
+import { indexing } from './indexing';
+import { logic } from './logic';
+import { losses } from './losses';
+import { movement } from './movement';
+import { normalization } from './normalization';
+import { optimizers } from './optimizers';
+import { ordering } from './ordering';
+import { pooling } from './pooling';
+import { products } from './products';
+import { random } from './random';
+import { reductions } from './reductions';
+import { resampling } from './resampling';
+
+export const RULES: ReadonlyMap<string, Rule<never>> = new Map(
+  Object.entries({
+    ...activations,
+    ...arithmetic,
+    ...attention,
+    ...convolution,
+    ...creation,
+    ...indexing,
+    ...logic,
+    ...losses,
+    ...movement,
+    ...normalization,
+    ...optimizers,
+    ...ordering,
+    ...pooling,
+    ...products,
+    ...random,
+    ...reductions,
+    ...resampling,
+  }),
+);
