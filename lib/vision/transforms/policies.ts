@@ -1,7 +1,7 @@
 // Augmentation policies, which draw from one table of operations.
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { checkWhole } from '../../common/ranges';
-import { scope, type Tensor } from '../../tensor';
+import { linspace, scope, type Tensor } from '../../tensor';
 import { checkWarp, warp, type Motion, type WarpOptions } from './affine';
 import { adjustBrightness, adjustContrast, adjustSaturation, blend } from './color';
 import { sizeOf, Transform, uniform, upTo } from './transform';
@@ -23,18 +23,19 @@ export interface PolicyOptions extends Omit<WarpOptions, 'center'> {
   numMagnitudeBins?: number;
 }
 
-/** One use of an operation. `strength` is from 0 to 1, or from -1 where the operation has a direction. */
+/** One use of an operation. */
 interface Use {
   image: Tensor;
-  strength: number;
   limits: Limits;
+  /** The amount between that of the weakest step and the strongest, negated for the other direction. */
+  between: (weakest: number, strongest: number) => number;
   move: (motion: Motion, center?: [number, number]) => Tensor;
 }
 
-const slant = ({ strength, limits }: Use): number => (Math.atan(strength * limits.shear) * 180) / Math.PI;
-const shift = ({ image, strength, limits }: Use, dim: number): number =>
-  Math.trunc(strength * limits.translate(image.size(dim)));
-const factor = ({ strength, limits }: Use): number => 1 + strength * limits.color;
+const slant = ({ between, limits }: Use): number => (Math.atan(between(0, limits.shear)) * 180) / Math.PI;
+const shift = ({ image, between, limits }: Use, dim: number): number =>
+  Math.trunc(between(0, limits.translate(image.size(dim))));
+const factor = ({ between, limits }: Use): number => 1 + between(0, limits.color);
 
 function sharpen(image: Tensor, amount: number): Tensor {
   const [height, width] = sizeOf(image);
@@ -97,23 +98,25 @@ const OPERATIONS: { takes?: 'strength' | 'direction'; apply: (use: Use) => Tenso
   { takes: 'direction', apply: (use) => use.move({ shear: [0, slant(use)] }, [0, 0]) },
   { takes: 'direction', apply: (use) => use.move({ translate: [shift(use, -1), 0] }) },
   { takes: 'direction', apply: (use) => use.move({ translate: [0, shift(use, -2)] }) },
-  { takes: 'direction', apply: (use) => use.move({ angle: -use.strength * use.limits.degrees }) },
+  { takes: 'direction', apply: (use) => use.move({ angle: -use.between(0, use.limits.degrees) }) },
   { takes: 'direction', apply: (use) => adjustBrightness(use.image, factor(use)) },
   { takes: 'direction', apply: (use) => adjustSaturation(use.image, factor(use)) },
   { takes: 'direction', apply: (use) => adjustContrast(use.image, factor(use)) },
   { takes: 'direction', apply: (use) => sharpen(use.image, factor(use)) },
   {
     takes: 'strength',
-    apply: ({ image, strength, limits }) => posterize(image, Math.round(8 - strength * limits.bitsLost)),
+    apply: ({ image, between, limits }) => posterize(image, Math.round(between(8, 8 - limits.bitsLost))),
   },
   {
     takes: 'strength',
-    apply: ({ image, strength }) =>
-      image.where(image.lt(whiteOf(image) * (1 - strength)), image.neg().add_(whiteOf(image))),
+    apply: ({ image, between }) =>
+      image.where(image.lt(whiteOf(image) * between(1, 0)), image.neg().add_(whiteOf(image))),
   },
   { apply: ({ image }) => autocontrast(image) },
   { apply: ({ image }) => equalize(image) },
 ];
+
+const MAX_BINS = 2 ** 16;
 
 /** The base of the policies. */
 abstract class Policy extends Transform {
@@ -122,18 +125,21 @@ abstract class Policy extends Transform {
 
   constructor({ numMagnitudeBins, interpolation, fill }: Required<PolicyOptions>) {
     super();
-    this.bins = checkWhole(new.target.name, 'numMagnitudeBins', numMagnitudeBins, 2);
+    this.bins = checkWhole(new.target.name, 'numMagnitudeBins', numMagnitudeBins, 2, MAX_BINS);
     this.options = checkWarp(new.target.name, { interpolation, fill, center: null });
   }
 
   /** Draws an operation, and applies it at the step that `magnitude` gives. */
   protected applyOne(image: Tensor, limits: Limits, magnitude: () => number): Tensor {
     const { takes, apply } = OPERATIONS[upTo(OPERATIONS.length - 1)];
-    const size = takes ? magnitude() / (this.bins - 1) : 0;
-    const strength = takes === 'direction' && uniform([0, 1]) <= 0.5 ? -size : size;
+    const step = takes ? magnitude() : 0;
+    const sign = takes === 'direction' && uniform([0, 1]) <= 0.5 ? -1 : 1;
+    // The steps are rounded as torchvision's are, which decides the side of a threshold that a pixel falls on.
+    const between: Use['between'] = (weakest, strongest) =>
+      sign * linspace(weakest, strongest, this.bins, { dtype: 'float32' }).get(step).item();
     const move: Use['move'] = (motion, center) =>
       warp(this.constructor.name, image, motion, { ...this.options, center: center ?? null });
-    return scope(() => apply({ image, strength, limits, move }));
+    return scope(() => apply({ image, limits, between, move }));
   }
 }
 
