@@ -1,11 +1,12 @@
 // Real models from the Hugging Face Hub, against `transformers` and Sentence Transformers. The first run downloads
-// about 1.5 GB. FULMEN_LARGE_MODELS=1 adds the families whose smallest model is large, and 2.4 GB.
+// about 2.2 GB. FULMEN_LARGE_MODELS=1 adds XLM-R, which is RoBERTa's code, and other checkpoints and heads: 2.3 GB more.
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { loadTokenizer, torch } from 'fulmen';
 import { SentenceTransformer, type GenerateOptions, type ModelInputs } from 'fulmen/models';
 import { assertClose } from 'fulmen/testing';
+import { openSource } from '#lib/pretrained/source';
 import { pooledBy, sentenceFolder, TEXTS } from '../models/sentence-folder';
 import { AUTO, ids, type Head } from '../models/tiny';
 import { generatedBy, passOf, runInPython, type Case, type Result } from '../models/transformers';
@@ -17,17 +18,19 @@ const WITHIN = { rtol: 0, atol: 1e-4 };
 const small: [string, Head][] = [
   [MINILM, 'ForSequenceClassification'],
   ['distilbert/distilbert-base-uncased-finetuned-sst-2-english', 'ForSequenceClassification'],
+  ['FacebookAI/roberta-base', 'ForSequenceClassification'],
   ['distilbert/distilgpt2', 'ForCausalLM'],
   ['HuggingFaceTB/SmolLM2-135M-Instruct', 'ForCausalLM'],
   ['google/flan-t5-small', 'ForSeq2SeqLM'],
+  ['google/vit-base-patch16-224', 'ForImageClassification'],
   ['microsoft/resnet-50', 'ForImageClassification'],
 ];
 const large: [string, Head][] = [
   ['google-bert/bert-base-uncased', 'ForTokenClassification'],
-  ['FacebookAI/roberta-base', 'ForSequenceClassification'],
+  ['dslim/bert-base-NER', 'ForTokenClassification'],
+  ['cross-encoder/ms-marco-MiniLM-L6-v2', 'ForSequenceClassification'],
   ['FacebookAI/xlm-roberta-base', 'ForTokenClassification'],
   ['google-t5/t5-small', 'ForSeq2SeqLM'],
-  ['google/vit-base-patch16-224', 'ForImageClassification'],
 ];
 const models = [...small, ...(process.env.FULMEN_LARGE_MODELS === '1' ? large : [])];
 const generations: GenerateOptions[] = [{ maxNewTokens: 10 }, { maxNewTokens: 6, numBeams: 2 }];
@@ -50,18 +53,30 @@ const sentenceModels: Record<string, Record<string, object>> = {
 };
 const sentences = Object.keys(sentenceModels);
 
+/** Into the cache that Python reads too, which would fetch one model at a time. */
+async function download(source: string): Promise<void> {
+  await (await openSource('download', source, {})).fetch('model.safetensors');
+}
+
 async function caseOf([source, head]: [string, Head]): Promise<Case> {
   torch.manualSeed(0);
-  const side = source.includes('vit') ? 224 : 64;
-  if (head === 'ForImageClassification')
-    return { source, head, inputs: { pixelValues: torch.randn([2, 3, side, side]), labels: ids([1, 0]) } };
+  if (head === 'ForImageClassification') {
+    // Small images cost a tenth of those that ViT was trained on.
+    const inputs = { pixelValues: torch.randn([2, 3, 64, 64]), labels: ids([1, 0]) };
+    return {
+      source,
+      head,
+      inputs: source.includes('vit') ? { ...inputs, interpolatePosEncoding: true } : inputs,
+    };
+  }
   const tokenizer = await loadTokenizer(source);
   tokenizer.padToken ??= tokenizer.eosToken;
   const texts = ['translate English to German: The house is old.', 'The capital of France is'];
   const { inputIds, attentionMask } = tokenizer.batch(texts, { padding: true });
   const targets = head === 'ForTokenClassification' ? inputIds.remainder(2) : inputIds;
+  const classes = source.startsWith('cross-encoder') ? torch.tensor([8, -3]) : ids([1, 0]);
   const labels =
-    head === 'ForSequenceClassification' ? ids([1, 0]) : targets.maskedFill(attentionMask.eq(0), -100);
+    head === 'ForSequenceClassification' ? classes : targets.maskedFill(attentionMask.eq(0), -100);
   const inputs: ModelInputs = { inputIds, attentionMask, labels };
   if (!head.endsWith('LM')) return { source, head, inputs };
   if (head === 'ForCausalLM') tokenizer.paddingSide = 'left';
@@ -81,6 +96,7 @@ let resultAt: (index: number) => Promise<Result>;
 
 useWarnings();
 beforeAll(async () => {
+  await Promise.all(models.map(([source]) => download(source)));
   for (const model of models) cases.push(await caseOf(model));
   const sources = [MINILM];
   for (const name of sentences) {
