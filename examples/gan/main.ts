@@ -91,7 +91,8 @@ async function saveSamples(gan: Gan, file: string): Promise<void> {
 
 /** The images in and below `folder`, without hidden files and what macOS adds to an archive. */
 async function listImages(folder: string): Promise<string[]> {
-  const isImage = (name: string) => /\.(jpe?g|png|webp|gif|tiff?|avif)$/i.test(name) && !/(^|\/)(\.|__MACOSX)/.test(name);
+  const isImage = (name: string) =>
+    /\.(jpe?g|png|webp|gif|tiff?|avif)$/i.test(name) && !/(^|\/)(\.|__MACOSX)/.test(name);
   const names = (await readdir(folder, { recursive: true })).filter(isImage).sort();
   if (names.length === 0) throw new Error(`${folder} holds no JPEG, PNG, WebP, GIF, TIFF or AVIF images.`);
   return names.map((name) => path.join(folder, name));
@@ -100,7 +101,12 @@ async function listImages(folder: string): Promise<string[]> {
 async function main(folder: string, settings: Options): Promise<void> {
   const { batchSize, lr, out } = settings;
   const files = await listImages(folder);
-  const transform = new Compose([new Resize(SIZE), new CenterCrop(SIZE), new ToTensor(), new Normalize(0.5, 0.5)]);
+  const transform = new Compose([
+    new Resize(SIZE),
+    new CenterCrop(SIZE),
+    new ToTensor(),
+    new Normalize(0.5, 0.5),
+  ]);
   const [train, heldOut] = holdOut({
     length: files.length,
     get: async (i: number) => transform.forward(await decodeImage(files[i])),

@@ -1,8 +1,22 @@
 // Fine-tunes an image model on a folder that has one folder of images for each class.
 import { DataLoader, defaultCollate, Subset, type Tensor } from 'fulmen';
 import { AutoModelForImageClassification, FineTuner } from 'fulmen/models';
-import { AutoImageProcessor, Compose, ImageFolder, RandomHorizontalFlip, RandomResizedCrop } from 'fulmen/vision';
-import { count, example, fitAndCompare, holdOut, run, savePretrained, type Options } from '../support/command';
+import {
+  AutoImageProcessor,
+  Compose,
+  ImageFolder,
+  RandomHorizontalFlip,
+  RandomResizedCrop,
+} from 'fulmen/vision';
+import {
+  count,
+  example,
+  fitAndCompare,
+  holdOut,
+  run,
+  savePretrained,
+  type Options,
+} from '../support/command';
 
 type Settings = Options & { model: string; size?: number; flip: boolean };
 

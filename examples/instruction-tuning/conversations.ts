@@ -19,7 +19,8 @@ function messagesOf(record: Record<string, unknown>): Message[] {
   ];
   const isMessage = (message: Partial<Message> | null): message is Message =>
     isText(message?.role) && isText(message.content);
-  if (!Array.isArray(messages) || !messages.every(isMessage)) throw new Error(`expected ${FORMS}, with no empty text.`);
+  if (!Array.isArray(messages) || !messages.every(isMessage))
+    throw new Error(`expected ${FORMS}, with no empty text.`);
   if (messages.slice(1).some(({ role }) => role === 'assistant')) return messages;
   throw new Error("no message with the role 'assistant' answers another.");
 }
@@ -30,7 +31,10 @@ export async function readConversations(file: string, encoding?: string): Promis
     try {
       return line.trim() ? { messages: messagesOf(Object(JSON.parse(line)) as Record<string, unknown>) } : [];
     } catch (cause) {
-      const fault = cause instanceof SyntaxError ? 'this is not JSON. Put one whole record on each line.' : (cause as Error).message;
+      const fault =
+        cause instanceof SyntaxError
+          ? 'this is not JSON. Put one whole record on each line.'
+          : (cause as Error).message;
       throw new Error(`${file}, line ${index + 1}: ${fault}`, { cause });
     }
   });

@@ -2,7 +2,15 @@
 import { applyLora, DataLoader, saveLora } from 'fulmen';
 import { AutoModelForCausalLM, AutoTokenizer, type CausalLM } from 'fulmen/models';
 import { DataCollatorForLanguageModeling, FineTuner } from 'fulmen/models';
-import { count, example, fitAndCompare, holdOut, run, savePretrained, type Options } from '../support/command';
+import {
+  count,
+  example,
+  fitAndCompare,
+  holdOut,
+  run,
+  savePretrained,
+  type Options,
+} from '../support/command';
 import { readText } from '../support/text-file';
 
 interface Settings extends Options {
@@ -15,9 +23,14 @@ interface Settings extends Options {
 }
 
 /** `prompt` and `tokens` more. Whenever the model's `positions` are full, it goes on from the last half. */
-async function write(model: CausalLM, prompt: number[], tokens: number, positions: number): Promise<number[]> {
+async function write(
+  model: CausalLM,
+  prompt: number[],
+  tokens: number,
+  positions: number,
+): Promise<number[]> {
   const ids = [...prompt];
-  for (const end = ids.length + tokens; ids.length < end; ) {
+  for (const end = ids.length + tokens; ids.length < end;) {
     const context = ids.slice(-Math.floor(positions / 2));
     const maxNewTokens = Math.min(end - ids.length, positions - context.length);
     const options = { maxNewTokens, doSample: true, topK: 40, eosTokenId: null };
@@ -40,10 +53,12 @@ async function main(file: string, settings: Settings): Promise<void> {
     ids.slice(i * length, (i + 1) * length),
   );
   const collateFn = new DataCollatorForLanguageModeling(tokenizer, { mlm: false });
-  const loaders = holdOut(passages).map((part, i) => new DataLoader(part, { batchSize, collateFn, shuffle: i === 0 }));
+  const loaders = holdOut(passages).map(
+    (part, i) => new DataLoader(part, { batchSize, collateFn, shuffle: i === 0 }),
+  );
 
   const model = await AutoModelForCausalLM.fromPretrained(settings.model);
-  const positions = Number(model.config.n_positions ?? model.config.max_position_embeddings);
+  const positions = Number(model.config.max_position_embeddings);
   if (length < 2 || length > positions) throw new Error(`--length must be from 2 to ${positions}.`);
   if (lora) applyLora(model, { r: lora, loraAlpha: 2 * lora });
   await fitAndCompare(new FineTuner(model, { lr }), loaders, 'val_loss', settings);

@@ -65,7 +65,10 @@ export async function fitAndCompare<Batch>(
 }
 
 /** Writes a model and what prepares its inputs into one folder, which `--model` and `transformers` both open. */
-export async function savePretrained(folder: string, ...parts: { savePretrained(folder: string): Promise<void> }[]): Promise<void> {
+export async function savePretrained(
+  folder: string,
+  ...parts: { savePretrained(folder: string): Promise<void> }[]
+): Promise<void> {
   for (const part of parts) await part.savePretrained(folder);
   console.log(`saved in ${folder}`);
 }

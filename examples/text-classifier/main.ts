@@ -2,7 +2,15 @@
 import { DataLoader } from 'fulmen';
 import { AutoModelForSequenceClassification, AutoTokenizer } from 'fulmen/models';
 import { DataCollatorWithPadding, FineTuner } from 'fulmen/models';
-import { count, example, fitAndCompare, holdOut, run, savePretrained, type Options } from '../support/command';
+import {
+  count,
+  example,
+  fitAndCompare,
+  holdOut,
+  run,
+  savePretrained,
+  type Options,
+} from '../support/command';
 import { readTable, type TableOptions } from './table';
 
 type Settings = Options & TableOptions & { model: string; length: number };
@@ -15,7 +23,9 @@ async function main(file: string, settings: Settings): Promise<void> {
   console.log(`${rows.length} texts in ${classes.length} classes`);
 
   const tokenizer = await AutoTokenizer.fromPretrained(settings.model);
-  const model = await AutoModelForSequenceClassification.fromPretrained(settings.model, { id2label: classes });
+  const model = await AutoModelForSequenceClassification.fromPretrained(settings.model, {
+    id2label: classes,
+  });
   // A causal model has no padding token of its own, and needs to know which one it is given.
   tokenizer.padToken ??= tokenizer.eosToken;
   model.config.pad_token_id ??= tokenizer.padTokenId;
@@ -26,7 +36,9 @@ async function main(file: string, settings: Settings): Promise<void> {
     label: classes.indexOf(label),
   }));
   const collateFn = new DataCollatorWithPadding(tokenizer);
-  const loaders = holdOut(samples).map((part, i) => new DataLoader(part, { batchSize, collateFn, shuffle: i === 0 }));
+  const loaders = holdOut(samples).map(
+    (part, i) => new DataLoader(part, { batchSize, collateFn, shuffle: i === 0 }),
+  );
   await fitAndCompare(new FineTuner(model, { lr }), loaders, 'val_acc', settings);
   await savePretrained(settings.out, model, tokenizer);
 }

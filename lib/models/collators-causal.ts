@@ -6,7 +6,8 @@ import { warnOnce } from '../common/warn';
 import { pad, PAD_DEFAULTS, stackRows } from '../pretrained/tokenizer/padding';
 import type { Tokenizer } from '../pretrained/tokenizer/tokenizer';
 import type { ChatMessage } from '../pretrained/tokenizer/types';
-import { DataCollator, IGNORED, otherFields, type LabelledBatch } from './collators';
+import { DataCollator, otherFields, type LabelledBatch } from './collators';
+import { IGNORED_LABEL } from './losses';
 
 /** A conversation, of which the assistant's turns are learnt, or a prompt and the completion that is learnt. */
 export type CausalSample =
@@ -55,7 +56,7 @@ export class DataCollatorForCausalLM extends DataCollator<CausalSample, Labelled
     const { tokenizer } = this;
     const rows = samples.map((sample) => this.encode(this.lessonOf(sample)));
     // The first token is never predicted.
-    const isLost = rows.map(({ labels }) => labels.every((label, i) => i === 0 || label === IGNORED));
+    const isLost = rows.map(({ labels }) => labels.every((label, i) => i === 0 || label === IGNORED_LABEL));
     const loss = 'maxLength cuts off all that there is to learn in';
     if (isLost.includes(true) && !isLost.includes(false))
       throw new RangeError(`${call}: ${loss} a whole batch. Raise it.`);
@@ -74,7 +75,7 @@ export class DataCollatorForCausalLM extends DataCollator<CausalSample, Labelled
       ...otherFields(call, samples, ['messages', 'prompt', 'completion', 'tools']),
       labels: stackRows(
         rows.map(({ labels }) => labels),
-        IGNORED,
+        IGNORED_LABEL,
         padding,
       ),
     };
@@ -86,7 +87,7 @@ export class DataCollatorForCausalLM extends DataCollator<CausalSample, Labelled
     const options = { addSpecialTokens: isPlain, returnOffsetsMapping: true };
     const { inputIds, offsetMapping } = tokenizer.encodePlus(text, options);
     const labels = offsetMapping!.map(([start, end], i) =>
-      answers.some(([from, to]) => end > from && start < to) ? inputIds[i] : IGNORED,
+      answers.some(([from, to]) => end > from && start < to) ? inputIds[i] : IGNORED_LABEL,
     );
     const { eosTokenId } = tokenizer;
     if (isPlain && eosTokenId !== null) {

@@ -16,9 +16,7 @@ import { Tokenizer } from '../pretrained/tokenizer/tokenizer';
 import type { PadOptions, TokenFields, TokenTensors } from '../pretrained/tokenizer/types';
 import { defineTravel } from '../serialization';
 import { rand, randint, scope, tensor, type DType, type Tensor } from '../tensor';
-
-/** The label of a token that the loss leaves out. */
-export const IGNORED = -100;
+import { IGNORED_LABEL } from './losses';
 
 /** A batch with a target for the loss. */
 export interface LabelledBatch extends TokenTensors {
@@ -135,7 +133,7 @@ abstract class SequenceCollator extends DataCollator<SequenceSample, LabelledBat
     super(tokenizer);
     const { labelPadTokenId, ...padding } = bindArguments<SequenceCollatorOptions>(new.target.name, args, {
       ...PAD_DEFAULTS,
-      labelPadTokenId: IGNORED,
+      labelPadTokenId: IGNORED_LABEL,
     });
     this.padding = padding;
     this.labelPadTokenId = labelPadTokenId;
@@ -220,7 +218,8 @@ export class DataCollatorForLanguageModeling extends DataCollator<
         padToMultipleOf,
       }).tensors;
       const { inputIds, attentionMask } = tensors;
-      if (!mlm) return { ...tensors, ...others, labels: inputIds.maskedFill(attentionMask.eq(0), IGNORED) };
+      if (!mlm)
+        return { ...tensors, ...others, labels: inputIds.maskedFill(attentionMask.eq(0), IGNORED_LABEL) };
 
       const special = tensor(tokenizer.allSpecialIds, { dtype: 'int64' });
       const isSpecial = specialTokensMask?.bool() ?? inputIds.unsqueeze(2).eq(special).any(2);
@@ -234,7 +233,7 @@ export class DataCollatorForLanguageModeling extends DataCollator<
         ...tensors,
         ...others,
         inputIds: replaced.maskedFill(fate.lt(MASKED), tokenizer.maskTokenId!),
-        labels: inputIds.maskedFill(isGuessed.logicalNot(), IGNORED),
+        labels: inputIds.maskedFill(isGuessed.logicalNot(), IGNORED_LABEL),
       };
     });
   }

@@ -33,6 +33,8 @@ export interface ModelFamily {
   baseModelPrefix: string;
   /** The value of each setting that a `config.json` may leave out. */
   defaults: Readonly<Record<string, unknown>>;
+  /** The family's own keys for common ones, as GPT-2 has `n_embd` for `hidden_size`. A config has both. */
+  aliases?: Readonly<Record<string, string>>;
   /** Settings of which only one value is implemented. Any other but `null` is refused. */
   fixed?: Readonly<Record<string, unknown>>;
   /** Parts of keys that files spell otherwise than the model does. They are replaced in order, and back when saving. */
@@ -105,6 +107,20 @@ function checkKinds(call: string, config: Record<string, unknown>, defaults: Mod
   }
 }
 
+/** `settings` without those that are `undefined`, and under the family's own keys. */
+function underOwnKeys(call: string, family: ModelFamily, settings: object): Record<string, unknown> {
+  const own = Object.fromEntries<unknown>(
+    Object.entries(settings).filter(([, value]) => value !== undefined),
+  );
+  for (const [alias, key] of Object.entries(family.aliases ?? {})) {
+    if (own[alias] == null || (own[key] ??= own[alias]) === own[alias]) continue;
+    throw new RangeError(
+      `${call}: ${alias} and ${key} are one setting, but are ${describe(own[alias])} and ${describe(own[key])}.`,
+    );
+  }
+  return own;
+}
+
 /** Completes and checks the settings `given`, with the camelCase `overrides` in their place. */
 export function resolveConfig(
   call: string,
@@ -116,10 +132,10 @@ export function resolveConfig(
     throw new TypeError(`${call}: expected the object of a config.json, received ${describe(given)}.`);
   const config: Record<string, unknown> = { model_type: family.modelType, ...COMMON, ...family.defaults };
   const fixed = { ...FIXED, ...family.fixed };
-  const known = [...Object.keys({ ...config, ...fixed }), ...LABEL_KEYS];
+  const known = [...Object.keys({ ...config, ...fixed, ...family.aliases }), ...LABEL_KEYS];
   const misspelt = known.find((key) => camelCase(key) !== key && Object.hasOwn(given, camelCase(key)));
   if (misspelt) throw new TypeError(`${call}: a config has the keys of config.json: write '${misspelt}'.`);
-  for (const [key, value] of Object.entries(given)) if (value !== undefined) config[key] = value;
+  Object.assign(config, underOwnKeys(call, family, given));
   Object.assign(config, labelsOf(call, config.id2label, config.id2label ? null : config.num_labels));
 
   const keys = new Map([...known, ...Object.keys(config)].map((key) => [camelCase(key), key]));
@@ -130,8 +146,9 @@ export function resolveConfig(
     if (labels.num_labels !== config.num_labels) config.problem_type = null;
     Object.assign(config, labels);
   }
-  for (const [name, value] of Object.entries(others))
-    if (value !== undefined) config[keys.get(name)!] = value;
+  const spelt = Object.entries(others).map(([name, value]) => [keys.get(name)!, value] as const);
+  Object.assign(config, underOwnKeys(call, family, Object.fromEntries(spelt)));
+  for (const [alias, key] of Object.entries(family.aliases ?? {})) config[alias] = config[key];
 
   refuseUnsupported(call, 'the config', config, fixed);
   checkKinds(call, config, family.defaults);

@@ -5,13 +5,12 @@
  */
 import { registerBuiltIns } from '../serialization';
 import { Attention } from './blocks/attention';
-import { DataCollator, DataCollatorForLanguageModeling, DataCollatorForSeq2Seq } from './collators';
-import { DataCollatorForTokenClassification, DataCollatorWithPadding } from './collators';
+import * as collators from './collators';
 import { DataCollatorForCausalLM } from './collators-causal';
 import { FineTuner } from './fine-tuner';
-import { ImageClassifier, ModelWithHead, SequenceClassifier, TokenClassifier } from './heads';
-import { CausalLM, LanguageModel, Seq2SeqLM } from './language-models';
-import { BaseModel, DecoderModel, PreTrainedModel } from './pretrained-model';
+import * as heads from './heads';
+import * as languageModels from './language-models';
+import * as bases from './pretrained-model';
 import { Dense, Normalize } from './sentence/modules';
 import { Pooling } from './sentence/pooling';
 import { SentenceTransformer } from './sentence/sentence-transformer';
@@ -33,6 +32,8 @@ export { causalMask, paddingMask } from './blocks/masks';
 export { initNormal, languageHead, ModelPart } from './blocks/part';
 export { RotaryEmbedding } from './blocks/rotary';
 export { LayerStack } from './blocks/stack';
+export { DataCollator, DataCollatorForLanguageModeling, DataCollatorForSeq2Seq } from './collators';
+export { DataCollatorForTokenClassification, DataCollatorWithPadding } from './collators';
 export type { DataCollatorForLanguageModelingOptions, DataCollatorWithPaddingOptions } from './collators';
 export type { LabelledBatch, SequenceCollatorOptions, SequenceSample } from './collators';
 export type { CausalSample, DataCollatorForCausalLMOptions } from './collators-causal';
@@ -43,46 +44,15 @@ export type { TokenStream } from './generation/generation';
 export type { GenerateOptions, LogitsProcessor, StreamOptions } from './generation/options';
 export type { GenerateInputs } from './generation/prompts';
 export { TextStreamer, type Streamer, type TextStreamerOptions } from './generation/text';
+export { ImageClassifier, ModelWithHead, SequenceClassifier, TokenClassifier } from './heads';
 export type { BaseModelOutput, ModelInputs, ModelOutput } from './inputs';
+export { CausalLM, LanguageModel, Seq2SeqLM } from './language-models';
 export type { FromConfigOptions, FromPretrainedOptions } from './loading';
+export { BaseModel, DecoderModel, PreTrainedModel } from './pretrained-model';
 export type { SavePretrainedOptions } from './saving';
 export type { EmbedOptions, PromptOptions } from './sentence/sentence-transformer';
-export { Attention, BaseModel, DecoderModel, PreTrainedModel };
-export {
-  CausalLM,
-  ImageClassifier,
-  LanguageModel,
-  ModelWithHead,
-  Seq2SeqLM,
-  SequenceClassifier,
-  TokenClassifier,
-};
-export {
-  DataCollator,
-  DataCollatorForCausalLM,
-  DataCollatorForLanguageModeling,
-  DataCollatorForSeq2Seq,
-  DataCollatorForTokenClassification,
-  DataCollatorWithPadding,
-};
-export { FineTuner, SentenceTransformer };
+export { Attention, DataCollatorForCausalLM, FineTuner, SentenceTransformer };
 
-registerBuiltIns('models', { Attention, BaseModel, DecoderModel, PreTrainedModel, FineTuner });
-registerBuiltIns('models', {
-  CausalLM,
-  ImageClassifier,
-  LanguageModel,
-  ModelWithHead,
-  Seq2SeqLM,
-  SequenceClassifier,
-  TokenClassifier,
-});
-registerBuiltIns('models', {
-  DataCollator,
-  DataCollatorForCausalLM,
-  DataCollatorForLanguageModeling,
-  DataCollatorForSeq2Seq,
-  DataCollatorForTokenClassification,
-  DataCollatorWithPadding,
-});
+registerBuiltIns('models', { Attention, FineTuner, ...bases, ...heads, ...languageModels });
+registerBuiltIns('models', { ...collators, DataCollatorForCausalLM });
 registerBuiltIns('models', { Dense, Normalize, Pooling, SentenceTransformer });

@@ -4,7 +4,8 @@ import { checkRange } from '../common/ranges';
 import type { Module } from '../nn';
 import { walk } from '../nn/members';
 import { LoraLinear } from '../pretrained';
-import { saveSafetensors, writeAtomically, type PathLike } from '../serialization';
+import { writeJson } from '../pretrained/source';
+import { saveSafetensors, type PathLike } from '../serialization';
 import { builtInName } from '../serialization/built-ins';
 import { checkPath } from '../serialization/input-file';
 import { steadier } from '../serialization/live-tensors';
@@ -21,17 +22,7 @@ export interface SavePretrainedOptions {
 
 const WEIGHTS_FILE = /^model(-\d{5}-of-\d{5})?\.safetensors(\.index\.json)?$/;
 
-/** A line with a whole number for a setting that `transformers` accepts only as a float. */
-const WHOLE_FLOAT =
-  /^ *"(initializer_(factor|range)|(\w+_freq_|attention_)?factor|beta_(fast|slow)|rope_theta|\w+_(eps|epsilon|penalty)|temperature|(top|min)_p)": -?\d+(?=,?$)/gm;
-
 const bytesOf = (tensor: Tensor): number => tensor.numel() * tensor.elementSize();
-
-/** Writes `value` as the JSON file `name` of `folder`. */
-export function writeJson(call: string, folder: string, name: string, value: unknown): Promise<void> {
-  const text = JSON.stringify(value, null, 2).replace(WHOLE_FLOAT, '$&.0');
-  return writeAtomically(call, joinLocation(folder, name), `${text}\n`);
-}
 
 /** The weights of `root` by key, each tied one once, with adapters merged in. */
 export function mergedWeights(root: Module): [string, Tensor][] {
@@ -77,6 +68,7 @@ function shardsOf(tensors: [string, Tensor][], maxBytes: number): [string, Tenso
 
 function storedConfig(model: PreTrainedModel): object {
   const { num_labels, torch_dtype, transformers_version, _name_or_path, ...config } = model.config;
+  for (const alias of Object.keys(model.family.aliases ?? {})) delete config[alias];
   const output = model.getOutputEmbeddings();
   const isTied =
     !(output instanceof LoraLinear) && output && output.weight === model.getInputEmbeddings().weight;

@@ -49,7 +49,7 @@ export class HubClient {
   fetcher(goesOn: (setback: Setback) => boolean = isWorthRetrying): typeof fetch {
     return (url) =>
       retrying(async () => {
-        const answer = await this.#get(new URL(url as string), {}, timeoutIn('HF_HUB_ETAG_TIMEOUT'));
+        const answer = await this.#get(new URL(url), {}, timeoutIn('HF_HUB_ETAG_TIMEOUT'));
         const body = await readBody(answer, MAX_LISTING_BYTES);
         if (!body) throw new Error(`its listing is longer than the limit of ${MAX_LISTING_BYTES} bytes`);
         // The header `link` leads to the next page.

@@ -1,13 +1,13 @@
 // Adapters saved alone, in a folder with the two files of the PEFT library.
 import { describe } from '../common/values';
 import type { Module } from '../nn/module';
-import { load, loadSafetensors, saveSafetensors, writeAtomically, type PathLike } from '../serialization';
+import { load, loadSafetensors, saveSafetensors, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
 import { joinLocation } from '../storage';
 import { Parameter, type Tensor } from '../tensor';
 import { adapt, headsOf, isAdaptable, LoraLinear, originOf, placesOf, tuned } from './lora';
 import type { Adaptable, AdapterOrigin } from './lora';
-import { openSource, readJson, type SourceOptions } from './source';
+import { openSource, readJson, writeJson, type SourceOptions } from './source';
 import { TransposedLinear } from './transposed-linear';
 
 const CONFIG = 'adapter_config.json';
@@ -114,7 +114,7 @@ export async function saveLora(model: Module, folder: PathLike): Promise<void> {
   await saveSafetensors(Object.fromEntries(state), joinLocation(target, WEIGHTS), {
     metadata: { format: 'pt' },
   });
-  await writeAtomically(call, joinLocation(target, CONFIG), `${JSON.stringify(config, null, 2)}\n`);
+  await writeJson(call, target, CONFIG, config);
 }
 
 /** Checks all of `saved` against `model`, and only then adds the adapters that are missing and copies. */

@@ -1,11 +1,12 @@
 // Where a model's files come from: a folder on a disk or in a bucket, or else a repository on the Hugging Face Hub.
+// Its settings are JSON files, which are read and written here.
 import { stat } from 'node:fs/promises';
 import { bindArguments, nameArguments } from '../common/arguments';
 import { snakeCase } from '../common/names';
 import { describe, isPlainObject } from '../common/values';
-import { FileFormatError, withInputFile, type PathLike } from '../serialization';
+import { FileFormatError, withInputFile, writeAtomically, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
-import { isUrl } from '../storage';
+import { isUrl, joinLocation } from '../storage';
 import { openRepository, type HubOptions } from './hub';
 import { folderListing, type Listing } from './listing';
 
@@ -27,6 +28,10 @@ export const SOURCE_DEFAULTS: Required<SourceOptions> = { revision: 'main', cach
 
 const REPOSITORY_NAME = /^(\w[\w.-]*\/)?\w[\w.-]*$/;
 const MAX_TEXT_BYTES = 256 * 2 ** 20;
+
+/** A line with a whole number for a setting that `transformers` accepts only as a float. */
+const WHOLE_FLOAT =
+  /^ *"(initializer_(factor|range)|(\w+_freq_|attention_)?factor|beta_(fast|slow)|rope_theta|\w+_(eps|epsilon|penalty)|temperature|(top|min)_p)": -?\d+(?=,?$)/gm;
 
 async function list(call: string, source: string, options: Required<SourceOptions>): Promise<Listing> {
   const found = await stat(source).catch(() => undefined);
@@ -95,4 +100,15 @@ export function readJson<T>(source: Source, name: string): Promise<T> {
     if (!isPlainObject(value)) throw new FileFormatError(`it holds ${describe(value)}, not an object.`);
     return value as T;
   });
+}
+
+/** {@link readJson}, with an empty object for a file that `source` lacks. */
+export async function readOptionalJson<T>(source: Source, name: string): Promise<Partial<T>> {
+  return source.has(name) ? readJson<T>(source, name) : {};
+}
+
+/** Writes `value` as the JSON file `name` of `folder`. */
+export function writeJson(call: string, folder: string, name: string, value: unknown): Promise<void> {
+  const text = JSON.stringify(value, null, 2).replace(WHOLE_FLOAT, '$&.0');
+  return writeAtomically(call, joinLocation(folder, name), `${text}\n`);
 }

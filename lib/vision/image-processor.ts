@@ -1,17 +1,26 @@
 // A model's own preparation of images, from its `preprocessor_config.json`.
 import { checkRange, checkWhole } from '../common/ranges';
-import { describe, isArray } from '../common/values';
+import { describe, isArray, isPlainObject } from '../common/values';
 import { warnOnce } from '../common/warn';
-import { openSource, readJson, splitSourceOptions, type SourceOptions } from '../pretrained/source';
-import { writeAtomically, type PathLike } from '../serialization';
+import {
+  openSource,
+  readJson,
+  splitSourceOptions,
+  writeJson,
+  type SourceOptions,
+} from '../pretrained/source';
+import type { PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
-import { joinLocation } from '../storage';
 import { scope, stack, type Tensor } from '../tensor';
 import { centerCrop, resize, sizeByShortSide, type InterpolationMode } from './transforms/geometry';
 import { perChannel, Transform } from './transforms/transform';
 
 /** A size as the file has it. One number is a square, or for some models the shorter side. */
-export type ImageSize = number | { height: number; width: number } | { shortest_edge: number };
+export type ImageSize =
+  | number
+  | readonly [height: number, width: number]
+  | { height: number; width: number }
+  | { shortest_edge: number };
 
 /** Options of {@link AutoImageProcessor.fromPretrained}. Each setting takes the place of the one in the file. */
 export interface ImageProcessorOptions extends SourceOptions {
@@ -98,17 +107,25 @@ const KINDS: Record<string, { defaults: Settings; modelTypes: string[] }> = {
 
 /** `size` as `[height, width]`, or as `[shorterSide]`. */
 function sidesOf(name: string, size: ImageSize, isSquare: boolean): number[] {
-  const fields = Object.entries(typeof size === 'number' ? {} : size).filter(([, side]) => side != null);
-  const { height, width, shortest_edge, ...others } = Object.fromEntries<unknown>(fields);
-  if (Object.keys(others).length > 0)
+  const check = (...sides: unknown[]): number[] => sides.map((side) => checkWhole(CALL, name, side, 1));
+  if (isArray(size) && size.length === 2) return check(...size);
+  if (!isPlainObject(size)) return isSquare ? check(size, size) : check(size);
+  const { height, width, shortest_edge, ...others } = size as Record<string, unknown>;
+  if (Object.values(others).some((side) => side != null))
     throw new Error(`${CALL}: the ${name} ${describe(size)} is not supported.`);
-  const given =
-    typeof size === 'number'
-      ? [size, size].slice(isSquare ? 0 : 1)
-      : shortest_edge
-        ? [shortest_edge]
-        : [height, width];
-  return given.map((side) => checkWhole(CALL, name, side, 1));
+  return shortest_edge ? check(shortest_edge) : check(height, width);
+}
+
+/** Checks all but the sizes. */
+function checkValues(settings: Settings): void {
+  for (const name of ['do_resize', 'do_center_crop', 'do_rescale', 'do_normalize'] as const) {
+    if (typeof settings[name] !== 'boolean')
+      throw new TypeError(`${CALL}: ${name} must be true or false, received ${describe(settings[name])}.`);
+  }
+  checkWhole(CALL, 'resample', settings.resample, 0, INTERPOLATIONS.length - 1);
+  checkRange(CALL, 'rescale_factor', settings.rescale_factor);
+  for (const mean of [settings.image_mean].flat()) checkRange(CALL, 'image_mean', mean, -Infinity);
+  for (const std of [settings.image_std].flat()) checkRange(CALL, 'image_std', std, Number.EPSILON);
 }
 
 /**
@@ -139,7 +156,7 @@ export class ImageProcessor extends Transform {
       given.find(([key, value]) => /^do_(?!convert_rgb)/.test(key) && !(key in defaults) && value) ?? [];
     if (unknown) throw new Error(`${CALL}: the setting ${unknown} is not supported.`);
     const settings: Settings = { ...defaults, ...Object.fromEntries(given) };
-    checkWhole(CALL, 'resample', settings.resample, 0, INTERPOLATIONS.length - 1);
+    checkValues(settings);
 
     const isSquare = 'height' in (defaults.size as object);
     this.resizeTo = settings.do_resize ? sidesOf('size', settings.size, isSquare) : null;
@@ -182,11 +199,7 @@ export class ImageProcessor extends Transform {
   /** Writes `preprocessor_config.json` into `folder`, for `AutoImageProcessor` here or in Python. */
   async savePretrained(folder: PathLike): Promise<void> {
     const call = `${CALL}.savePretrained`;
-    await writeAtomically(
-      call,
-      joinLocation(checkPath(call, folder), FILE),
-      `${JSON.stringify(this.config, null, 2)}\n`,
-    );
+    await writeJson(call, checkPath(call, folder), FILE, this.config);
   }
 
   protected transform(image: Tensor): Tensor {

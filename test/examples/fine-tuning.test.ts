@@ -12,7 +12,13 @@ import { CHAT_TEMPLATE, tinyTokenizer } from '../support/tokenizer';
 
 const scratch = useScratch();
 const words = ['one', 'two', 'three', 'four'];
-const sizes = { vocab_size: 10, hidden_size: 16, intermediate_size: 16, num_attention_heads: 2, num_hidden_layers: 1 };
+const sizes = {
+  vocab_size: 10,
+  hidden_size: 16,
+  intermediate_size: 16,
+  num_attention_heads: 2,
+  num_hidden_layers: 1,
+};
 
 beforeEach(() => void torch.manualSeed(0));
 
@@ -32,7 +38,9 @@ function runExample(name: string, input: string, options: string) {
 
 async function saveTextModel(model: PreTrainedModel): Promise<void> {
   await model.savePretrained(scratch('model'));
-  await tinyTokenizer([...words, 'user', 'assistant'], { chat_template: CHAT_TEMPLATE }).save(scratch('model'));
+  await tinyTokenizer([...words, 'user', 'assistant'], { chat_template: CHAT_TEMPLATE }).save(
+    scratch('model'),
+  );
 }
 
 /** Reds and blues, as PNG with transparency and as JPEG, beside a file that macOS leaves. */
@@ -49,7 +57,14 @@ async function writeImages(): Promise<string> {
 }
 
 test('the language model learns a text with LoRA, and continues it', async () => {
-  const shape = { vocab_size: 10, n_positions: 16, n_embd: 16, n_head: 2, n_layer: 2, initializer_range: 0.3 };
+  const shape = {
+    vocab_size: 10,
+    n_positions: 16,
+    n_embd: 16,
+    n_head: 2,
+    n_layer: 2,
+    initializer_range: 0.3,
+  };
   await saveTextModel(AutoModelForCausalLM.fromConfig({ model_type: 'gpt2', ...shape }));
   writeFileSync(scratch('text.txt'), `${words.join(' ')}\r\n`.repeat(100));
   const options = '--lora 4 --length 7 --epochs 3 --lr 0.01 --prompt one --tokens 20';
@@ -60,17 +75,40 @@ test('the language model learns a text with LoRA, and continues it', async () =>
 });
 
 test('instruction tuning learns the answers, and to end them', async () => {
-  await saveTextModel(AutoModelForCausalLM.fromConfig({ model_type: 'llama', ...sizes, eos_token_id: 3, initializer_range: 0.3 }));
-  const lines = Array.from({ length: 60 }, (_, i) => JSON.stringify({ prompt: words[i % 4], completion: words[(i + 1) % 4] }));
+  await saveTextModel(
+    AutoModelForCausalLM.fromConfig({
+      model_type: 'llama',
+      ...sizes,
+      eos_token_id: 3,
+      initializer_range: 0.3,
+    }),
+  );
+  const lines = Array.from({ length: 60 }, (_, i) =>
+    JSON.stringify({ prompt: words[i % 4], completion: words[(i + 1) % 4] }),
+  );
   writeFileSync(scratch('chats.jsonl'), lines.join('\n'));
-  const { stdout } = runExample('instruction-tuning', scratch('chats.jsonl'), '--epochs 8 --lr 0.02 --prompt two');
+  const { stdout } = runExample(
+    'instruction-tuning',
+    scratch('chats.jsonl'),
+    '--epochs 8 --lr 0.02 --prompt two',
+  );
   expect(stdout).toContain('after: three\n');
 });
 
 test('the three forms of a conversation read alike, with a byte order mark, CRLF and blank lines', async () => {
-  const messages = [{ role: 'user', content: 'a\n\nb' }, { role: 'assistant', content: 'c' }];
-  const records = [{ messages }, { prompt: 'a\n\nb', completion: 'c' }, { instruction: 'a', input: 'b', output: 'c' }];
-  writeFileSync(scratch('chats.jsonl'), `\ufeff${records.map((record) => JSON.stringify(record)).join('\r\n\r\n')}`);
+  const messages = [
+    { role: 'user', content: 'a\n\nb' },
+    { role: 'assistant', content: 'c' },
+  ];
+  const records = [
+    { messages },
+    { prompt: 'a\n\nb', completion: 'c' },
+    { instruction: 'a', input: 'b', output: 'c' },
+  ];
+  writeFileSync(
+    scratch('chats.jsonl'),
+    `\ufeff${records.map((record) => JSON.stringify(record)).join('\r\n\r\n')}`,
+  );
   expect(await readConversations(scratch('chats.jsonl'))).toEqual(Array(3).fill({ messages }));
 });
 
@@ -92,7 +130,9 @@ test('the text classifier learns labels from a table', async () => {
 test('the image classifier learns the folders of its images', async () => {
   const shape = { embedding_size: 8, hidden_sizes: [8], depths: [1], layer_type: 'basic' };
   await AutoModel.fromConfig({ model_type: 'resnet', ...shape }).savePretrained(scratch('model'));
-  await new ImageProcessor({ image_processor_type: 'ConvNextImageProcessor' }).savePretrained(scratch('model'));
+  await new ImageProcessor({ image_processor_type: 'ConvNextImageProcessor' }).savePretrained(
+    scratch('model'),
+  );
   const { before, after } = runExample(
     'image-classifier',
     await writeImages(),

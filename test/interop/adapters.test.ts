@@ -10,20 +10,46 @@ import { referenceFolder, runPython } from '../support/python';
 
 interface Case {
   /** The end of the names of the Auto classes. */
-  task: '' | 'ForCausalLM' | 'ForSeq2SeqLM' | 'ForSequenceClassification' | 'ForTokenClassification' | 'ForImageClassification';
+  task:
+    | ''
+    | 'ForCausalLM'
+    | 'ForSeq2SeqLM'
+    | 'ForSequenceClassification'
+    | 'ForTokenClassification'
+    | 'ForImageClassification';
   config: { model_type: string; [key: string]: unknown };
   /** Set where the base has no head, so that the adapter must bring its own. */
   numLabels?: number;
   lora?: LoraOptions;
 }
 
-const layers = { hidden_size: 8, intermediate_size: 8, num_attention_heads: 2, num_hidden_layers: 1, initializer_range: 0.3 };
+const layers = {
+  hidden_size: 8,
+  intermediate_size: 8,
+  num_attention_heads: 2,
+  num_hidden_layers: 1,
+  initializer_range: 0.3,
+};
 const text = { ...layers, vocab_size: 20 };
 const cases: Record<string, Case> = {
-  llama: { task: 'ForCausalLM', config: { model_type: 'llama', ...text }, lora: { targetModules: ['q_proj', 'v_proj'] } },
-  tiedLlama: { task: 'ForCausalLM', config: { model_type: 'llama', ...text, tie_word_embeddings: true }, lora: { modulesToSave: ['norm'] } },
-  gpt2: { task: 'ForCausalLM', config: { model_type: 'gpt2', vocab_size: 20, n_embd: 8, n_head: 2, n_layer: 1 } },
-  t5: { task: 'ForSeq2SeqLM', config: { model_type: 't5', vocab_size: 20, d_model: 8, d_kv: 4, d_ff: 8, num_heads: 2, num_layers: 1 } },
+  llama: {
+    task: 'ForCausalLM',
+    config: { model_type: 'llama', ...text },
+    lora: { targetModules: ['q_proj', 'v_proj'] },
+  },
+  tiedLlama: {
+    task: 'ForCausalLM',
+    config: { model_type: 'llama', ...text, tie_word_embeddings: true },
+    lora: { modulesToSave: ['norm'] },
+  },
+  gpt2: {
+    task: 'ForCausalLM',
+    config: { model_type: 'gpt2', vocab_size: 20, n_embd: 8, n_head: 2, n_layer: 1 },
+  },
+  t5: {
+    task: 'ForSeq2SeqLM',
+    config: { model_type: 't5', vocab_size: 20, d_model: 8, d_kv: 4, d_ff: 8, num_heads: 2, num_layers: 1 },
+  },
   encoder: { task: '', config: { model_type: 'bert', ...text } },
   bert: { task: 'ForSequenceClassification', config: { model_type: 'bert', ...text }, numLabels: 2 },
   roberta: { task: 'ForSequenceClassification', config: { model_type: 'roberta', ...text }, numLabels: 3 },
@@ -33,7 +59,11 @@ const cases: Record<string, Case> = {
     numLabels: 2,
   },
   tagger: { task: 'ForTokenClassification', config: { model_type: 'bert', ...text, num_labels: 5 } },
-  vit: { task: 'ForImageClassification', config: { model_type: 'vit', ...layers, image_size: 4, patch_size: 2 }, numLabels: 2 },
+  vit: {
+    task: 'ForImageClassification',
+    config: { model_type: 'vit', ...layers, image_size: 4, patch_size: 2 },
+    numLabels: 2,
+  },
 };
 
 const folder = mkdtempSync(path.join(tmpdir(), 'fulmen-'));
@@ -57,14 +87,19 @@ beforeAll(async () => {
     await (numLabels ? models.AutoModel : Auto).fromConfig(config).savePretrained(base);
     const open = async (): Promise<nn.Module> => Auto.fromPretrained(base, { numLabels });
     const model = applyLora(await open(), { r: 2, loraAlpha: 6, ...lora });
-    for (const parameter of model.parameters()) if (parameter.requiresGrad) nn.init.normal_(parameter, 0, 0.3);
+    for (const parameter of model.parameters())
+      if (parameter.requiresGrad) nn.init.normal_(parameter, 0, 0.3);
     await saveLora(model, adapter);
 
     const inputs = inputsFor(each);
-    const run = (tuned: nn.Module): Tensor => Object.values(tuned.forward(inputs) as Record<string, Tensor>)[0];
+    const run = (tuned: nn.Module): Tensor =>
+      Object.values(tuned.forward(inputs) as Record<string, Tensor>)[0];
     outputs[name] = { own: run(model), reloaded: run(await loadLora(await open(), adapter)) };
     forPython[name] = {
-      peft: task === 'ForImageClassification' ? 'AutoPeftModel' : `AutoPeftModel${task || 'ForFeatureExtraction'}`,
+      peft:
+        task === 'ForImageClassification'
+          ? 'AutoPeftModel'
+          : `AutoPeftModel${task || 'ForFeatureExtraction'}`,
       transformers: `AutoModel${task}`,
       // PEFT's files have no place for the number of labels, which is 2 unless the base model has another.
       options: numLabels === 3 ? { num_labels: 3 } : {},

@@ -17,7 +17,8 @@ test('the sample serves the labels of texts that it has not seen', async () => {
   mkdirSync(scratch('node_modules'));
   symlinkSync(root, scratch('node_modules', 'fulmen'));
   // The first line makes the run repeatable, and keeps its logs in the scratch folder.
-  const prelude = "(await import('fulmen')).seedEverything(0); process.chdir(new URL('.', import.meta.url).pathname);";
+  const prelude =
+    "(await import('fulmen')).seedEverything(0); process.chdir(new URL('.', import.meta.url).pathname);";
   writeFileSync(scratch('sample.mts'), `${prelude}\n${sample}`);
   const PORT = await freePort();
   const { child, ending, printed } = startProgram(scratch('sample.mts'), [], { PORT });

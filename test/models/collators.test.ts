@@ -1,10 +1,10 @@
 import {
   DataLoader,
   deserialize,
-  nn,
   Predictor,
   serialize,
   torch,
+  type nn,
   type Tensor,
   type TokenFields,
 } from 'fulmen';

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { applyLora, torch, type nn, type Tensor } from 'fulmen';
+import { applyLora, loadPretrainedConfig, torch, type nn, type Tensor } from 'fulmen';
 import {
   AutoModel,
   AutoModelForCausalLM,
@@ -126,6 +126,24 @@ describe('a checkpoint as the Hub has it', () => {
   });
 });
 
+describe.each(['gpt2', 'distilbert', 't5'] as const)(
+  '%s, which has its own key for hidden_size,',
+  (family) => {
+    test('tells it by the common one too', () =>
+      expect(AutoModel.fromConfig(TINY[family]).config.hidden_size).toBe(16));
+
+    test('takes it by the common one', () =>
+      expect(AutoModel.fromConfig(TINY[family], { hiddenSize: 8 }).getInputEmbeddings().embeddingDim).toBe(
+        8,
+      ));
+
+    test('saves only its own', async () =>
+      expect(await loadPretrainedConfig(await saved(AutoModel.fromConfig(TINY[family])))).not.toHaveProperty(
+        'hidden_size',
+      ));
+  },
+);
+
 describe('a new head', () => {
   test('is named in a warning and in newModules', async () => {
     const folder = await saved(AutoModel.fromConfig(TINY.distilbert));
@@ -219,6 +237,8 @@ describe('what does not fit', () => {
     [{ num_hidden_layers: 1e9 }, /the number of layers must be a whole number from 1 to 4096/],
     [{ num_attention_heads: 5 }, /divisible/],
     [{ ...TINY.llama, rope_scaling: { rope_type: 'longrope' } }, /'longrope' is not a valid rope_type/],
+    [{ ...TINY.llama, is_causal: false }, /is_causal: false/],
+    [{ model_type: 'gpt2', n_embd: 8 }, /hidden_size and n_embd are one setting, but are 16 and 8/],
     [{ ...TINY.llama, partial_rotary_factor: 0.5 }, /partial_rotary_factor: 0\.5/],
   ])('the setting %j is refused by name', async (settings, message) => {
     await expect(

@@ -19,7 +19,7 @@ import { assertClose } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
 import { callback, quietTrainer } from '../support/training';
 import { LoadedLate } from './own-family';
-import { batchFor, ids, shaken, TINY, VOCABULARY } from './tiny';
+import { AUTO, batchFor, headsOf, ids, shaken, TINY, VOCABULARY } from './tiny';
 
 const scratch = useScratch();
 const WITHIN = { rtol: 0, atol: 1e-4 };
@@ -132,6 +132,31 @@ describe('with no static source, a model', () => {
   });
 });
 
+describe.each(['roberta', 'distilbert', 'gpt2', 'mistral', 't5', 'vit', 'resnet'] as const)(
+  'compiled steps of %s',
+  (family) => {
+    async function tuned(compile: TrainerOptions['compile']) {
+      torch.manualSeed(0);
+      const model = shaken(AUTO[headsOf(family)[0]].fromConfig(TINY[family]) as ModelWithHead);
+      const trainer = quietTrainer({ maxEpochs: 4, compile });
+      const { metrics } = await trainer.fit(
+        new FineTuner(model, { lr: 1e-3 }),
+        loaderOf(batchFor(model, 'left')),
+      );
+      return { weights: model.stateDict(), loss: metrics.train_loss, stats: trainer.compileStats };
+    }
+
+    test("are replayed, and have an eager run's bits", async () => {
+      const { weights, stats } = await tuned('exact');
+      expect(stats.replayed).toBeGreaterThan(0);
+      assertClose(weights, (await tuned(false)).weights, { rtol: 0, atol: 0 });
+    });
+
+    test("have nearly its loss with Fulmen's kernels", async () =>
+      assertClose((await tuned(true)).loss, (await tuned(false)).loss, WITHIN));
+  },
+);
+
 test('a model that configureModel loads goes straight into the shards of two ranks', async () => {
   await llama().savePretrained(scratch());
   const train = async (options: TrainerOptions & { devices: number }) => {
@@ -142,9 +167,9 @@ test('a model that configureModel loads goes straight into the shards of two ran
   assertClose(await train({ strategy: 'fsdp', devices: 2 }), await train({ devices: 1 }), WITHIN);
 });
 
-test("import 'fulmen' loads none of fulmen/models", () => {
+test("import 'fulmen' loads none of fulmen/models or fulmen/vision", () => {
   const script =
-    "require('fulmen'); console.log(Object.keys(require.cache).filter((file) => file.includes('dist/models/')).length)";
+    "require('fulmen'); console.log(Object.keys(require.cache).filter((file) => /dist.(models|vision)/.test(file)).length)";
   expect(
     execFileSync(process.execPath, ['--input-type=commonjs', '-e', script], { encoding: 'utf8' }).trim(),
   ).toBe('0');

@@ -178,9 +178,15 @@ describe('an image processor', () => {
     expect(processor.batch([noise(3, 20, 9), noise(3, 5, 7)]).pixelValues.shape).toEqual([2, 3, 8, 8]);
   });
 
+  test('reads a list as a height and a width', () =>
+    expect(vit({ size: [6, 4] }).outputSize).toEqual([6, 4]));
+
   test.each([
     [{ image_processor_type: 'DetrImageProcessor' }, "'DetrImageProcessor' is not supported"],
     [{ do_pad: true }, 'the setting do_pad is not supported'],
     [{ size: { longest_edge: 9 } }, 'longest_edge'],
+    [{ do_normalize: 'false' }, "do_normalize must be true or false, received 'false'"],
+    [{ image_std: [0.5, 0, 0.5] }, 'image_std must be a number'],
+    [{ size: '224' }, "size must be a whole number of at least 1, received '224'"],
   ])('refuses %j by name', (config, message) => expect(() => vit(config)).toThrow(message));
 });

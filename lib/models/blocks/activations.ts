@@ -17,7 +17,12 @@ export class QuickGELU extends nn.Module {
 export class NewGELU extends nn.Module {
   override forward(input: Tensor): Tensor {
     return scope(() => {
-      const curve = input.pow(3).mul_(0.044715).add_(input).mul_(Math.sqrt(2 / Math.PI)).tanh_();
+      const curve = input
+        .pow(3)
+        .mul_(0.044715)
+        .add_(input)
+        .mul_(Math.sqrt(2 / Math.PI))
+        .tanh_();
       return input.mul(0.5).mul(curve.add(1));
     });
   }

@@ -1,6 +1,6 @@
 // Multi-head attention, apart from the projections, which each family names in its own way.
 import { checkWhole } from '../../common/ranges';
-import { Dropout } from '../../nn';
+import { Dropout, type Linear } from '../../nn';
 import { backendOf, kernels, type Tensor } from '../../tensor';
 import type { KeysAndValues, KeyValueCache } from './cache';
 import type { Visibility } from './masks';
@@ -67,5 +67,20 @@ export abstract class Attention extends ModelPart {
       ? fused(queries, keys.repeatInterleave(group, 1), values.repeatInterleave(group, 1))
       : fused(queries, keys, values, group > 1);
     return mixed.transpose(1, 2).reshape([batch, length, -1]);
+  }
+}
+
+/** Attention whose four projections have the names that most recent families give them. */
+export abstract class ProjectedAttention extends Attention {
+  abstract qProj: Linear;
+  abstract kProj: Linear;
+  abstract vProj: Linear;
+  abstract oProj: Linear;
+
+  override forward(hidden: Tensor, context: AttentionContext): Tensor {
+    const { qProj, kProj, vProj, oProj } = this;
+    return oProj.forward(
+      this.attend(qProj.forward(hidden), kProj.forward(hidden), vProj.forward(hidden), context),
+    );
   }
 }

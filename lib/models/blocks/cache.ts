@@ -14,12 +14,12 @@ const LEAST_CAPACITY = 256;
 export class KeyValueCache {
   /** The number of tokens so far. A model adds to it after its last layer. */
   length = 0;
-  /** No buffer grows past this many tokens before it has to. */
+  /** @internal No buffer grows past this many tokens before it has to. */
   maxLength = Infinity;
   readonly #buffers = new Map<Module, KeysAndValues>();
   readonly #constants = new Map<Module, KeysAndValues>();
 
-  /** Appends the keys and values that `layer` has made for new tokens, and gives those of all tokens. */
+  /** @internal Appends the keys and values that `layer` has made for new tokens, and gives those of all tokens. */
   update(layer: Module, keys: Tensor, values: Tensor): KeysAndValues {
     const added = keys.size(2);
     const total = this.length + added;
@@ -40,7 +40,7 @@ export class KeyValueCache {
     return this.#constants.get(layer)!;
   }
 
-  /** Makes the rows `targets` copies of the rows `sources`, as beams that branch need. */
+  /** @internal Makes the rows `targets` copies of the rows `sources`, as beams that branch need. */
   copyRows(sources: Tensor, targets: Tensor): void {
     for (const buffer of [...this.#buffers.values()].flat()) {
       scope(() => {

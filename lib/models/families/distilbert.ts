@@ -36,6 +36,7 @@ const family: ModelFamily = {
   modelType: 'distilbert',
   baseModelPrefix: 'distilbert',
   defaults: { ...defaults, pad_token_id: 0 },
+  aliases: { hidden_size: 'dim', num_attention_heads: 'n_heads', num_hidden_layers: 'n_layers' },
 };
 
 const EPSILON = 1e-12;

@@ -39,7 +39,13 @@ const family: ModelFamily = {
   modelType: 'gpt2',
   baseModelPrefix: 'transformer',
   defaults: { ...defaults, bos_token_id: 50256, eos_token_id: 50256 },
-  fixed: { add_cross_attention: false },
+  aliases: {
+    hidden_size: 'n_embd',
+    max_position_embeddings: 'n_positions',
+    num_attention_heads: 'n_head',
+    num_hidden_layers: 'n_layer',
+  },
+  fixed: { add_cross_attention: false, is_causal: true },
   ignoredKeys: /\.attn\.(masked_)?bias$/,
 };
 

@@ -3,7 +3,7 @@ import { Dropout, Embedding, Linear, RMSNorm, type Layer } from '../../nn';
 import { checkDivisible } from '../../nn/layers/common';
 import type { Tensor } from '../../tensor';
 import { getActivation } from '../blocks/activations';
-import { Attention, headSizeOf, type AttentionContext } from '../blocks/attention';
+import { headSizeOf, ProjectedAttention, type AttentionContext } from '../blocks/attention';
 import { causalMask, type Visibility } from '../blocks/masks';
 import { initNormal, languageHead, ModelPart } from '../blocks/part';
 import { RotaryEmbedding, type RopeParameters } from '../blocks/rotary';
@@ -51,14 +51,14 @@ const family: ModelFamily = {
   modelType: 'llama',
   baseModelPrefix: 'model',
   defaults: { ...SHARED_DEFAULTS, attention_bias: false, mlp_bias: false, bos_token_id: 1, eos_token_id: 2 },
-  fixed: { rope_interleaved: false },
+  fixed: { is_causal: true, rope_interleaved: false },
 };
 
 const headSize = (config: LlamaConfig): number =>
   config.head_dim ?? headSizeOf(config.hidden_size, config.num_attention_heads);
 
 /** Attention in which groups of heads share their keys and values. */
-export class LlamaAttention extends Attention {
+export class LlamaAttention extends ProjectedAttention {
   qProj: Linear;
   kProj: Linear;
   vProj: Linear;
@@ -73,16 +73,6 @@ export class LlamaAttention extends Attention {
     this.kProj = new Linear(width, groups * this.headSize, inputBias);
     this.vProj = new Linear(width, groups * this.headSize, inputBias);
     this.oProj = new Linear(heads * this.headSize, width, outputBias);
-  }
-
-  override forward(hidden: Tensor, context: AttentionContext): Tensor {
-    const mixed = this.attend(
-      this.qProj.forward(hidden),
-      this.kProj.forward(hidden),
-      this.vProj.forward(hidden),
-      context,
-    );
-    return this.oProj.forward(mixed);
   }
 }
 

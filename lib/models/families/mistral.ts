@@ -15,7 +15,7 @@ const family: ModelFamily = {
     bos_token_id: 1,
     eos_token_id: 2,
   },
-  fixed: { layer_types: null },
+  fixed: { is_causal: true, layer_types: null },
 };
 
 /** Mistral without a head. */

@@ -23,6 +23,7 @@ const family: ModelFamily = {
     num_key_value_heads: 32,
     max_position_embeddings: 32768,
   },
+  fixed: { is_causal: true },
 };
 
 const LAYER_TYPES = ['full_attention', 'sliding_attention'] as const;

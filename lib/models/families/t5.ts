@@ -15,6 +15,12 @@ const family: ModelFamily = {
   modelType: 't5',
   baseModelPrefix: 'transformer',
   defaults: { ...T5_DEFAULTS, pad_token_id: 0, eos_token_id: 1, decoder_start_token_id: 0 },
+  aliases: {
+    hidden_size: 'd_model',
+    head_dim: 'd_kv',
+    num_attention_heads: 'num_heads',
+    num_hidden_layers: 'num_layers',
+  },
   ignoredKeys: /EncDecAttention\.relative_attention_bias/,
 };
 

@@ -5,7 +5,7 @@ import { emptyParameter, expandSize } from '../../nn/layers/common';
 import * as torch from '../../tensor';
 import type { Parameter, Tensor } from '../../tensor';
 import { getActivation } from '../blocks/activations';
-import { Attention, headSizeOf, type AttentionContext } from '../blocks/attention';
+import { headSizeOf, ProjectedAttention, type AttentionContext } from '../blocks/attention';
 import { paddingMask } from '../blocks/masks';
 import { initNormal, ModelPart } from '../blocks/part';
 import { LayerStack } from '../blocks/stack';
@@ -116,7 +116,7 @@ export class ViTEmbeddings extends ModelPart {
 }
 
 /** Attention with its four projections. */
-export class ViTAttention extends Attention {
+export class ViTAttention extends ProjectedAttention {
   qProj: Linear;
   kProj: Linear;
   vProj: Linear;
@@ -128,16 +128,6 @@ export class ViTAttention extends Attention {
     this.kProj = new Linear(width, heads * this.headSize, bias);
     this.vProj = new Linear(width, heads * this.headSize, bias);
     this.oProj = new Linear(heads * this.headSize, width);
-  }
-
-  override forward(hidden: Tensor, context: AttentionContext): Tensor {
-    const mixed = this.attend(
-      this.qProj.forward(hidden),
-      this.kProj.forward(hidden),
-      this.vProj.forward(hidden),
-      context,
-    );
-    return this.oProj.forward(mixed);
   }
 }
 

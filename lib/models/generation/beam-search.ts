@@ -126,7 +126,7 @@ export class BeamSearch implements Search {
       .reshape([this.#prompts.length, -1]);
     const count = Math.min(Math.max(2, 1 + eosTokenId.length) * numBeams, totals.size(1));
     const drawn = doSample ? totals.softmax(1).multinomial(count, { generator }) : undefined;
-    const { values, indices } = (drawn ? totals.gather(1, drawn) : totals).topk(count);
+    const [values, indices] = (drawn ? totals.gather(1, drawn) : totals).topk(count);
     return {
       totals: values.tolist<number[][]>(),
       places: (drawn?.gather(1, indices) ?? indices).tolist<number[][]>(),

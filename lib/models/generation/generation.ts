@@ -82,8 +82,7 @@ export class Generation {
     const prompts = readPrompts(call, inputs, model.getInputEmbeddings().numEmbeddings, settings);
     const copies = Math.max(numBeams, numReturnSequences);
     const decoder = (this.#decoder = model.openDecoder(call, prompts, copies, decoderStartTokenId));
-    const positions = model.config.max_position_embeddings ?? model.config.n_positions;
-    const lengths = lengthsOf(call, settings, decoder.rows[0].length, positions);
+    const lengths = lengthsOf(call, settings, decoder.rows[0].length, model.config.max_position_embeddings);
     decoder.reserve(lengths.max);
     const process = processorOf(call, settings, lengths, decoder.padding);
     const parts = { decoder, settings, lengths, process, ends: stopCondition(call, settings, lengths) };

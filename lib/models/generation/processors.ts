@@ -66,14 +66,14 @@ const completing = (row: Row, words: readonly Row[]): Row =>
 
 function keepTopK(count: number): LogitsProcessor {
   return (_, scores) => {
-    const least = scores.topk(Math.min(count, scores.size(1))).values.narrow(1, -1, 1);
+    const least = scores.topk(Math.min(count, scores.size(1)))[0].narrow(1, -1, 1);
     return scores.maskedFill(scores.lt(least), -Infinity);
   };
 }
 
 function keepTopP(mass: number, atLeast: number): LogitsProcessor {
   return (_, scores) => {
-    const { values, indices } = scores.sort();
+    const [values, indices] = scores.sort();
     const isDropped = values
       .softmax(1)
       .cumsum(1)
@@ -86,7 +86,7 @@ function keepTopP(mass: number, atLeast: number): LogitsProcessor {
 function keepMinP(share: number, atLeast: number): LogitsProcessor {
   return (_, scores) => {
     const probabilities = scores.softmax(1);
-    const likeliest = probabilities.topk(Math.min(atLeast, scores.size(1))).values;
+    const likeliest = probabilities.topk(Math.min(atLeast, scores.size(1)))[0];
     const least = likeliest
       .narrow(1, 0, 1)
       .mul(share)

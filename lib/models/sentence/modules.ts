@@ -4,12 +4,12 @@ import { describe, isArray, isPlainObject } from '../../common/values';
 import * as nn from '../../nn';
 import * as F from '../../nn/functional';
 import { readWeights } from '../../pretrained/weights';
-import { readJson, readText, type Source } from '../../pretrained/source';
+import { readJson, readText, writeJson, type Source } from '../../pretrained/source';
 import { saveSafetensors } from '../../serialization';
 import { joinLocation } from '../../storage';
 import type { Tensor } from '../../tensor';
 import { refuseUnsupported } from '../config';
-import { mergedWeights, writeJson } from '../saving';
+import { mergedWeights } from '../saving';
 import { Pooling } from './pooling';
 
 /** What the `config.json` of a dense module holds. */

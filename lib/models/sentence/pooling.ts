@@ -30,8 +30,7 @@ const MODES = {
   },
   max: {
     flag: 'max_tokens',
-    pool: (hidden, isPooled) =>
-      hidden.maskedFill(isPooled.logicalNot().unsqueeze(2), -Infinity).max(1).values,
+    pool: (hidden, isPooled) => hidden.maskedFill(isPooled.logicalNot().unsqueeze(2), -Infinity).max(1)[0],
   },
   mean: { flag: 'mean_tokens', pool: (hidden, isPooled) => weighted(hidden, isPooled) },
   mean_sqrt_len_tokens: {
@@ -70,7 +69,7 @@ export class Pooling extends Module {
       const isPooled =
         this.config.include_prompt === false ? isToken.logicalAnd(places.gt(promptLength)) : isToken;
       return torch.cat(
-        this.modes.map((mode) => (MODES[mode].pool as Pool)(hidden, isPooled, places)),
+        this.modes.map((mode) => MODES[mode].pool(hidden, isPooled, places)),
         1,
       );
     });

@@ -5,7 +5,7 @@ import { checkWhole } from '../../common/ranges';
 import { describe, isArray } from '../../common/values';
 import { Module, Sequential } from '../../nn';
 import * as F from '../../nn/functional';
-import { readJson, type Source } from '../../pretrained/source';
+import { readOptionalJson, writeJson } from '../../pretrained/source';
 import { openTokenizer, type Tokenizer } from '../../pretrained/tokenizer/tokenizer';
 import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
@@ -17,7 +17,6 @@ import { T5EncoderModel } from '../families/t5';
 import type { ModelInputs } from '../inputs';
 import { openModel, readModel, type FromPretrainedOptions } from '../loading';
 import { DecoderModel, type BaseModel } from '../pretrained-model';
-import { writeJson } from '../saving';
 import { readModules, writeModules, type SentenceModules } from './modules';
 import { Pooling } from './pooling';
 
@@ -58,9 +57,6 @@ const FIXED = {
   truncate_dim: null,
 };
 
-const readSettings = async (files: Source, name: string): Promise<Settings> =>
-  files.has(name) ? readJson(files, name) : {};
-
 function checkTexts(call: string, texts: unknown): readonly string[] {
   if (isArray(texts) && texts.every((text) => typeof text === 'string')) return texts;
   throw new TypeError(`${call}: expected a text or an array of texts, received ${describe(texts)}.`);
@@ -98,9 +94,7 @@ export class SentenceTransformer extends Module {
     this.pooling = pooling;
     this.head = new Sequential(...head).to(transformer.device, transformer.dtype);
     this.tokenizer = tokenizer;
-    const positions = Number(
-      transformer.config.max_position_embeddings ?? transformer.config.n_positions ?? Infinity,
-    );
+    const positions = Number(transformer.config.max_position_embeddings ?? Infinity);
     this.maxSeqLength = settings.max_seq_length ?? Math.min(tokenizer.modelMaxLength, positions);
     this.prompts = { ...settings.prompts };
     this.defaultPromptName = settings.default_prompt_name ?? null;
@@ -115,8 +109,8 @@ export class SentenceTransformer extends Module {
     const call = 'SentenceTransformer.fromPretrained';
     const [files, others] = await openModel(call, source, options);
     const settings = {
-      ...(await readSettings(files, TEXT_FILE)),
-      ...(await readSettings(files, MODEL_FILE)),
+      ...(await readOptionalJson<Settings>(files, TEXT_FILE)),
+      ...(await readOptionalJson<Settings>(files, MODEL_FILE)),
     };
     refuseUnsupported(call, `${TEXT_FILE} or ${MODEL_FILE}`, settings, FIXED);
     const listed = await readModules(files);

@@ -1,7 +1,7 @@
 // A tokenizer's files, in all the layouts that the Hub has, and the one that `save` writes.
 import { writeAtomically } from '../../serialization';
 import { joinLocation, removeFile } from '../../storage';
-import { readJson, readText, type Source } from '../source';
+import { readJson, readOptionalJson, readText, writeJson, type Source } from '../source';
 import { vocabularyOf } from './added-tokens';
 import { contentOf, ROLES, stagesOf, type Config, type Definition, type ModelDefinition } from './definition';
 import { familyOf } from './families';
@@ -15,9 +15,6 @@ const TEMPLATE = 'chat_template.jinja';
 /** The class of `transformers` that runs a `tokenizer.json` as it is. */
 const PLAIN_CLASS = 'PreTrainedTokenizerFast';
 
-const optionalJson = async <T>(source: Source, name: string): Promise<Partial<T>> =>
-  source.has(name) ? readJson<T>(source, name) : {};
-
 async function readLines(source: Source, name: string): Promise<string[]> {
   const lines = (await readText(source, name)).split(/\r?\n/);
   return lines.at(-1) === '' ? lines.slice(0, -1) : lines;
@@ -25,13 +22,13 @@ async function readLines(source: Source, name: string): Promise<string[]> {
 
 /** The configuration, with what older versions of `transformers` kept in files beside it. */
 async function readConfig(source: Source): Promise<Config> {
-  const config = await optionalJson<Config>(source, CONFIG);
+  const config = await readOptionalJson<Config>(source, CONFIG);
   if (source.has(TEMPLATE)) config.chat_template = (await readText(source, TEMPLATE)).replace(/\r\n/g, '\n');
   if (config.added_tokens_decoder) return config;
-  const added = Object.entries(await optionalJson<Record<string, number>>(source, 'added_tokens.json'));
+  const added = Object.entries(await readOptionalJson<Record<string, number>>(source, 'added_tokens.json'));
   return {
     ...config,
-    ...(await optionalJson<Config>(source, 'special_tokens_map.json')),
+    ...(await readOptionalJson<Config>(source, 'special_tokens_map.json')),
     added_tokens_decoder: Object.fromEntries(added.map(([content, id]) => [String(id), { content }])),
   };
 }
@@ -58,7 +55,7 @@ async function readVocabulary(source: Source, config: Config): Promise<ModelDefi
 export async function readTokenizer(source: Source, overrides: Config): Promise<[Definition, Config]> {
   const { call } = source;
   const given = { ...(await readConfig(source)), ...overrides };
-  const model = await optionalJson<Config & { model_type: string }>(source, 'config.json');
+  const model = await readOptionalJson<Config & { model_type: string }>(source, 'config.json');
   const name = given.tokenizer_class ?? model.tokenizer_class;
   const family = familyOf(name, model.model_type);
   const vocabulary = source.has(DEFINITION) || !family ? undefined : await readVocabulary(source, given);
@@ -122,7 +119,7 @@ export async function writeTokenizer(
   const write = (name: string, text: string): Promise<void> =>
     writeAtomically(call, joinLocation(folder, name), text);
   await write(DEFINITION, JSON.stringify({ version: '1.0', ...definition, added_tokens: added, model }));
-  await write(CONFIG, `${JSON.stringify(whole, null, 2)}\n`);
+  await writeJson(call, folder, CONFIG, whole);
   if (typeof template === 'string') await write(TEMPLATE, template);
   else await removeFile(joinLocation(folder, TEMPLATE));
 }

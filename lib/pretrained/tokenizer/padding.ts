@@ -77,7 +77,10 @@ export function stackRows(
   value: number | number[],
   padding: Padding,
 ): Tensor {
-  return tensor(rows.map((row) => padRow(row, value, padding)) as number[][], { dtype: 'int64' });
+  return tensor(
+    rows.map((row) => padRow(row, value, padding)),
+    { dtype: 'int64' },
+  );
 }
 
 /** The field `name` of each of `samples`, which must be an array, and as long as `like` if that is given. */

@@ -104,7 +104,7 @@ export class ColorJitter extends Transform {
 
   protected transform(image: Tensor): Tensor {
     return scope(() => {
-      const order = randperm(JITTERS.length).tolist() as number[];
+      const order = randperm(JITTERS.length).tolist<number[]>();
       const amounts = this.bounds.map((bounds) => bounds && uniform(bounds));
       return order.reduce(
         (result, i) => (amounts[i] === null ? result : JITTERS[i](result, amounts[i])),

@@ -95,6 +95,6 @@ export class RandomChoice extends Compose {
 /** Applies its transforms in a random order. */
 export class RandomOrder extends Compose {
   protected override choose(): Layer[] {
-    return scope(() => randperm(this.transforms.length).tolist() as number[]).map((i) => this.transforms[i]);
+    return scope(() => randperm(this.transforms.length).tolist<number[]>()).map((i) => this.transforms[i]);
   }
 }
