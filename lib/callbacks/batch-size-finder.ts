@@ -28,7 +28,15 @@ export interface BatchSizeFinderOptions {
 }
 
 /** The positions of {@link BatchSizeFinderOptions}. */
-export type BatchSizeFinderOrder = ['mode', 'stepsPerTrial', 'initVal', 'maxTrials', 'batchArgName', 'margin', 'maxVal'];
+export type BatchSizeFinderOrder = [
+  'mode',
+  'stepsPerTrial',
+  'initVal',
+  'maxTrials',
+  'batchArgName',
+  'margin',
+  'maxVal',
+];
 
 /** @internal */
 export const BATCH_SIZE_DEFAULTS: Required<BatchSizeFinderOptions> = {
@@ -100,7 +108,8 @@ export class BatchSizeFinder extends Callback {
 
   /** Runs the search. A subclass may call it as any epoch starts, for instance after layers were unfrozen. */
   async scaleBatchSize(trainer: TrainerView, module: LightningModule): Promise<void> {
-    if (trainer.fastDevRun) return warn(`${this.constructor.name}: there is no search in a fast development run.`);
+    if (trainer.fastDevRun)
+      return warn(`${this.constructor.name}: there is no search in a fast development run.`);
     const field = this.fieldOf(trainer, module);
     const trials = trainer.batchTrials();
     if (trials.hasFixedLoaders) {
@@ -139,8 +148,8 @@ export class BatchSizeFinder extends Callback {
       } catch (error) {
         if (!isOutOfMemory(error)) throw error;
         [fails, cause] = [size, error];
+        collectGarbage();
       }
-      collectGarbage();
       if (fails === Infinity) size = Math.min(2 * size, limit);
       else size = mode === 'power' && fits > 0 ? fits : Math.floor((fits + fails) / 2);
     }
@@ -170,5 +179,7 @@ export class BatchSizeFinder extends Callback {
 }
 
 function isOutOfMemory(error: unknown): boolean {
-  return error instanceof OutOfMemoryError || (error instanceof TorchError && NO_WORKSPACE.test(error.message));
+  return (
+    error instanceof OutOfMemoryError || (error instanceof TorchError && NO_WORKSPACE.test(error.message))
+  );
 }

@@ -104,7 +104,10 @@ export class LearningRateFinder extends Callback {
 /** The rates that a scheduler keeps, and the schedulers that it is made of. */
 type Rates = Pick<LRScheduler, 'baseLrs'> & { maxLrs?: number[]; schedulers?: readonly Rates[] };
 
-const withParts = (scheduler: Rates): Rates[] => [scheduler, ...(scheduler.schedulers ?? []).flatMap(withParts)];
+const withParts = (scheduler: Rates): Rates[] => [
+  scheduler,
+  ...(scheduler.schedulers ?? []).flatMap(withParts),
+];
 
 /**
  * Makes `lr` the rate that schedulers start from, or they would go back to the old one at their next step. For a cycle

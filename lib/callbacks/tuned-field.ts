@@ -7,7 +7,10 @@ export interface TunedField {
 }
 
 /** The first of `names` that any of `owners` has, as a field or in its `hparams`. */
-export function findField(owners: readonly { hparams: object }[], names: readonly string[]): TunedField | undefined {
+export function findField(
+  owners: readonly { hparams: object }[],
+  names: readonly string[],
+): TunedField | undefined {
   for (const name of names) {
     const holders = owners.flatMap((owner) => [owner, owner.hparams]).filter((holder) => name in holder);
     if (holders.length === 0) continue;

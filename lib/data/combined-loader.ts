@@ -60,7 +60,10 @@ export function isListOfLoaders(value: unknown): value is readonly Loader[] {
  * @example
  * await trainer.fit(model, new CombinedLoader({ labelled, unlabelled }, 'min_size'));
  */
-export class CombinedLoader<const Loaders extends LoaderTree = LoaderTree, Mode extends CombinationMode = 'min_size'> {
+export class CombinedLoader<
+  const Loaders extends LoaderTree = LoaderTree,
+  Mode extends CombinationMode = 'min_size',
+> {
   /** The loaders, as they were given. */
   readonly iterables: Loaders;
   /**
@@ -99,7 +102,8 @@ export class CombinedLoader<const Loaders extends LoaderTree = LoaderTree, Mode 
   }
 
   *[Symbol.iterator](): Generator<CombinedItem<CombinedBatch<Loaders, Mode>>, void, undefined> {
-    const refusal = (): TypeError => new TypeError(`${CALL}: a loader is asynchronous. Iterate with 'for await'.`);
+    const refusal = (): TypeError =>
+      new TypeError(`${CALL}: a loader is asynchronous. Iterate with 'for await'.`);
     const pass = new PassByHand(this, (loader) => {
       if (Symbol.iterator in loader) return loader[Symbol.iterator]();
       throw refusal();
@@ -111,7 +115,11 @@ export class CombinedLoader<const Loaders extends LoaderTree = LoaderTree, Mode 
     }
   }
 
-  async *[Symbol.asyncIterator](): AsyncGenerator<CombinedItem<CombinedBatch<Loaders, Mode>>, void, undefined> {
+  async *[Symbol.asyncIterator](): AsyncGenerator<
+    CombinedItem<CombinedBatch<Loaders, Mode>>,
+    void,
+    undefined
+  > {
     const pass = new PassByHand(this, (loader) =>
       Symbol.asyncIterator in loader ? loader[Symbol.asyncIterator]() : loader[Symbol.iterator](),
     );
@@ -128,7 +136,9 @@ export function checkLoader(value: unknown): Loader {
   if (value instanceof CombinedLoader)
     throw new TypeError(`${CALL}: it cannot be one of several loaders. Give all of them to one ${CALL}.`);
   if (isLoader(value)) return value;
-  throw new TypeError(`${CALL}: expected loaders, or arrays and objects of them, received ${describe(value)}.`);
+  throw new TypeError(
+    `${CALL}: expected loaders, or arrays and objects of them, received ${describe(value)}.`,
+  );
 }
 
 /** One pass through the loaders' own iterators, which are opened as they are needed. */
@@ -139,7 +149,10 @@ class PassByHand {
   #dataloaderIdx = 0;
 
   constructor(
-    private readonly loader: Pick<CombinedLoader<LoaderTree, CombinationMode>, 'mode' | 'flattened' | 'combine'>,
+    private readonly loader: Pick<
+      CombinedLoader<LoaderTree, CombinationMode>,
+      'mode' | 'flattened' | 'combine'
+    >,
     private readonly open: (loader: Loader) => AnyIterator,
   ) {
     if (loader.mode === 'sequential') return;
@@ -155,7 +168,9 @@ class PassByHand {
   *next(): Task<CombinedItem<unknown> | undefined> {
     if (this.#lockstep) {
       const batches = yield* this.#lockstep.next();
-      return batches && [this.loader.combine(batches.map((batch) => batch && batch.value)), this.#batchIdx++, 0];
+      return (
+        batches && [this.loader.combine(batches.map((batch) => batch && batch.value)), this.#batchIdx++, 0]
+      );
     }
     for (; this.#dataloaderIdx < this.loader.flattened.length; this.#dataloaderIdx++, this.#batchIdx = 0) {
       const batch = yield* this.#read(this.#dataloaderIdx);

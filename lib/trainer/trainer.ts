@@ -192,9 +192,15 @@ export class Trainer extends TrainerProperties implements TrainerView {
   /** @internal */
   batchTrials(): BatchTrials {
     const { run } = this.context;
-    if (run instanceof Run && this.state.status === 'running' && (!(run instanceof FitRun) || run.mayRehearse))
+    if (
+      run instanceof Run &&
+      this.state.status === 'running' &&
+      (!(run instanceof FitRun) || run.mayRehearse)
+    )
       return run.batchTrials();
-    throw new MisconfigurationError('BatchSizeFinder: search during a run, and in fit from onPretrainRoutineStart on.');
+    throw new MisconfigurationError(
+      'BatchSizeFinder: search during a run, and in fit from onPretrainRoutineStart on.',
+    );
   }
 
   /** Trains on one batch: its hooks, the closure and the optimizer step. It also works after `fit`. */

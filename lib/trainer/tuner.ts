@@ -66,7 +66,13 @@ type Order = [
   'attrName',
 ];
 
-const NO_DATA = { trainDataloaders: null, valDataloaders: null, dataloaders: null, datamodule: null, method: 'fit' } as const;
+const NO_DATA = {
+  trainDataloaders: null,
+  valDataloaders: null,
+  dataloaders: null,
+  datamodule: null,
+  method: 'fit',
+} as const;
 
 const DEFAULTS: Required<LrFindOptions> = {
   ...NO_DATA,
@@ -159,7 +165,11 @@ export class Tuner {
     } else {
       checkPlaceholders(`${call} for ${method}`, options, { valDataloaders: null });
       // An evaluation cannot be ended by a hook, so it is cut to one batch.
-      const trainer = this.#trainerFor(search, { limitValBatches: 1, limitTestBatches: 1, limitPredictBatches: 1 });
+      const trainer = this.#trainerFor(search, {
+        limitValBatches: 1,
+        limitTestBatches: 1,
+        limitPredictBatches: 1,
+      });
       await trainer[method](model, dataloaders ?? trainDataloaders, { datamodule });
     }
     return search.optimalBatchSize;

@@ -23,18 +23,26 @@ class Scheduled extends SelfFeeding {
   }
 }
 
-async function outcomeOf(model: SelfFeeding, options: TrainerOptions = {}, ckptPath?: string): Promise<unknown[]> {
+async function outcomeOf(
+  model: SelfFeeding,
+  options: TrainerOptions = {},
+  ckptPath?: string,
+): Promise<unknown[]> {
   const logger = new MemoryLogger();
   torch.manualSeed(0);
   const { steps } = await quietTrainer({ maxEpochs: 2, logger, ...options }).fit(model, { ckptPath });
   return [steps, model.weight.item(), logger.rows];
 }
 
-const sizesSeenBy = ({ seen }: Watcher): number[] => [...new Set(seen.map(([batch]) => (batch as unknown[]).length))];
+const sizesSeenBy = ({ seen }: Watcher): number[] => [
+  ...new Set(seen.map(([batch]) => (batch as unknown[]).length)),
+];
 
 test('a fit after the search is one that had that size from the start', async () => {
   const expected = await outcomeOf(Object.assign(new Scheduled(), { batchSize: 16 }));
-  expect(await outcomeOf(new Scheduled({ room: 20 }), { callbacks: new BatchSizeFinder() })).toEqual(expected);
+  expect(await outcomeOf(new Scheduled({ room: 20 }), { callbacks: new BatchSizeFinder() })).toEqual(
+    expected,
+  );
 });
 
 test('a resumed fit takes the size that was found, and does not search', async () => {
@@ -57,7 +65,9 @@ test.each([
   ['binsearch', 95],
 ] as const)('%s comes down from a first size that does not fit', async (mode, size) => {
   const model = new SelfFeeding({ room: 100, samples: 1000 });
-  expect(await new Tuner(quietTrainer()).scaleBatchSize(model, { mode, initVal: 300, stepsPerTrial: 1 })).toBe(size);
+  expect(
+    await new Tuner(quietTrainer()).scaleBatchSize(model, { mode, initVal: 300, stepsPerTrial: 1 }),
+  ).toBe(size);
 });
 
 test('validation counts too', async () => {
@@ -113,14 +123,19 @@ test('a search that fails puts the size back', async () => {
 });
 
 test('another error is not taken for a lack of memory', async () => {
-  const model = Object.assign(new SelfFeeding(), { trainingStep: () => torch.ones([2]).add(torch.ones([3])) });
+  const model = Object.assign(new SelfFeeding(), {
+    trainingStep: () => torch.ones([2]).add(torch.ones([3])),
+  });
   await expect(new Tuner(quietTrainer()).scaleBatchSize(model)).rejects.toThrow('must match');
 });
 
 test.each<[string, TrainerOptions, DataLoader?]>([
   ['cannot be made again at another size', { callbacks: new BatchSizeFinder() }, new DataLoader([1])],
   ["a field or hyperparameter 'size'", { callbacks: new BatchSizeFinder({ batchArgName: 'size' }) }],
-  ['cannot search on several processes', { callbacks: new BatchSizeFinder(), strategy: 'ddp_spawn', devices: 2 }],
+  [
+    'cannot search on several processes',
+    { callbacks: new BatchSizeFinder(), strategy: 'ddp_spawn', devices: 2 },
+  ],
 ])('a mistake is told: %s', async (message, options, loader = undefined) => {
   await expect(quietTrainer(options).fit(new SelfFeeding(), loader)).rejects.toThrow(message);
 });

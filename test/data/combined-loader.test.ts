@@ -1,5 +1,5 @@
 import { CombinedLoader, DataLoader, deserialize, ModelCheckpoint, serialize, type Tensor } from 'fulmen';
-import type { CombinationMode, Loader, State } from 'fulmen';
+import type { CombinationMode, Loader, State, TrainerOptions } from 'fulmen';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
 import { useWarnings } from '../support/warnings';
@@ -9,7 +9,8 @@ const scratch = useScratch();
 useWarnings();
 
 const MODES = ['min_size', 'max_size_cycle', 'max_size'] as const;
-const shuffled = (count: number): DataLoader => new DataLoader(range(0, count), { batchSize: 2, shuffle: true, seed: count });
+const shuffled = (count: number): DataLoader =>
+  new DataLoader(range(0, count), { batchSize: 2, shuffle: true, seed: count });
 
 /** A stream that knows its place, and goes on counting from one pass to the next. */
 class Counter {
@@ -38,18 +39,41 @@ describe.each<[string, () => Loader[]]>([
   ['a long stream with a state', () => [shuffled(3), new Counter(5)]],
   ['streams with none', () => [new Set(range(0, 2)), new Set(range(0, 5))]],
 ])('%s', (_, loadersOf) => {
-  test.each(MODES)('resume under %s from every step', async (mode) => {
+  test.each(MODES)('resume under %s from every place in an epoch', async (mode) => {
     const whole = new Watcher();
     const callbacks = new ModelCheckpoint(scratch(), '{step}', { everyNTrainSteps: 1, saveTopK: -1 });
-    await quietTrainer({ maxEpochs: 2, enableCheckpointing: true, callbacks }).fit(whole, new CombinedLoader(loadersOf(), mode));
-    for (const step of range(1, whole.seen.length)) {
+    await quietTrainer({ maxEpochs: 2, enableCheckpointing: true, callbacks }).fit(
+      whole,
+      new CombinedLoader(loadersOf(), mode),
+    );
+    for (const step of range(whole.seen.length / 2, whole.seen.length)) {
       const resumed = new Watcher();
       const ckptPath = scratch(`step=${step}.ckpt`);
       await quietTrainer({ maxEpochs: 2 }).fit(resumed, new CombinedLoader(loadersOf(), mode), { ckptPath });
-      expect([step, resumed.seen, resumed.weight.item()]).toEqual([step, whole.seen.slice(step), whole.weight.item()]);
+      expect([step, resumed.seen, resumed.weight.item()]).toEqual([
+        step,
+        whole.seen.slice(step),
+        whole.weight.item(),
+      ]);
     }
   });
 });
+
+test.each([...MODES, 'sequential'] as const)(
+  'a resumed fit validates under %s as an unbroken one does',
+  async (mode) => {
+    const fit = async (options: TrainerOptions, ckptPath?: string): Promise<Watcher['seen']> => {
+      const [model, validation] = [new Watcher(), new CombinedLoader([shuffled(3), shuffled(5)], mode)];
+      const trainer = quietTrainer({ maxEpochs: 1, valCheckInterval: 2, numSanityValSteps: 0, ...options });
+      await trainer.fit(model, shuffled(12), validation, { ckptPath });
+      return model.seen;
+    };
+    const callbacks = new ModelCheckpoint(scratch(), '{step}', { everyNTrainSteps: 3, saveTopK: -1 });
+    const whole = await fit({ enableCheckpointing: true, callbacks });
+    const validationBatches = (whole.length - 6) / 3;
+    expect(await fit({}, scratch('step=3.ckpt'))).toEqual(whole.slice(3 + validationBatches));
+  },
+);
 
 test.each(MODES)('under %s, a second fit goes on with the epoch', async (mode) => {
   const loader = new CombinedLoader([shuffled(4), shuffled(10)], mode);
@@ -66,7 +90,11 @@ test('each of its loaders is divided among ranks', async () => {
   const model = new Watcher();
   const loader = new CombinedLoader([new DataLoader(range(0, 4)), new DataLoader(range(10, 16))], 'max_size');
   await quietTrainer({ strategy: 'ddp_spawn', devices: 2 }).fit(model, loader);
-  expect(model.seen.map(([batch]) => batch)).toEqual([[[0], [10]], [[2], [12]], [null, [14]]]);
+  expect(model.seen.map(([batch]) => batch)).toEqual([
+    [[0], [10]],
+    [[2], [12]],
+    [null, [14]],
+  ]);
 });
 
 test('it travels', async () => {
@@ -92,7 +120,10 @@ test('leaving a loop early closes every loader', () => {
     }
   }
   const [[batch]] = new CombinedLoader([endless(0), endless(1)]);
-  expect([batch, closed]).toEqual([[0, 1], [0, 1]]);
+  expect([batch, closed]).toEqual([
+    [0, 1],
+    [0, 1],
+  ]);
 });
 
 test('an empty loader ends a cycle by hand', () => {

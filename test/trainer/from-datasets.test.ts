@@ -10,13 +10,18 @@ async function batchesOf(fn: 'fit' | 'test', data: LightningDataModule): Promise
 }
 
 test('the training set is shuffled', async () => {
-  const [batch] = (await batchesOf('fit', LightningDataModule.fromDatasets(range(0, 9), { batchSize: 9 }))) as number[][];
+  const [batch] = (await batchesOf(
+    'fit',
+    LightningDataModule.fromDatasets(range(0, 9), { batchSize: 9 }),
+  )) as number[][];
   expect(batch).not.toEqual(range(0, 9));
   expect(batch.toSorted()).toEqual(range(0, 9));
 });
 
 test('a stream is taken in its own order', async () => {
-  expect(await batchesOf('fit', LightningDataModule.fromDatasets(new Set([3, 1, 2]), { batchSize: 2 }))).toEqual([[3, 1], [2]]);
+  expect(
+    await batchesOf('fit', LightningDataModule.fromDatasets(new Set([3, 1, 2]), { batchSize: 2 })),
+  ).toEqual([[3, 1], [2]]);
 });
 
 test('an object of datasets, even as the last argument, gives batches of that shape', async () => {
@@ -25,7 +30,10 @@ test('an object of datasets, even as the last argument, gives batches of that sh
 });
 
 test('an array of tensors is one dataset', async () => {
-  const data = LightningDataModule.fromDatasets({ testDataset: [torch.zeros([1]), torch.ones([1])], batchSize: 2 });
+  const data = LightningDataModule.fromDatasets({
+    testDataset: [torch.zeros([1]), torch.ones([1])],
+    batchSize: 2,
+  });
   expect(await batchesOf('test', data)).toEqual([[[0], [1]]]);
 });
 
@@ -36,7 +44,10 @@ test('a split with no dataset has no hook', () => {
 test('a subclass gets the further arguments', () => {
   class Named extends LightningDataModule<{ name: string }> {}
   const data = Named.fromDatasets([1], { batchSize: 4, name: 'digits' });
-  expect([data instanceof Named, data.hparams]).toEqual([true, { name: 'digits', batchSize: 4, numWorkers: 0 }]);
+  expect([data instanceof Named, data.hparams]).toEqual([
+    true,
+    { name: 'digits', batchSize: 4, numWorkers: 0 },
+  ]);
 });
 
 test('it travels', async () => {

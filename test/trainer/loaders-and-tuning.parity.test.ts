@@ -6,7 +6,13 @@ import { plain, range, SelfFeeding, Watcher } from './fixtures/watcher';
 
 const lightning = reference<{
   byHand: Record<CombinationMode, unknown[]>;
-  loops: { fn: TrainerFn; mode: CombinationMode; hasStream: boolean; limit: number | null; seen: unknown[] }[];
+  loops: {
+    fn: TrainerFn;
+    mode: CombinationMode;
+    hasStream: boolean;
+    limit: number | null;
+    seen: unknown[];
+  }[];
   searches: { room: number; samples: number; options: ScaleBatchSizeOptions; size: number }[];
   fromDatasets: unknown[];
 }>('loaders_and_tuning');
@@ -16,20 +22,26 @@ afterEach(() => jest.restoreAllMocks());
 
 function combined(mode: CombinationMode, hasStream = false) {
   const short = new DataLoader(hasStream ? new Set([20, 21, 22]) : [20, 21, 22]);
-  return new CombinedLoader({ a: new DataLoader(range(0, 7), 2), b: [short, new DataLoader(range(10, 15))] }, mode);
+  return new CombinedLoader(
+    { a: new DataLoader(range(0, 7), 2), b: [short, new DataLoader(range(10, 15))] },
+    mode,
+  );
 }
 
-describe.each(Object.entries(lightning.byHand) as [CombinationMode, unknown[]][])('by hand, %s', (mode, items) => {
-  test("gives Lightning's items to for", () => expect([...combined(mode)].map(plain)).toEqual(items));
+describe.each(Object.entries(lightning.byHand) as [CombinationMode, unknown[]][])(
+  'by hand, %s',
+  (mode, items) => {
+    test("gives Lightning's items to for", () => expect([...combined(mode)].map(plain)).toEqual(items));
 
-  test('gives them to for await', async () => {
-    const seen: unknown[] = [];
-    for await (const item of combined(mode)) seen.push(plain(item));
-    expect(seen).toEqual(items);
-  });
+    test('gives them to for await', async () => {
+      const seen: unknown[] = [];
+      for await (const item of combined(mode)) seen.push(plain(item));
+      expect(seen).toEqual(items);
+    });
 
-  test('has their number as its length', () => expect(combined(mode).length).toBe(items.length));
-});
+    test('has their number as its length', () => expect(combined(mode).length).toBe(items.length));
+  },
+);
 
 test.each(lightning.loops)(
   "$fn gets Lightning's batches under $mode (stream: $hasStream, limit: $limit)",
@@ -45,7 +57,10 @@ test.each(lightning.searches)(
   'with room for $room of $samples samples and $options, the search finds $size',
   async ({ room, samples, options, size }) => {
     const model = new SelfFeeding({ room, samples });
-    expect([await new Tuner(quietTrainer()).scaleBatchSize(model, options), model.batchSize]).toEqual([size, size]);
+    expect([await new Tuner(quietTrainer()).scaleBatchSize(model, options), model.batchSize]).toEqual([
+      size,
+      size,
+    ]);
   },
 );
 

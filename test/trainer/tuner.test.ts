@@ -56,19 +56,26 @@ const { CosineAnnealingLR, CyclicLR, LinearLR, OneCycleLR, SequentialLR } = opti
 test.each<[string, (optimizer: optim.Optimizer, lr: number) => optim.lrScheduler.LRScheduler]>([
   ['OneCycleLR', (optimizer, lr) => new OneCycleLR(optimizer, lr, 8)],
   ['CyclicLR', (optimizer, lr) => new CyclicLR(optimizer, lr / 10, lr, 3)],
-  ['a warm-up and a decay', (optimizer) => new SequentialLR(optimizer, [new LinearLR(optimizer), new CosineAnnealingLR(optimizer, 5)], [3])],
-])('under %s, the callback trains at the rates of a fit that starts from its suggestion', async (_, schedule) => {
-  async function ratesOf(lr: number, finders: LearningRateFinder[]): Promise<number[]> {
-    const [model, data] = lineRun(lr);
-    const optimizer = new optim.SGD(model.parameters(), { lr, momentum: 0.5 });
-    const lrScheduler = { scheduler: schedule(optimizer, lr), interval: 'step' };
-    Object.assign(model, { configureOptimizers: () => ({ optimizer, lrScheduler }) });
-    const rates: number[] = [];
-    const watcher = callback({ onTrainBatchStart: () => void rates.push(optimizer.paramGroups[0].lr) });
-    await quietTrainer({ callbacks: [...finders, watcher] }).fit(model, data);
-    return rates;
-  }
-  const finder = new LearningRateFinder(1e-4, 1, 30);
-  const rates = await ratesOf(1e-6, [finder]);
-  assertClose(rates, await ratesOf(finder.optimalLr!.suggestion()!, []), { rtol: 1e-12, atol: 0 });
-});
+  [
+    'a warm-up and a decay',
+    (optimizer) =>
+      new SequentialLR(optimizer, [new LinearLR(optimizer), new CosineAnnealingLR(optimizer, 5)], [3]),
+  ],
+])(
+  'under %s, the callback trains at the rates of a fit that starts from its suggestion',
+  async (_, schedule) => {
+    async function ratesOf(lr: number, finders: LearningRateFinder[]): Promise<number[]> {
+      const [model, data] = lineRun(lr);
+      const optimizer = new optim.SGD(model.parameters(), { lr, momentum: 0.5 });
+      const lrScheduler = { scheduler: schedule(optimizer, lr), interval: 'step' };
+      Object.assign(model, { configureOptimizers: () => ({ optimizer, lrScheduler }) });
+      const rates: number[] = [];
+      const watcher = callback({ onTrainBatchStart: () => void rates.push(optimizer.paramGroups[0].lr) });
+      await quietTrainer({ callbacks: [...finders, watcher] }).fit(model, data);
+      return rates;
+    }
+    const finder = new LearningRateFinder(1e-4, 1, 30);
+    const rates = await ratesOf(1e-6, [finder]);
+    assertClose(rates, await ratesOf(finder.optimalLr!.suggestion()!, []), { rtol: 1e-12, atol: 0 });
+  },
+);

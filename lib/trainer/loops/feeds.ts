@@ -29,7 +29,12 @@ const SPLITS = {
 } as const;
 
 /** The split that each of the Trainer's methods cannot do without. */
-export const NEEDS: Record<TrainerFn, Split> = { fit: 'train', validate: 'val', test: 'test', predict: 'predict' };
+export const NEEDS: Record<TrainerFn, Split> = {
+  fit: 'train',
+  validate: 'val',
+  test: 'test',
+  predict: 'predict',
+};
 
 /** One split's loaders, as this rank reads them. */
 interface SplitData extends Loaders, Pick<PassPlan, 'feeds'> {
@@ -229,7 +234,10 @@ export class Feeds {
     const { progress, runState } = this.parts;
     const [epoch, done] = [this.#epoch, progress.batches];
     const earlier = position || runState.ckptPath !== undefined ? [] : this.#earlier;
-    const deciding = combinedLength(mode, feeds.map(({ length }) => length ?? Infinity));
+    const deciding = combinedLength(
+      mode,
+      feeds.map(({ length }) => length ?? Infinity),
+    );
     feeds.forEach((feed, index) => {
       const last = earlier.at(index);
       const goesOn = done > 0 && last && last.dataset === feed.dataset && hasStreamState(last.state);
@@ -272,7 +280,10 @@ export class Feeds {
     const length = this.lengths(split, state.stage)[loader];
     const isInsideEpoch = state.fn === 'fit' && !progress.isLastBatch && !settings.overfitBatches;
     const lap = isInsideEpoch ? progress.batches + 1 : 0;
-    const loaders = mode === 'sequential' ? ({ feeds: [feeds[loader]], mode: 'min_size', combine: only } as const) : { feeds, mode, combine };
+    const loaders =
+      mode === 'sequential'
+        ? ({ feeds: [feeds[loader]], mode: 'min_size', combine: only } as const)
+        : { feeds, mode, combine };
     return new Pass(this.parts, { ...loaders, epoch: this.#epoch, length, lap });
   }
 

@@ -73,11 +73,16 @@ export class Pass {
     };
     const sources: Sources<LoadedBatch> = {
       count: feeds.length,
-      next: (i) => read((this.#epochs[i] ??= lap ? feeds[i].openLap(epoch, lap) : feeds[i].open(epoch)).next()),
+      next: (i) =>
+        read((this.#epochs[i] ??= lap ? feeds[i].openLap(epoch, lap) : feeds[i].open(epoch)).next()),
       restart: (i) => read((this.#epochs[i] = feeds[i].openLap(epoch, feeds[i].lap + 1)).next()),
     };
     // A resumed pass has not seen which loaders have ended, so training finds the end of a cycle by other means.
-    this.#lockstep = new Lockstep(mode, sources, this.#isTraining && mode === 'max_size_cycle' && feeds.length > 1);
+    this.#lockstep = new Lockstep(
+      mode,
+      sources,
+      this.#isTraining && mode === 'max_size_cycle' && feeds.length > 1,
+    );
   }
 
   /** The next batch, or `undefined` after the last. In training, all ranks get the same answer. */

@@ -47,7 +47,11 @@ function* rehearseEvaluation(run: RunParts, fn: TrainerFn, batches: number): Tas
   const trial = trialOf(run, new FitHistory([]), limits);
   const { evaluation } = trial;
   const [kind, stage] = fn === 'test' ? ([TEST, 'test'] as const) : ([VALIDATION, 'validate'] as const);
-  yield* inPlaceOf(run, trial, fn === 'predict' ? evaluation.predict(false) : evaluation.evaluate(kind, stage, 0));
+  yield* inPlaceOf(
+    run,
+    trial,
+    fn === 'predict' ? evaluation.predict(false) : evaluation.evaluate(kind, stage, 0),
+  );
 }
 
 /** What a {@link BatchSizeFinder} needs of `run`. `configureOptimizers` is the run's own, if it is a `fit`. */
@@ -68,7 +72,11 @@ export function batchTrialsOf(run: RunParts, fn: TrainerFn, configureOptimizers:
   };
 }
 
-function trialOf({ setup, hooks, runState }: RunParts, history: FitHistory, limits: Partial<Settings>): RunParts {
+function trialOf(
+  { setup, hooks, runState }: RunParts,
+  history: FitHistory,
+  limits: Partial<Settings>,
+): RunParts {
   Object.assign(history, { module: hooks.module, datamodule: hooks.datamodule });
   const settings = { ...setup.settings, ...limits };
   // It inherits from the run's own state, so that a signal ends it too but its `shouldStop` stays its own.
