@@ -22,20 +22,28 @@ function counterpartsOf(of: string): object[] {
   if (of in classes) return classes[of]().flatMap((instance) => [instance, instance.constructor]);
   if (of.startsWith('lightning') || of === 'torch.utils.data') return [fulmen];
   if (of.startsWith('torchmetrics')) return [fulmen.metrics];
-  return [of.split('.').reduce<object>((holder, name) => Reflect.get(holder, camelCase(name)) as object, fulmen)];
+  return [
+    of.split('.').reduce<object>((holder, name) => Reflect.get(holder, camelCase(name)) as object, fulmen),
+  ];
 }
 
-/** Each name in the tables that start with "Of" and "Names". `*` is a wildcard, and a metric stands for its forms too. */
-const documented = ['compatibility', 'coming-from-lightning'].flatMap((page) => {
-  const text = readFileSync(path.join(__dirname, `../docs/${page}.md`), 'utf8');
-  const rows = text.split('\n\n').flatMap((block) => (/^\| Of +\| Names /.test(block) ? block.trim().split('\n').slice(2) : []));
-  const quoted = (cell: string) => Array.from(cell.matchAll(/`([\w.*]+)`/g), ([, name]) => name);
-  return rows.flatMap((row) => {
-    const [, owners, names] = row.split('|').map(quoted);
-    const pattern = (name: string) => `^(${owners.join('|')})[.\\w]* (Binary|Multiclass|Multilabel)?${name.replaceAll('*', '\\w*')}$`;
-    return names.map((name) => new RegExp(pattern(name)));
+const quotedIn = (cell: string): string[] => Array.from(cell.matchAll(/`([\w.*]+)`/g), ([, name]) => name);
+
+/** `*` is a wildcard, a metric stands for its forms too, and a package for all its modules. */
+function patternOf(owner: string, name: string): RegExp {
+  const modules = owner.includes('.') ? '' : '[.\\w]*';
+  return new RegExp(`^${owner}${modules} (Binary|Multiclass|Multilabel)?${name.replaceAll('*', '\\w*')}$`);
+}
+
+const page = readFileSync(path.join(__dirname, '../docs/compatibility.md'), 'utf8');
+const documented = page
+  .slice(page.indexOf('## Missing classes and helpers'))
+  .split('\n')
+  .filter((line) => line.startsWith('| `'))
+  .flatMap((row) => {
+    const [, owners, names] = row.split('|').map(quotedIn);
+    return owners.flatMap((owner) => names.map((name) => patternOf(owner, name)));
   });
-});
 
 const names = Object.entries(reference<Record<string, string[]>>('library_names')).flatMap(([of, list]) => {
   const holders = counterpartsOf(of);
@@ -47,9 +55,13 @@ const names = Object.entries(reference<Record<string, string[]>>('library_names'
 });
 
 test('the manual gives a reason for every name that is absent', () => {
-  expect(names.filter(({ isPresent, isListed }) => !isPresent && !isListed).map(({ title }) => title)).toEqual([]);
+  expect(
+    names.filter(({ isPresent, isListed }) => !isPresent && !isListed).map(({ title }) => title),
+  ).toEqual([]);
 });
 
 test('the manual lists nothing as absent that is present', () => {
-  expect(names.filter(({ isPresent, isListed }) => isPresent && isListed).map(({ title }) => title)).toEqual([]);
+  expect(names.filter(({ isPresent, isListed }) => isPresent && isListed).map(({ title }) => title)).toEqual(
+    [],
+  );
 });
