@@ -1,9 +1,9 @@
 // Agreement between predicted and true classes, beyond what chance would give.
-import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
+import { checkChoice, type Arguments } from '../common/arguments';
 import { registerBuiltIns } from '../serialization';
 import { arange, finfo, where, type Tensor } from '../tensor';
 import { ConfusionMetric } from './confusion-matrix';
-import { forTask, TASK_DEFAULTS } from './task';
+import { bindInOrder, forTask, TASK_DEFAULTS } from './task';
 import type { Binary, Multiclass, Multilabel, ThresholdOptions } from './task';
 
 const DEFAULTS: Required<ThresholdOptions> = { ...TASK_DEFAULTS, threshold: 0.5 };
@@ -19,8 +19,18 @@ function limitOf(counts: Tensor): Tensor {
 
 /** The correlation between predicted and true classes, from −1 to 1. The labels of a multilabel task are pooled. */
 export class MatthewsCorrCoef extends ConfusionMetric {
-  constructor(...args: Arguments<ThresholdOptions, ['task']>) {
-    super(bindArguments<ThresholdOptions>(new.target.name, args, DEFAULTS));
+  constructor(
+    ...args: Arguments<ThresholdOptions, ['task', 'threshold', 'numClasses', 'numLabels', 'ignoreIndex']>
+  ) {
+    super(
+      bindInOrder<ThresholdOptions>(new.target.name, args, DEFAULTS, [
+        'task',
+        'threshold',
+        'numClasses',
+        'numLabels',
+        'ignoreIndex',
+      ]),
+    );
   }
 
   compute(): Tensor {
@@ -35,22 +45,24 @@ export class MatthewsCorrCoef extends ConfusionMetric {
 
 /** {@link MatthewsCorrCoef} with `task: 'binary'`. */
 export class BinaryMatthewsCorrCoef extends MatthewsCorrCoef {
-  constructor(...args: Arguments<Binary<ThresholdOptions>, []>) {
-    super(forTask<ThresholdOptions>(new.target.name, 'binary', args, DEFAULTS));
+  constructor(...args: Arguments<Binary<ThresholdOptions>, ['threshold', 'ignoreIndex']>) {
+    super(forTask<ThresholdOptions>(new.target.name, 'binary', args, DEFAULTS, ['threshold', 'ignoreIndex']));
   }
 }
 
 /** {@link MatthewsCorrCoef} with `task: 'multiclass'`. */
 export class MulticlassMatthewsCorrCoef extends MatthewsCorrCoef {
-  constructor(...args: Arguments<Multiclass<ThresholdOptions>, ['numClasses']>) {
-    super(forTask<ThresholdOptions>(new.target.name, 'multiclass', args, DEFAULTS));
+  constructor(...args: Arguments<Multiclass<ThresholdOptions>, ['numClasses', 'ignoreIndex']>) {
+    super(forTask<ThresholdOptions>(new.target.name, 'multiclass', args, DEFAULTS, ['ignoreIndex']));
   }
 }
 
 /** {@link MatthewsCorrCoef} with `task: 'multilabel'`. */
 export class MultilabelMatthewsCorrCoef extends MatthewsCorrCoef {
-  constructor(...args: Arguments<Multilabel<ThresholdOptions>, ['numLabels']>) {
-    super(forTask<ThresholdOptions>(new.target.name, 'multilabel', args, DEFAULTS));
+  constructor(...args: Arguments<Multilabel<ThresholdOptions>, ['numLabels', 'threshold', 'ignoreIndex']>) {
+    super(
+      forTask<ThresholdOptions>(new.target.name, 'multilabel', args, DEFAULTS, ['threshold', 'ignoreIndex']),
+    );
   }
 }
 
@@ -66,9 +78,17 @@ const KAPPA_DEFAULTS: Required<CohenKappaOptions> = { ...DEFAULTS, weights: null
 export class CohenKappa extends ConfusionMetric {
   readonly weights: 'linear' | 'quadratic' | 'none';
 
-  constructor(...args: Arguments<CohenKappaOptions, ['task']>) {
+  constructor(
+    ...args: Arguments<CohenKappaOptions, ['task', 'threshold', 'numClasses', 'weights', 'ignoreIndex']>
+  ) {
     const call = new.target.name;
-    const options = bindArguments<CohenKappaOptions>(call, args, KAPPA_DEFAULTS);
+    const options = bindInOrder<CohenKappaOptions>(call, args, KAPPA_DEFAULTS, [
+      'task',
+      'threshold',
+      'numClasses',
+      'weights',
+      'ignoreIndex',
+    ]);
     super(options);
     this.refuseMultilabel();
     this.weights = checkChoice(call, 'weights', options.weights ?? 'none', ['linear', 'quadratic', 'none']);
@@ -87,15 +107,26 @@ export class CohenKappa extends ConfusionMetric {
 
 /** {@link CohenKappa} with `task: 'binary'`. */
 export class BinaryCohenKappa extends CohenKappa {
-  constructor(...args: Arguments<Binary<CohenKappaOptions>, []>) {
-    super(forTask<CohenKappaOptions>(new.target.name, 'binary', args, KAPPA_DEFAULTS));
+  constructor(...args: Arguments<Binary<CohenKappaOptions>, ['threshold', 'ignoreIndex', 'weights']>) {
+    super(
+      forTask<CohenKappaOptions>(new.target.name, 'binary', args, KAPPA_DEFAULTS, [
+        'threshold',
+        'ignoreIndex',
+        'weights',
+      ]),
+    );
   }
 }
 
 /** {@link CohenKappa} with `task: 'multiclass'`. */
 export class MulticlassCohenKappa extends CohenKappa {
-  constructor(...args: Arguments<Multiclass<CohenKappaOptions>, ['numClasses']>) {
-    super(forTask<CohenKappaOptions>(new.target.name, 'multiclass', args, KAPPA_DEFAULTS));
+  constructor(...args: Arguments<Multiclass<CohenKappaOptions>, ['numClasses', 'ignoreIndex', 'weights']>) {
+    super(
+      forTask<CohenKappaOptions>(new.target.name, 'multiclass', args, KAPPA_DEFAULTS, [
+        'ignoreIndex',
+        'weights',
+      ]),
+    );
   }
 }
 

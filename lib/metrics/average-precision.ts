@@ -1,9 +1,9 @@
 // The area under the curve of precision against recall.
-import { bindArguments, type Arguments } from '../common/arguments';
+import type { Arguments } from '../common/arguments';
 import { registerBuiltIns } from '../serialization';
 import type { Tensor } from '../tensor';
 import { CURVE_DEFAULTS, CurveMetric, type Curve, type CurveOptions } from './curve';
-import { forTask, type Binary, type Multiclass, type Multilabel } from './task';
+import { bindInOrder, forTask, type Binary, type Multiclass, type Multilabel } from './task';
 
 /** The options of {@link AveragePrecision}. */
 export interface AveragePrecisionOptions extends CurveOptions {
@@ -17,8 +17,20 @@ const DEFAULTS: Required<AveragePrecisionOptions> = { ...CURVE_DEFAULTS, average
 export class AveragePrecision extends CurveMetric {
   readonly average: 'micro' | 'macro' | 'weighted' | 'none';
 
-  constructor(...args: Arguments<AveragePrecisionOptions, ['task']>) {
-    const options = bindArguments<AveragePrecisionOptions>(new.target.name, args, DEFAULTS);
+  constructor(
+    ...args: Arguments<
+      AveragePrecisionOptions,
+      ['task', 'thresholds', 'numClasses', 'numLabels', 'average', 'ignoreIndex']
+    >
+  ) {
+    const options = bindInOrder<AveragePrecisionOptions>(new.target.name, args, DEFAULTS, [
+      'task',
+      'thresholds',
+      'numClasses',
+      'numLabels',
+      'average',
+      'ignoreIndex',
+    ]);
     super(options);
     this.average = this.checkAverage(options.average);
   }
@@ -36,22 +48,49 @@ export class AveragePrecision extends CurveMetric {
 
 /** {@link AveragePrecision} with `task: 'binary'`. */
 export class BinaryAveragePrecision extends AveragePrecision {
-  constructor(...args: Arguments<Binary<AveragePrecisionOptions>, []>) {
-    super(forTask<AveragePrecisionOptions>(new.target.name, 'binary', args, DEFAULTS));
+  constructor(...args: Arguments<Binary<AveragePrecisionOptions>, ['thresholds', 'ignoreIndex']>) {
+    super(
+      forTask<AveragePrecisionOptions>(new.target.name, 'binary', args, DEFAULTS, [
+        'thresholds',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 
 /** {@link AveragePrecision} with `task: 'multiclass'`. */
 export class MulticlassAveragePrecision extends AveragePrecision {
-  constructor(...args: Arguments<Multiclass<AveragePrecisionOptions>, ['numClasses']>) {
-    super(forTask<AveragePrecisionOptions>(new.target.name, 'multiclass', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<
+      Multiclass<AveragePrecisionOptions>,
+      ['numClasses', 'average', 'thresholds', 'ignoreIndex']
+    >
+  ) {
+    super(
+      forTask<AveragePrecisionOptions>(new.target.name, 'multiclass', args, DEFAULTS, [
+        'average',
+        'thresholds',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 
 /** {@link AveragePrecision} with `task: 'multilabel'`. */
 export class MultilabelAveragePrecision extends AveragePrecision {
-  constructor(...args: Arguments<Multilabel<AveragePrecisionOptions>, ['numLabels']>) {
-    super(forTask<AveragePrecisionOptions>(new.target.name, 'multilabel', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<
+      Multilabel<AveragePrecisionOptions>,
+      ['numLabels', 'average', 'thresholds', 'ignoreIndex']
+    >
+  ) {
+    super(
+      forTask<AveragePrecisionOptions>(new.target.name, 'multilabel', args, DEFAULTS, [
+        'average',
+        'thresholds',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 

@@ -1,9 +1,9 @@
 // How far a model's confidence is from how often it is right.
-import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
+import { checkChoice, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
 import { registerBuiltIns } from '../serialization';
 import { bucketize, getDefaultDtype, linspace, stack, where, zeros, type Tensor } from '../tensor';
-import { areLogits, ClassificationMetric, forTask, TASK_DEFAULTS } from './task';
+import { areLogits, bindInOrder, ClassificationMetric, forTask, TASK_DEFAULTS } from './task';
 import type { Binary, ClassificationOptions, Multiclass, Rows } from './task';
 
 /** The options of {@link CalibrationError}. */
@@ -28,9 +28,17 @@ export class CalibrationError extends ClassificationMetric {
   protected bins: Tensor;
   protected hasLogits = this.addState('hasLogits', zeros([], { dtype: 'bool' }), 'max');
 
-  constructor(...args: Arguments<CalibrationErrorOptions, ['task']>) {
+  constructor(
+    ...args: Arguments<CalibrationErrorOptions, ['task', 'nBins', 'norm', 'numClasses', 'ignoreIndex']>
+  ) {
     const call = new.target.name;
-    const options = bindArguments<CalibrationErrorOptions>(call, args, DEFAULTS);
+    const options = bindInOrder<CalibrationErrorOptions>(call, args, DEFAULTS, [
+      'task',
+      'nBins',
+      'norm',
+      'numClasses',
+      'ignoreIndex',
+    ]);
     super(options);
     this.refuseMultilabel();
     this.nBins = checkWhole(call, 'nBins', options.nBins, 1, MAX_BINS);
@@ -68,15 +76,29 @@ export class CalibrationError extends ClassificationMetric {
 
 /** {@link CalibrationError} with `task: 'binary'`. */
 export class BinaryCalibrationError extends CalibrationError {
-  constructor(...args: Arguments<Binary<CalibrationErrorOptions>, []>) {
-    super(forTask<CalibrationErrorOptions>(new.target.name, 'binary', args, DEFAULTS));
+  constructor(...args: Arguments<Binary<CalibrationErrorOptions>, ['nBins', 'norm', 'ignoreIndex']>) {
+    super(
+      forTask<CalibrationErrorOptions>(new.target.name, 'binary', args, DEFAULTS, [
+        'nBins',
+        'norm',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 
 /** {@link CalibrationError} with `task: 'multiclass'`. */
 export class MulticlassCalibrationError extends CalibrationError {
-  constructor(...args: Arguments<Multiclass<CalibrationErrorOptions>, ['numClasses']>) {
-    super(forTask<CalibrationErrorOptions>(new.target.name, 'multiclass', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<Multiclass<CalibrationErrorOptions>, ['numClasses', 'nBins', 'norm', 'ignoreIndex']>
+  ) {
+    super(
+      forTask<CalibrationErrorOptions>(new.target.name, 'multiclass', args, DEFAULTS, [
+        'nBins',
+        'norm',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 

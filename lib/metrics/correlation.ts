@@ -81,7 +81,7 @@ export class PearsonCorrCoef extends Correlation {
   }
 }
 
-/** The correlation of the ranks, from −1 to 1. Ties share their mean rank. It keeps every sample. */
+/** The correlation of the ranks, from −1 to 1. Ties share their mean rank, and a NaN makes it NaN. It keeps every sample. */
 export class SpearmanCorrCoef extends Correlation {
   static override readonly fullStateUpdate: boolean = false;
   protected pairs = this.addState('pairs', [], 'cat');
@@ -97,7 +97,8 @@ export class SpearmanCorrCoef extends Correlation {
     const ranks = searchsorted(sorted, values)
       .add(searchsorted(sorted, values, { right: true }))
       .double()
-      .div(2);
+      .div(2)
+      .maskedFill(values.isnan(), NaN);
     return this.coefficientOf(summariesOf(ranks.movedim(-1, 0)), 1e-6);
   }
 }

@@ -3,14 +3,14 @@ import { checkChoice } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { isArray } from '../common/values';
 import { arange, getDefaultDtype, linspace, searchsorted, tensor, where, zeros, zerosLike } from '../tensor';
-import type { Tensor } from '../tensor';
+import { Tensor } from '../tensor';
 import { dimZeroCat } from './state';
 import { areLogits, ClassificationMetric, TASK_DEFAULTS, type ClassificationOptions } from './task';
 
 /** The options of the metrics that sweep a threshold. */
 export interface CurveOptions extends ClassificationOptions {
   /** The thresholds at which to count, or how many even ones. With `null` every score is kept, and the result is exact. */
-  thresholds?: number | readonly number[] | null;
+  thresholds?: number | readonly number[] | Tensor | null;
 }
 
 /** The defaults of {@link CurveOptions}. */
@@ -80,7 +80,8 @@ function logOddsOf(logits: Tensor): Tensor {
   return shifted.sub(where(isTop, restOfTop, terms.sum(1, true).sub(terms).log()));
 }
 
-function thresholdsOf(call: string, thresholds: number | readonly number[]): Tensor {
+function thresholdsOf(call: string, given: number | readonly number[] | Tensor): Tensor {
+  const thresholds = given instanceof Tensor ? [...numbersOf(given)] : given;
   if (!isArray(thresholds))
     return linspace(0, 1, checkWhole(call, 'thresholds', thresholds, 2, MAX_THRESHOLDS));
   return tensor(

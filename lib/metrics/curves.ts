@@ -1,9 +1,9 @@
 // The ROC and precision-recall curves themselves.
-import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
+import { checkChoice, type Arguments } from '../common/arguments';
 import { registerBuiltIns } from '../serialization';
 import { cat, searchsorted, stack, where, type Tensor } from '../tensor';
 import { CURVE_DEFAULTS, CurveMetric, type Curve, type CurveOptions } from './curve';
-import { forTask, type Binary, type Multiclass, type Multilabel } from './task';
+import { bindInOrder, forTask, type Binary, type Multiclass, type Multilabel } from './task';
 
 /** The options of {@link ROC} and {@link PrecisionRecallCurve}. */
 export interface PlottedCurveOptions extends CurveOptions {
@@ -32,9 +32,17 @@ abstract class PlottedCurve<Part> extends CurveMetric<[Part, Part, Part]> {
   /** Whether the thresholds are listed from the highest down. */
   protected abstract readonly descends: boolean;
 
-  constructor(...args: Arguments<PlottedCurveOptions, ['task']>) {
+  constructor(
+    ...args: Arguments<PlottedCurveOptions, ['task', 'thresholds', 'numClasses', 'numLabels', 'ignoreIndex']>
+  ) {
     const call = new.target.name;
-    const options = bindArguments<PlottedCurveOptions>(call, args, DEFAULTS);
+    const options = bindInOrder<PlottedCurveOptions>(call, args, DEFAULTS, [
+      'task',
+      'thresholds',
+      'numClasses',
+      'numLabels',
+      'ignoreIndex',
+    ]);
     super(options);
     this.average = options.average && checkChoice(call, 'average', options.average, ['micro', 'macro']);
     if (this.average && this.task !== 'multiclass')
@@ -73,22 +81,42 @@ export class ROC<Part extends Tensor | Tensor[] = Tensor | Tensor[]> extends Plo
 
 /** {@link ROC} with `task: 'binary'`. */
 export class BinaryROC extends ROC<Tensor> {
-  constructor(...args: Arguments<Binary<PlottedCurveOptions>, []>) {
-    super(forTask<PlottedCurveOptions>(new.target.name, 'binary', args, DEFAULTS));
+  constructor(...args: Arguments<Binary<PlottedCurveOptions>, ['thresholds', 'ignoreIndex']>) {
+    super(
+      forTask<PlottedCurveOptions>(new.target.name, 'binary', args, DEFAULTS, ['thresholds', 'ignoreIndex']),
+    );
   }
 }
 
 /** {@link ROC} with `task: 'multiclass'`. */
 export class MulticlassROC extends ROC {
-  constructor(...args: Arguments<Multiclass<PlottedCurveOptions>, ['numClasses']>) {
-    super(forTask<PlottedCurveOptions>(new.target.name, 'multiclass', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<
+      Multiclass<PlottedCurveOptions>,
+      ['numClasses', 'thresholds', 'average', 'ignoreIndex']
+    >
+  ) {
+    super(
+      forTask<PlottedCurveOptions>(new.target.name, 'multiclass', args, DEFAULTS, [
+        'thresholds',
+        'average',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 
 /** {@link ROC} with `task: 'multilabel'`. */
 export class MultilabelROC extends ROC {
-  constructor(...args: Arguments<Multilabel<PlottedCurveOptions>, ['numLabels']>) {
-    super(forTask<PlottedCurveOptions>(new.target.name, 'multilabel', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<Multilabel<PlottedCurveOptions>, ['numLabels', 'thresholds', 'ignoreIndex']>
+  ) {
+    super(
+      forTask<PlottedCurveOptions>(new.target.name, 'multilabel', args, DEFAULTS, [
+        'thresholds',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 
@@ -114,22 +142,42 @@ export class PrecisionRecallCurve<
 
 /** {@link PrecisionRecallCurve} with `task: 'binary'`. */
 export class BinaryPrecisionRecallCurve extends PrecisionRecallCurve<Tensor> {
-  constructor(...args: Arguments<Binary<PlottedCurveOptions>, []>) {
-    super(forTask<PlottedCurveOptions>(new.target.name, 'binary', args, DEFAULTS));
+  constructor(...args: Arguments<Binary<PlottedCurveOptions>, ['thresholds', 'ignoreIndex']>) {
+    super(
+      forTask<PlottedCurveOptions>(new.target.name, 'binary', args, DEFAULTS, ['thresholds', 'ignoreIndex']),
+    );
   }
 }
 
 /** {@link PrecisionRecallCurve} with `task: 'multiclass'`. */
 export class MulticlassPrecisionRecallCurve extends PrecisionRecallCurve {
-  constructor(...args: Arguments<Multiclass<PlottedCurveOptions>, ['numClasses']>) {
-    super(forTask<PlottedCurveOptions>(new.target.name, 'multiclass', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<
+      Multiclass<PlottedCurveOptions>,
+      ['numClasses', 'thresholds', 'average', 'ignoreIndex']
+    >
+  ) {
+    super(
+      forTask<PlottedCurveOptions>(new.target.name, 'multiclass', args, DEFAULTS, [
+        'thresholds',
+        'average',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 
 /** {@link PrecisionRecallCurve} with `task: 'multilabel'`. */
 export class MultilabelPrecisionRecallCurve extends PrecisionRecallCurve {
-  constructor(...args: Arguments<Multilabel<PlottedCurveOptions>, ['numLabels']>) {
-    super(forTask<PlottedCurveOptions>(new.target.name, 'multilabel', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<Multilabel<PlottedCurveOptions>, ['numLabels', 'thresholds', 'ignoreIndex']>
+  ) {
+    super(
+      forTask<PlottedCurveOptions>(new.target.name, 'multilabel', args, DEFAULTS, [
+        'thresholds',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 

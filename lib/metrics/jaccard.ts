@@ -1,9 +1,9 @@
 // The Jaccard index, or intersection over union.
-import { bindArguments, type Arguments } from '../common/arguments';
+import type { Arguments } from '../common/arguments';
 import { registerBuiltIns } from '../serialization';
 import { arange, type Tensor } from '../tensor';
 import { COUNT_DEFAULTS, CountMetric, ratio, type CountOptions, type Counts } from './counts';
-import { forTask, type Binary, type Multiclass, type Multilabel } from './task';
+import { bindInOrder, forTask, type Binary, type Multiclass, type Multilabel } from './task';
 
 /** The options of {@link JaccardIndex}. `average` is `'macro'` by default. */
 export type JaccardOptions = Omit<CountOptions, 'topK'>;
@@ -13,8 +13,23 @@ const DEFAULTS: Required<JaccardOptions> = { ...SHARED, average: 'macro' };
 
 /** `tp / (tp + fp + fn)`. A class that is the `ignoreIndex` takes no part in an average. */
 export class JaccardIndex extends CountMetric {
-  constructor(...args: Arguments<JaccardOptions, ['task']>) {
-    super({ ...bindArguments<JaccardOptions>(new.target.name, args, DEFAULTS), topK });
+  constructor(
+    ...args: Arguments<
+      JaccardOptions,
+      ['task', 'threshold', 'numClasses', 'numLabels', 'average', 'ignoreIndex']
+    >
+  ) {
+    super({
+      ...bindInOrder<JaccardOptions>(new.target.name, args, DEFAULTS, [
+        'task',
+        'threshold',
+        'numClasses',
+        'numLabels',
+        'average',
+        'ignoreIndex',
+      ]),
+      topK,
+    });
   }
 
   override compute(): Tensor {
@@ -36,22 +51,30 @@ export class JaccardIndex extends CountMetric {
 
 /** {@link JaccardIndex} with `task: 'binary'`. */
 export class BinaryJaccardIndex extends JaccardIndex {
-  constructor(...args: Arguments<Binary<JaccardOptions>, []>) {
-    super(forTask<JaccardOptions>(new.target.name, 'binary', args, DEFAULTS));
+  constructor(...args: Arguments<Binary<JaccardOptions>, ['threshold', 'ignoreIndex']>) {
+    super(forTask<JaccardOptions>(new.target.name, 'binary', args, DEFAULTS, ['threshold', 'ignoreIndex']));
   }
 }
 
 /** {@link JaccardIndex} with `task: 'multiclass'`. */
 export class MulticlassJaccardIndex extends JaccardIndex {
-  constructor(...args: Arguments<Multiclass<JaccardOptions>, ['numClasses']>) {
-    super(forTask<JaccardOptions>(new.target.name, 'multiclass', args, DEFAULTS));
+  constructor(...args: Arguments<Multiclass<JaccardOptions>, ['numClasses', 'average', 'ignoreIndex']>) {
+    super(forTask<JaccardOptions>(new.target.name, 'multiclass', args, DEFAULTS, ['average', 'ignoreIndex']));
   }
 }
 
 /** {@link JaccardIndex} with `task: 'multilabel'`. */
 export class MultilabelJaccardIndex extends JaccardIndex {
-  constructor(...args: Arguments<Multilabel<JaccardOptions>, ['numLabels']>) {
-    super(forTask<JaccardOptions>(new.target.name, 'multilabel', args, DEFAULTS));
+  constructor(
+    ...args: Arguments<Multilabel<JaccardOptions>, ['numLabels', 'threshold', 'average', 'ignoreIndex']>
+  ) {
+    super(
+      forTask<JaccardOptions>(new.target.name, 'multilabel', args, DEFAULTS, [
+        'threshold',
+        'average',
+        'ignoreIndex',
+      ]),
+    );
   }
 }
 

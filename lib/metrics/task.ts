@@ -3,7 +3,7 @@
 import { refuseLater } from '../capture';
 import { bindArguments, checkChoice, required } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
-import { describe } from '../common/values';
+import { describe, isPlainObject } from '../common/values';
 import { onesLike, scope, Tensor, where, zeros } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 
@@ -46,22 +46,44 @@ export const TASK_DEFAULTS: Required<ClassificationOptions> = {
   syncOnCompute: true,
 };
 
+/** {@link bindArguments} where only the options in `order`, which is torchmetrics', may be given by position. */
+export function bindInOrder<Options extends object>(
+  call: string,
+  args: readonly unknown[],
+  defaults: Required<Options>,
+  order: readonly string[],
+): Required<Options> {
+  const named = isPlainObject(args.at(-1)) ? 1 : 0;
+  const stray = args.slice(order.length, args.length - named).find((arg) => arg !== undefined);
+  if (stray !== undefined)
+    throw new TypeError(
+      `${call}: too many arguments, from ${describe(stray)} on. Name them in a last object.`,
+    );
+  const first = Object.fromEntries(order.map((name) => [name, undefined]));
+  return bindArguments<Options>(call, args, { ...first, ...defaults });
+}
+
 /**
  * The general options that the arguments of a form such as `MulticlassAccuracy` stand for. The count of classes or
- * labels may come first by position.
+ * labels may come first by position, and then those in `order`.
  */
 export function forTask<Options extends ClassificationOptions>(
   call: string,
   task: Options['task'],
   args: readonly unknown[],
   defaults: Required<Options>,
+  order: readonly (keyof Options & string)[] = [],
 ): Options {
   const { task: _task, numClasses: _classes, numLabels: _labels, ...rest } = defaults;
   const first = { binary: {}, multiclass: { numClasses: required }, multilabel: { numLabels: required } }[
     task
   ];
   const average = Reflect.get(rest, 'average') === 'micro' && { average: 'macro' };
-  return { ...bindArguments<object>(call, args, { ...first, ...rest, ...average }), task } as Options;
+  const positions = [...Object.keys(first), ...order];
+  return {
+    ...bindInOrder<object>(call, args, { ...first, ...rest, ...average }, positions),
+    task,
+  } as Options;
 }
 
 /** Throws unless both inputs of `call` are tensors. */
