@@ -1,5 +1,6 @@
 // The base class of distributions: shapes, the checks of parameters and samples, and printing.
 import { inspect } from 'node:util';
+import { refuseLater } from '../capture';
 import { bindArguments } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { checkTensor, noGrad, Tensor } from '../tensor';
@@ -207,9 +208,10 @@ function checkFlag(call: string, value: unknown): boolean {
 function checkMembers(call: string, name: string, value: Tensor, constraint: Constraint): void {
   if (value.device === 'meta') return;
   const valid = constraint.check(value.detach());
-  if (valid.all().item()) return;
+  const rule = `${call}: ${name} must be ${constraint.toString()}`;
+  if (refuseLater(value, () => valid.logicalNot(), `${rule}.`) || valid.all().item()) return;
   const wrong =
     constraint.eventDim === 0 ? value.maskedSelect(valid.logicalNot()) : value.maskedSelect(value.isnan());
   const found = wrong.numel() > 0 ? `holds ${wrong.select(0, 0).item()}` : 'is not';
-  throw new RangeError(`${call}: ${name} must be ${constraint.toString()}, and ${describe(value)} ${found}.`);
+  throw new RangeError(`${rule}, and ${describe(value)} ${found}.`);
 }

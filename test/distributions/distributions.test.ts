@@ -1,5 +1,15 @@
-import { deserialize, distributions, serialize, torch, type Tensor } from 'fulmen';
+import {
+  deserialize,
+  distributions,
+  LightningModule,
+  nn,
+  optim,
+  serialize,
+  torch,
+  type Tensor,
+} from 'fulmen';
 import { assertClose } from 'fulmen/testing';
+import { quietTrainer } from '../support/training';
 
 const { Bernoulli, Categorical, Independent, MultivariateNormal, Normal, TransformedDistribution } =
   distributions;
@@ -122,4 +132,31 @@ test('a distribution travels with its transforms and constraints', async () => {
   );
   const copy = await deserialize<typeof original>(await serialize(original));
   assertClose(copy.logProb(torch.tensor(1)), new Normal(0, 2).logProb(torch.tensor(1)));
+});
+
+describe('in a compiled step', () => {
+  class Likelihood extends LightningModule {
+    loc = new nn.Parameter(torch.zeros([2]));
+
+    override trainingStep(scale: Tensor): Tensor {
+      return new Normal(this.loc, scale).logProb(scale).sum();
+    }
+
+    override configureOptimizers(): optim.Optimizer {
+      return new optim.SGD(this.parameters());
+    }
+  }
+  const scales = (last: number): Tensor[] => [1, 1, 1, 1, last].map((scale) => torch.full([2], scale));
+
+  test('checking the arguments does not keep it from being replayed', async () => {
+    const trainer = quietTrainer({ compile: true });
+    await trainer.fit(new Likelihood(), scales(1));
+    expect(trainer.compileStats).toMatchObject({ replayed: 3, reasons: [] });
+  });
+
+  test('a wrong parameter is still refused', async () => {
+    await expect(quietTrainer({ compile: true }).fit(new Likelihood(), scales(-1))).rejects.toThrow(
+      'Normal: scale must be a number above 0',
+    );
+  });
 });
