@@ -38,6 +38,13 @@ function statefulIn(state: unknown): { owner: Stateful; path: tree.Path }[] {
 
 const at = (root: unknown, path: tree.Path): unknown => path.reduce(tree.childOf, root);
 
+/** What stands for `own` after a load: what was saved, but for the objects that are restored in place. */
+function withSavedValues(own: unknown, saved: unknown): unknown {
+  if (saved === undefined || isStateful(own)) return own;
+  if (!tree.isContainer(own) || statefulIn(own).length === 0) return saved;
+  return tree.mapChildren(own, (child, key) => withSavedValues(child, tree.childOf(saved, key)));
+}
+
 function checkPath(call: string, path: unknown): void {
   if (typeof path !== 'string' || path === '')
     throw new TypeError(`${call}: expected a path, received ${describe(path)}.`);
@@ -96,13 +103,8 @@ export class Checkpoints {
       );
     }
     await this.#restore(state, checkpoint, strict);
-    for (const [key, value] of Object.entries(state)) {
-      if (!Object.hasOwn(checkpoint, key)) continue;
-      const saved = checkpoint[key];
-      const restored = (leaf: unknown, place: tree.Path): unknown =>
-        isStateful(leaf) ? leaf : (at(saved, place) ?? leaf);
-      state[key] = statefulIn(value).length > 0 ? tree.map(value, restored, isStateful) : saved;
-    }
+    for (const [key, own] of Object.entries(state))
+      if (Object.hasOwn(checkpoint, key)) state[key] = withSavedValues(own, checkpoint[key]);
     return Object.fromEntries(Object.entries(checkpoint).filter(([key]) => !Object.hasOwn(state, key)));
   }
 

@@ -6,6 +6,7 @@ import type { Optimizer } from '../optim';
 import { hasGradients } from '../optim/gradients';
 import { NativeAMPPlugin } from '../plugins';
 import { DistributedPlacement } from '../strategies/placement/distributed-placement';
+import type { ModelPlacement } from '../strategies/placement/model-placement';
 import { enableGrad, endStep, type Tensor } from '../tensor';
 import type { Placements } from './placements';
 import { markWrapped } from './wrappers';
@@ -51,12 +52,22 @@ export function wrapOptimizer<O extends Optimizer>(
     return loss as Tensor | null;
   };
 
+  /** Sharded state crosses the ranks. They meet first, so that one that comes alone gets an error and does not hang. */
+  const placementFor = (method: string): ModelPlacement => {
+    const placement = placements.of(optimizer);
+    if (placement === placements.sharded) {
+      placements.serveOthers();
+      placements.strategy.meetRanks(`the ${method} of a sharded optimizer`);
+    }
+    return placement;
+  };
+
   const members = {
     optimizer,
-    stateDict: (): State => placements.of(optimizer).optimizerState(optimizer),
+    stateDict: (): State => placementFor('stateDict').optimizerState(optimizer),
     // A copy, because a sharded placement empties what it is given.
     loadStateDict: (state: State): void =>
-      placements.of(optimizer).loadOptimizerState(optimizer, { ...state }),
+      placementFor('loadStateDict').loadOptimizerState(optimizer, { ...state }),
   };
   return markWrapped(proxyOptimizer(optimizer, step, members) as FabricOptimizer<O>, optimizer);
 }

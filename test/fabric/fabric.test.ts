@@ -220,6 +220,14 @@ describe('checkpoints', () => {
     expect([state.step, state.model === other, rest]).toEqual([7, true, { note: 'kept' }]);
   });
 
+  test('replace the plain values that stand beside an object, however they have changed', async () => {
+    const [fabric, model] = [new Fabric(), new nn.Linear(2, 1)];
+    await fabric.save(scratch('run.ckpt'), { run: { model, losses: [3, 2], best: null } });
+    const state = { run: { model, losses: [], best: 5 } };
+    await fabric.load(scratch('run.ckpt'), state);
+    expect(state).toEqual({ run: { model, losses: [3, 2], best: null } });
+  });
+
   test('hold what a filter keeps', async () => {
     const fabric = new Fabric();
     await fabric.save(

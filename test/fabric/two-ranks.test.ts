@@ -160,6 +160,10 @@ describe('collectives', () => {
     expect(onRanks(({ collectives }) => collectives[name])).toEqual(expected);
   });
 
+  test("tell a rank that asks alone for a sharded optimizer's state", () => {
+    expect(reports[0].stateAlone).toContain('the stateDict of a sharded optimizer');
+  });
+
   test('let rank 0 run a sharded model while the other waits', () => {
     const [{ found, expected }] = onRanks(({ evaluatedAlone }) => evaluatedAlone);
     expect(found).toEqual(expected);
