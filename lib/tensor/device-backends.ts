@@ -1,6 +1,6 @@
 // What differs between the kinds of device. Code outside this folder asks the table, and never reads a device's name.
-import { indexOf, requireGpu } from './cuda/addon';
-import { deviceCount, isContextLost, setDevice, synchronize } from './cuda/devices';
+import { indexOf } from './cuda/addon';
+import { isContextLost, setDevice, synchronize } from './cuda/devices';
 import { memoryStats } from './cuda/memory';
 import { deviceTypeOf, type Device, type DType } from './dtype';
 
@@ -18,10 +18,6 @@ export interface DeviceBackend {
   readonly collectives: 'gloo' | 'nccl';
   /** The widest real dtype that it computes in, for running totals. */
   readonly accumulatorDtype: DType;
-  /** How many devices of this kind the process can use. */
-  count(): number;
-  /** Throws, with the reason, unless there is one. `call` opens the message. */
-  require(call: string): void;
   /** `device` with its index filled in from the thread's current device. Throws unless it exists. */
   resolve(call: string, device: Device): Device;
   /** Makes `device` the one that the kind's bare name means on this thread. */
@@ -41,8 +37,6 @@ const cpu: DeviceBackend = {
   autocastType: 'cpu',
   collectives: 'gloo',
   accumulatorDtype: 'float64',
-  count: () => 1,
-  require() {},
   resolve: (_call, device) => device,
   select() {},
   synchronize() {},
@@ -57,8 +51,6 @@ const cuda: DeviceBackend = {
   autocastType: 'cuda',
   collectives: 'nccl',
   accumulatorDtype: 'float64',
-  count: deviceCount,
-  require: requireGpu,
   resolve: (call, device) => `cuda:${indexOf(call, device)}`,
   select: setDevice,
   synchronize,
