@@ -22,6 +22,29 @@ describe('an operator', () => {
     }
   });
 
+  test('chooses the same overload whichever calls came before', () => {
+    const calls = [
+      () => x.pow(2),
+      () => x.pow(0.5),
+      () => x.pow(x),
+      () => x.pow({ exponent: x }),
+      () => x.view(4),
+      () => x.view('int32'),
+      () => x.max(),
+      () => x.max(1).values,
+      () => x.max(x.t()),
+      () => x.max(torch.tensor(1)),
+      () => x.max(torch.tensor(1n), true).values,
+      () => x.clamp({ min: 2 }),
+      () => x.clamp({ min: x.t() }),
+    ];
+    const run = (call: () => torch.Tensor) => [call().dtype, call().tolist()];
+    const first = calls.map(run);
+    expect(calls.toReversed().map(run).toReversed()).toEqual(first);
+    expect(first[9][1]).toEqual(x.tolist());
+    expect(first[10][1]).toEqual([[5], [4]]);
+  });
+
   test('takes sizes spread or in an array, and 0-d tensors as numbers', () => {
     expect(torch.zeros(2, 3, { dtype: 'int8' }).shape).toEqual([2, 3]);
     expect(x.view([4]).shape).toEqual(x.view(-1).shape);

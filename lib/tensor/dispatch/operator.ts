@@ -9,6 +9,7 @@ import { collectGarbage } from '../memory/collection';
 import { isNativeError, native, type NativeOverload } from '../native';
 import { hasStandIn } from '../random';
 import { Tensor } from '../tensor';
+import { Choices } from './choices';
 import { describeArguments, explainMismatch } from './mismatch';
 import { runWithDefault } from './promotion';
 import { byPreference, isFactory, takesNumbersAsTensors } from './schema';
@@ -29,6 +30,8 @@ export interface OperatorForm {
 class Operator {
   readonly #signatures: Signature[];
   #generatorsFirst: Signature[] | undefined;
+  /** Absent while the first overload has fitted every call. */
+  #choices: Choices | undefined;
 
   constructor(
     private readonly name: string,
@@ -54,11 +57,16 @@ class Operator {
           (a, b) => Number(b.takesGenerator) - Number(a.takesGenerator),
         ))
       : this.#signatures;
+    const isUsualOrder = signatures === this.#signatures;
+    const first = isUsualOrder ? (this.#choices?.first(call) ?? 0) : 0;
     for (let pass = 0; pass < 2; pass++) {
-      for (const signature of signatures) {
+      for (let index = pass > 0 ? 0 : first; index < signatures.length; index++) {
+        const signature = signatures[index];
         const values = signature.arrange(call);
         const lowered = values && signature.lower(values, pass > 0);
         if (!lowered) continue;
+        if (isUsualOrder && pass === 0 && index > first)
+          (this.#choices ??= new Choices()).remember(call, index);
         const result = this.#run(signature, values, lowered);
         return call.named?.requiresGrad ? (result as Tensor).requiresGrad_() : result;
       }
