@@ -3,7 +3,17 @@ import { types } from 'node:util';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isArray } from '../common/values';
-import { backendOf, empty, fromBytes, indexSelect, randperm, scope, Tensor, type Generator } from '../tensor';
+import {
+  backendOf,
+  copyRows,
+  empty,
+  fromBytes,
+  indexSelect,
+  randperm,
+  scope,
+  Tensor,
+  type Generator,
+} from '../tensor';
 import { isPinnable } from './collate';
 import { Dataset, methodOf, type MapDataset } from './dataset';
 import type { SampleContext } from './randomness';
@@ -186,16 +196,15 @@ export function gatherRows(
 ): Tensor | Tensor[] {
   if (staging.length !== indices.length) staging = new Int32Array(indices.length);
   staging.set(indices);
-  const index = fromBytes(staging, 'int32', [indices.length]);
-  const gather = (tensor: Tensor): Tensor => {
-    if (!backendOf(tensor.device).isHost) return scope(() => tensor.indexSelect(0, index.to(tensor.device)));
-    if (!pins || !isPinnable(tensor)) return tensor.indexSelect(0, index);
-    const out = empty(tensor.shape.with(0, indices.length), { dtype: tensor.dtype, pinMemory: true });
-    return indexSelect(tensor, 0, index, { out });
-  };
-  try {
-    return rows instanceof Tensor ? gather(rows) : rows.tensors.map(gather);
-  } finally {
-    index.dispose();
-  }
+  const gather = (tensor: Tensor): Tensor =>
+    (!pins && copyRows(tensor, staging)) ||
+    scope(() => selectRows(tensor, fromBytes(staging, 'int32', [indices.length]), pins));
+  return rows instanceof Tensor ? gather(rows) : rows.tensors.map(gather);
+}
+
+function selectRows(tensor: Tensor, index: Tensor, pins: boolean): Tensor {
+  if (!backendOf(tensor.device).isHost) return tensor.indexSelect(0, index.to(tensor.device));
+  if (!pins || !isPinnable(tensor)) return tensor.indexSelect(0, index);
+  const out = empty(tensor.shape.with(0, index.numel()), { dtype: tensor.dtype, pinMemory: true });
+  return indexSelect(tensor, 0, index, { out });
 }

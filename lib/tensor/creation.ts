@@ -6,7 +6,7 @@ import { functionsOf } from './dispatch/operator';
 import { dtypeCode, isComplexDType, isFloatDType, type Device, type DType, type Layout } from './dtype';
 import { native } from './native';
 import { Complex, Float, fromNativeScalar, type Scalar } from './scalar';
-import { adopt, Tensor } from './tensor';
+import { adopt, adoptOrNull, Tensor } from './tensor';
 import { allocate, bytesOf, dtypeOfArray, widened, type TypedArray } from './typed-arrays';
 
 /** The most dimensions that a shape or an index can ask for. The addon holds operators to the same. */
@@ -38,6 +38,11 @@ export function fromBytes(bytes: ArrayBufferView, dtype: DType, shape: readonly 
     );
   }
   return adopt(native.fromBytes(dtypeCode('torch.fromBytes', dtype), shape, bytesOf(bytes)));
+}
+
+/** `source.indexSelect(0, indices)` as a plain copy. It is `null` unless that is possible, and the quicker way. */
+export function copyRows(source: Tensor, indices: Int32Array): Tensor | null {
+  return adoptOrNull(native.copyRows(source.handle, bytesOf(indices)));
 }
 
 function isSequence(value: unknown): value is ArrayLike<unknown> {

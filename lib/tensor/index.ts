@@ -5,7 +5,7 @@ export * as kernels from './generated/kernels';
 export type { RemovableHandle } from './autograd';
 export { checkTensor } from './check-tensor';
 export { parseToArguments } from './conversion';
-export { dtypeOfScalar, MAX_DIMENSIONS } from './creation';
+export { copyRows, dtypeOfScalar, MAX_DIMENSIONS } from './creation';
 export { backendOf, type DeviceBackend } from './device-backends';
 export { deviceTypeOf, dtypes, dtypeSize, isComplexDType, isDevice, isFloatDType } from './dtype';
 export { markChanged, zeroGradient } from './in-place';

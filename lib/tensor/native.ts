@@ -93,6 +93,8 @@ interface CoreAddon {
   /** Unlike an argument, an integer result is a bigint only when a number cannot hold it. */
   item(tensor: Handle): NativeScalar;
   fromBytes(dtype: number, shape: readonly number[], bytes: Uint8Array): Handle;
+  /** The rows at some int32 indices, or `null` where `indexSelect` must do the work. */
+  copyRows(tensor: Handle, indices: Uint8Array): Handle | null;
   writeBytes(tensor: Handle, bytes: Uint8Array): void;
   readBytes(tensor: Handle, dtype: number, bytes: Uint8Array): void;
 

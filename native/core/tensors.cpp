@@ -1,17 +1,22 @@
 // A tensor's lifetime, its properties, and its elements as bytes.
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
 #include <c10/util/safe_numerics.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "capture/calls.h"
+#include "capture/recorder.h"
 #include "core/exports.h"
 
 namespace fulmen {
 namespace {
 
 using Tensor = const at::Tensor&;
+
+constexpr size_t kBytesWorthThreads = size_t{1} << 20;
 
 void check_length(Bytes bytes, at::IntArrayRef shape, at::ScalarType dtype) {
   uint64_t needed = 0;
@@ -31,6 +36,33 @@ at::Tensor from_bytes(Bytes bytes, at::ScalarType dtype, at::IntArrayRef shape) 
   at::Tensor tensor = at::empty(shape, dtype);
   copy_in(tensor, bytes);
   return tensor;
+}
+
+// The rows of `source` at the int32 `indices`. It is undefined unless they can be copied as plain bytes. For
+// a small batch, `index_select` spends most of its time on setting out.
+at::Tensor copy_rows(Tensor source, Bytes indices) {
+  if (!capture::is_plain(source) || !source.is_cpu() || source.dim() == 0 || source.numel() == 0 ||
+      !source.is_contiguous() || source.requires_grad()) {
+    return {};
+  }
+  const size_t count = indices.size() / sizeof(int32_t), row_bytes = source.nbytes() / source.size(0);
+  if (count * row_bytes > kBytesWorthThreads) return {};
+  const auto row = [&](size_t position) {
+    int32_t index = 0;
+    std::memcpy(&index, &indices[position * sizeof index], sizeof index);
+    TORCH_CHECK_INDEX(index >= 0 && index < source.size(0), "Index ", index, " is out of range for ",
+                      source.size(0), " rows.");
+    return static_cast<const char*>(source.const_data_ptr()) + (index * row_bytes);
+  };
+  // Shuffled rows are seldom in the cache, and this way they are all fetched at once.
+  for (size_t i = 0; i < count; ++i) __builtin_prefetch(row(i));
+
+  at::DimVector sizes(source.sizes());
+  sizes[0] = static_cast<int64_t>(count);
+  at::Tensor rows = at::detail::empty_cpu(sizes, source.scalar_type());
+  auto* to = static_cast<char*>(rows.mutable_data_ptr());
+  for (size_t i = 0; i < count; ++i) std::memcpy(to + (i * row_bytes), row(i), row_bytes);
+  return rows;
 }
 
 // The stride of a dimension of one element is never used.
@@ -102,6 +134,7 @@ void export_elements(Exports& exports) {
   exports.unordered("fromBytes", [](at::ScalarType dtype, const std::vector<int64_t>& shape, Bytes bytes) {
     return from_bytes(bytes, dtype, shape);
   });
+  exports.function("copyRows", [](Tensor source, Bytes indices) { return copy_rows(source, indices); });
   exports.function("writeBytes", [](Tensor tensor, Bytes bytes) {
     const at::Tensor target = tensor.detach();
     check_length(bytes, target.sizes(), target.scalar_type());

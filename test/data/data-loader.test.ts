@@ -27,6 +27,20 @@ describe('a dataset with indices', () => {
     assertClose([...new DataLoader(rows, options)], [...new DataLoader(new ConcatDataset([rows]), options)]);
   });
 
+  test.each([
+    ['a view that starts within its storage', () => torch.randn([9, 3]).narrow(0, 2, 7)],
+    ['a transposed tensor', () => torch.randn([3, 7]).t()],
+    ['booleans', () => torch.randn([7]).gt(0)],
+    ['a conjugated tensor', () => torch.randn([7, 2], { dtype: 'complex64' }).conj()],
+    ['empty rows', () => torch.zeros([7, 0])],
+    ['a tensor that needs a gradient', () => torch.randn([7, 2], { requiresGrad: true })],
+  ])('gathers the rows of %s as indexSelect does', (_, make) => {
+    const [rows, sampler] = [make(), [6, 0, 3, 3]];
+    const [[batch]] = new DataLoader(new TensorDataset(rows), { sampler, batchSize: 4 });
+    expect(batch.equal(rows.indexSelect(0, torch.tensor(sampler, { dtype: 'int64' })))).toBe(true);
+    expect(batch.requiresGrad).toBe(rows.requiresGrad);
+  });
+
   test('that overrides get is not gathered behind its back', () => {
     class Doubled extends TensorDataset {
       override get(index: number) {
