@@ -6,11 +6,23 @@ import { torch } from 'fulmen';
 import { peers, type Peer } from './speed/peers';
 import { chart, comparison, growth, hostCost, starts } from './speed/report';
 import { measure, measureStarts, type Measurement } from './speed/session';
-import { gpuWorkloads, growthWorkloads, memoryWorkloads, speedWorkloads } from './speed/workloads';
+import {
+  adverseWorkloads,
+  gpuWorkloads,
+  growthWorkloads,
+  memoryWorkloads,
+  speedWorkloads,
+} from './speed/workloads';
 import { hostWorkloads, startWorkload, type Workload } from './speed/workloads';
 
 const hasGpu = torch.cuda.isAvailable();
-const workloads = [...(hasGpu ? gpuWorkloads : []), ...speedWorkloads, ...memoryWorkloads, ...hostWorkloads];
+const workloads = [
+  ...(hasGpu ? gpuWorkloads : []),
+  ...speedWorkloads,
+  ...adverseWorkloads,
+  ...memoryWorkloads,
+  ...hostWorkloads,
+];
 const oneOf = (flags: string, description: string, names: string[]): Option =>
   new Option(flags, description).choices(names).default(names, 'all');
 
@@ -52,11 +64,12 @@ for (const workload of workloads.filter(({ name }) => options.workloads.includes
   const runs = chosen.map((peer): [Workload, Peer] => [{ ...workload, heap: options.heap }, peer]);
   const results = await measure(runs, forMemory ? Math.min(3, options.rounds) : options.rounds);
   console.log(`${(workload.simulated ? hostCost : comparison)(workload.name, results)}\n`);
-  if (!forMemory && !workload.simulated) speeds.set(workload.name, results);
+  if (speedWorkloads.includes(workload) || gpuWorkloads.includes(workload))
+    speeds.set(workload.name, results);
 }
 
 const stock = peers.filter(
-  ({ name, tuned, compiled }) => options.peers.includes(name) && !tuned && !compiled,
+  (peer) => options.peers.includes(peer.name) && peer.suits(startWorkload) && !peer.tuned && !peer.compiled,
 );
 if (options.workloads.includes('start') && stock.length > 0)
   console.log(`${starts(await measureStarts(startWorkload, stock, options.rounds))}\n`);

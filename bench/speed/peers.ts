@@ -13,6 +13,8 @@ export interface Peer {
   name: string;
   tuned: boolean;
   compiled: Plan['compiled'];
+  /** By default, a rank's share of the cores. */
+  threads?: number;
   suits(workload: Workload): boolean;
   command(plan: Plan): Promise<string[]> | string[];
 }
@@ -70,7 +72,9 @@ function limit(plan: Plan): string[] {
 }
 
 const always = (): boolean => true;
-const forSpeed = ({ model }: Workload): boolean => model !== 'residual';
+const isUsual = ({ busy, reads }: Workload): boolean => !busy && !reads;
+const mayCompile = ({ model }: Workload): boolean => model !== 'residual';
+const forSpeed = (workload: Workload): boolean => isUsual(workload) && mayCompile(workload);
 const computes = ({ simulated }: Workload): boolean => !simulated;
 const inOneLoop = (workload: Workload): boolean =>
   forSpeed(workload) && computes(workload) && workload.ranks === 1;
@@ -84,9 +88,10 @@ const tuned = { tuned: true, compiled: false };
 export const peers: Peer[] = [
   { name: 'fulmen', ...stock, command: fulmen, suits: always },
   { name: 'fulmen-tuned', ...tuned, command: fulmen, suits: ({ model }) => !['tiny', 'mlp'].includes(model) },
-  { name: 'fulmen-exact', ...stock, compiled: 'exact', command: fulmen, suits: forSpeed },
-  { name: 'fulmen-compiled', ...stock, compiled: true, command: fulmen, suits: forSpeed },
-  { name: 'lightning', ...stock, command: python('lightning'), suits: always },
+  { name: 'fulmen-1-thread', ...stock, threads: 1, command: fulmen, suits: ({ busy }) => busy },
+  { name: 'fulmen-exact', ...stock, compiled: 'exact', command: fulmen, suits: mayCompile },
+  { name: 'fulmen-compiled', ...stock, compiled: true, command: fulmen, suits: mayCompile },
+  { name: 'lightning', ...stock, command: python('lightning'), suits: isUsual },
   { name: 'lightning-tuned', ...tuned, command: python('lightning'), suits: forSpeed },
   { name: 'lightning-compiled', ...tuned, compiled: true, command: python('lightning'), suits: inOneLoop },
   { name: 'plain', ...stock, command: python('plain'), suits: inOneLoop },

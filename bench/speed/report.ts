@@ -40,6 +40,7 @@ function timesTable(
 /** One workload's peers. */
 export function comparison(workload: string, results: Measurement[]): string {
   return timesTable(workload, results, {
+    'Warm-up, s': ({ warmUpSeconds }) => warmUpSeconds.toFixed(1),
     'Peak, MiB': mebibytes,
     'Last loss': ({ loss }) => loss.toFixed(4),
   });

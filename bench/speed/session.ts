@@ -18,6 +18,8 @@ export interface Measurement {
   peer: string;
   /** From the start of the process to the end of its first step. */
   startSeconds: number;
+  /** From the start of the process to the end of the untimed round, less what its steps take once they are warm. */
+  warmUpSeconds: number;
   /** For each timed round, the mean time of a step. */
   stepSeconds: number[];
   /** Over all timed rounds, the mean processor time of a step on all of the first rank's threads. */
@@ -92,6 +94,10 @@ class Runner {
   }
 }
 
+/** A process that keeps one core busy for as long as this one lives. */
+const spin = (): ChildProcess =>
+  spawn(process.execPath, ['--eval', `while (process.ppid === ${process.pid});`], { stdio: 'ignore' });
+
 function planOf(workload: Workload, { tuned, compiled }: Peer, rounds: number): Plan {
   const { batchSize, steps, ranks, surplus } = workload;
   return { ...workload, rounds, samples: rounds * steps * batchSize * ranks * surplus, tuned, compiled };
@@ -100,9 +106,11 @@ function planOf(workload: Workload, { tuned, compiled }: Peer, rounds: number): 
 /** Measures `rounds` rounds, after one to warm up. A compiling peer that cannot run here is left out, with a note. */
 export async function measure(runs: [Workload, Peer][], rounds: number): Promise<Measurement[]> {
   const runners: Runner[] = [];
+  const rivals = runs[0][0].busy ? Array.from({ length: availableParallelism() }, spin) : [];
   try {
     return await takeTurns(runs, rounds, runners);
   } finally {
+    for (const rival of rivals) rival.kill();
     await Promise.all(runners.map((runner) => runner.end()));
   }
 }
@@ -132,7 +140,7 @@ async function takeTurns(
   const active: { runner: Runner; steps: number; result: Measurement }[] = [];
   for (const [workload, peer] of runs) {
     const command = await peer.command(planOf(workload, peer, rounds + 1));
-    const threads = Math.max(1, Math.floor(availableParallelism() / workload.ranks));
+    const threads = peer.threads ?? Math.max(1, Math.floor(availableParallelism() / workload.ranks));
     const gpu = workload.simulated ? await simulatedGpu() : {};
     const launched = performance.now();
     const runner = new Runner(peer.name, command, { ...gpu, OMP_NUM_THREADS: `${threads}` });
@@ -149,6 +157,7 @@ async function takeTurns(
     const result = {
       peer: peer.name,
       startSeconds,
+      warmUpSeconds: (performance.now() - launched) / 1000,
       stepSeconds: [],
       cpuSeconds: 0,
       collections: 0,
@@ -163,6 +172,7 @@ async function takeTurns(
       const [loss, seconds, collections = NaN] = await runner.round();
       result.cpuSeconds += (runner.cpuSeconds - cpuBefore) / steps / rounds;
       result.collections += collections / steps / rounds;
+      result.warmUpSeconds -= seconds / rounds;
       result.stepSeconds.push(seconds / steps);
       Object.assign(result, { loss, peakBytes: runner.peakBytes });
     }

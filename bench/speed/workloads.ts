@@ -26,6 +26,10 @@ export interface Workload {
   inference: boolean;
   /** How many times the samples that are read the dataset holds. */
   surplus: number;
+  /** Whether other processes keep every core busy meanwhile, as a service's would. */
+  busy: boolean;
+  /** Whether the step reads its loss before the backward pass, which `compile` cannot capture. */
+  reads: boolean;
 }
 
 /** What a peer's process is told to do. */
@@ -50,6 +54,8 @@ const usual = {
   precision: '32-true',
   heap: 0,
   inference: false,
+  busy: false,
+  reads: false,
 } as const;
 
 const tiny: Workload = { ...usual, name: 'tiny', model: 'tiny', batchSize: 32, steps: 1000, depth: 2 };
@@ -84,6 +90,13 @@ export const speedWorkloads: Workload[] = [
   resnet,
   gpt,
   { ...mlp, name: 'mlp-2-ranks', ranks: 2 },
+];
+
+/** Fulmen against itself, where circumstances are against it. */
+export const adverseWorkloads: Workload[] = [
+  { ...tiny, name: 'tiny-busy', busy: true },
+  { ...tiny, name: 'tiny-uncapturable', reads: true },
+  { ...mlp, name: 'mlp-uncapturable', reads: true },
 ];
 
 /** Compared for memory: each of its activations is 32 MiB. */

@@ -160,7 +160,7 @@ class Model extends LightningModule {
   override trainingStep([x, y]: Tensor[]): Tensor {
     if (this.#steps === 0) torch.manualSeed(1);
     const loss = F.crossEntropy(this.net.forward(x), y.flatten());
-    this.log('loss', loss);
+    this.log('loss', plan.reads ? loss.item() : loss);
     return loss;
   }
 
