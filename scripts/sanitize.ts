@@ -10,6 +10,7 @@ import { buildAddon } from '#lib/runtime/setup/compile';
 const TESTS = [
   'test/tensor/',
   'test/capture/',
+  'test/kernels/',
   'test/distributed/',
   'test/data/workers',
   'test/strategies/ddp.test',

@@ -1,12 +1,12 @@
 // Runs a function that is called again and again, such as a training step, by replaying what it did before.
 // `native/capture/session.cpp` does the work.
 import { native, type Session } from './native';
-import { isCompiling, runStep } from './step';
+import { beginStep, finishStep, isCompiling } from './step';
 
 /** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round otherwise. */
 export type CompileMode = 'default' | 'exact';
 
-/** What `compile` has made of a Trainer's steps. */
+/** What `compile` has made of a Trainer's or a Fabric's steps. */
 export interface CompileStats {
   /** Training steps that were replayed. */
   replayed: number;
@@ -31,6 +31,7 @@ export class StepCompiler {
   readonly #reasons = new Set<string>();
   #replayed = 0;
   #eager = 0;
+  #isOpen = false;
 
   /** `onReason` hears of each new reason for which a step runs eagerly. */
   constructor(
@@ -51,7 +52,34 @@ export class StepCompiler {
 
   /** Runs the synchronous `step`. Inside another compiled step, it is just a part of that. */
   run<T>(step: () => T): T {
-    return isCompiling() ? step() : runStep(this.#session, step, this.#count);
+    if (isCompiling()) return step();
+    beginStep(this.#session);
+    try {
+      return step();
+    } finally {
+      finishStep(this.#session, this.#count);
+    }
+  }
+
+  /** Whether {@link open} has begun a step that has yet to end. */
+  get isOpen(): boolean {
+    return this.#isOpen;
+  }
+
+  /**
+   * Begins a step that lasts until {@link close}, and gives whether it did. Neither acts under a hook, because the
+   * addon's function that called the hook must find the step as it left it.
+   */
+  open(): boolean {
+    if (isCompiling() || native.isInCallback()) return false;
+    beginStep(this.#session);
+    return (this.#isOpen = true);
+  }
+
+  close(): void {
+    if (!this.#isOpen || native.isInCallback()) return;
+    this.#isOpen = false;
+    finishStep(this.#session, this.#count);
   }
 
   readonly #count = (reason: string | null): void => {

@@ -15,6 +15,9 @@ interface CaptureAddon {
   takeReads(session: Session): NativeScalar[];
   /** The same, after running the calls that were put off. */
   takeAllReads(session: Session): NativeScalar[];
+  leadsTo(output: Handle, leaves: Handle[]): boolean;
+  /** Whether a function of the addon has called the JavaScript that is running. */
+  isInCallback(): boolean;
   aside<T>(body: () => T): T;
 }
 

@@ -1,6 +1,7 @@
 // The compiled step that is running on this thread, and the ways in which the library avoids interrupting it.
 import { backendOf, ops, TorchError, type Tensor } from '../tensor';
 import type { NativeScalar } from '../tensor/native';
+import { randomContext } from '../tensor/random-stream';
 import { native, type Session } from './native';
 
 /** A number that is wanted in its turn. Unless it is `known`, the addon has it once the step has run. */
@@ -17,19 +18,21 @@ export function isCompiling(): boolean {
   return running !== undefined;
 }
 
-/** Runs `body` as one step of `session`, and tells `onEnd` what the addon says of it. */
-export function runStep<T>(session: Session, body: () => T, onEnd: (reason: string | null) => void): T {
+/** Begins a step of `session`. */
+export function beginStep(session: Session): void {
+  // Swapping the caller's stream in at its first draw would interrupt the step.
+  randomContext.value.stream.takeTurn();
   native.beginCompiledStep(session);
   running = session;
+}
+
+/** Ends that step, and tells `onEnd` what the addon says of it. */
+export function finishStep(session: Session, onEnd: (reason: string | null) => void): void {
+  running = undefined;
   try {
-    return body();
+    onEnd(native.endCompiledStep(session));
   } finally {
-    running = undefined;
-    try {
-      onEnd(native.endCompiledStep(session));
-    } finally {
-      if (reads.length > 0) deliver(native.takeReads(session));
-    }
+    if (reads.length > 0) deliver(native.takeReads(session));
   }
 }
 
@@ -70,6 +73,14 @@ export function refuseLater(subject: Tensor, findWrong: () => Tensor, message: s
     if (error instanceof TorchError && error.message.includes(message)) return false;
     throw error;
   }
+}
+
+/** Whether the graph of `output` leads to any of `leaves`. Asking does not interrupt a compiled step. */
+export function leadsTo(output: Tensor, leaves: readonly Tensor[]): boolean {
+  return native.leadsTo(
+    output.handle,
+    leaves.map(({ handle }) => handle),
+  );
 }
 
 /** Runs `body` ahead of what a compiled step has put off. It must use no tensors but those that it makes. */

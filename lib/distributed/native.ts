@@ -80,7 +80,6 @@ interface DistributedAddon {
   ): Reducer;
   prepareReducer(reducer: Reducer, outputs: Handle[]): void;
   unreachedParameters(reducer: Reducer, output: Handle): number[];
-  parametersOutsideGraph(reducer: Reducer, output: Handle): number[];
   isReductionUnfinished(reducer: Reducer): boolean;
   closeReducer(reducer: Reducer): void;
 

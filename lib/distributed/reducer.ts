@@ -1,4 +1,5 @@
 // Averages gradients over a group in buckets, each of which leaves as soon as the backward pass has filled it.
+import { leadsTo } from '../capture';
 import {
   autograd,
   enableGrad,
@@ -97,7 +98,7 @@ export class Reducer {
 
   /** @internal Whether `loss` depends on any of the parameters. */
   isReachedBy(loss: Tensor): boolean {
-    return native.parametersOutsideGraph(this.#native, loss.handle).length < this.parameters.length;
+    return leadsTo(loss, this.parameters);
   }
 
   /** Takes part in the other members' `reduce`, with only what has accumulated so far. */

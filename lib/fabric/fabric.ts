@@ -1,6 +1,7 @@
 // Fabric: a table of contents. `job.ts` is the life of its ranks, and `placements.ts` where its modules are.
 // `module.ts`, `optimizer.ts` and `loader.ts` make what the `setup` methods return.
 import type { Accelerator } from '../accelerators';
+import type { CompileStats } from '../capture';
 import { bindArguments, bindContext, checkChoice, checkFunction, nameArguments } from '../common/arguments';
 import type { Arguments, ContextArguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
@@ -14,7 +15,7 @@ import { seedEverything } from '../core/seed';
 import { DataLoader } from '../data';
 import { moveBatch } from '../data/transfer';
 import type { ProcessGroup } from '../distributed';
-import { checkStep, metricEntries, type MetricValue } from '../loggers/values';
+import { checkStep, readMetrics, type MetricValue } from '../loggers/values';
 import { Module } from '../nn';
 import { Optimizer } from '../optim';
 import { defineTravel, registerBuiltIns } from '../serialization';
@@ -173,6 +174,11 @@ export class Fabric implements FabricView {
 
   get logger(): Logger | undefined {
     return this.#loggers[0];
+  }
+
+  /** What has become of this rank's steps, if `torch.compile` has marked a module. */
+  get compileStats(): CompileStats {
+    return this.#job.compilation.stats;
   }
 
   // The life of the ranks.
@@ -465,8 +471,7 @@ export class Fabric implements FabricView {
     if (step !== undefined) checkStep(call, step);
     // Reading a tensor waits for its device, so a rank with no logger does not.
     if (this.#job.loggers.length === 0) return;
-    const values = Object.fromEntries(metricEntries(call, metrics, ''));
-    for (const logger of this.#job.loggers) logger.log(values, step);
+    readMetrics(call, metrics, (values) => this.#job.loggers.forEach((logger) => logger.log(values, step)));
   }
 
   print(...values: unknown[]): void {

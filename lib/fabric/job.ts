@@ -9,6 +9,7 @@ import { ParallelStrategy, type Strategy } from '../strategies';
 import { MetricSync } from '../strategies/processes/metric-sync';
 import { emptyHostCache } from '../tensor';
 import { LoggerQueue } from './logging';
+import { FabricCompilation } from './compilation';
 import { Placements } from './placements';
 import { spawnCommand, type Launch } from './spawn';
 
@@ -18,6 +19,7 @@ const CALL = 'Fabric.launch';
 export class Job {
   /** The loggers that this rank calls. */
   readonly loggers: readonly LoggerQueue[];
+  readonly compilation = new FabricCompilation();
   #placements: Placements | undefined;
   #launching: Promise<void> | undefined;
   /** Whether the job is the script's own, and not that of one function. */
@@ -39,7 +41,7 @@ export class Job {
       );
     }
     this.strategy.accelerator.setupDevice(this.strategy.rootDevice);
-    return (this.#placements = new Placements(this.strategy));
+    return (this.#placements = new Placements(this.strategy, this.compilation));
   }
 
   /** Starts the ranks, for the rest of the script. */
@@ -98,7 +100,7 @@ export class Job {
       spawnCommand: () => spawnCommand(CALL, launch),
     });
     try {
-      this.#placements ??= new Placements(strategy);
+      this.#placements ??= new Placements(strategy, this.compilation);
       for (const logger of this.loggers) await logger.start();
     } catch (error) {
       throw await this.#fail(error);

@@ -40,6 +40,7 @@ export function wrapOptimizer<O extends Optimizer>(
         `${call}: the ranks that it was set up for have ended. Set it up again.`,
       );
     const loss = closure && enableGrad(closure);
+    placements.compilation.endStep();
     if (placements.backwardPasses === passesAtLastStep) checkGradients();
     // An optimizer that calls the closure gets the loss that is known already, and only then new ones.
     let calls = 0;

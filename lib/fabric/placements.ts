@@ -10,6 +10,7 @@ import { DistributedPlacement } from '../strategies/placement/distributed-placem
 import { ModelPlacement, parametersOf, type Forward } from '../strategies/placement/model-placement';
 import { ShardedPlacement } from '../strategies/sharding/sharded-placement';
 import type { Tensor } from '../tensor';
+import type { FabricCompilation } from './compilation';
 
 const BACKWARD = 'a backward pass';
 
@@ -31,7 +32,10 @@ export class Placements {
   #moduleCount = 0;
   #isInForward = false;
 
-  constructor(readonly strategy: Strategy) {
+  constructor(
+    readonly strategy: Strategy,
+    readonly compilation: FabricCompilation,
+  ) {
     const placement = strategy.isSharded ? strategy.newPlacement(new Module()) : undefined;
     if (placement instanceof ShardedPlacement) this.#distributed.set((this.sharded = placement), []);
   }
@@ -72,6 +76,7 @@ export class Placements {
     }
     this.#ofModule.set(module, placement);
     this.#moduleCount++;
+    this.compilation.add(module);
     if (!(placement instanceof DistributedPlacement)) return;
     this.#distributed.set(placement, []);
     for (const parameter of module.parameters()) this.#ofParameter.set(parameter, placement);
@@ -91,7 +96,7 @@ export class Placements {
     if (this.#isInForward || this.isClosed) return pass(args);
     this.#isInForward = true;
     try {
-      return this.#ofModule.get(module)!.forward('call', args, pass);
+      return this.compilation.forward(() => this.#ofModule.get(module)!.forward('call', args, pass));
     } finally {
       this.#isInForward = false;
     }
@@ -111,6 +116,14 @@ export class Placements {
   /** Runs `pass`, the backward pass from `loss`. It `isPartial` if it leaves out parameters that the loss depends on. */
   backward(loss: Tensor, pass: () => void, isPartial: boolean): void {
     this.backwardPasses++;
+    try {
+      this.#backward(loss, pass, isPartial);
+    } finally {
+      this.compilation.endStep();
+    }
+  }
+
+  #backward(loss: Tensor, pass: () => void, isPartial: boolean): void {
     if (this.#distributed.size === 0) return pass();
     this.serveOthers();
     if (this.sharded) return this.sharded.backward(loss, this.#held.size < this.#moduleCount, pass);

@@ -1,5 +1,6 @@
 // Turns what users log into what files and servers take: numbers for metrics, plain data for hyperparameters.
 import { types } from 'node:util';
+import { readLater } from '../capture';
 import { isContainer, mapChildren, MAX_DEPTH } from '../common/tree';
 import { describe, isPlainObject } from '../common/values';
 import { isPlaceholder } from '../serialization';
@@ -8,13 +9,17 @@ import { Float, Tensor } from '../tensor';
 /** A metric's value, as a logger's own methods take it. */
 export type MetricValue = number | Tensor;
 
-/** The number in `value`. `call` and `name` word the error for anything else. */
-export function toNumber(call: string, name: string, value: unknown): number {
-  if (typeof value === 'number') return value;
-  if (value instanceof Tensor && value.numel() === 1) return Number(value.item());
+function checkValue(call: string, name: string, value: unknown): MetricValue {
+  if (typeof value === 'number' || (value instanceof Tensor && value.numel() === 1)) return value;
   throw new TypeError(
     `${call}: ${describe(name)} must be a number or a tensor of one element, received ${describe(value)}.`,
   );
+}
+
+/** The number in `value`. `call` and `name` word the error for anything else. */
+export function toNumber(call: string, name: string, value: unknown): number {
+  const checked = checkValue(call, name, value);
+  return typeof checked === 'number' ? checked : Number(checked.item());
 }
 
 /** Checks that `step` is a whole number. */
@@ -23,11 +28,27 @@ export function checkStep(call: string, step: number): number {
   throw new TypeError(`${call}: the step must be a whole number, received ${describe(step)}.`);
 }
 
-/** The metrics as numbers, each name behind `prefix` and a hyphen if there is a prefix. */
-export function metricEntries(call: string, metrics: unknown, prefix: string): [string, number][] {
+function checkedEntries(call: string, metrics: unknown): [string, MetricValue][] {
   if (!isPlainObject(metrics))
     throw new TypeError(`${call}: expected an object of metrics, received ${describe(metrics)}.`);
-  return Object.entries(metrics).map(([name, value]) => [
+  return Object.entries(metrics).map(([name, value]) => [name, checkValue(call, name, value)]);
+}
+
+/** Gives `use` the metrics as numbers: at once, or in a compiled step when it has computed them. */
+export function readMetrics(
+  call: string,
+  metrics: unknown,
+  use: (numbers: Record<string, number>) => void,
+): void {
+  const numbers: [string, number][] = [];
+  for (const [name, value] of checkedEntries(call, metrics))
+    readLater(value, (number) => numbers.push([name, number]));
+  readLater(0, () => use(Object.fromEntries(numbers)));
+}
+
+/** The metrics as numbers, each name behind `prefix` and a hyphen if there is a prefix. */
+export function metricEntries(call: string, metrics: unknown, prefix: string): [string, number][] {
+  return checkedEntries(call, metrics).map(([name, value]) => [
     prefix ? `${prefix}-${name}` : name,
     toNumber(call, name, value),
   ]);

@@ -15,7 +15,7 @@ export interface CompileOptions {
 const wrappers = new WeakSet<object>();
 
 /**
- * Marks `module` to be compiled, and returns it. A Trainer or a Predictor then compiles the steps of a model that
+ * Marks `module` to be compiled, and returns it. A Trainer, a Fabric or a Predictor then compiles the steps of a model that
  * contains it, and its `forward` is compiled wherever it is called without gradients.
  */
 export function compile<M extends Module>(module: M, options: CompileOptions = {}): M {
@@ -41,8 +41,12 @@ function compileForward(module: Module): void {
   Object.defineProperty(module, 'forward', { value: compiled, writable: true, configurable: true });
 }
 
-/** How the marks on `module` and those below it ask for it to be compiled. `'exact'` on any one holds for all. */
+/** The mode for modules that have these marks. `'exact'` on any one holds for all. */
+export function strictestOf(marks: readonly (CompileMode | undefined)[]): CompileMode | undefined {
+  return marks.includes('exact') ? 'exact' : marks.find(Boolean);
+}
+
+/** How the marks on `module` and those below it ask for it to be compiled. */
 export function markedMode(module: Module): CompileMode | undefined {
-  const modes = module.modules().map(({ _compileMode }) => _compileMode);
-  return unlessTurnedOff(modes.includes('exact') ? 'exact' : modes.find(Boolean));
+  return unlessTurnedOff(strictestOf(module.modules().map(({ _compileMode }) => _compileMode)));
 }

@@ -147,7 +147,7 @@ export abstract class DistributedStrategy<
 
   /** @internal */
   override meetRanks(point: string, value = 0): number[] {
-    return this.meet(point, value);
+    return aside(() => this.meet(point, value));
   }
 
   /** @internal */

@@ -155,6 +155,11 @@ export class RandomStream {
     this.#hold(device);
   }
 
+  /** Puts this stream's states in the default generators, ahead of any draw. */
+  takeTurn(): void {
+    for (const device of this.#states.keys()) this.#hold(device);
+  }
+
   /** A seed that only `owner` gets, until this stream is seeded again. Nothing is drawn. */
   seedFor(owner: object): bigint {
     const { seeds } = this.#given;

@@ -15,11 +15,11 @@ import { choose } from '../strategies/connector';
 import { builderOf, type InitModuleOptions } from '../strategies/init-module';
 import { warnOfLauncherMismatch } from '../strategies/launcher-mismatch';
 import { backendOf, type Tensor } from '../tensor';
+import { Compilation } from '../utilities/compilation';
 import { jobChannels } from './job/diagnostics';
 import { isInJob, TrainingJob } from './job/training-job';
 import type { StartOptions } from './job/types';
 import type { ClosureResult, TrainingBatchResult } from './loops/by-hand';
-import { Compilation } from './compilation';
 import { readCall, readEvaluation, type Call } from './options/call-arguments';
 import { chooseCallbacks, chooseLoggers, chooseProfiler } from './options/defaults';
 import { oldOptionNames, translateOldOptions, type TrainerOptions } from './options/old-options';
@@ -99,7 +99,7 @@ export class Trainer extends TrainerProperties implements TrainerView {
       loggers: chooseLoggers(settings),
       profiler: chooseProfiler(settings),
       random: new RunRandom(),
-      compilation: new Compilation(settings.compile),
+      compilation: new Compilation('trainer', settings.compile),
     };
     const history = new FitHistory(setup.callbacks);
     this.context = { setup, history, run: new RunParts(setup, history) };

@@ -2,6 +2,7 @@
 #include "capture/session.h"
 #include "core/collector.h"
 #include "core/exports.h"
+#include "core/reentry.h"
 
 namespace fulmen::capture {
 
@@ -66,6 +67,21 @@ void export_capture(Exports& exports) {
     capture::call(Instance::of(env), kRead, stack);
     return stack.empty() ? std::nullopt : std::optional(stack[0].toScalar());
   });
+  exports.unordered("leadsTo",
+                    [](const at::Tensor& output, const std::vector<at::Tensor>& leaves, Napi::Env env) {
+                      static constexpr capture::Callee kLeadsTo{
+                          "a search of the graph",
+                          [](const auto&, capture::Stack& stack) {
+                            stack = {capture::leads_to(stack[0].toTensor(), stack[1].toTensorVector())};
+                          },
+                          capture::Callee::Kind::kDescribes};
+                      if (!capture::is_deferred(Instance::of(env), output))
+                        return capture::leads_to(output, leaves);
+                      capture::Stack stack{output, leaves};
+                      capture::call(Instance::of(env), kLeadsTo, stack);
+                      return stack[0].toBool();
+                    });
+  exports.unordered("isInCallback", [] { return is_in_callback(); });
   exports.unordered("aside", [](const Callback& body, Napi::Env env) {
     const Immediately immediately(Instance::of(env));
     return body.call({});

@@ -120,6 +120,14 @@ bool has_hooks(const at::Tensor& leaf) {
   return !autograd::impl::hooks(leaf).empty() || autograd::impl::post_acc_grad_hooks(leaf) != nullptr;
 }
 
+bool leads_to(const at::Tensor& output, const std::vector<at::Tensor>& leaves) {
+  std::unordered_set<const autograd::Node*> seen;
+  visit_graph(output.grad_fn().get(), seen, [](const autograd::Node* /*node*/) {});
+  return std::ranges::any_of(leaves, [&](const at::Tensor& leaf) {
+    return seen.contains(autograd::impl::try_get_grad_accumulator(leaf).get());
+  });
+}
+
 SavingNodes::SavingNodes() {
   current_saving_nodes = this;
 }

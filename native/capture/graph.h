@@ -26,6 +26,9 @@ bool has_history(const at::Tensor& tensor);
 // Whether a backward pass that reaches `leaf` would call JavaScript.
 bool has_hooks(const at::Tensor& leaf);
 
+// Whether the graph of `output` leads to any of `leaves`.
+bool leads_to(const at::Tensor& output, const std::vector<at::Tensor>& leaves);
+
 // A tensor's graph once the backward pass is over.
 struct History {
   // Whether another pass could run through it. Only autograd can make such a graph.

@@ -254,14 +254,20 @@ void Segment::replay(Pending& pending, Napi::Env env) {
   const Leaves leaves = pending.ends_with_backward()
                             ? std::make_shared<const std::vector<at::Tensor>>(pending.leaves)
                             : nullptr;
+  std::vector<int> chain;
   for (size_t slot = 0; slot < outputs_.size(); ++slot) {
-    if (is_output(slot)) expose(static_cast<int>(slot), pending, leaves);
+    if (!is_output(slot)) continue;
+    // A list and not recursion, because a chain of views can be deeper than the stack.
+    for (int link = static_cast<int>(slot); link >= 0 && pending.slots[link].is_placeholder;
+         link = outputs_[link].parent)
+      chain.push_back(link);
+    for (; !chain.empty(); chain.pop_back()) expose(chain.back(), pending, leaves);
   }
 }
 
-const at::Tensor& Segment::expose(int slot, Pending& pending, const Leaves& leaves) {
+// Makes the tensor of `slot`, whose parent has its own already.
+void Segment::expose(int slot, Pending& pending, const Leaves& leaves) {
   at::Tensor& tensor = pending.tensors[slot];
-  if (!pending.slots[slot].is_placeholder) return tensor;
   Replay& replay = *replay_;
   const Output& output = outputs_[slot];
   const Geometry& geometry = replay.program().values[output.value].geometry;
@@ -269,7 +275,7 @@ const at::Tensor& Segment::expose(int slot, Pending& pending, const Leaves& leav
   if (output.parent < 0) {
     tensor = geometry.over(replay.storage_of(output.value), output.is_inference);
   } else {
-    const at::Tensor& parent = expose(output.parent, pending, leaves);
+    const at::Tensor& parent = pending.tensors[output.parent];
     const int64_t offset = parent.storage_offset() + output.distance;
     if (output.is_view && !output.history) {
       const KeepModes outer;
@@ -285,7 +291,6 @@ const at::Tensor& Segment::expose(int slot, Pending& pending, const Leaves& leav
   }
   if (output.history) attach_spent_graph(tensor, output.history, leaves);
   pending.slots[slot].is_placeholder = false;
-  return tensor;
 }
 
 }  // namespace fulmen::capture

@@ -74,7 +74,7 @@ class Segment {
   };
 
   using Leaves = std::shared_ptr<const std::vector<at::Tensor>>;
-  const at::Tensor& expose(int slot, Pending& pending, const Leaves& leaves);
+  void expose(int slot, Pending& pending, const Leaves& leaves);
 
   std::unique_ptr<Replay> replay_;
   std::vector<Output> outputs_;  // For each slot.

@@ -21,6 +21,10 @@ using Kind = Callee::Kind;
 constexpr int kSuspiciousVariants = 4;
 constexpr int kMaxMisses = 8;
 constexpr size_t kMaxCountedSteps = 4096;
+// Following a step in vain costs a twentieth of a small one. After so many such steps in a row, only one in
+// so many is followed. That is a prime, so that the tries meet every phase of a short cycle.
+constexpr int kMaxFruitlessSteps = 32;
+constexpr int kStepsPerTry = 17;
 
 constexpr std::string_view kEndOfStep = "end";
 constexpr const char* kNoRoom = "there is no room for more programs";
@@ -33,6 +37,7 @@ std::string explain_break(std::string_view function) {
       {"addGradHook", "registerHook()"},
       {"recordFunction", "an autograd.Function"},
       {"checkpoint", "torch.checkpoint()"},
+      {"generatorState", "torch.checkpoint() or getRngState()"},
       {"gradients", "autograd.grad()"},
       {"setSeed", "manualSeed()"},
       {"setRequiresGrad", "setting requiresGrad"},
@@ -55,7 +60,9 @@ void Session::begin_step() {
   if (tape_.start_step()) replayed_steps_.clear();
   if (options_.own_kernels) use_own_kernels(true);
   step_ = {};
+  step_.is_followed = fruitless_steps_ < kMaxFruitlessSteps || fruitless_steps_ % kStepsPerTry == 0;
   frame_.pending().reads.clear();
+  if (!step_.is_followed) return;
   start_segment();
   instance_.deferrer = this;
   instance_.tensors.journal = &frame_.journal();
@@ -67,6 +74,8 @@ std::optional<std::string> Session::end_step() {
   });
   if (instance_.deferrer == this) settle(kEndOfStep, true);
   detach();
+  const bool is_fruitless = step_.programs == 0 && (!step_.is_followed || !step_.reason.empty());
+  fruitless_steps_ = is_fruitless ? fruitless_steps_ + 1 : 0;
   if (step_.is_eager || step_.programs == 0) return step_.reason;
   if (replayed_steps_.size() < kMaxCountedSteps) replayed_steps_.insert(step_.programs);
   return std::nullopt;

@@ -46,6 +46,7 @@ class Session final : public Deferrer {
 
  private:
   struct Step {
+    bool is_followed = true;  // Whether its calls are compared with the tape at all.
     bool is_eager = false;
     std::string reason;
     size_t programs = 0;  // A hash of those that were replayed.
@@ -73,6 +74,7 @@ class Session final : public Deferrer {
   Tape tape_;
   std::unordered_set<size_t> replayed_steps_;
   Step step_;
+  int64_t fruitless_steps_ = 0;  // The latest steps in a row that met an obstacle and replayed nothing.
 
   // The open segment.
   Frame frame_;

@@ -1,8 +1,21 @@
 #include "core/callback.h"
 
+#include <c10/util/ScopeExit.h>
+
 #include <utility>
 
+#include "core/reentry.h"
+
 namespace fulmen {
+namespace {
+
+thread_local int running_callbacks = 0;
+
+}  // namespace
+
+bool is_in_callback() {
+  return running_callbacks > 0;
+}
 
 std::shared_ptr<CallbackHome> CallbackHome::open(Napi::Env env) {
   auto home = std::make_shared<CallbackHome>(env);
@@ -67,6 +80,8 @@ Callback::Callback(std::shared_ptr<CallbackHome> home, Napi::Function function) 
 
 Napi::Value Callback::call(std::initializer_list<napi_value> arguments) const {
   const Napi::Env here = env();
+  ++running_callbacks;
+  const auto leave = c10::make_scope_exit([] { --running_callbacks; });
   napi_value function = nullptr;
   napi_value result = nullptr;
   if (napi_get_reference_value(here, function_.get(), &function) != napi_ok ||

@@ -106,9 +106,6 @@ void export_reducer(Exports& exports) {
   });
   exports.function("unreachedParameters",
                    [](const Held& reducer, const at::Tensor& output) { return reducer->unreached(output); });
-  exports.function("parametersOutsideGraph", [](const Held& reducer, const at::Tensor& output) {
-    return reducer->outside_graph(output);
-  });
   exports.function("isReductionUnfinished", [](const Held& reducer) { return reducer->is_unfinished(); });
   exports.function("closeReducer", [](const Held& reducer) { reducer.close(); });
 }

@@ -3,6 +3,7 @@ import { openSync, writeSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
 import { torch } from 'fulmen';
 import { messageOf } from '#lib/common/errors';
+import { compiled } from './compiled';
 import { distributed } from './distributed';
 import { files } from './files';
 import { functions } from './functions';
@@ -35,7 +36,7 @@ async function exercise(subject: Subject, index: number): Promise<void> {
 
 process.removeAllListeners('warning');
 torch.setNumThreads(1);
-const subjects: Subject[] = await { operators, functions, distributed, files }[target]();
+const subjects: Subject[] = await { operators, functions, distributed, files, compiled }[target]();
 for (const [index, subject] of subjects.entries()) {
   if (index < from || !new RegExp(match).test(subject.name)) continue;
   await exercise(subject, index);

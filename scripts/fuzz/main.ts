@@ -7,7 +7,7 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { Argument, program } from 'commander';
 
-const TARGETS = ['files', 'functions', 'distributed', 'operators'] as const;
+const TARGETS = ['files', 'functions', 'distributed', 'operators', 'compiled'] as const;
 
 /** It makes a huge result an error, and not a threat to the machine. */
 const MEMORY_KIB = 1.5 * 2 ** 20;

@@ -1,4 +1,4 @@
-import { F, nn, torch, type Tensor } from 'fulmen';
+import { distributions, F, nn, torch, type Tensor } from 'fulmen';
 import { isCompiling, StepCompiler } from '#lib/capture/index';
 import { range } from '../support/data';
 import { settledCount } from '../support/tensors';
@@ -205,6 +205,28 @@ describe('with ever new shapes', () => {
     for (let step = 0; step < 1100; step++) compiler.run(() => torch.ones([500]).exp());
     expect(compiler.stats.replayed).toBeGreaterThan(replayed);
   });
+});
+
+test('a step is replayed again after a long time in which it could not be', () => {
+  const { replayed } = expectSameBits((run) => {
+    const weight = torch.randn([2], { requiresGrad: true });
+    for (const step of range(130)) {
+      run(() => {
+        const loss = weight.sin().sum();
+        if (step < 100) loss.item();
+        loss.backward();
+      });
+    }
+    return weight.grad;
+  });
+  expect(replayed).toBeGreaterThan(10);
+});
+
+test("a distribution's wrong argument fails a replayed step", () => {
+  const compiler = new StepCompiler('exact');
+  const step = (scale: number) => compiler.run(() => new distributions.Normal(0, torch.tensor([scale])));
+  [0.5, 1.5, 2.5].forEach(step);
+  expect(() => step(-0.5)).toThrow(/Normal: scale must be .*compiler\.test\.ts:\d+/s);
 });
 
 test('replays leave no tensor behind', () => {

@@ -1,5 +1,5 @@
 import {
-  DDPSpawnStrategy,
+  distributions,
   F,
   LightningModule,
   nn,
@@ -45,30 +45,37 @@ describe("with compile: 'exact'", () => {
     expect(stats.replayed).toBeGreaterThanOrEqual(14);
   });
 
-  test.each([
-    ['every parameter in use', {}, 1, {}],
+  test.each<[string, (model: Classifier, x: Tensor) => Tensor]>([
+    ["the run's first random draw", (model, x) => F.dropout(model.forward(x)).mean()],
     [
-      'gradients that are views of buckets, and accumulation',
-      { gradientAsBucketView: true },
-      1,
-      { accumulateGradBatches: 2 },
+      'a logged value that has a graph of its own',
+      (model, x) => (model.log('norm', model.rare.weight.norm()), model.forward(x).mean()),
     ],
-    ['a branch that the ranks take at different steps', { findUnusedParameters: true }, 3, {}],
-  ])(
-    'DDP with %s is replayed to the same bits',
-    async (_name, ddp, period, options) => {
-      const run = (compile: TrainerOptions['compile']) =>
-        fit(
-          { ...options, compile, maxEpochs: 3, devices: 2, strategy: new DDPSpawnStrategy(ddp) },
-          (model) => (model.period = period),
-        );
-      const { bits, stats } = await run('exact');
-      expect(bits).toBe((await run(false)).bits);
-      expect(stats.reasons).toEqual([]);
-      expect(stats.replayed).toBeGreaterThanOrEqual(8);
-    },
-    120_000,
-  );
+    [
+      'distributions that check their arguments',
+      (model, x) => {
+        const posterior = new distributions.Normal(model.forward(x), model.rare.bias!.exp());
+        const policy = new distributions.Categorical({ logits: posterior.rsample() });
+        return policy.logProb(policy.sample()).mean();
+      },
+    ],
+    [
+      'gaussianNllLoss',
+      (model, x) => F.gaussianNllLoss(model.forward(x), x.get(':', ':3'), model.forward(x).exp()),
+    ],
+  ])('%s does not keep a step eager', async (_name, lossOf) => {
+    const train = async (compile: TrainerOptions['compile']) => {
+      const [model] = classification();
+      model.trainingStep = ([x]) => lossOf(model, x);
+      const trainer = quietTrainer({ compile });
+      await trainer.fit(
+        model,
+        range(6).map(() => [torch.randn([4, 8])]),
+      );
+      return { bits: bitsOf(model.stateDict()), ...trainer.compileStats };
+    };
+    expect(await train('exact')).toMatchObject({ bits: (await train(false)).bits, replayed: 3, reasons: [] });
+  });
 
   test('two optimizers that are stepped by hand, on a kept graph, give the same bits', async () => {
     class Gan extends LightningModule {
@@ -77,7 +84,7 @@ describe("with compile: 'exact'", () => {
       critic = new nn.Linear(8, 1);
 
       override trainingStep([x]: Tensor[]): void {
-        const [forGenerator, forCritic] = this.optimizers() as optim.Optimizer[];
+        const [forGenerator, forCritic] = this.optimizers<optim.Optimizer[]>();
         const fake = this.generator.forward(torch.randnLike(x));
         forCritic.zeroGrad();
         this.manualBackward(this.critic.forward(fake.detach()).sub(this.critic.forward(x)).tanh().mean());

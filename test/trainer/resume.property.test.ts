@@ -62,6 +62,7 @@ const recipes: fc.Arbitrary<Recipe> = fc.record({
   length: fc.constantFrom({ maxEpochs: 3 }, { maxEpochs: 4, minEpochs: 3 }, { maxEpochs: 4, maxSteps: 7 }),
   numSanityValSteps: fc.integer({ min: 0, max: 1 }),
   endsEpochAt: oftenFirst<number | null>(fc.constant(null), fc.constant(3), 5),
+  compile: fc.constantFrom<Recipe['compile']>(false, false, 'exact', true),
 });
 
 const stops: fc.Arbitrary<Stop> = fc.record({

@@ -1,4 +1,5 @@
 // Losses between predicted and observed quantities.
+import { refuseLater } from '../../capture';
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
@@ -175,7 +176,10 @@ export function gaussianNllLoss(
   });
   return scope(() => {
     const variance = alignVariance(call, input, options.var).clone();
-    if (variance.lt(0).any().item()) throw new RangeError(`${call}: 'var' must have no negative entries.`);
+    const negative = variance.lt(0);
+    const refusal = `${call}: 'var' must have no negative entries.`;
+    if (!refuseLater(negative, () => negative, refusal) && negative.any().item())
+      throw new RangeError(refusal);
     variance.detach().clampMin_(options.eps);
     const losses = variance.log().add(input.sub(target).square().div(variance)).mul(0.5);
     return reduce(call, options.full ? losses.add_(Math.log(2 * Math.PI) / 2) : losses, options.reduction);

@@ -69,7 +69,9 @@ async function train(signal: AbortSignal): Promise<Report> {
 
   const checkpointPath = await trainer.finalCheckpoint(result);
   await save(model.stateDict(), joinLocation(folder, WEIGHTS_FILE));
-  return { type: 'result', result: { ...result, checkpointPath } };
+  const { compileStats } = trainer;
+  const isCompiled = compileStats.replayed + compileStats.eager > 0;
+  return { type: 'result', result: { ...result, checkpointPath, ...(isCompiled && { compileStats }) } };
 }
 
 /** It exits whatever the user's code has left open. */

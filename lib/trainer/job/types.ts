@@ -1,4 +1,5 @@
 // What `Trainer.start` takes and gives: its options, and a job's events, result and error.
+import type { CompileStats } from '../../capture';
 import type { Metrics } from '../../core';
 import type { FitResult, RunOptions } from '../options/options';
 
@@ -73,6 +74,8 @@ export interface JobResult extends FitResult {
   checkpointPath: string;
   /** How often the job was started again. */
   restarts: number;
+  /** If its steps were compiled, what became of those on rank 0 since the last start. */
+  compileStats?: CompileStats;
 }
 
 /** A job has failed. If its code threw, `cause` has that error's name, message and stack. */

@@ -79,26 +79,21 @@ export class Series {
   /** Records a number, or a tensor of one element. */
   add(value: number | Tensor, weight: number): void {
     const state = this.#state;
-    const { onStep, reduceFx } = state.settings;
-    const accumulates = state.settings.onEpoch && !this.metric;
+    const accumulates = state.settings.onEpoch && !this.metric && weight > 0;
     this.#latestOnDevice?.dispose();
     this.#latestOnDevice = undefined;
     if (typeof value === 'number' || backendOf(value.device).isHost) {
-      readLater(value, (latest) => {
-        state.latest = latest;
-        const term = reduceFx === 'mean' ? latest * weight : latest;
-        if (accumulates && weight > 0) state.total = combine(reduceFx, state.total, term);
-      });
+      readLater(value, this.#recorderOf(weight, accumulates));
     } else {
       const dtype = backendOf(value.device).accumulatorDtype;
       scope(() => {
         this.#latestOnDevice = value.detach().reshape([]).to({ dtype, copy: true }).keep();
-        if (accumulates && weight > 0) this.#accumulateOnDevice(this.#latestOnDevice, weight);
+        if (accumulates) this.#accumulateOnDevice(this.#latestOnDevice, weight);
       });
     }
     state.weight += weight;
     this.unpublished = this.unsettled = true;
-    this.unsent = onStep;
+    this.unsent = state.settings.onStep;
   }
 
   /** Waits for the device, moves its values to the host, and gives a copy of all values as numbers. */
@@ -117,6 +112,17 @@ export class Series {
     this.#latestOnDevice?.dispose();
     this.#totalOnDevice?.dispose();
     this.#latestOnDevice = this.#totalOnDevice = undefined;
+  }
+
+  /** A closure made in `add` would keep the tensor, and a compiled step would then have to keep its graph. */
+  #recorderOf(weight: number, accumulates: boolean): (latest: number) => void {
+    const state = this.#state;
+    const { reduceFx } = state.settings;
+    return (latest) => {
+      state.latest = latest;
+      if (accumulates)
+        state.total = combine(reduceFx, state.total, reduceFx === 'mean' ? latest * weight : latest);
+    };
   }
 
   #accumulateOnDevice(value: Tensor, weight: number): void {

@@ -3,7 +3,7 @@ import { wait, type Step } from '../../common/task';
 import { TRANSFER_HOOKS, transferBatch } from '../../core/batch-transfer';
 import type { HookName, SyncHookName } from '../../core/hook-table';
 import type { StepHook, Strategy } from '../../strategies';
-import type { Compilation } from '../compilation';
+import type { Compilation } from '../../utilities/compilation';
 import { defines, synchronous, type Hooks, type Owner } from '../hooks';
 import type { Logbook } from '../logging/logbook';
 

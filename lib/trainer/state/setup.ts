@@ -1,7 +1,7 @@
 // What a Trainer is made of. It is chosen at construction and serves every run.
 import type { Callback, Logger, Metrics, Profiler, TrainerState, TrainerView } from '../../core';
 import type { Strategy } from '../../strategies';
-import type { Compilation } from '../compilation';
+import type { Compilation } from '../../utilities/compilation';
 import type { CurrentOptions } from '../options/options';
 import type { Settings } from '../options/settings';
 import type { RunRandom } from '../run-random';

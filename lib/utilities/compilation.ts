@@ -1,17 +1,19 @@
-// Decides whether a Trainer's steps are compiled, and keeps their programs from one run to the next.
+// Decides whether a Trainer's or a Fabric's steps are compiled, and keeps their programs from one run to the next.
 import { StepCompiler, unlessTurnedOff, type CompileMode, type CompileStats } from '../capture';
 import { warn } from '../common/warn';
 import type { Module } from '../nn';
-import { markedMode } from '../nn/compile';
-import type { CurrentOptions } from './options/options';
+import { markedMode, strictestOf } from '../nn/compile';
 
-/** One Trainer's `compile` option at work. */
+/** One Trainer's `compile` option, or the marks on one Fabric's modules, at work. */
 export class Compilation {
   #compilers: { training: StepCompiler; evaluation: StepCompiler } | undefined;
   #isOn = false;
   #hasWarned = false;
 
-  constructor(private readonly option: CurrentOptions['compile']) {}
+  constructor(
+    private readonly owner: 'trainer' | 'fabric',
+    private readonly option?: boolean | 'exact',
+  ) {}
 
   get stats(): CompileStats {
     if (!this.#compilers) return { replayed: 0, eager: 0, programs: 0, reasons: [] };
@@ -25,7 +27,15 @@ export class Compilation {
 
   /** Settles how the steps of `module` run, once it has all its layers. */
   prepare(module: Module): void {
-    const mode = this.#modeFor(module);
+    this.#use(this.#modeFor(module));
+  }
+
+  /** Adds `modules` to those whose steps it runs. A mark on any one holds for all. */
+  include(modules: readonly Module[]): void {
+    this.#use(strictestOf([this.#compilers?.training.mode, ...modules.map(markedMode)]));
+  }
+
+  #use(mode: CompileMode | undefined): void {
     this.#isOn = mode !== undefined;
     if (!mode || this.#compilers?.training.mode === mode) return;
     this.#compilers = {
@@ -39,6 +49,20 @@ export class Compilation {
     return this.#isOn ? this.#compilers![kind].run(step) : step();
   }
 
+  /** Whether a training step that {@link open} began has yet to end. */
+  get isOpen(): boolean {
+    return this.#compilers?.training.isOpen ?? false;
+  }
+
+  /** Begins a training step that lasts until {@link close}, and gives whether it did. */
+  open(): boolean {
+    return this.#isOn && this.#compilers!.training.open();
+  }
+
+  close(): void {
+    this.#compilers?.training.close();
+  }
+
   #modeFor(module: Module): CompileMode | undefined {
     if (this.option === undefined) return markedMode(module);
     return this.option ? unlessTurnedOff(this.option === true ? 'default' : this.option) : undefined;
@@ -47,6 +71,8 @@ export class Compilation {
   readonly #warn = (reason: string): void => {
     if (this.#hasWarned) return;
     this.#hasWarned = true;
-    warn(`compile: a step ran eagerly, because ${reason}. trainer.compileStats lists every such reason.`);
+    warn(
+      `compile: a step ran eagerly, because ${reason}. ${this.owner}.compileStats lists every such reason.`,
+    );
   };
 }
