@@ -1,4 +1,4 @@
-// What docs/trainer.md says of the GPU's memory after a run.
+// What docs/gpu.md says of the GPU's memory after a run.
 import { setImmediate } from 'node:timers/promises';
 import { LightningModule, nn, optim, torch, type Tensor, type TrainerOptions } from 'fulmen';
 import { callback, quietTrainer } from '../support/training';
