@@ -18,9 +18,6 @@ declare global {
   class LanguageModel extends nn.Module {
     nextToken(tokens: number[]): Tensor;
   }
-  class Pricer extends fulmen.LightningModule<{ lr: number }> {}
-  class MyCallback extends fulmen.Callback {}
-  const BucketIO: new () => fulmen.CheckpointIO;
 
   const model: Classifier, freshModel: Classifier, net: Net;
   const state: nn.StateDict;
@@ -30,7 +27,7 @@ declare global {
 
   const dataset: fulmen.MapDataset<Batch>;
   const loader: fulmen.DataLoader<Batch>;
-  const data: typeof loader, trainLoader: typeof loader, valLoader: typeof loader, testLoader: typeof loader;
+  const data: typeof loader, trainLoader: typeof loader, valLoader: typeof loader;
   const datamodule: fulmen.LightningDataModule;
   let saved: fulmen.FeedState | undefined;
   function trainOn(batch: Batch): void;
