@@ -4,7 +4,8 @@ import { mkdtempSync, readdirSync, readFileSync } from 'node:fs';
 import path from 'node:path';
 import { promisify } from 'node:util';
 import { AsyncCheckpointIO, CSVLogger, loadPretrainedWeights, ModelCheckpoint, Predictor } from 'fulmen';
-import { TensorBoardLogger, torch, type TrainerOptions } from 'fulmen';
+import { Fabric, TensorBoardLogger, torch, type TrainerOptions } from 'fulmen';
+import { AutoModel } from 'fulmen/models';
 import { assertClose } from 'fulmen/testing';
 import { packageRoot } from '#lib/runtime/paths';
 import { listFolder, statFile } from '#lib/storage/files';
@@ -284,7 +285,47 @@ test('a job keeps its folder at a URL, and returns its weights', async () => {
   ]);
 });
 
-test('a pretrained model loads from a folder at a URL', async () => {
+test("a job of two ranks with no logger goes on from the 'last' checkpoint of an earlier job", async () => {
+  const start = (model: Dropping, maxEpochs: number) =>
+    quietTrainer({ defaultRootDir: remote(), devices: 2, maxEpochs, enableCheckpointing: true }).start(
+      model,
+      {
+        ckptPath: 'last',
+      },
+    );
+  await start(new Dropping(), 1).result;
+  const epochs = new Set<number>();
+  for await (const event of start(new Dropping(), 3)) if (event.type === 'progress') epochs.add(event.epoch);
+  expect(epochs).toEqual(new Set([1, 2]));
+});
+
+test.each(['ddp_spawn', 'fsdp'] as const)(
+  'two ranks under %s resume from a URL, bit for bit',
+  async (strategy) => {
+    const ranks = { strategy, devices: 2 };
+    const stored = { ...ranks, defaultRootDir: remote(), enableCheckpointing: true };
+    await fit({ ...stored, maxEpochs: 1 });
+    s3.requests = [];
+    assertClose((await fit(stored, 'last')).stateDict(), (await fit(ranks)).stateDict(), EXACTLY);
+    expect(count(/^GET.*epoch%3D0/)).toBeGreaterThan(0);
+  },
+);
+
+test('a Fabric saves and loads at a URL', async () => {
+  const [fabric, trained] = [new Fabric({ accelerator: 'cpu' }), await fit()];
+  await fabric.save(remote('run.ckpt'), { model: trained, step: 12 });
+  const state = { model: new Dropping(), step: 0 };
+  await fabric.load(remote('run.ckpt'), state);
+  assertClose([state.model.stateDict(), state.step], [trained.stateDict(), 12], EXACTLY);
+});
+
+test('a pretrained model goes to a folder at a URL and comes back', async () => {
+  const model = AutoModel.fromConfig({ model_type: 'gpt2', n_layer: 1, n_head: 1, n_embd: 4, vocab_size: 8 });
+  await model.savePretrained(remote());
+  assertClose((await AutoModel.fromPretrained(remote())).stateDict(), model.stateDict(), EXACTLY);
+});
+
+test('pretrained weights load from a folder at a URL', async () => {
   await torch.saveSafetensors(small, remote('model.safetensors'));
   assertClose(await loadPretrainedWeights(remote()), small);
 });

@@ -5,8 +5,9 @@ import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { TrainerView } from '../../core';
 import { StoredCheckpoints } from '../../plugins/stored-checkpoints';
-import { joinLocation, resolveLocation } from '../../storage';
+import { joinLocation, parentOf, resolveLocation } from '../../storage';
 import type { Strategy } from '../../strategies';
+import { isJobFolder } from '../job/folder';
 import { hpcCheckpoints } from './hpc';
 
 const INTERRUPTED = 'interrupted';
@@ -53,8 +54,19 @@ export async function checkpointCandidates(
   return [];
 }
 
+/**
+ * Each job, and each process with a logger, gets a new folder, so what it continues lies in an earlier one. This
+ * gives the folder that holds them all, if the checkpoints in `own` are in such a run's folder.
+ */
+function folderOfRuns({ defaultRootDir, logger }: TrainerView, own: string): string | undefined {
+  const holdsOwn = (run?: string): boolean =>
+    !!run && resolveLocation(own) === resolveLocation(run, 'checkpoints');
+  if (isJobFolder(defaultRootDir) && holdsOwn(defaultRootDir)) return parentOf(defaultRootDir);
+  return holdsOwn(logger?.logDir) ? logger?.rootDir : undefined;
+}
+
 async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
-  const { checkpointCallbacks: callbacks, logger } = trainer;
+  const { checkpointCallbacks: callbacks } = trainer;
   const stored = new StoredCheckpoints(trainer.strategy.checkpointIo);
   const own = checkpointFolder(trainer);
   /** The checkpoints, where `folderOf` says which folder stands for each of this run's. */
@@ -68,14 +80,8 @@ async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
     return (await Promise.all([...searches, ...named])).flat();
   };
   let found = await stored.newestFirst(await search((folder) => folder));
-  const { rootDir, logDir } = logger ?? {};
-  if (
-    found.length === 0 &&
-    rootDir &&
-    logDir &&
-    resolveLocation(own) === resolveLocation(logDir, 'checkpoints')
-  ) {
-    // A new process gets a new version folder, so what it continues lies in an earlier one.
+  const rootDir = folderOfRuns(trainer, own);
+  if (found.length === 0 && rootDir) {
     const versions = (await stored.entriesIn(rootDir))
       .filter(({ isFile }) => !isFile)
       .map(({ name }) =>

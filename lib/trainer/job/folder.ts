@@ -17,6 +17,11 @@ export function newJobFolder(defaultRootDir: string): string {
   return joinLocation(defaultRootDir, 'lightning_logs', `job_${time}_${randomBytes(4).toString('hex')}`);
 }
 
+/** Whether `folder` is a job's. Its ranks can tell only by the name, which is their `defaultRootDir`. */
+export function isJobFolder(folder: string): boolean {
+  return /\/lightning_logs\/job_\w+$/.test(folder);
+}
+
 /** Makes `folder`, or at a URL checks that it can be written. */
 export async function makeJobFolder(folder: string): Promise<void> {
   if (isUrl(folder)) return checkWritable(call, folder);

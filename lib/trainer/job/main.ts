@@ -37,7 +37,7 @@ class JobTrainer extends Trainer {
       ...options,
       defaultRootDir: folder,
       callbacks: [options.callbacks ?? [], reporter].flat(),
-      // The folder counts as a version, so a restart adds to the same table and 'last' looks in earlier jobs.
+      // The folder counts as a version, so a restart adds to the same table.
       logger: hasDefaultLogger
         ? new CSVLogger(parentOf(folder), { name: '', version: path.basename(folder) })
         : options.logger,
