@@ -6,13 +6,18 @@ import { spansOf, type Span } from '../common/source-code';
 export const SCRIPT = /\.[cm]?[jt]sx?$/;
 
 /** What every file with a source has in its text. It spares the others the tokenizer. */
-export const MAY_HAVE_SOURCE = /\bsource\b[^;]{0,200}?(import\.meta\.(url|filename)|__filename)/;
+export const MAY_HAVE_SOURCE = /\bsource\b[\s\S]{0,200}?(import\.meta\.(url|filename)|__filename)/;
 
 /** The ways in which a file names itself, as tokens joined by spaces. */
-const OWN_FILE = ['import . meta . url', 'import . meta . filename', '__filename'].flatMap((name) => [
-  name,
-  `fileURLToPath ( ${name} )`,
-]);
+const OWN_FILE = [
+  '__filename',
+  'import . meta . filename',
+  'import . meta . url',
+  'new URL ( import . meta . url )',
+  'fileURLToPath ( import . meta . url )',
+  'url . fileURLToPath ( import . meta . url )',
+  'pathToFileURL ( __filename ) . href',
+];
 
 /** Where the running program finds a file. */
 export interface Location {
@@ -74,7 +79,9 @@ function valueOf({ owner, name }: Assignment, exported: string, { url, module }:
 function assignmentAt(tokens: readonly string[], at: number): Assignment | undefined {
   const before = (count: number): string => tokens.slice(Math.max(0, at - count), at).join(' ');
   const ofNamed = (name: string): Assignment | undefined =>
-    isCallable(tokens, name) ? { owner: name, name, value: at + 2 } : undefined;
+    isCallable(tokens, name) || statesExport(tokens, at + 2)
+      ? { owner: name, name, value: at + 2 }
+      : undefined;
 
   // defineProperty(Model, "source", …), as compilers lower a static field.
   if (/^["']source["']$/.test(tokens[at]))
@@ -104,6 +111,11 @@ function isCallable(tokens: readonly string[], name: string): boolean {
       /^= (class\b|function\b|async\b|\(|<|\S+ =>)/.test(after.join(' '))
     );
   });
+}
+
+/** Whether the value at `at` is `{ url, export }`. That form is Fulmen's own, however its owner was made. */
+function statesExport(tokens: readonly string[], at: number): boolean {
+  return tokens[at] === '{' && tokens.slice(at, tokens.indexOf('}', at)).includes('export');
 }
 
 /** The name of the class whose body has the token at `at`. */

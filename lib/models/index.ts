@@ -3,6 +3,7 @@
  *
  * @module fulmen/models
  */
+import '../runtime/bundled';
 import { registerBuiltIns } from '../serialization';
 import { Attention } from './blocks/attention';
 import * as collators from './collators';

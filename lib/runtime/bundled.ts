@@ -1,5 +1,5 @@
 // Refuses a Fulmen that was itself bundled: it finds its addons, workers and jobs beside its own files. This file
-// imports nothing and is loaded first, because in a bundle the next `require` may already fail.
+// imports nothing and each entry point loads it first, because in a bundle the next `require` may already fail.
 if (typeof __filename !== 'string' || !/\/runtime\/bundled\.[jt]s$/.test(__filename.replaceAll('\\', '/'))) {
   throw new Error(
     "Fulmen was bundled into this program, and cannot find its native addon from there. Add the plugin of 'fulmen/bundler' to " +

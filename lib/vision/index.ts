@@ -3,6 +3,7 @@
  *
  * @module fulmen/vision
  */
+import '../runtime/bundled';
 import { markBuiltIn } from '../nn/intermediates';
 import { registerBuiltIns } from '../serialization';
 import { decodeImage } from './decode';

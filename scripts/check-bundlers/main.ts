@@ -1,15 +1,14 @@
 // `npm run check:bundlers -- [build…]`: under each bundler, a service with its own model class trains in a job and
 // serves through a Predictor, as a minified build with the sources deleted. Without the plugin it must say why not.
 import assert from 'node:assert/strict';
-import { cpSync, mkdirSync, rmSync, symlinkSync } from 'node:fs';
+import { cpSync, rmSync, symlinkSync } from 'node:fs';
 import path from 'node:path';
 import { Argument, program } from 'commander';
-import { cacheRoot, packageRoot } from '#lib/runtime/index';
-import { withLock } from '#lib/runtime/setup/lock';
+import { packageRoot } from '#lib/runtime/index';
 import { freePort } from '../support/ports';
 import { temporaryFolder } from '../support/temporary';
 import { ask, build, type Outcome } from './deployment';
-import { installTools } from './tools';
+import { prepareProject } from './tools';
 
 interface Build {
   /** The arguments of `node` that make it. */
@@ -47,7 +46,8 @@ const BUILDS: Record<string, Build> = {
   'next-webpack': next('--webpack'),
 };
 
-const folder = path.join(cacheRoot(), 'bundlers');
+const { args } = program.addArgument(new Argument('[build...]').choices(Object.keys(BUILDS))).parse();
+const folder = await prepareProject();
 
 async function deploy({ args, output, main }: Build, variables = {}): Promise<Outcome> {
   const clean = (): void => rmSync(path.join(folder, output.split('/')[0]), { recursive: true, force: true });
@@ -86,9 +86,4 @@ async function check(name: string): Promise<void> {
   console.log(`${name}, without the plugin: ${bare.answer.error}`);
 }
 
-const { args } = program.addArgument(new Argument('[build...]').choices(Object.keys(BUILDS))).parse();
-mkdirSync(folder, { recursive: true });
-await withLock(folder, undefined, async () => {
-  await installTools(folder);
-  for (const name of args.length > 0 ? args : Object.keys(BUILDS)) await check(name);
-});
+for (const name of args.length > 0 ? args : Object.keys(BUILDS)) await check(name);

@@ -1,11 +1,11 @@
 // A project in Fulmen's cache that has the bundlers, and this checkout installed as a release would be.
-import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { requireAddon, stampFile } from '#lib/runtime/addons';
 import { packageRoot } from '#lib/runtime/index';
 import { runtimePackage } from '#lib/runtime/libtorch';
 import { cachedLibtorch } from '#lib/runtime/setup/fetch';
+import { installTools } from '../support/tools';
 
 const TOOLS = {
   '@types/node': '20.19.43',
@@ -22,24 +22,18 @@ const TOOLS = {
   webpack: '5.114.4',
 };
 
-function installDependencies(folder: string): void {
-  const own = JSON.parse(readFileSync(path.join(packageRoot, 'package.json'), 'utf8')) as {
-    dependencies: object;
+/** The project's folder, which has the bundlers and Fulmen's dependencies. */
+async function installDependencies(): Promise<string> {
+  const { dependencies } = JSON.parse(readFileSync(path.join(packageRoot, 'package.json'), 'utf8')) as {
+    dependencies: Record<string, string>;
   };
-  const manifest = JSON.stringify({ private: true, dependencies: { ...own.dependencies, ...TOOLS } });
-  const installed = path.join(folder, 'installed.json');
-  if (existsSync(installed) && readFileSync(installed, 'utf8') === manifest) return;
-  writeFileSync(path.join(folder, 'package.json'), manifest);
-  execFileSync('npm', ['install', '--ignore-scripts', '--no-audit', '--no-fund'], {
-    cwd: folder,
-    stdio: 'inherit',
-  });
-  writeFileSync(installed, manifest);
+  const packages = Object.entries({ ...dependencies, ...TOOLS }).map((entry) => entry.join('@'));
+  return path.dirname(await installTools('bundlers', ...packages));
 }
 
-/** Brings the project in `folder` up to date. Fulmen is copied, because Next bundles a package that is a link. */
-export async function installTools(folder: string): Promise<void> {
-  installDependencies(folder);
+/** Brings the project up to date, and gives its folder. Fulmen is copied, because Next bundles a package that is a link. */
+export async function prepareProject(): Promise<string> {
+  const folder = await installDependencies();
   const libtorch = await cachedLibtorch('cpu');
   const addon = requireAddon('core', libtorch).file;
   const fulmen = path.join(folder, 'node_modules', 'fulmen');
@@ -52,8 +46,9 @@ export async function installTools(folder: string): Promise<void> {
   const runtime = path.join(folder, 'node_modules', runtimePackage);
   const manifest = JSON.stringify({ name: runtimePackage, version: libtorch.version });
   const manifestFile = path.join(runtime, 'package.json');
-  if (existsSync(manifestFile) && readFileSync(manifestFile, 'utf8') === manifest) return;
+  if (existsSync(manifestFile) && readFileSync(manifestFile, 'utf8') === manifest) return folder;
   rmSync(runtime, { recursive: true, force: true });
   cpSync(path.dirname(libtorch.folder), runtime, { recursive: true });
   writeFileSync(manifestFile, manifest);
+  return folder;
 }

@@ -95,9 +95,14 @@ const result = await build({ entryPoints: ['main.js'], bundle: true, platform: '
     expect(await node('dist/main.js')).toBe('start\n8\n');
   });
 
-  test('a Fulmen that was bundled itself says so', async () => {
-    const options = "plugins: [], external: ['tsx'], logLevel: 'silent'";
-    await bundle({ 'main.js': MAIN, 'model.js': MODEL }, options);
-    expect(await node('dist/main.js')).toMatch(/Error: Fulmen was bundled into this program.*fulmen.esbuild/);
-  });
+  test.each(['fulmen', 'fulmen/models', 'fulmen/vision'])(
+    '%s says so if it was bundled itself',
+    async (entry) => {
+      const options = "plugins: [], external: ['tsx', 'sharp'], logLevel: 'silent'";
+      await bundle({ 'main.js': `import '${entry}';` }, options);
+      expect(await node('dist/main.js')).toMatch(
+        /Error: Fulmen was bundled into this program.*fulmen.esbuild/,
+      );
+    },
+  );
 });

@@ -7,7 +7,9 @@ import fulmen from 'fulmen/bundler';
 const [bundler, format] = process.argv.slice(2);
 const main = format === 'esm' ? 'main.mjs' : 'main.cjs';
 const minify = !process.env.NO_MINIFY;
-const [plugins, external] = process.env.NO_PLUGIN ? [[], ['fulmen']] : [[fulmen[bundler]()], []];
+const [plugins, external] = process.env.NO_PLUGIN
+  ? [[], ['fulmen', 'fulmen/models']]
+  : [[fulmen[bundler]()], []];
 
 const builds = {
   async esbuild() {

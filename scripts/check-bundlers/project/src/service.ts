@@ -1,4 +1,4 @@
-// Trains in a job, and serves the result through a Predictor.
+// Trains in a job with compiled steps, and serves the result through a Predictor.
 import { tmpdir } from 'node:os';
 import { DataLoader, Predictor, Trainer } from 'fulmen';
 import Regressor from './model';
@@ -8,7 +8,13 @@ export async function trainAndPredict(): Promise<unknown> {
   const predictor = await Predictor.create(new Regressor({ lr: 0.1 }));
   try {
     const devices = Number(process.env.DEVICES ?? 1);
-    const trainer = new Trainer({ accelerator: 'cpu', devices, maxEpochs: 1, defaultRootDir: tmpdir() });
+    const trainer = new Trainer({
+      accelerator: 'cpu',
+      devices,
+      maxEpochs: 1,
+      compile: true,
+      defaultRootDir: tmpdir(),
+    });
     const loader = new DataLoader(new Points(400), { batchSize: 5, numWorkers: 1 });
     const { checkpointPath } = await trainer.start(new Regressor({ lr: 0.1 }), loader).result;
     await predictor.update(checkpointPath);
