@@ -63,9 +63,14 @@ set(front_end "-isystem;${LIBTORCH}/include/torch/csrc/api/include")
 option(FULMEN_SANITIZE "Build the core addon with AddressSanitizer and UBSan, for `npm run test:sanitize`" OFF)
 if(FULMEN_SANITIZE)
   set(sanitizers -fsanitize=address,undefined)
-  target_compile_options(core PRIVATE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer "${front_end}")
+  target_compile_options(core PRIVATE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
   target_link_options(core PRIVATE ${sanitizers})
-  # Most of the time goes to libtorch's headers, so each folder is compiled as one file.
+endif()
+
+# These builds are rare, so ccache seldom has them. Most of their time goes to libtorch's headers, so each folder
+# is compiled as one file.
+if(FULMEN_SANITIZE OR CMAKE_CROSSCOMPILING)
+  target_compile_options(core PRIVATE "${front_end}")
   set_target_properties(core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(source ${core_sources})
     string(REGEX REPLACE ".*/([^/]+)/[^/]+$" "\\1" folder "${source}")

@@ -21,11 +21,11 @@
 namespace fulmen {
 namespace {
 
-constexpr size_t kMiB = size_t{1} << 20;
-constexpr size_t kSmallestCached = kMiB / 16;
-constexpr size_t kSmallestOnHugePages = 4 * kMiB;
-constexpr size_t kMaxCachedBytes = 256 * kMiB;
-constexpr size_t kSparinglyCachedBytes = 48 * kMiB;
+constexpr size_t kMebibyte = size_t{1} << 20;
+constexpr size_t kSmallestCached = kMebibyte / 16;
+constexpr size_t kSmallestOnHugePages = 4 * kMebibyte;
+constexpr size_t kMaxCachedBytes = 256 * kMebibyte;
+constexpr size_t kSparinglyCachedBytes = 48 * kMebibyte;
 constexpr size_t kMaxCachedBlocks = 1024;
 constexpr size_t kMaxBytes = size_t{1} << 62;
 
