@@ -1,5 +1,6 @@
 // Tests that depend on hardware: faking it to check a choice, or skipping with a reason.
 import { checkOptions } from '../common/arguments';
+import { checkWhole } from '../common/ranges';
 import { describe, isThenable } from '../common/values';
 import { devices, fulmen, setupError } from './library';
 import { currentTest, skipping, type RunnerTest } from './runners';
@@ -56,6 +57,7 @@ export function runIf(requirements: Requirements): TestFunction;
 export function runIf<Test extends { skip: unknown }>(requirements: Requirements, test: Test): Test;
 export function runIf(requirements: Requirements, test: unknown = currentTest()): unknown {
   checkOptions('runIf', requirements, ['libtorch', 'minGpus']);
+  checkWhole('runIf', 'minGpus', requirements.minGpus ?? 0);
   if (typeof test !== 'function' || !('skip' in test)) {
     throw new TypeError(
       `runIf: expected a test runner's \`test\`, which has \`skip\`, received ${describe(test)}.`,

@@ -42,3 +42,7 @@ test('FULMEN_REQUIRE_GPUS turns a skip into a failure, up to its count', () => {
     env.restore();
   }
 });
+
+test('runIf refuses a count of GPUs that would skip nothing', () => {
+  expect(() => runIf({ minGpus: NaN })).toThrow('runIf: minGpus must be a whole number');
+});
