@@ -2,9 +2,8 @@
 import path from 'node:path';
 import { program } from 'commander';
 import { hostArch } from '#lib/runtime/platform';
-import { run } from '#lib/runtime/setup/programs';
 import { packRelease } from './release/index';
-import { prebuilds } from './support/prebuilds';
+import { ensureCorePrebuild, prebuilds } from './support/prebuilds';
 
 const { complete } = program
   .argument('<folder>', 'where to write the tarballs')
@@ -14,9 +13,7 @@ const { complete } = program
 
 const lacking = () => prebuilds().filter(({ state }) => state !== 'current');
 
-if (!complete && lacking().some(({ name, arch }) => name === 'core' && arch === hostArch)) {
-  await run(['npm', 'run', '--silent', 'prebuild', '--', '--no-cuda']);
-}
+if (!complete) await ensureCorePrebuild(hostArch);
 for (const { name, arch, state } of lacking()) {
   console.error(`The ${name} addon for ${arch} is ${state}, so its users would need a compiler.`);
 }

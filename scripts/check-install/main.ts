@@ -1,12 +1,14 @@
 // `npm run check:install [route...]`: follows the installation guide in empty projects, down to a trained
-// model. Run `npm run prebuild` first. The default routes are those that CI takes; `all` is every one.
+// model. The default routes are those that CI takes; `all` is every one.
 import { execFileSync } from 'node:child_process';
 import path from 'node:path';
+import { Argument, program } from 'commander';
 import { packageRoot } from '#lib/runtime/index';
 import { hostArch } from '#lib/runtime/platform';
 import { packRelease } from '../release/index';
 import { packFulmen } from '../release/package';
 import { packRuntime } from '../release/runtime';
+import { ensureCorePrebuild } from '../support/prebuilds';
 import { temporaryFolder } from '../support/temporary';
 import { programs } from './programs';
 import { registryWith } from './registry';
@@ -113,15 +115,12 @@ const routes: Record<string, () => void | Promise<void>> = {
   },
 };
 
-const named = process.argv.slice(2);
-const chosen = named.includes('all')
-  ? Object.keys(routes)
-  : named.length > 0
-    ? named
-    : ['npm', 'pnpm', 'yarn', 'tarball'];
-for (const name of chosen) {
-  if (!Object.hasOwn(routes, name))
-    throw new Error(`No route '${name}': choose from ${Object.keys(routes).join(', ')}.`);
+const { args } = program
+  .addArgument(new Argument('[route...]').choices([...Object.keys(routes), 'all']))
+  .parse();
+const named = args.length > 0 ? args : ['npm', 'pnpm', 'yarn', 'tarball'];
+await ensureCorePrebuild(hostArch);
+for (const name of named.includes('all') ? Object.keys(routes) : named) {
   console.log(name);
   await routes[name]();
 }

@@ -4,6 +4,7 @@ import path from 'node:path';
 import { prebuildRoot, stampFile, type AddonName, type Stamp } from '#lib/runtime/addons';
 import { machines, type Arch } from '#lib/runtime/platform';
 import { sourcesDigest } from '#lib/runtime/setup/compile';
+import { run } from '#lib/runtime/setup/programs';
 
 /** Every processor that a release serves. */
 export const arches = Object.keys(machines) as Arch[];
@@ -35,4 +36,10 @@ export function prebuilds(): Prebuild[] {
       return { name, arch, file, state: stateOf(file) };
     }),
   );
+}
+
+/** Prebuilds the core addon for `arch`, unless it is current. */
+export async function ensureCorePrebuild(arch: Arch): Promise<void> {
+  if (stateOf(prebuildFile('core', arch)) === 'current') return;
+  await run(['npm', 'run', '--silent', 'prebuild', '--', '--no-cuda', '--arch', arch]);
 }
