@@ -28,6 +28,9 @@ jobs:
             ~/.cache/fulmen/tarballs
           key: test-${{ hashFiles('native/**', 'CMakeLists.txt', 'lib/runtime/setup/wheels.ts') }}
           restore-keys: test-
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: git config --global --add safe.directory "$PWD"
       - run: .ci/run
 

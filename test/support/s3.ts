@@ -22,8 +22,11 @@ function weed(): string {
   const prefix = path.join(cacheRoot(), `seaweedfs-${VERSION}`);
   const program = path.join(prefix, 'bin', 'weed');
   if (existsSync(program)) return program;
+  // An installation that was interrupted leaves a folder that micromamba would refuse.
+  rmSync(prefix, { recursive: true, force: true });
   try {
-    execFileSync('micromamba', ['create', '-qy', '-p', prefix, '-c', 'conda-forge', `seaweedfs=${VERSION}`]);
+    const onlyCondaForge = ['--override-channels', '-c', 'conda-forge'];
+    execFileSync('micromamba', ['create', '-qy', '-p', prefix, ...onlyCondaForge, `seaweedfs=${VERSION}`]);
   } catch (cause) {
     if ((cause as NodeJS.ErrnoException).code !== 'ENOENT') throw cause;
     throw new Error(
