@@ -6,11 +6,6 @@ export class SetupError extends Error {
   override name = 'SetupError';
 }
 
-/** The `code` of a system error, such as `ENOSPC`. */
-export function errorCode(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
-}
-
 /** The message that `attempt` throws, or `undefined` when it succeeds. */
 export function failureOf(attempt: () => unknown): string | undefined {
   try {

@@ -1,9 +1,9 @@
 // Loads libtorch and the addons into this process.
 import { constants } from 'node:os';
 import path from 'node:path';
-import { messageOf } from '../common/errors';
+import { codeOf, messageOf } from '../common/errors';
 import { requireAddon, type AddonName } from './addons';
-import { errorCode, failureOf, SetupError } from './errors';
+import { failureOf, SetupError } from './errors';
 import { isRestricted } from './files';
 import { inspectLibtorch, requireLibtorch, type Libtorch } from './libtorch';
 import { checkPlatform, hasNvidiaDriver, mappedFiles } from './platform';
@@ -15,7 +15,7 @@ const cpuLibrary = 'libtorch_cpu.so';
 const cudaLibrary = 'libtorch_cuda.so';
 
 function cannotLoad(file: string, cause: unknown): SetupError {
-  if (errorCode(cause) === 'ERR_DLOPEN_DISABLED') {
+  if (codeOf(cause) === 'ERR_DLOPEN_DISABLED') {
     const message =
       'Fulmen is a native addon, and this process may load none. Start Node with --allow-addons, and without --no-addons.';
     return new SetupError(message, { cause });

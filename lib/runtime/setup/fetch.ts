@@ -1,8 +1,8 @@
 // Fills a folder of the cache with libtorch or XLA's CPU plugin. The folder appears whole, by one rename, or not at all.
 import { mkdir, mkdtemp, readdir, rename, rm, statfs } from 'node:fs/promises';
 import path from 'node:path';
-import { messageOf } from '../../common/errors';
-import { errorCode, SetupError } from '../errors';
+import { codeOf, messageOf } from '../../common/errors';
+import { SetupError } from '../errors';
 import { cacheFolder, inspectLibtorch, pinnedVersion, type Flavour, type Libtorch } from '../libtorch';
 import { cpuPluginPaths } from '../pjrt-plugins';
 import { hostArch, type Arch } from '../platform';
@@ -64,7 +64,7 @@ export async function fetchDistribution(
       if (!distribution.isIn(folder)) await fill(folder, distribution, signal);
     });
   } catch (error) {
-    if (!diskErrors.has(errorCode(error) ?? '')) throw error;
+    if (!diskErrors.has(codeOf(error) ?? '')) throw error;
     throw new SetupError(
       `Could not write ${distribution.name} to ${path.dirname(folder)} (${messageOf(error)}). ` +
         'Make room there and check its permissions, or set FULMEN_CACHE to another folder.',

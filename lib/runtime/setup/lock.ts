@@ -3,7 +3,8 @@ import { mkdir } from 'node:fs/promises';
 import path from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { lock } from 'proper-lockfile';
-import { errorCode, SetupError } from '../errors';
+import { codeOf } from '../../common/errors';
+import { SetupError } from '../errors';
 
 /** The holder touches its lock every few seconds. One left untouched this long has lost its holder. */
 const staleMs = 30_000;
@@ -27,7 +28,7 @@ export async function withLock<T>(
     try {
       release = await lock(folder, { realpath: false, stale: staleMs, update: 3000, onCompromised });
     } catch (error) {
-      if (errorCode(error) !== 'ELOCKED') throw error;
+      if (codeOf(error) !== 'ELOCKED') throw error;
       if (attempt === 0) console.log(`Waiting for another process that is filling ${folder}`);
       await sleep(pollMs, undefined, { signal });
     }
