@@ -23,7 +23,7 @@ test('runIf gives the test function, or a skip with the reason in its name', () 
 
 test('runIf takes a describe in the place of the test function', () => {
   const suite = Object.assign(jest.fn(), { skip: jest.fn() });
-  withDeviceCount(0, () => runIf({ minGpus: 1 }, suite)('a suite'));
+  withDeviceCount(0, () => runIf({ minGpus: 1 }, suite))('a suite');
   expect(suite.skip).toHaveBeenCalledWith('a suite (needs 1 GPU, found 0)');
 });
 
