@@ -3,6 +3,7 @@ import { inspect } from 'node:util';
 import { refuseLater } from '../capture';
 import { bindArguments } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
+import { blankCopy, blankLike } from '../nn/deep-copy';
 import { checkTensor, noGrad, Tensor } from '../tensor';
 import type { Constraint } from './constraint';
 import { commonShape } from './parameters';
@@ -135,8 +136,9 @@ export abstract class Distribution {
         `${call}: a batch of ${describe(this.batchShape)} does not expand to ${describe(batchShape)}.`,
       );
     }
-    const copy = Object.create(Object.getPrototypeOf(this) as object) as this;
-    return Object.assign(copy, this, this.expandedFields(batchShape), { batchShape: [...batchShape] });
+    return Object.assign(blankLike(this), this, this.expandedFields(batchShape), {
+      batchShape: [...batchShape],
+    });
   }
 
   /** The family and its parameters, as in `Normal(loc: 0, scale: float32[3])`. */
@@ -150,6 +152,11 @@ export abstract class Distribution {
 
   [inspect.custom](): string {
     return this.toString();
+  }
+
+  /** @internal */
+  [blankCopy](): object {
+    return blankLike(this);
   }
 
   /** Declares that the parameter `name` lies in `constraint`, checks that it does, and returns it. */

@@ -2,6 +2,7 @@
 import { bindArguments, required, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
 import { describe, isArray } from '../common/values';
+import { blankCopy, blankLike } from '../nn/deep-copy';
 import { checkTensor, zerosLike, type Tensor } from '../tensor';
 import type { Constraint } from './constraint';
 import { independent, real } from './constraints';
@@ -79,13 +80,17 @@ export abstract class Transform {
   /** The same transform with another `cacheSize`. */
   withCache(cacheSize: 0 | 1 = 1): Transform {
     if (checkWhole('withCache', 'cacheSize', cacheSize, 0, 1) === this.cacheSize) return this;
-    const copy = Object.create(Object.getPrototypeOf(this) as object) as this;
-    return Object.assign(copy, this, { cacheSize, last: null });
+    return Object.assign(blankLike(this), this, { cacheSize, last: null });
   }
 
   /** Whether `other` is the same function. `klDivergence` of two transformed distributions asks it. */
   equals(other: Transform): boolean {
     return this === other;
+  }
+
+  /** @internal */
+  [blankCopy](): object {
+    return blankLike(this);
   }
 
   /** The function itself. */

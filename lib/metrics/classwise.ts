@@ -2,7 +2,7 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe, isArray } from '../common/values';
 import { registerBuiltIns } from '../serialization';
-import { Tensor } from '../tensor';
+import { Tensor, type Device } from '../tensor';
 import { Metric } from './metric';
 import type { MetricState } from './state';
 
@@ -64,6 +64,11 @@ export class ClasswiseWrapper extends Metric<ByClass> {
   override reset(): void {
     super.reset();
     this.metric.reset();
+  }
+
+  override to(device: Device): this {
+    this.metric.to(device);
+    return super.to(device);
   }
 
   override exportState(): MetricState {

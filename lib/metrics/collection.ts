@@ -1,8 +1,8 @@
 // Several metrics that take the same inputs.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
-import { blankCopy, copyOf } from '../nn/deep-copy';
-import type { Tensor } from '../tensor';
+import { blankCopy, blankLike, copyOf } from '../nn/deep-copy';
+import type { Device, Tensor } from '../tensor';
 import { Metric } from './metric';
 
 /** The options of {@link MetricCollection}. */
@@ -80,9 +80,15 @@ export class MetricCollection {
     for (const metric of this.members.values()) metric.reset();
   }
 
+  /** Moves every metric's state to `device`. */
+  to(device: Device): this {
+    for (const metric of this.members.values()) metric.to(device);
+    return this;
+  }
+
   /** @internal */
   [blankCopy](): object {
-    return Object.create(Object.getPrototypeOf(this) as object) as object;
+    return blankLike(this);
   }
 
   private fullName(name: string): string {

@@ -4,7 +4,8 @@ import { bindArguments, checkChoice, required, type Arguments } from '../common/
 import { describe, isArray, isPlainObject } from '../common/values';
 import { blankCopy, copyOf } from '../nn/deep-copy';
 import { defineTravel } from '../serialization';
-import { inferenceMode, isGradEnabled, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
+import { empty, inferenceMode, isGradEnabled, mapTensors, noGrad, scope, Tensor, unscoped } from '../tensor';
+import type { Device } from '../tensor';
 import { currentRanks } from './ranks';
 import { dimZeroCat, onDevice, reduce, type MetricState, type Reduction, type StateValue } from './state';
 
@@ -146,6 +147,13 @@ export abstract class Metric<Result = Tensor> {
   reset(): void {
     this.#change(() => this.#assign(this.#initial()));
     this.#forwardCache = null;
+  }
+
+  /** Moves the state to `device`. Nothing needs that, since each update moves it to its inputs' device. */
+  to(device: Device): this {
+    this.#device = scope(() => empty([0], { device }).device);
+    unscoped(() => this.#followDevice());
+    return this;
   }
 
   /** An independent metric with the same options and a copy of the state. */

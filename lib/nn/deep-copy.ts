@@ -11,11 +11,15 @@ import type { Module } from './module';
 /** The method by which an object that is no module asks to be copied. It gives an instance for the fields to go into. */
 export const blankCopy = Symbol('blankCopy');
 
+/** An instance of the class of `value` that has no fields yet. */
+export function blankLike<T extends object>(value: T): T {
+  return Object.create(Object.getPrototypeOf(value) as object) as T;
+}
+
 function blankOf(value: object): object | undefined {
   if (blankCopy in value) return (value as { [blankCopy](): object })[blankCopy]();
   if (isArray(value)) return [];
-  if (isContainer(value) || isModule(value))
-    return Object.create(Object.getPrototypeOf(value) as object) as object;
+  if (isContainer(value) || isModule(value)) return blankLike(value);
   return undefined;
 }
 
@@ -72,8 +76,8 @@ export function copyOf<T>(value: T): T {
 
 /**
  * An independent copy of `module`, with its ties and hooks and without gradients. Modules, tensors, metrics,
- * arrays, Maps, Sets and plain objects are copied; functions and instances of other classes are shared. No constructor
- * runs, so a class with `#private` members cannot be copied.
+ * distributions, arrays, Maps, Sets and plain objects are copied; functions and instances of other classes are shared.
+ * No constructor runs, so a class with `#private` members cannot be copied.
  */
 export function deepCopy<M extends Module>(module: M): M {
   if (!isModule(module))

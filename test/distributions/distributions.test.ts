@@ -134,6 +134,19 @@ test('a distribution travels with its transforms and constraints', async () => {
   assertClose(copy.logProb(torch.tensor(1)), new Normal(0, 2).logProb(torch.tensor(1)));
 });
 
+test("in a copy of a module, a distribution follows the copy's parameters", () => {
+  class Prior extends nn.Module {
+    loc = new nn.Parameter(torch.zeros([]));
+    shifted = new TransformedDistribution(
+      new Normal(this.loc, 1),
+      new distributions.AffineTransform(this.loc, 1),
+    );
+  }
+  const copy = nn.deepCopy(new Prior());
+  torch.noGrad(() => copy.loc.fill_(2));
+  expect(copy.shifted.icdf(torch.tensor(0.5)).item()).toBe(4);
+});
+
 describe('in a compiled step', () => {
   class Likelihood extends LightningModule {
     loc = new nn.Parameter(torch.zeros([2]));

@@ -25,3 +25,9 @@ test('a NaN has no rank, so the rank correlation is NaN', () => {
   const value = new metrics.SpearmanCorrCoef().forward(torch.tensor([1, NaN, 3]), torch.tensor([1, 2, 3]));
   expect(value.item()).toBeNaN();
 });
+
+test('to moves the state of every metric in a collection', () => {
+  const recall = new metrics.MulticlassRecall(3, { average: 'none' });
+  new metrics.MetricCollection([new metrics.ClasswiseWrapper(recall)]).to('meta');
+  expect(recall.exportState().values.tp).toMatchObject({ device: 'meta' });
+});
