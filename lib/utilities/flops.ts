@@ -41,6 +41,12 @@ const attention =
     return 2 * scores * (withKeys * query.at(-1)! + withValues * value.at(-1)!);
   };
 
+/** One direction of one layer of a fused LSTM multiplies each position by both of its matrices, `passes` times. */
+const recurrent =
+  (passes: number): Formula =>
+  ({ inputs: [input, forInput, forHidden] }) =>
+    2 * passes * product(input.slice(0, -1)) * (product(forInput) + product(forHidden));
+
 const FORMULAS: Record<string, Formula> = {
   'aten::mm': matrixProduct(0),
   'aten::bmm': matrixProduct(0),
@@ -50,6 +56,8 @@ const FORMULAS: Record<string, Formula> = {
   'aten::convolution': convolutionForward,
   'aten::_convolution': convolutionForward,
   'aten::convolution_backward': convolutionBackward,
+  'aten::mkldnn_rnn_layer': recurrent(1),
+  'aten::mkldnn_rnn_layer_backward': recurrent(2),
   // These count what PyTorch counts for the same model on the meta device, where attention is not fused.
   'aten::_scaled_dot_product_flash_attention_for_cpu': attention(0, 1, 1),
   'aten::_scaled_dot_product_flash_attention_for_cpu_backward': attention(1, 2, 2),

@@ -2,6 +2,9 @@
 import { readFileSync } from 'node:fs';
 import {
   Fabric,
+  measureFlops,
+  nn,
+  torch,
   SpikeDetection,
   Throughput,
   ThroughputMonitor,
@@ -123,4 +126,20 @@ describe('SpikeDetection', () => {
     const resumed = trainer(3).fit(new Scripted([1, 1, 9]), { ckptPath: scratch('run.ckpt') });
     await expect(resumed).rejects.toThrow('in batch 2');
   });
+});
+
+test('measureFlops counts a fused LSTM as it does one in float64, which is made of matrix products', () => {
+  const [fused, plain] = (['float32', 'float64'] as const).map((dtype) => {
+    const model = new nn.LSTM(4, 5, { numLayers: 2, bidirectional: true }).to(dtype);
+    const [x, state] = [
+      [3, 2, 4],
+      [4, 2, 5],
+    ].map((shape) => torch.ones(shape, { dtype, requiresGrad: true }));
+    return measureFlops(
+      model,
+      () => model.forward(x, [state, state])[0],
+      (output) => output.sum(),
+    );
+  });
+  expect(fused).toBe(plain);
 });
