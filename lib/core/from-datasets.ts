@@ -44,6 +44,9 @@ export type FromDatasetsOrder = [
   'numWorkers',
 ];
 
+const SPLITS = ['train', 'val', 'test', 'predict'] as const;
+
+type Split = (typeof SPLITS)[number];
 type Fields = Required<FromDatasetsOptions>;
 
 const ORDER: FromDatasetsOrder = [
@@ -77,17 +80,17 @@ function loadersOf(datasets: unknown, { batchSize, numWorkers }: LoaderSettings,
   return isSeveral(datasets) ? mapChildren(datasets, loaderOf) : loaderOf(datasets);
 }
 
-const HOOKS = {
-  trainDataloader(this: Fields): unknown {
+const HOOKS: Record<`${Split}Dataloader`, (this: Fields) => unknown> = {
+  trainDataloader() {
     return loadersOf(this.trainDataset, this, true);
   },
-  valDataloader(this: Fields): unknown {
+  valDataloader() {
     return loadersOf(this.valDataset, this);
   },
-  testDataloader(this: Fields): unknown {
+  testDataloader() {
     return loadersOf(this.testDataset, this);
   },
-  predictDataloader(this: Fields): unknown {
+  predictDataloader() {
     return loadersOf(this.predictDataset, this);
   },
 };
@@ -122,7 +125,7 @@ export function fromDatasets<T extends object>(
 
   const datamodule = new DataModule({ ...rest, ...settings } as never);
   for (const [name, value] of Object.entries(settings)) Reflect.set(datamodule, name, value);
-  for (const split of ['train', 'val', 'test', 'predict'] as const) {
+  for (const split of SPLITS) {
     const datasets = options[`${split}Dataset`];
     if (datasets == null) continue;
     if (datasets instanceof DataLoader || !(isDataset(datasets) || isSeveral(datasets)))

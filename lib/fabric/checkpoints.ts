@@ -25,6 +25,8 @@ function isStateful(value: unknown): value is Stateful {
   return typeof stateDict === 'function' && typeof loadStateDict === 'function';
 }
 
+const isOptimizer = (value: unknown): value is Optimizer => value instanceof Optimizer;
+
 /** The objects with a state dict in `state`, which may be one itself, and the way to each. */
 function statefulIn(state: unknown): { owner: Stateful; path: tree.Path }[] {
   const found: ReturnType<typeof statefulIn> = [];
@@ -119,7 +121,7 @@ export class Checkpoints {
   #stateOf(owner: Stateful): Awaitable<unknown> {
     const { sharded } = this.placements;
     if (owner instanceof Module && sharded) return sharded.modelState(owner);
-    return owner instanceof Optimizer ? this.placements.of(owner).optimizerState(owner) : owner.stateDict();
+    return isOptimizer(owner) ? this.placements.of(owner).optimizerState(owner) : owner.stateDict();
   }
 
   async #restore(state: unknown, checkpoint: unknown, strict: boolean): Promise<void> {
@@ -127,7 +129,7 @@ export class Checkpoints {
     for (const { owner, path } of statefulIn(state)) {
       const saved = at(checkpoint, path);
       if (saved === undefined) continue;
-      if (owner instanceof Optimizer) placements.of(owner).loadOptimizerState(owner, { ...(saved as State) });
+      if (isOptimizer(owner)) placements.of(owner).loadOptimizerState(owner, { ...(saved as State) });
       else if (!(owner instanceof Module)) await owner.loadStateDict(saved as never);
       else if (placements.sharded) placements.sharded.loadModelState(saved as StateDict, strict, owner);
       else owner.loadStateDict(saved as StateDict, { strict });
@@ -147,7 +149,7 @@ export class Checkpoints {
     const ownerAt = (place: tree.Path): Stateful | undefined => owners.get(JSON.stringify(place));
     const outline = (saved: unknown, place: tree.Path): unknown => {
       const owner = ownerAt(place);
-      if (owner instanceof Optimizer) return this.placements.of(owner) === sharded ? hollow(saved) : saved;
+      if (isOptimizer(owner)) return this.placements.of(owner) === sharded ? hollow(saved) : saved;
       const isSharded = owner instanceof Module && owner.parameters().every((each) => shards?.has(each));
       return isSharded ? hollowParameters(saved, owner) : saved;
     };

@@ -16,7 +16,7 @@ export function initOrDefer(tensor: Tensor, initialize: () => void): void {
 /** Runs `build`, and gives its result with the initialisers that did not run. */
 export function deferInit<T>(build: () => T): [T, Initializers] {
   const outer = deferred;
-  const initializers = (deferred = new Map());
+  const initializers: Initializers = (deferred = new Map());
   try {
     return [runSynchronously('deferInit', build), initializers];
   } finally {

@@ -32,11 +32,14 @@ beforeAll(async () => {
 
 afterAll(() => rmSync(folder, { recursive: true }));
 
-describe.each(STRATEGIES)('a loop under %s equals one with no Fabric', (strategy) => {
-  test.each(Object.keys(loops))('with %s', async (name) => {
+describe.each(Object.keys(loops))('a loop with %s equals one with no Fabric', (name) => {
+  let expected: number[];
+  beforeAll(async () => void (expected = await loops[name](plainTools)));
+
+  test.each(STRATEGIES)('under %s', (strategy) => {
     assertClose(
       onRanks(({ trained }) => trained[strategy][name]),
-      twice(await loops[name](plainTools)),
+      twice(expected),
       EXACT,
     );
   });
@@ -235,10 +238,13 @@ describe('nn.parallel.DistributedDataParallel', () => {
 });
 
 describe.each(Object.keys(AVERAGERS))('%s ends as in one process', (name) => {
-  test.each(['fsdp', 'fsdp, resumed', 'ddp_sharded'])('under %s', async (run) => {
+  let expected: number[];
+  beforeAll(async () => void (expected = await averaged(name, { devices: 1 })));
+
+  test.each(['fsdp', 'fsdp, resumed', 'ddp_sharded'])('under %s', (run) => {
     assertClose(
       onRanks(({ trainer }) => trainer.averages[name][run]),
-      twice(await averaged(name, { devices: 1 })),
+      twice(expected),
       EXACT,
     );
   });

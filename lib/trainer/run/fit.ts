@@ -90,7 +90,7 @@ export class FitRun extends Run<FitResult> {
     const { module } = this.hooks;
     const entries = this.history.optimizers!.optimizers.flatMap(({ state }) => [...state.values()]);
     const moments = entries
-      .flatMap((entry) => Object.values(entry))
+      .flatMap((entry) => Object.values<unknown>(entry))
       .filter((value) => value instanceof Tensor);
     return [...module.parameters(), ...module.buffers(), ...moments];
   }
