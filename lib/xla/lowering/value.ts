@@ -372,7 +372,12 @@ export class Value implements TensorType {
 
   #compare(direction: string, other: Operand): Value {
     const operands = this.#aligned([other]);
-    const attributes = { comparison_direction: `#stablehlo<comparison_direction ${direction}>` };
+    // The type may be left out, but constants are then folded as if they had no sign.
+    const type = this.isFloat ? 'FLOAT' : this.dtype.startsWith('int') ? 'SIGNED' : 'UNSIGNED';
+    const attributes = {
+      comparison_direction: `#stablehlo<comparison_direction ${direction}>`,
+      compare_type: `#stablehlo<comparison_type ${type}>`,
+    };
     return this.builder.emit('compare', operands, { dtype: 'bool', shape: operands[0].shape }, attributes);
   }
 }

@@ -3,9 +3,18 @@ import { promoted, widened } from '../promotion';
 import type { Rules } from '../rule';
 import type { Axes, Value } from '../value';
 
-type Tensors = 'self' | 'gradOutput' | 'output' | 'selfOrResult' | 'weight';
+type Tensors = 'self' | 'gradOut' | 'gradOutput' | 'output' | 'selfOrResult' | 'weight';
 type Scalars =
-  'threshold' | 'value' | 'negativeSlope' | 'minVal' | 'maxVal' | 'beta' | 'alpha' | 'scale' | 'inputScale';
+  | 'threshold'
+  | 'lambd'
+  | 'value'
+  | 'negativeSlope'
+  | 'minVal'
+  | 'maxVal'
+  | 'beta'
+  | 'alpha'
+  | 'scale'
+  | 'inputScale';
 
 interface Arguments extends Record<Tensors | Scalars, Value> {
   approximate: 'none' | 'tanh';
@@ -97,6 +106,10 @@ const elementwise = promoted<Arguments>({
     const height = isResult ? x.add(depth) : x.mul(inputScale).exp().mul(depth);
     return gradOutput.mul(scale.where(x.gt(0), height.mul(inputScale)));
   },
+  hardshrink: ({ self, lambd }) => self.fill(self.abs().le(lambd), 0),
+  hardshrink_backward: ({ gradOut, self, lambd }) => gradOut.fill(self.abs().le(lambd), 0),
+  softshrink: ({ self, lambd }) => self.sub(self.clamp(lambd.neg(), lambd)),
+  softshrink_backward: ({ gradOutput, self, lambd }) => gradOutput.fill(self.abs().le(lambd), 0),
   sigmoid: ({ self }) => self.sigmoid(),
   sigmoid_backward: ({ gradOutput, output }) => gradOutput.mul(output.rsub(1)).mul(output),
   logit({ self, eps }) {

@@ -8,6 +8,7 @@ interface Arguments extends Record<
   Value
 > {
   exponent: Value;
+  decimals?: number;
   alpha?: Value;
   min?: Value | null;
   max?: Value | null;
@@ -57,7 +58,7 @@ const truncate = (x: Value): Value => rounded(x, 'ceil').where(x.lt(0), rounded(
 
 /** The remainder with the sign of `dividend`, and where that differs from the one with the sign of `divisor`. */
 function modulo(dividend: Value, divisor: Value, call: Call): { rest: Value; wraps: Value } {
-  if (!divisor.isFloat) call.check(divisor.eq(0), 'RuntimeError', 'ZeroDivisionError');
+  if (!divisor.isFloat && !divisor.known) call.check(divisor.eq(0), 'RuntimeError', 'ZeroDivisionError');
   const rest = dividend.map('remainder', divisor);
   return { rest, wraps: rest.ne(0).and(rest.lt(0).ne(divisor.lt(0))) };
 }
@@ -110,6 +111,8 @@ export const arithmetic: Rules<Arguments> = {
     lerp: ({ self, end, weight }) => lerp(self, end, weight),
     maximum: ({ self, other }) => self.max(other),
     minimum: ({ self, other }) => self.min(other),
+    fmax: ({ self, other }) => other.where(self.isNaN().or(other.gt(self)), self),
+    fmin: ({ self, other }) => other.where(self.isNaN().or(other.lt(self)), self),
     clamp,
     clamp_max: clamp,
     clamp_min: clamp,
@@ -119,7 +122,11 @@ export const arithmetic: Rules<Arguments> = {
     reciprocal: ({ self }) => self.reciprocal(),
     ceil: ({ self }) => rounded(self, 'ceil'),
     floor: ({ self }) => rounded(self, 'floor'),
-    round: ({ self }) => rounded(self, 'round_nearest_even'),
+    round({ self, decimals = 0 }) {
+      const nearest = (x: Value): Value => rounded(x, 'round_nearest_even');
+      const scale = 10 ** Math.abs(decimals);
+      return decimals < 0 ? nearest(self.div(scale)).mul(scale) : nearest(self.mul(scale)).div(scale);
+    },
     trunc: ({ self }) => truncate(self),
     frac: ({ self }) => self.sub(truncate(self)),
     exp2: ({ self }) => self.like(2).pow(self),

@@ -5,6 +5,7 @@ import { arithmetic } from './arithmetic';
 import { attention } from './attention';
 import { convolution } from './convolution';
 import { creation } from './creation';
+import { images } from './images';
 import { indexing } from './indexing';
 import { logic } from './logic';
 import { losses } from './losses';
@@ -15,6 +16,7 @@ import { ordering } from './ordering';
 import { pooling } from './pooling';
 import { products } from './products';
 import { random } from './random';
+import { recurrent } from './recurrent';
 import { reductions } from './reductions';
 import { resampling } from './resampling';
 
@@ -25,6 +27,7 @@ export const RULES: ReadonlyMap<string, Rule<never>> = new Map(
     ...attention,
     ...convolution,
     ...creation,
+    ...images,
     ...indexing,
     ...logic,
     ...losses,
@@ -35,6 +38,7 @@ export const RULES: ReadonlyMap<string, Rule<never>> = new Map(
     ...pooling,
     ...products,
     ...random,
+    ...recurrent,
     ...reductions,
     ...resampling,
   }),

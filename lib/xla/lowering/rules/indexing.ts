@@ -76,13 +76,10 @@ function scatterElements(args: Arguments, combine: Combine, call: Call): Value {
 /** Combines `source` with the slices of `self` that `index` names. */
 function scatterSlices({ self, dim, index }: Arguments, source: Value, combine: Combine, call: Call): Value {
   const [target, axis] = [atLeast1d(widen(self)), self.axis(dim)];
-  const positions = checked(
-    index.flatten(),
-    target.shape[axis],
-    call,
-    'IndexError',
-    'index out of range in self',
-  );
+  const size = target.shape[axis];
+  // PyTorch's `index_copy` and `index_add` differ in the class of their error.
+  const kind = combine === replace ? 'IndexError' : 'RuntimeError';
+  const positions = checked(index.flatten(), size, call, kind, outOfBounds(axis, size));
   const updates = source.rank > 0 ? source.permute([axis, ...without(source.axes(), [axis])]) : source;
   return scatter(target, { axes: [axis], indices: [positions] }, updates, combine);
 }
@@ -120,7 +117,7 @@ function putByMask({ self, indices, values, accumulate: adds }: Arguments, call:
   );
 }
 
-function put(args: Arguments, call: Call): Value {
+function indexPut(args: Arguments, call: Call): Value {
   call.implied('unsafe');
   if (args.indices.some(isMask)) return putByMask(args, call);
   const { self, values, accumulate: adds } = args;
@@ -165,8 +162,8 @@ export const indexing: Rules<Arguments> = {
     const { order, ...selection } = advancedIndexOf(args, call);
     return gather(args.self, selection).permute(order);
   },
-  index_put: put,
-  _index_put_impl: put,
+  index_put: indexPut,
+  _index_put_impl: indexPut,
   index_select({ self, dim, index }, call) {
     const [source, axis] = [atLeast1d(self), self.axis(dim)];
     return select(
@@ -180,6 +177,12 @@ export const indexing: Rules<Arguments> = {
   index_fill({ self, dim, index, value }, call) {
     const [target, axis] = [atLeast1d(self), self.axis(dim)];
     return scatter(target, { axes: [axis], indices: [wrapped(index, target, axis, call)] }, value, replace);
+  },
+  take: ({ self, index }, call) => select(self.flatten(), 0, wrapped(index, self.flatten(), 0, call)),
+  put({ self, index, source, accumulate: adds }, call) {
+    const flat = widen(self).flatten();
+    const selection = { axes: [0], indices: [wrapped(index.flatten(), flat, 0, call)] };
+    return scatter(flat, selection, source.flatten(), adds ? accumulate : replace);
   },
   gather: (args, call) => gather(atLeast1d(args.self), elementsOf(args, call)),
   scatter: (args, call) => scatterElements(args, args.reduce ? COMBINATIONS[args.reduce] : replace, call),

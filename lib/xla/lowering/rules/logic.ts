@@ -39,6 +39,8 @@ export const logic: Rules<Arguments> = {
     bitwise_not: ({ self }) => self.not(),
     bitwise_left_shift: shiftLeft,
     bitwise_right_shift: shiftRight,
+    __lshift__: shiftLeft,
+    __rshift__: shiftRight,
     isin({ elements, testElements, invert }, call) {
       call.implied('assumeUnique');
       return elements.reshape([elements.count, 1]).eq(testElements.flatten()).amax(1).ne(invert);

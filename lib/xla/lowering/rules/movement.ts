@@ -4,7 +4,7 @@ import { widen } from '../promotion';
 import type { Call, Rule, Rules } from '../rule';
 import { countOf, range, type Shape } from '../shapes';
 import type { Value } from '../value';
-import { writeView, type View } from '../views';
+import { readView, writeView, type View } from '../views';
 
 interface Arguments
   extends
@@ -62,6 +62,10 @@ function paddingRules(name: string, fold: Fold): Rules<Arguments> {
   return rules;
 }
 
+function denseView(shape: Shape): View {
+  return { shape, strides: shape.map((_, axis) => countOf(shape.slice(axis + 1))), offset: 0 };
+}
+
 /** Zeros of the result's type, with `content` in the view that `locate` makes of them. */
 function embed(
   content: Value,
@@ -70,9 +74,7 @@ function embed(
 ): Value {
   call.implied('inputSizes');
   const zeros = call.builder.full(0, call.result);
-  const { shape } = zeros;
-  const whole = { shape, strides: shape.map((_, axis) => countOf(shape.slice(axis + 1))), offset: 0 };
-  const view = { shape: content.shape, ...locate(whole, (dim) => zeros.axis(dim)) };
+  const view = { shape: content.shape, ...locate(denseView(zeros.shape), (dim) => zeros.axis(dim)) };
   return writeView(zeros.flatten(), view, content.to(zeros.dtype));
 }
 
@@ -141,6 +143,11 @@ export const movement: Rules<Arguments> = {
   },
   diagonal_backward: ({ gradOutput, offset, dim1, dim2 }, call) =>
     embed(gradOutput, call, (whole, axis) => diagonalOf(whole, offset, axis(dim1), axis(dim2))),
+  diagonal_copy: ({ self, offset, dim1, dim2 }, { result: { shape } }) =>
+    readView(self.flatten(), {
+      shape,
+      ...diagonalOf(denseView(self.shape), offset, self.axis(dim1), self.axis(dim2)),
+    }),
   diag_embed: ({ self, offset, dim1, dim2 }, call) =>
     embed(self, call, (whole, axis) => diagonalOf(whole, offset, axis(dim1), axis(dim2))),
   unfold_backward({ gradIn, dim, size, step }, call) {

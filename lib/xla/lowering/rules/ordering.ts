@@ -66,6 +66,11 @@ export function sort(x: Value, dim: number, descending: boolean): Value[] {
   );
 }
 
+/** The element that would have `position` if `x` were sorted along `dim`, and where it is. */
+function nth(x: Value, dim: number, position: number): Value[] {
+  return sort(x, dim, false).map((sorted) => (x.rank > 0 ? sorted.narrow(dim, position, 1) : sorted));
+}
+
 /** How many elements along the last axis of `sorted` come before each of `x`. */
 function rankIn(sorted: Value, x: Value, isRight: boolean): Value {
   const bounds = sorted.rank > 1 ? sorted.reshape(sorted.shape.toSpliced(-1, 0, 1)) : sorted;
@@ -85,6 +90,14 @@ export const ordering: Rules<Arguments> = {
   topk({ self, k, dim, largest }, call) {
     call.implied('sorted');
     return sort(self, dim!, largest).map((sorted) => (self.rank > 0 ? sorted.narrow(dim!, 0, k) : sorted));
+  },
+  kthvalue: ({ self, k, dim }) => nth(self, dim!, k - 1),
+  median({ self, dim }) {
+    const x = dim == null ? self.flatten() : self;
+    const nans = x.isNaN().amax(dim);
+    const middle = nth(x, dim ?? 0, (x.countAlong(dim) - 1) >> 1);
+    const firstNaN = findExtreme(x, x.positions(dim ?? 0), x.axes(dim), 'largest');
+    return middle.map((part, i) => part.fill(nans, firstNaN[i].reshape(part.shape)));
   },
   bucketize({ self, boundaries, right }, call) {
     call.implied('outInt32');

@@ -66,13 +66,15 @@ const normalRule = drawing(({ mean, std }, call) => {
     .add(mean ?? 0);
 });
 
-const integerRule = drawing(({ low = 0, high }, call) =>
-  call
+function integerFrom(low: number, high: number, call: Call): Value {
+  return call
     .randomBits('uint64', call.result.shape)
     .map('remainder', high - low)
     .to('int64')
-    .add(low),
-);
+    .add(low);
+}
+
+const integerRule = drawing(({ low = 0, high }, call) => integerFrom(low, high, call));
 
 export const random: Rules<Arguments> = {
   rand: uniformRule,
@@ -83,6 +85,9 @@ export const random: Rules<Arguments> = {
   normal: normalRule,
   randint: integerRule,
   randint_like: integerRule,
+  random: drawing(({ from = 0, to }, call) =>
+    typeof to === 'number' ? integerFrom(from as number, to, call) : call.refuse('with no upper bound'),
+  ),
   exponential: drawing(({ lambd }, call) => exponential(call).div(lambd)),
   bernoulli: drawing((args, call) => bernoulli(call, args.p ?? args.self)),
   randperm(_, call) {

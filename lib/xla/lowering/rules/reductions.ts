@@ -7,6 +7,7 @@ import { logSumExp } from './activations';
 
 interface Arguments {
   self: Value;
+  other: Value;
   dim?: Axes;
   correction: Value | null;
   ord: Value;
@@ -78,6 +79,7 @@ export const reductions: Rules<Arguments> = {
   logsumexp: ({ self, dim }, call) => logSumExp(accumulated(self, call), dim!),
   linalg_vector_norm: ({ self, ord, dim }, call) => norm(accumulated(self, call), call.fixed(ord), dim),
   norm: ({ self, p, dim }, call) => norm(accumulated(self, call), p ? call.fixed(p) : 2, dim),
+  dist: ({ self, other, p }, call) => norm(accumulated(self, call).sub(other), call.fixed(p!)),
   cumsum: ({ self, dim }, call) => scan(accumulated(self, call), dim as number, 0, (a, b) => a.add(b)),
   cumprod: ({ self, dim }, call) => scan(accumulated(self, call), dim as number, 1, (a, b) => a.mul(b)),
   trace: ({ self }, call) =>
