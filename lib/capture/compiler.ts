@@ -1,5 +1,6 @@
 // Runs a function that is called again and again, such as a training step, by replaying what it did before.
 // `native/capture/session.cpp` does the work.
+import { addon, hasGpu } from '../tensor/cuda/addon';
 import { native, type Session } from './native';
 import { beginStep, finishStep, isCompiling } from './step';
 
@@ -25,6 +26,11 @@ export function unlessTurnedOff(mode: CompileMode | undefined): CompileMode | un
   return process.env.FULMEN_COMPILE === '0' ? undefined : mode;
 }
 
+/** Frees the GPU memory that this thread's CUDA Graphs hold. Steps that go on running are captured again. */
+export function releaseGraphs(): void {
+  native.releaseGraphs();
+}
+
 /** One stream of similar steps. */
 export class StepCompiler {
   readonly #session: Session;
@@ -38,7 +44,14 @@ export class StepCompiler {
     readonly mode: CompileMode,
     private readonly onReason?: (reason: string) => void,
   ) {
-    this.#session = native.newSession(mode === 'default', process.env.FULMEN_COMPILE_POISON === '1');
+    const { FULMEN_COMPILE_POISON, FULMEN_CUDA_GRAPHS } = process.env;
+    const cuda = hasGpu() ? addon().graphs() : null;
+    this.#session = native.newSession(
+      mode === 'default',
+      FULMEN_COMPILE_POISON === '1',
+      cuda,
+      FULMEN_CUDA_GRAPHS !== '0',
+    );
   }
 
   get stats(): CompileStats {

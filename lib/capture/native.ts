@@ -5,7 +5,13 @@ import { native as core, type Handle, type NativeScalar, type Opaque } from '../
 export type Session = Opaque<'session'>;
 
 interface CaptureAddon {
-  newSession(ownKernels: boolean, poisons: boolean): Session;
+  newSession(
+    ownKernels: boolean,
+    poisons: boolean,
+    cuda: Opaque<'graphs'> | null,
+    usesGraphs: boolean,
+  ): Session;
+  releaseGraphs(): void;
   beginCompiledStep(session: Session): void;
   /** Gives `null` if the step was replayed, or else why not, which is empty for a step that is merely new. */
   endCompiledStep(session: Session): string | null;

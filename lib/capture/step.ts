@@ -61,13 +61,15 @@ export function finishReads(): void {
 }
 
 /**
- * In a compiled step on the CPU, makes the step fail with `message` if any element of `findWrong()` is true. Gives
+ * In a compiled step on the CPU or a GPU, makes the step fail with `message` if any element of `findWrong()` is true. Gives
  * whether that settles the check of `subject`. If not, the caller must check for itself, and can then say more.
  */
 export function refuseLater(subject: Tensor, findWrong: () => Tensor, message: string): boolean {
-  if (!running || !backendOf(subject.device).isHost) return false;
+  const { isHost, hasStreams } = backendOf(subject.device);
+  if (!running || !(isHost || hasStreams)) return false;
   try {
-    ops.aten._assert_async.msg(findWrong().any().logicalNot(), message);
+    // On a GPU a failed assertion would end all use of the device.
+    ops.aten._assert_async.msg(findWrong().any().logicalNot().cpu(), message);
     return true;
   } catch (error) {
     if (error instanceof TorchError && error.message.includes(message)) return false;

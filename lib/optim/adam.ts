@@ -22,7 +22,7 @@ export interface AdamWOptions extends FusedOptions {
   eps?: number;
   /** Divides by the largest average square so far. */
   amsgrad?: boolean;
-  /** Carried in the state dict only: there are no CUDA graphs to capture a step in. */
+  /** Carried in the state dict only: `compile` needs no such switch. */
   capturable?: boolean;
 }
 

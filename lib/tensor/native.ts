@@ -69,6 +69,8 @@ interface CoreAddon {
   beforeBackward(): void;
   endStep(): void;
   collectGarbage(): void;
+  /** Runs the calls that a compiled step has put off, because `caller` depends on them. */
+  settle(caller: string): void;
   weakenCallbacks(): [owner: object, held: object][];
   /** The argument is there to keep the map alive until this call. */
   strengthenCallbacks(mirror: WeakMap<object, object>): void;

@@ -1,4 +1,5 @@
 // What the addon's functions and JavaScript see of a session.
+#include "capture/device_graphs.h"
 #include "capture/session.h"
 #include "core/collector.h"
 #include "core/exports.h"
@@ -49,9 +50,15 @@ struct Convert<SessionPointer> : ConvertOpaque<SessionPointer, 0x6b1f90e3a7c4d25
 
 void export_capture(Exports& exports) {
   using Held = const SessionPointer&;
-  exports.unordered("newSession", [](bool own_kernels, bool poisons, Napi::Env env) {
-    return std::make_shared<capture::Session>(Instance::of(env),
-                                              capture::ReplayOptions{own_kernels, poisons});
+  exports.unordered("newSession", [](bool own_kernels, bool poisons,
+                                     std::optional<const capture::DeviceGraphs*> cuda, bool uses_graphs,
+                                     Napi::Env env) {
+    return std::make_shared<capture::Session>(
+        Instance::of(env), capture::ReplayOptions{own_kernels, poisons, cuda.value_or(nullptr), uses_graphs});
+  });
+  exports.unordered("releaseGraphs", [] { capture::release_graphs(); });
+  exports.unordered("settle", [](const std::string& function, Napi::Env env) {
+    if (Deferrer* deferrer = Instance::of(env).deferrer) deferrer->settle(function.c_str());
   });
   exports.unordered("beginCompiledStep", [](Held session) { session->begin_step(); });
   exports.unordered("endCompiledStep", [](Held session) { return session->end_step(); });

@@ -100,7 +100,7 @@ void inspect(Call& call, Stack& stack, const std::function<bool(const at::Tensor
 
 at::Tensor placeholder_for(const at::Tensor& result) {
   return Geometry(result).over(c10::Storage(c10::Storage::use_byte_size_t(), result.storage().nbytes(),
-                                            c10::DataPtr(nullptr, at::kCPU)));
+                                            c10::DataPtr(nullptr, result.device())));
 }
 
 }  // namespace fulmen::capture

@@ -29,7 +29,7 @@ struct Geometry {
     return is_like(tensor) && tensor.storage_offset() == offset;
   }
 
-  // A tensor that lies so in `storage`, with no history.
+  // A tensor that lies so in `storage`, on its device, with no history.
   at::Tensor over(c10::Storage storage, bool is_inference = false) const;
 
   c10::DimVector sizes;
@@ -53,7 +53,9 @@ struct Buffer {
 
   Kind kind;
   size_t bytes;
-  int input = -1;      // For an input, which of the caller's tensors lies in it,
+  at::Device device = at::kCPU;
+  c10::Allocator* allocator = nullptr;  // Where its memory came from, which on the host may be pinned.
+  int input = -1;                       // For an input, which of the caller's tensors lies in it,
   int64_t origin = 0;  // and at which byte it lay in the recording. The buffer's values move with it.
   c10::Storage constant{};
 };

@@ -33,8 +33,9 @@ at::Tensor Geometry::over(c10::Storage storage, bool is_inference) const {
   c10::AutogradState& state = c10::AutogradState::get_tls_state();
   const bool outer = state.get_inference_mode();
   state.set_inference_mode(is_inference);
-  at::Tensor tensor = at::detail::make_tensor<c10::TensorImpl>(
-      std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU), c10::scalarTypeToTypeMeta(dtype));
+  const c10::DispatchKeySet keys(c10::computeDispatchKey(dtype, at::kStrided, storage.device()));
+  at::Tensor tensor =
+      at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, c10::scalarTypeToTypeMeta(dtype));
   state.set_inference_mode(outer);
   tensor.unsafeGetTensorImpl()->set_sizes_and_strides(at::IntArrayRef(sizes), at::IntArrayRef(strides),
                                                       offset);
@@ -43,8 +44,9 @@ at::Tensor Geometry::over(c10::Storage storage, bool is_inference) const {
 
 bool is_plain(const at::Tensor& tensor) {
   using enum c10::DispatchKey;
-  constexpr c10::DispatchKeySet kPlain({CPU, ADInplaceOrView, AutogradCPU, AutocastCPU});
-  return kPlain.isSupersetOf(tensor.key_set()) && tensor.is_cpu() && tensor.has_storage();
+  constexpr c10::DispatchKeySet kPlain({CPU, CUDA, ADInplaceOrView, AutogradCPU, AutocastCPU, AutocastCUDA});
+  return kPlain.isSupersetOf(tensor.key_set()) && (tensor.is_cpu() || tensor.is_cuda()) &&
+         tensor.has_storage();
 }
 
 void Recorder::add_input(const at::Tensor& tensor, int input) {
@@ -77,7 +79,12 @@ int Recorder::find_buffer(const at::Tensor& tensor) const {
 int Recorder::add_buffer(const at::Tensor& tensor, Buffer::Kind kind) {
   const c10::Storage& storage = tensor.storage();
   const auto buffer = static_cast<int>(program_.buffers.size());
-  program_.buffers.push_back({.kind = kind, .bytes = storage.nbytes()});
+  c10::Allocator* const allocator = storage.allocator();
+  program_.buffers.push_back(
+      {.kind = kind,
+       .bytes = storage.nbytes(),
+       .device = tensor.device(),
+       .allocator = allocator != nullptr ? allocator : c10::GetAllocator(storage.device_type())});
   known_.push_back({.storage = storage.getWeakStorageImpl(), .is_written = kind != Buffer::Kind::kScratch});
   buffers_.emplace(storage.unsafeGetStorageImpl(), buffer);
   return buffer;
@@ -134,9 +141,9 @@ bool Recorder::accepts(const c10::OperatorHandle& op, const Traits& traits, cons
   if (traits.depends_on_elements && !is_reading_ && !shape_is_known(op, arguments))
     refuse("depends on the values in a tensor");
   for_each_tensor(arguments, [&](const at::Tensor& tensor) {
-    if (!is_plain(tensor)) return refuse("uses a tensor that is not a plain, dense one on the CPU");
+    if (!is_plain(tensor)) return refuse("uses a tensor that is not a plain, dense one");
     if (find_buffer(tensor) >= 0) return;
-    if (tensor.storage().nbytes() > kMaxConstantBytes) return refuse(kUnseenKernel);
+    if (!tensor.is_cpu() || tensor.storage().nbytes() > kMaxConstantBytes) return refuse(kUnseenKernel);
     program_.buffers[add_buffer(tensor, Buffer::Kind::kConstant)].constant = tensor.storage();
   });
   return obstacle_.empty();
@@ -144,10 +151,12 @@ bool Recorder::accepts(const c10::OperatorHandle& op, const Traits& traits, cons
 
 void Recorder::add_results(Node& node, const Traits& traits, const Stack& results) {
   const auto is_number = [](const c10::IValue& result) { return result.isScalar() || result.isIntList(); };
-  node.is_read = std::ranges::any_of(results, is_number);
+  // The numbers that a GPU's attention gives are the lengths of its operands.
+  node.is_read = std::ranges::any_of(results, is_number) &&
+                 !node.op.schema().name().starts_with("aten::_scaled_dot_product");
   if (node.is_read && !is_reading_) refuse("depends on the values in a tensor");
   for_each_tensor(results, [&](const at::Tensor& tensor) {
-    if (!is_plain(tensor)) return refuse("makes a tensor that is not a plain, dense one on the CPU");
+    if (!is_plain(tensor)) return refuse("makes a tensor that is not a plain, dense one");
     if (find_buffer(tensor) < 0)
       add_buffer(tensor, traits.role == Role::kAllocates ? Buffer::Kind::kScratch : Buffer::Kind::kResult);
     node.results.push_back(value_of(tensor));

@@ -10,7 +10,8 @@
 
 namespace fulmen::capture {
 
-// Whether `tensor` is dense, on the CPU, and no more than its elements: not lazily conjugated or paged, say.
+// Whether `tensor` is dense, on the CPU or a GPU, and no more than its elements: not lazily conjugated or
+// paged, say.
 bool is_plain(const at::Tensor& tensor);
 
 class Recorder final : Observer {

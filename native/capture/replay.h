@@ -14,9 +14,13 @@
 
 namespace fulmen::capture {
 
+class DeviceGraphs;
+
 struct ReplayOptions {
   bool own_kernels;
-  bool poisons;  // Whether memory is filled with NaN as it is taken and given back, for tests.
+  bool poisons;  // Whether host memory is filled with NaN as it is taken and given back, for tests.
+  const DeviceGraphs* cuda = nullptr;  // Null if there is no GPU.
+  bool uses_graphs = false;
 };
 
 class Replay {
@@ -30,13 +34,14 @@ class Replay {
   };
 
   Replay(Program program, ReplayOptions options);
+  virtual ~Replay() = default;
 
   const Program& program() const { return program_; }
 
   // Asks the next run not to free the buffer of `value`.
   void keep(int value) { memory_[program_.values[value].buffer].is_kept = true; }
 
-  void run(const Run& run);
+  virtual void run(const Run& run);
 
   // The node that is running, or that threw.
   const Node& current_node() const { return program_.nodes[current_]; }
@@ -46,6 +51,26 @@ class Replay {
 
   // Lets go of all that the run holds, however it ended.
   void clear();
+
+ protected:
+  void bind_inputs(const Run& run);
+
+  // These three concern the current node.
+  void apply_modes() const { instructions_[current_].modes.apply(); }
+  void execute(const Run& run);
+  void execute_or_free_memory(const Run& run);
+
+  bool is_kept(int buffer) const { return memory_[buffer].is_kept; }
+  char* address_of(int buffer) const { return static_cast<char*>(memory_[buffer].shared.mutable_data()); }
+  void point_at(int buffer, void* data, void* context = nullptr);
+  void give(int buffer, c10::DataPtr memory) {
+    memory_[buffer].shared.set_data_ptr_noswap(std::move(memory));
+  }
+  void allocate(int buffer);
+  void release(int buffer);
+  void release_all();
+
+  size_t current_ = 0;
 
  private:
   struct Memory {
@@ -63,10 +88,7 @@ class Replay {
   };
 
   Instruction prepare(const Node& node) const;
-  void execute(const Node& node, const Instruction& instruction, const Run& run);
   void adopt_results(const Node& node);
-  void allocate(int buffer);
-  void release(int buffer);
   void poison(int buffer);
 
   Program program_;
@@ -76,7 +98,6 @@ class Replay {
   std::vector<at::Tensor> tensors_;  // For each value.
   std::vector<Instruction> instructions_;
   Stack stack_;
-  size_t current_ = 0;
 };
 
 }  // namespace fulmen::capture

@@ -2,6 +2,7 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include "capture/graphed_replay.h"
 #include "capture/recorder.h"
 #include "core/collector.h"
 
@@ -100,7 +101,7 @@ class Segment::Recording {
       if (pending_.slots[slot].is_input && version_of(pending_.tensors[slot]) != versions_[slot])
         segment_.written_.push_back(static_cast<int>(slot));
     }
-    segment_.replay_ = std::make_unique<Replay>(recorder_.finish(), options);
+    segment_.replay_ = make_replay(recorder_.finish(), options);
     return "";
   }
 

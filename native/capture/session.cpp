@@ -8,6 +8,7 @@
 
 #include <unordered_map>
 
+#include "capture/device_graphs.h"
 #include "capture/inspection.h"
 #include "capture/recorder.h"
 #include "core/collector.h"
@@ -49,8 +50,10 @@ std::string explain_break(std::string_view function) {
   return std::string(found == spellings.end() ? function : found->second) + " comes before the backward pass";
 }
 
-int process_settings() {
-  return (at::get_num_threads() * 2) + static_cast<int>(at::globalContext().deterministicAlgorithms());
+int process_settings(const DeviceGraphs* cuda) {
+  constexpr int kHostSettings = 4096;  // More than twice the most threads.
+  return (at::get_num_threads() * 2) + static_cast<int>(at::globalContext().deterministicAlgorithms()) +
+         (cuda == nullptr ? 0 : cuda->settings() * kHostSettings);
 }
 
 }  // namespace
@@ -85,7 +88,7 @@ void Session::call(const Callee& callee, Stack& stack) {
   safely([&] {
     if (callee.kind == Kind::kBackward && !prepare_backward(callee, stack)) return run_now(callee, stack);
     Request& request = frame_.begin_call(callee, stack);
-    if (cursor_ == &tape_.root()) request.settings = process_settings();
+    if (cursor_ == &tape_.root()) request.settings = process_settings(options_.cuda);
     Call* const known = tape_.find(*cursor_, request);
     if (known == nullptr) {
       trace(request, stack);
@@ -176,9 +179,9 @@ void Session::trace(const Request& request, Stack& stack) {
   if (const auto odd = std::ranges::find_if(request.inputs, is_odd); odd != request.inputs.end()) {
     const at::Device device = odd->tensor->device();
     const auto explain = [&] {
-      return name + (device.is_cpu()
+      return name + (device.is_cpu() || device.is_cuda()
                          ? " gets a tensor that is sparse, conjugated or sharded"
-                         : " gets a tensor on " + device.str() + ", and only the CPU is compiled");
+                         : " gets a tensor on " + device.str() + ", and only the CPU and GPUs are compiled");
     };
     stop("odd input", explain, true);
     return run_now(callee, stack);

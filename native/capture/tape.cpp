@@ -33,6 +33,7 @@ bool is_alike(const c10::IValue& a, const c10::IValue& b, bool any_number) {
 
 Guard::Guard(const at::Tensor& input, Alias alias)
     : keys_(input.key_set()),
+      device_(input.device()),
       geometry_(input),
       alias_(alias),
       requires_grad_(input.requires_grad()),
@@ -40,8 +41,9 @@ Guard::Guard(const at::Tensor& input, Alias alias)
       is_wrapped_number_(input.unsafeGetTensorImpl()->is_wrapped_number()) {}
 
 bool Guard::admits(const at::Tensor& input, Alias alias) const {
-  return input.key_set() == keys_ && geometry_.is_like(input) && alias == alias_ &&
-         input.requires_grad() == requires_grad_ && (!requires_grad_ || has_history(input) == has_history_) &&
+  return input.key_set() == keys_ && input.device() == device_ && geometry_.is_like(input) &&
+         alias == alias_ && input.requires_grad() == requires_grad_ &&
+         (!requires_grad_ || has_history(input) == has_history_) &&
          input.unsafeGetTensorImpl()->is_wrapped_number() == is_wrapped_number_;
 }
 

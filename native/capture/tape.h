@@ -33,6 +33,7 @@ class Guard {
 
  private:
   c10::DispatchKeySet keys_;
+  at::Device device_;
   Geometry geometry_;
   Alias alias_;
   bool requires_grad_;

@@ -17,6 +17,7 @@
 #include <limits>
 #include <utility>
 
+#include "capture/device_graphs.h"
 #include "core/allocator.h"
 #include "core/exports.h"
 
@@ -308,6 +309,7 @@ void call_with_retry(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   try {
     op.callBoxed(stack);
   } catch (const c10::OutOfMemoryError&) {
+    capture::release_graphs();
     if (const auto collector = retrying_collector.lock()) collector->collect_all();
     // An operator that writes may be half done.
     if (op.schema().is_mutable()) throw;
@@ -323,6 +325,7 @@ void collect_young(Napi::Env env) {
 }
 
 void collect_all(Napi::Env env) {
+  capture::release_graphs();
   Instance::of(env).collector->collect_all();
 }
 

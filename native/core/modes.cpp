@@ -19,8 +19,12 @@ constexpr int64_t kMaxThreads = 1024;
 Modes Modes::current() {
   const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
   const c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
-  return {keys.included_, keys.excluded_, autograd.get_grad_mode(), autograd.get_inference_mode(),
-          at::autocast::get_autocast_dtype(at::kCPU)};
+  return {keys.included_,
+          keys.excluded_,
+          autograd.get_grad_mode(),
+          autograd.get_inference_mode(),
+          at::autocast::get_autocast_dtype(at::kCPU),
+          at::autocast::get_autocast_dtype(at::kCUDA)};
 }
 
 void Modes::apply() const {
@@ -32,6 +36,7 @@ void Modes::apply() const {
   autograd.set_grad_mode(is_grad_enabled);
   autograd.set_inference_mode(is_inference);
   at::autocast::set_autocast_dtype(at::kCPU, cpu_autocast_dtype);
+  at::autocast::set_autocast_dtype(at::kCUDA, cuda_autocast_dtype);
 }
 
 void export_modes(Exports& exports) {

@@ -16,6 +16,7 @@ struct Modes {
   bool is_grad_enabled;
   bool is_inference;
   c10::ScalarType cpu_autocast_dtype;
+  c10::ScalarType cuda_autocast_dtype;
 };
 
 // Puts the modes back as they were when it was made.

@@ -4,6 +4,7 @@
 namespace fulmen {
 
 void export_devices(Exports& exports);
+void export_graphs(Exports& exports);
 void export_memory(Exports& exports);
 void export_nccl(Exports& exports);
 void export_streams(Exports& exports);
@@ -16,6 +17,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   Exports exports(target);
   exports.function("attach", [](Napi::Object host) { Instance::of(host.Env()).attach(host); });
   export_devices(exports);
+  export_graphs(exports);
   export_memory(exports);
   export_nccl(exports);
   export_streams(exports);

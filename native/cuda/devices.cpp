@@ -28,6 +28,7 @@ void export_devices(Exports& exports) {
   });
 
   exports.function("synchronize", [](Gpu gpu) {
+    const std::scoped_lock lock(capture_mutex());
     const c10::cuda::CUDAGuard guard(gpu.index);
     c10::cuda::device_synchronize();
   });

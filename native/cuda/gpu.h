@@ -1,12 +1,21 @@
-// A GPU as an argument from JavaScript.
+// A GPU as an argument from JavaScript, and the lock around captures.
 #pragma once
 
 #include <ATen/Context.h>
 #include <c10/cuda/CUDAFunctions.h>
 
+#include <mutex>
+
 #include "core/convert.h"
 
 namespace fulmen {
+
+// Held while any thread captures a graph, which it would spoil to wait for the whole GPU or to empty the
+// cache.
+inline std::recursive_mutex& capture_mutex() {
+  static std::recursive_mutex mutex;
+  return mutex;
+}
 
 // The index of a GPU that exists. libtorch indexes arrays with it, and those arrays are made on first use.
 struct Gpu {

@@ -56,7 +56,10 @@ void export_memory(Exports& exports) {
   exports.function("resetPeakMemoryStats", [](Gpu gpu) { allocator::resetPeakStats(gpu.index); });
   exports.function("resetAccumulatedMemoryStats",
                    [](Gpu gpu) { allocator::resetAccumulatedStats(gpu.index); });
-  exports.function("emptyCache", [] { allocator::emptyCache(); });
+  exports.function("emptyCache", [] {
+    const std::scoped_lock lock(capture_mutex());
+    allocator::emptyCache();
+  });
   exports.function("setMemoryFraction", [](double fraction, Gpu gpu) {
     const c10::cuda::CUDAGuard guard(gpu.index);
     allocator::setMemoryFraction(fraction, gpu.index);

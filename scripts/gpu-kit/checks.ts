@@ -7,7 +7,7 @@ export const stages = ['build', 'tests', 'mnist', 'bench'] as const;
 export type Stage = (typeof stages)[number];
 
 /** A failure in one of these explains failures in the rest. Other files of `test/gpu` follow the example. */
-const FIRST_TESTS = ['cuda', 'training', 'kernels'];
+const FIRST_TESTS = ['cuda', 'training', 'compile', 'kernels'];
 const MNIST_ACCURACY = 0.98;
 
 const script = (file: string, ...args: string[]): string[] => ['--import', 'tsx', file, ...args];

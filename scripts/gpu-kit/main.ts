@@ -63,7 +63,7 @@ const env = {
   ...process.env,
   ...(simulate && simulatorEnvironment(libtorch.folder, simulate)),
 };
-const peers = ['fulmen', hasLightning() ? 'lightning' : 'plain', 'plain-tuned'];
+const peers = ['fulmen', 'fulmen-compiled', hasLightning() ? 'lightning' : 'plain', 'plain-tuned'];
 
 const checks = checksOf(options.stages, options.tests, peers);
 const passed = await runChecks(checks, {

@@ -7,6 +7,8 @@ import path from 'node:path';
 export interface Counters {
   /** Kernels, with each call of cuBLAS or cuDNN as one. */
   launches: number;
+  /** Captures of a graph that were begun. */
+  captures: number;
   graphLaunches: number;
   /** The host's waits for a stream, an event or a device. */
   syncs: number;
@@ -56,11 +58,13 @@ export type TraceEvent =
  * - `outOfMemory`: `cudaMalloc` fails until the fault is withdrawn. What libtorch has cached still serves.
  * - `deviceAssert`: the next sync or query fails, and so does every later call that needs a GPU. There is no way
  *   back, so inject it in a process of its own.
+ * - `refusedCapture`: the next work that is captured is refused, which spoils its capture.
  * - `ncclError`: the next collective never ends, and its communicator reports an error.
  * - `ncclHang`: the next collective never ends, and nothing is reported.
  * - `killedInNcclInit`: the process is killed as it next makes a communicator, so its peers wait for good.
  */
-export type Fault = 'outOfMemory' | 'deviceAssert' | 'ncclError' | 'ncclHang' | 'killedInNcclInit';
+export type Fault =
+  'outOfMemory' | 'deviceAssert' | 'refusedCapture' | 'ncclError' | 'ncclHang' | 'killedInNcclInit';
 
 interface Addon {
   counters(): string;

@@ -54,6 +54,8 @@ interface CudaAddon {
     deterministic: boolean,
   ): Opaque<'group'>;
 
+  graphs(): Opaque<'graphs'>;
+
   newEvent(timing: boolean): Opaque<'event'>;
   recordEvent(event: Opaque<'event'>, stream: Opaque<'stream'>): void;
   waitEvent(event: Opaque<'event'>, stream: Opaque<'stream'>): void;
@@ -62,15 +64,36 @@ interface CudaAddon {
   elapsedTime(start: Opaque<'event'>, end: Opaque<'event'>): number;
 }
 
+/** These move or wait for the work that is queued, so what a compiled step has put off must be queued first. */
+const ORDERED = [
+  'setDevice',
+  'exchangeDevice',
+  'synchronize',
+  'setStream',
+  'queryStream',
+  'synchronizeStream',
+  'recordEvent',
+  'waitEvent',
+] as const;
+
+function load(): CudaAddon {
+  const loaded = loadAddon('cuda') as CudaAddon;
+  loaded.attach(host);
+  for (const name of ORDERED) {
+    const call = loaded[name].bind(loaded) as (...args: unknown[]) => never;
+    loaded[name] = (...args: unknown[]) => {
+      native.settle(name);
+      return call(...args);
+    };
+  }
+  return loaded;
+}
+
 let instance: CudaAddon | undefined;
 
 /** This evaluation's own instance of the addon. Throws when the CUDA libraries are not loaded. */
 export function addon(): CudaAddon {
-  if (!instance) {
-    instance = loadAddon('cuda') as CudaAddon;
-    instance.attach(host);
-  }
-  return instance;
+  return (instance ??= load());
 }
 
 /** Whether there is a real GPU, whatever `deviceCount` has been told to say. */

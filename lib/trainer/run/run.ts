@@ -1,4 +1,5 @@
 // The life of a run: what happens before and after the loops of `fit`, `validate`, `test` and `predict`.
+import { releaseGraphs } from '../../capture';
 import { messageOf } from '../../common/errors';
 import { keepRunAlive } from '../../common/promises';
 import { drive, wait, type Step, type Task } from '../../common/task';
@@ -95,6 +96,7 @@ export abstract class Run<Result> extends RunParts {
       state.stage = this.cursor.round = undefined;
       this.writer.releaseRequests();
       emptyHostCache();
+      releaseGraphs();
     }
   }
 

@@ -14,6 +14,7 @@ std::string read_counters(const std::string& /*argument*/) {
     contexts += (contexts.empty() ? "" : ",") + std::to_string(device);
   return Json()
       .set("launches", counters.launches)
+      .set("captures", counters.captures)
       .set("graphLaunches", counters.graph_launches)
       .set("syncs", counters.syncs)
       .set("copiesToDevice", counters.copies_to_device)
@@ -41,6 +42,7 @@ template <bool kIsOn>
 std::string set_fault(const std::string& name) {
   const std::map<std::string, std::atomic<bool>*> switches{{"outOfMemory", &faults.out_of_memory},
                                                            {"deviceAssert", &faults.device_assert},
+                                                           {"refusedCapture", &faults.refused_capture},
                                                            {"ncclError", &faults.nccl_error},
                                                            {"ncclHang", &faults.nccl_hang},
                                                            {"killedInNcclInit", &faults.killed_in_nccl_init}};

@@ -46,8 +46,18 @@ void wait_until(uint64_t position);
 
 // The start of a trace event about `stream`.
 Json event_on(std::string_view kind, cudaStream_t stream);
-// Runs `task` in order, or adds it to the graph that `stream` is capturing. It may be empty.
-void submit(cudaStream_t stream, Task task);
+// A piece of a stream's work. Its task may be empty.
+struct Work {
+  Task task;
+  cudaGraphNodeType type = cudaGraphNodeTypeKernel;
+  void* target = nullptr;  // Of a copy.
+  const void* source = nullptr;
+};
+// Runs `work` in order, or adds it to the graph that `stream` is capturing.
+cudaError_t submit(cudaStream_t stream, Work work);
+bool is_capturing(cudaStream_t stream);
+// Starts a call that allocates or waits. It spoils the captures that this thread's mode says it must respect.
+cudaError_t use_device_unsafely();
 
 // kernels.cpp
 

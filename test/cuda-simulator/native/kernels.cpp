@@ -72,8 +72,7 @@ cudaError_t launch(std::string_view name, cudaStream_t stream, Task effect) {
   if (const auto error = use_device()) return error;
   ++counters.launches;
   if (is_tracing) trace(event_on("kernel", stream).set("name", name));
-  submit(stream, std::move(effect));
-  return cudaSuccess;
+  return submit(stream, {std::move(effect)});
 }
 
 // What `kernel<<<...>>>` passes from the caller to the kernel's function on the host.

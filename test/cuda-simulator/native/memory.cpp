@@ -34,7 +34,7 @@ class Allocations {
 
   // As in CUDA, it waits for the work that may be using the memory.
   cudaError_t release(void* pointer) {
-    if (const auto error = use_device()) return error;
+    if (const auto error = use_device_unsafely()) return error;
     if (!pointer) return cudaSuccess;
     wait_until(end_of_queue());
     const std::scoped_lock lock(mutex_);
@@ -77,14 +77,14 @@ std::string name_of(std::optional<int> place) {
 using namespace simulator;
 
 cudaError_t cudaMalloc(void** pointer, size_t bytes) {
-  if (const auto error = use_device()) return error;
+  if (const auto error = use_device_unsafely()) return error;
   if (bytes > forever<Allocations>().available_on(current_device())) return fail(cudaErrorMemoryAllocation);
   ++counters.allocations;
   return forever<Allocations>().allocate(pointer, bytes, current_device());
 }
 
 cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
-  if (const auto error = use_device()) return error;
+  if (const auto error = use_device_unsafely()) return error;
   ++counters.pinned_allocations;
   return forever<Allocations>().allocate(pointer, bytes, kPinned);
 }
@@ -125,17 +125,19 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
     trace(event_on("copy", stream).set("from", name_of(from)).set("to", name_of(to)).set("bytes", bytes));
 
   // Pageable memory belongs to the caller again on return: CUDA stages what it reads, and waits to write.
-  if (bytes > kMaxMovedBytes) {
-    submit(stream, nullptr);
-  } else if (from) {
-    submit(stream, [=] { std::memmove(target, source, bytes); });
-  } else {
-    submit(stream, [=, staged = std::string(static_cast<const char*>(source), bytes)] {
+  // A graph does neither.
+  const bool is_captured = is_capturing(stream);
+  Work copy{nullptr, cudaGraphNodeTypeMemcpy, target, source};
+  if (bytes <= kMaxMovedBytes && (from || is_captured)) {
+    copy.task = [=] { std::memmove(target, source, bytes); };
+  } else if (bytes <= kMaxMovedBytes) {
+    copy.task = [=, staged = std::string(static_cast<const char*>(source), bytes)] {
       std::memcpy(target, staged.data(), bytes);
-    });
+    };
   }
-  if (!to) wait_until(end_of_queue());
-  return cudaSuccess;
+  const cudaError_t error = submit(stream, std::move(copy));
+  if (!to && !is_captured) wait_until(end_of_queue());
+  return error;
 }
 
 cudaError_t cudaMemcpyPeerAsync(void* target, int /*target_device*/, const void* source,
@@ -162,8 +164,8 @@ cudaError_t cudaMemcpy(void* target, const void* source, size_t bytes, cudaMemcp
 
 cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t stream) {
   if (const auto error = use_device()) return error;
-  submit(stream, bytes > kMaxMovedBytes ? Task() : [=] { std::memset(target, value, bytes); });
-  return cudaSuccess;
+  const Task task = bytes > kMaxMovedBytes ? Task() : [=] { std::memset(target, value, bytes); };
+  return submit(stream, {task, cudaGraphNodeTypeMemset});
 }
 
 cudaError_t cudaMemset(void* target, int value, size_t bytes) {

@@ -32,8 +32,8 @@ class Json {
 
 // `Counters` in index.ts says what each one counts.
 struct Counters {
-  std::atomic<int64_t> launches, graph_launches, syncs, copies_to_device, copies_to_host, copies_on_device,
-      allocations, pinned_allocations, collectives, dropout_inits;
+  std::atomic<int64_t> launches, captures, graph_launches, syncs, copies_to_device, copies_to_host,
+      copies_on_device, allocations, pinned_allocations, collectives, dropout_inits;
 };
 extern Counters counters;
 
@@ -47,7 +47,7 @@ std::string take_trace();
 
 // `Fault` in index.ts says what each one does.
 struct Faults {
-  std::atomic<bool> out_of_memory, device_assert, nccl_error, nccl_hang, killed_in_nccl_init;
+  std::atomic<bool> out_of_memory, device_assert, refused_capture, nccl_error, nccl_hang, killed_in_nccl_init;
 };
 extern Faults faults;
 

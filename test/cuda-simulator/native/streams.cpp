@@ -3,13 +3,17 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <thread>
+#include <utility>
 
 #include "gpu.h"
 
-// CUDA's headers declare these four and leave them incomplete.
+// CUDA's headers declare these five and leave them incomplete.
+
+struct CUgraphNode_st : simulator::Work {};
 
 struct CUgraph_st {
-  std::vector<simulator::Task> nodes;
+  std::vector<CUgraphNode_st> nodes;
 };
 
 struct CUgraphExec_st : CUgraph_st {};
@@ -19,6 +23,8 @@ namespace simulator {
 struct Capture {
   unsigned long long id;
   cudaStream_t origin;
+  cudaStreamCaptureMode mode;
+  std::thread::id thread = std::this_thread::get_id();
   std::unique_ptr<CUgraph_st> graph = std::make_unique<CUgraph_st>();  // Null once the capture has ended.
   bool is_invalid = false;
 };
@@ -44,6 +50,7 @@ namespace simulator {
 namespace {
 
 std::atomic<int64_t> last_id;
+thread_local cudaStreamCaptureMode mode_of_thread = cudaStreamCaptureModeGlobal;
 
 struct OpenCaptures {
   std::mutex mutex;
@@ -72,7 +79,20 @@ cudaError_t refuse(Capture& capture, cudaError_t error = cudaErrorStreamCaptureU
   return fail(error);
 }
 
+cudaError_t respect_captures() {
+  if (mode_of_thread == cudaStreamCaptureModeRelaxed) return cudaSuccess;
+  auto& [mutex, captures] = forever<OpenCaptures>();
+  const std::scoped_lock lock(mutex);
+  for (Capture* capture : captures) {
+    const bool is_own = capture->thread == std::this_thread::get_id();
+    const bool binds_all = capture->mode == cudaStreamCaptureModeGlobal && mode_of_thread == capture->mode;
+    if (binds_all || (is_own && capture->mode != cudaStreamCaptureModeRelaxed)) return refuse(*capture);
+  }
+  return cudaSuccess;
+}
+
 cudaError_t synchronize(const Json& event, uint64_t position) {
+  if (const auto error = respect_captures()) return error;
   ++counters.syncs;
   trace(event);
   if (const auto error = poll_device()) return error;
@@ -81,6 +101,7 @@ cudaError_t synchronize(const Json& event, uint64_t position) {
 }
 
 cudaError_t query(uint64_t position) {
+  if (const auto error = respect_captures()) return error;
   if (const auto error = poll_device()) return error;
   return has_reached(position) ? cudaSuccess : cudaErrorNotReady;
 }
@@ -93,12 +114,24 @@ Json event_on(std::string_view kind, cudaStream_t stream) {
   return capture_of(stream) ? event.raw("captured", "true") : event;
 }
 
-void submit(cudaStream_t stream, Task task) {
+cudaError_t submit(cudaStream_t stream, Work work) {
   if (Capture* const capture = capture_of(stream)) {
-    capture->graph->nodes.push_back(std::move(task));
-  } else if (task) {
-    run_in_order(std::move(task));
+    if (faults.refused_capture.exchange(false)) return refuse(*capture);
+    if (capture->is_invalid) return fail(cudaErrorStreamCaptureInvalidated);
+    capture->graph->nodes.push_back({std::move(work)});
+  } else if (work.task) {
+    run_in_order(std::move(work.task));
   }
+  return cudaSuccess;
+}
+
+bool is_capturing(cudaStream_t stream) {
+  return capture_of(stream) != nullptr;
+}
+
+cudaError_t use_device_unsafely() {
+  const cudaError_t error = use_device();
+  return error ? error : respect_captures();
 }
 
 }  // namespace simulator
@@ -151,6 +184,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
   if (Capture* const capture = if_open(event->capture)) {
     if (is_default(stream)) return refuse(*capture, cudaErrorStreamCaptureImplicit);
     stream->capture = event->capture;
+  } else if (Capture* const own = capture_of(stream); own && event->time != decltype(event->time){}) {
+    return refuse(*own, cudaErrorStreamCaptureIsolation);
   }
   if (is_tracing)
     trace(event_on("wait", stream).set("forDevice", event->device).set("forStream", event->stream));
@@ -202,15 +237,21 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void* data) {
   if (const auto error = use_device()) return error;
-  submit(stream, [=] { function(data); });
+  return submit(stream, {[=] { function(data); }, cudaGraphNodeTypeHost});
+}
+
+cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  std::swap(*mode, mode_of_thread);
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   if (const auto error = use_device()) return error;
   if (is_default(stream)) return fail(cudaErrorStreamCaptureUnsupported);
   if (capture_of(stream)) return fail(cudaErrorIllegalState);
-  stream->capture = std::make_shared<Capture>(Capture{static_cast<unsigned long long>(++last_id), stream});
+  stream->capture =
+      std::make_shared<Capture>(Capture{static_cast<unsigned long long>(++last_id), stream, mode});
+  ++counters.captures;
   auto& [mutex, captures] = forever<OpenCaptures>();
   const std::scoped_lock lock(mutex);
   captures.insert(stream->capture.get());
@@ -250,8 +291,22 @@ cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatu
   return cudaStreamIsCapturing(stream, status);
 }
 
-cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* /*nodes*/, size_t* count) {
-  *count = graph->nodes.size();
+cudaError_t cudaGraphGetNodes(cudaGraph_t graph, cudaGraphNode_t* nodes, size_t* count) {
+  *count = nodes ? std::min(*count, graph->nodes.size()) : graph->nodes.size();
+  for (size_t i = 0; nodes && i < *count; ++i) nodes[i] = &graph->nodes[i];
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node, cudaGraphNodeType* type) {
+  *type = node->type;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphMemcpyNodeGetParams(cudaGraphNode_t node, cudaMemcpy3DParms* copy) {
+  if (node->type != cudaGraphNodeTypeMemcpy) return fail(cudaErrorInvalidValue);
+  *copy = {};
+  copy->srcPtr.ptr = const_cast<void*>(node->source);
+  copy->dstPtr.ptr = node->target;
   return cudaSuccess;
 }
 
@@ -269,7 +324,9 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
   if (const auto error = use_device()) return error;
   ++counters.graph_launches;
   if (is_tracing) trace(event_on("graph", stream).set("nodes", executable->nodes.size()));
-  for (const Task& node : executable->nodes) submit(stream, node);
+  for (const Work& node : executable->nodes) {
+    if (node.task) submit(stream, node);
+  }
   return cudaSuccess;
 }
 
