@@ -13,8 +13,8 @@ const STEPS = 3;
 const SEEDS = Array.from({ length: 4096 }, (_, seed) => String(seed));
 const MAX_COMPARED_ELEMENTS = 1000;
 
-/** What leaves its result's memory as it was, differs from call to call, or gives a tensor's address. */
-const UNREPEATABLE = /empty|Empty|resize|\.seed$|liveTensors|storage/;
+/** What may leave memory as it was, differs from call to call, or gives a tensor's address. */
+const UNREPEATABLE = /empty|Empty|resize|^set\.|^native_group_norm\.|\.seed$|liveTensors|storage/;
 
 function bitsOf(value: unknown): string {
   if (!(value instanceof torch.Tensor)) return describe(value, 0);

@@ -99,7 +99,7 @@ function differing(calls: Calls, perPath: number): { paths: string[]; replayed: 
 }
 
 test.each([
-  ['losses', 8],
+  ['losses', 1000],
   ['functional', 4],
   ['op_sweep', 2],
 ])(
