@@ -22,6 +22,8 @@ interface CaptureAddon {
   /** The same, after running the calls that were put off. */
   takeAllReads(session: Session): NativeScalar[];
   leadsTo(output: Handle, leaves: Handle[]): boolean;
+  /** Whether a call that may have been put off makes the tensor, or might write to it. */
+  isTouched(tensor: Handle): boolean;
   /** Whether a function of the addon has called the JavaScript that is running. */
   isInCallback(): boolean;
   aside<T>(body: () => T): T;

@@ -85,7 +85,10 @@ export function leadsTo(output: Tensor, leaves: readonly Tensor[]): boolean {
   );
 }
 
-/** Runs `body` ahead of what a compiled step has put off. It must use no tensors but those that it makes. */
-export function aside<T>(body: () => T): T {
-  return running ? native.aside(body) : body();
+/**
+ * Runs `body` ahead of what a compiled step has put off. It must use no tensors but those that it makes, and may
+ * read `subject`. If the step has already used that, `body` runs in its turn.
+ */
+export function aside<T>(body: () => T, subject?: Tensor): T {
+  return running && !(subject && native.isTouched(subject.handle)) ? native.aside(body) : body();
 }

@@ -6,6 +6,30 @@
 #include "core/reentry.h"
 
 namespace fulmen::capture {
+namespace {
+
+using Leaves = std::vector<at::Tensor>;
+
+// Whether a call that may have been put off makes `tensor`, or might write to it.
+bool is_touched(Instance& instance, const at::Tensor& tensor) {
+  const Session* session = Session::of(instance);
+  return session != nullptr && (session->frame().is_result(tensor) || session->frame().is_in_input(tensor));
+}
+
+// A placeholder has no graph, so for one the search is another call of the step.
+bool ask_leads_to(Instance& instance, const at::Tensor& output, const Leaves& leaves) {
+  static constexpr Callee kSearch{"a search of the graph",
+                                  [](const Callee& /*callee*/, Stack& stack) {
+                                    stack = {leads_to(stack[0].toTensor(), stack[1].toTensorVector())};
+                                  },
+                                  Callee::Kind::kDescribes};
+  if (!is_deferred(instance, output)) return leads_to(output, leaves);
+  Stack stack{output, leaves};
+  call(instance, kSearch, stack);
+  return stack[0].toBool();
+}
+
+}  // namespace
 
 void call(Instance& instance, const Callee& callee, Stack& stack) {
   if (instance.deferrer != nullptr) return Session::of(instance)->call(callee, stack);
@@ -26,11 +50,9 @@ at::Tensor made(Instance& instance, Handle handle, const char* function) {
 
 at::Tensor computed(Instance& instance, Handle handle, const char* function) {
   at::Tensor tensor = instance.tensors.get(handle);
-  Session* session = Session::of(instance);
-  if (session == nullptr || !(session->frame().is_result(tensor) || session->frame().is_in_input(tensor)))
-    return tensor;
+  if (!is_touched(instance, tensor)) return tensor;
   instance.tensors.owner_of(handle);  // The local that this makes holds the owner until the function returns.
-  session->settle(function, true);
+  Session::of(instance)->settle(function, true);
   return instance.tensors.get(handle);
 }
 
@@ -74,20 +96,12 @@ void export_capture(Exports& exports) {
     capture::call(Instance::of(env), kRead, stack);
     return stack.empty() ? std::nullopt : std::optional(stack[0].toScalar());
   });
-  exports.unordered("leadsTo",
-                    [](const at::Tensor& output, const std::vector<at::Tensor>& leaves, Napi::Env env) {
-                      static constexpr capture::Callee kLeadsTo{
-                          "a search of the graph",
-                          [](const auto&, capture::Stack& stack) {
-                            stack = {capture::leads_to(stack[0].toTensor(), stack[1].toTensorVector())};
-                          },
-                          capture::Callee::Kind::kDescribes};
-                      if (!capture::is_deferred(Instance::of(env), output))
-                        return capture::leads_to(output, leaves);
-                      capture::Stack stack{output, leaves};
-                      capture::call(Instance::of(env), kLeadsTo, stack);
-                      return stack[0].toBool();
-                    });
+  exports.unordered("leadsTo", [](const at::Tensor& output, const capture::Leaves& leaves, Napi::Env env) {
+    return capture::ask_leads_to(Instance::of(env), output, leaves);
+  });
+  exports.unordered("isTouched", [](const at::Tensor& tensor, Napi::Env env) {
+    return capture::is_touched(Instance::of(env), tensor);
+  });
   exports.unordered("isInCallback", [] { return is_in_callback(); });
   exports.unordered("aside", [](const Callback& body, Napi::Env env) {
     const Immediately immediately(Instance::of(env));

@@ -75,6 +75,32 @@ describe('is replayed to the same bits:', () => {
   });
 });
 
+describe("a Transformer's comparison of its mask with the causal one", () => {
+  function train(run: RunStep, maskFor: (step: number) => Tensor): unknown {
+    const before = new nn.Linear(4, 4);
+    const encoder = new nn.TransformerEncoder(new nn.TransformerEncoderLayer(4, 2, 8), 1);
+    return repeat(run, (step) => {
+      before.zeroGrad();
+      encoder.zeroGrad();
+      encoder
+        .forward(before.forward(torch.randn([3, 1, 4])), maskFor(step))
+        .exp()
+        .sum()
+        .backward();
+      return before.weight.grad;
+    });
+  }
+  const causal = (): Tensor => nn.Transformer.generateSquareSubsequentMask(3);
+
+  test('does not keep the step eager', () => {
+    expect(expectSameBits((run) => train(run, causal))).toMatchObject({ replayed: 4, reasons: [] });
+  });
+
+  test('sees what the step has written to the mask', () => {
+    expectSameBits((run) => train(run, (step) => causal().clamp_(step < 4 ? -Infinity : -0.5)));
+  });
+});
+
 describe('after a replayed backward pass', () => {
   function train(run: RunStep) {
     const [first, second] = [new nn.Linear(2, 2), new nn.Linear(2, 1)];

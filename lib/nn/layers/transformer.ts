@@ -1,4 +1,5 @@
 // Stacks of Transformer blocks, and the encoder-decoder of "Attention Is All You Need".
+import { aside } from '../../capture';
 import { bindArguments, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { full, scope, type Tensor } from '../../tensor';
@@ -21,13 +22,15 @@ import {
 } from './transformer-layers';
 
 function causalMask(size: number, options: FactoryOptions): Tensor {
-  return full([size, size], -Infinity, placement(options)).triu_(1);
+  // A compiled step can then compare it without running what it has put off.
+  return aside(() => full([size, size], -Infinity, placement(options)).triu_(1));
 }
 
 /** Whether `mask` hides exactly the future, in which case attention kernels need not read it. */
 function hidesFuture(mask: Tensor | null): boolean {
   if (mask?.dim() !== 2) return false;
-  return scope(() => mask.equal(causalMask(mask.size(0), { device: mask.device }).to(mask.dtype)));
+  const compare = (): boolean => mask.equal(causalMask(mask.size(0), { device: mask.device }).to(mask.dtype));
+  return scope(() => aside(compare, mask));
 }
 
 abstract class Stack<Block extends Module> extends Module {
