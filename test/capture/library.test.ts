@@ -53,9 +53,10 @@ describe('a layer', () => {
       'EmbeddingBag #1',
       'EmbeddingBag #2',
       'GRU #2',
+      'Identity #1', // Its evaluation has nothing to replay.
       'LSTM #3',
+      'MaxPool1d #1', // Without gradients, libtorch computes it outside the dispatcher.
       'RNN #3',
-      'Transformer #1',
     ]);
   });
 });
