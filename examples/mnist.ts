@@ -1,5 +1,5 @@
 // Trains a small convolutional network on MNIST, and prints its accuracy on the test set. Run it with `npm start`,
-// or choose the hardware with `npm start -- --accelerator cuda --precision bf16-mixed`.
+// or choose the hardware with `npm start -- --accelerator cuda --precision bf16-mixed`. `--steps 100` stops early.
 // The data is the MNIST database of handwritten digits, by Yann LeCun, Corinna Cortes and Christopher J.C. Burges.
 import { parseArgs } from 'node:util';
 import { DataLoader, F, LightningModule, nn, optim, randomSplit, seedEverything } from 'fulmen';
@@ -56,13 +56,14 @@ async function readDigits(part: 'train' | 't10k') {
 }
 
 const text = { type: 'string' } as const;
-const flags = parseArgs({ options: { accelerator: text, precision: text } }).values as TrainerOptions;
+const options = { accelerator: text, strategy: text, devices: text, precision: text, steps: text };
+const { steps = -1, ...hardware } = parseArgs({ options }).values;
 
 seedEverything(0);
 const [train, validation] = randomSplit(await readDigits('train'), [57_000, 3_000]);
 
 const model = new Classifier({ lr: 2e-3 });
-const trainer = new Trainer({ maxEpochs: 2, ...flags });
+const trainer = new Trainer({ maxEpochs: 2, maxSteps: Number(steps), ...(hardware as TrainerOptions) });
 await trainer.fit(
   model,
   new DataLoader(train, { batchSize: 64, shuffle: true }),

@@ -1,6 +1,8 @@
 // The accelerators that come with Fulmen.
 import { MisconfigurationError } from '../common/errors';
 import { describe, isArray } from '../common/values';
+import { failureOf } from '../runtime/errors';
+import { countTpuChips, requirePjrtPlugin } from '../runtime/pjrt-plugins';
 import type { Device } from '../tensor';
 import { deviceCount, isAvailable, setDevice, unavailableReason } from '../tensor/cuda';
 import { Accelerator, type DevicesOption } from './accelerator';
@@ -71,7 +73,7 @@ export class CUDAAccelerator extends Accelerator {
   }
 }
 
-/** TPUs. They can be chosen, but libtorch cannot run on them. */
+/** TPUs, or under `PJRT_DEVICE=CPU` the devices of XLA's CPU back end. */
 export class TPUAccelerator extends Accelerator {
   readonly name = 'tpu';
 
@@ -80,14 +82,26 @@ export class TPUAccelerator extends Accelerator {
   }
 
   override isAvailable(): boolean {
-    return false;
+    return failureOf(requirePjrtPlugin) === undefined;
   }
 
+  /** The TPU chips on the PCI bus, or one. */
+  override autoDeviceCount(): number {
+    return countTpuChips() || 1;
+  }
+
+  /** The strategies for XLA open their devices themselves, and no other can use them. */
   override setupDevice(): never {
     throw new MisconfigurationError(
-      "Trainer: cannot run on a TPU, because libtorch has no XLA back end. Use accelerator: 'cpu' or 'cuda', " +
-        "with a strategy such as 'ddp'.",
+      "A TPU runs only the steps of a Trainer whose strategy is 'tpu_spawn', 'xla' or 'single_xla'. " +
+        "For another strategy or a Fabric, use accelerator: 'cpu' or 'cuda'.",
     );
+  }
+
+  /** @internal */
+  protected override readDevices(option: DevicesOption): unknown {
+    const devices = super.readDevices(option);
+    return devices === -1 ? this.autoDeviceCount() : devices;
   }
 
   /** @internal */

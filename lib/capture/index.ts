@@ -6,4 +6,14 @@ export {
   type CompileMode,
   type CompileStats,
 } from './compiler';
-export { aside, finishReads, isCompiling, leadsTo, readLater, refuseLater } from './step';
+export {
+  aside,
+  deferStepsTo,
+  finishReads,
+  isCompiling,
+  isDeferredStep,
+  leadsTo,
+  readLater,
+  refuseLater,
+} from './step';
+export type { DeferredSteps } from './step';

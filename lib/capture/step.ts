@@ -10,12 +10,30 @@ interface Read {
   use: (value: number) => void;
 }
 
+/** What puts steps off in place of a session, for as long as a run on XLA's devices lasts. */
+export interface DeferredSteps {
+  readonly isInStep: boolean;
+  readLater(value: number | Tensor, use: (value: number) => void): void;
+  finishReads(): void;
+}
+
+let deferred: DeferredSteps | undefined;
 let running: Session | undefined;
 const reads: Read[] = [];
 
-/** Whether a compiled step is running. */
+/** Leaves this thread's steps to `steps`. No session begins meanwhile, because a replay needs tensors on the host. */
+export function deferStepsTo(steps: DeferredSteps | undefined): void {
+  deferred = steps;
+}
+
+/** Whether a compiled step is running, or steps are deferred. */
 export function isCompiling(): boolean {
-  return running !== undefined;
+  return running !== undefined || deferred !== undefined;
+}
+
+/** Whether the running step is for XLA, where no shape may depend on values. */
+export function isDeferredStep(): boolean {
+  return deferred?.isInStep ?? false;
 }
 
 /** Begins a step of `session`. */
@@ -50,6 +68,7 @@ function deliver(values: readonly NativeScalar[]): void {
  * as the step's end, though always in the order of the calls.
  */
 export function readLater(value: number | Tensor, use: (value: number) => void): void {
+  if (deferred?.isInStep) return deferred.readLater(value, use);
   if (!running) return use(typeof value === 'number' ? value : Number(value.item()));
   const known = typeof value === 'number' ? value : native.readLater(value.handle);
   reads.push({ known: known === null ? undefined : Number(known), use });
@@ -57,6 +76,7 @@ export function readLater(value: number | Tensor, use: (value: number) => void):
 
 /** Serves every {@link readLater} now, at the cost of running what the step has put off. */
 export function finishReads(): void {
+  deferred?.finishReads();
   if (running && reads.length > 0) deliver(native.takeAllReads(running));
 }
 
@@ -66,7 +86,7 @@ export function finishReads(): void {
  */
 export function refuseLater(subject: Tensor, findWrong: () => Tensor, message: string): boolean {
   const { isHost, hasStreams } = backendOf(subject.device);
-  if (!running || !(isHost || hasStreams)) return false;
+  if (!(running || isDeferredStep()) || !(isHost || hasStreams)) return false;
   try {
     // On a GPU a failed assertion would end all use of the device.
     ops.aten._assert_async.msg(findWrong().any().logicalNot().cpu(), message);

@@ -13,7 +13,7 @@ import { DDPShardedStrategy, DDPSpawnShardedPlugin } from './sharded';
 import { ShardedStrategy } from './sharding/sharded-strategy';
 import { SingleDeviceStrategy } from './single-device';
 import { Strategy } from './strategy';
-import { TPUSpawnStrategy } from './tpu';
+import { SingleDeviceXLAStrategy, TPUSpawnStrategy } from './tpu';
 
 export * from './data-parallel';
 export * from './ddp';
@@ -52,6 +52,7 @@ registerBuiltIns('strategies', {
   ParallelStrategy,
   ShardedStrategy,
   SingleDeviceStrategy,
+  SingleDeviceXLAStrategy,
   Strategy,
   TPUSpawnStrategy,
 });

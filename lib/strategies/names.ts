@@ -8,7 +8,7 @@ import { DDPFullyShardedStrategy } from './fsdp';
 import { StrategyRegistry, type StrategyClass } from './registry';
 import { DDPShardedStrategy, DDPSpawnShardedPlugin } from './sharded';
 import { SingleDeviceStrategy } from './single-device';
-import { TPUSpawnStrategy } from './tpu';
+import { SingleDeviceXLAStrategy, TPUSpawnStrategy } from './tpu';
 
 function add<Params>(
   name: string,
@@ -70,10 +70,8 @@ add('fsdp', DDPFullyShardedStrategy, 'Fully sharded data parallel');
 add('fsdp_cpu_offload', DDPFullyShardedStrategy, 'fsdp, offloaded to host memory', { cpuOffload: true });
 
 for (const name of ['tpu_spawn', 'xla']) {
-  add(name, TPUSpawnStrategy, 'TPUs, which libtorch cannot run on');
-  add(`${name}_debug`, TPUSpawnStrategy, 'TPUs with debugging, which libtorch cannot run on', {
-    debug: true,
-  });
+  add(name, TPUSpawnStrategy, "One host's TPU devices as replicas, through XLA");
+  add(`${name}_debug`, TPUSpawnStrategy, `${name}, reporting compilations and transfers`, { debug: true });
 }
-add('single_tpu', TPUSpawnStrategy, 'One TPU, which libtorch cannot run on');
-add('single_xla', TPUSpawnStrategy, 'One TPU, which libtorch cannot run on');
+add('single_tpu', SingleDeviceXLAStrategy, 'One TPU device, through XLA');
+add('single_xla', SingleDeviceXLAStrategy, 'One TPU device, through XLA');

@@ -2,7 +2,9 @@
 // never ask which strategy they have. A strategy is a façade for the Trainer over three parts that know no Trainer:
 // the launcher and the RankGroup in `processes`, and the module's ModelPlacement. Each default suits one process.
 import { CPUAccelerator, type Accelerator } from '../accelerators';
+import type { CompileStats } from '../capture';
 import { checkOptions } from '../common/arguments';
+import type { Task } from '../common/task';
 import type {
   Awaitable,
   BackwardOptions,
@@ -77,6 +79,23 @@ export interface LaunchRequest {
 /** The four hooks that compute on a batch. */
 export type StepHook = 'trainingStep' | 'validationStep' | 'testStep' | 'predictStep';
 
+/** @internal The steps of a strategy that compiles them for its devices, all of which are in this process. */
+export interface DeviceSteps {
+  /** How many batches a training step takes: one for each replica. */
+  readonly replicas: number;
+  /** The replica whose forward pass is running, or 0. */
+  readonly replica: number;
+  readonly stats: CompileStats;
+  /** The batches of the other replicas in the coming training step. Hooks get that of the first. */
+  otherBatches: readonly unknown[];
+  /** Runs `step`, whose operators wait for {@link finish} or for a read on the host. */
+  run<T>(kind: 'training' | 'evaluation', step: () => T): T;
+  /** Runs a forward pass as each replica, on its batch. */
+  onReplicas<T extends { loss: Tensor | null }>(batch: unknown, pass: (batch: unknown) => T): T[];
+  /** Starts the operators that wait. It suspends while they are compiled. */
+  finish(): Task;
+}
+
 /** Why a rank wants `fit` to end. Requests combine by bitwise or. */
 export const Stop = { none: 0, requested: 1, interrupted: 2 } as const;
 
@@ -133,6 +152,11 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     const { usesReplicas } = this.constructor as typeof Strategy;
     const replicas = usesReplicas ? new Replicas(() => this.parallelDevices) : undefined;
     return (this.localPlacement = new ModelPlacement(this.module, replicas));
+  }
+
+  /** @internal What runs the steps, unless they run as they are called or under `compile`. */
+  get deviceSteps(): DeviceSteps | undefined {
+    return undefined;
   }
 
   /** @internal Whether training state is divided among the ranks, so that one placement must hold all of it. */

@@ -31,7 +31,7 @@ interface XlaAddon {
   openClient(
     library: string,
     cpuDevices: number,
-  ): { handle: ClientHandle; platform: string; version: string; deviceCount: number };
+  ): { handle: ClientHandle; deviceKind: string; version: string; deviceCount: number };
   fromHost(client: ClientHandle, type: ArrayType, device: number, bytes: Uint8Array): ArrayHandle;
   toHost(array: ArrayHandle, bytes: Uint8Array): void;
   copyTo(array: ArrayHandle, device: number): ArrayHandle;
@@ -103,8 +103,8 @@ const handlesOf = (arrays: readonly DeviceArray[]): ArrayHandle[] => arrays.map(
 
 /** A plugin's devices. The addon opens each client once, and keeps it for the life of the process. */
 export class Client {
-  /** `cpu` or `tpu`. */
-  readonly platform: string;
+  /** Such as `cpu` or `TPU v4`. */
+  readonly deviceKind: string;
   readonly version: string;
   readonly deviceCount: number;
   readonly #handle: ClientHandle;
@@ -121,7 +121,7 @@ export class Client {
   ) {
     const opened = addon().openClient(plugin.file, plugin.kind === 'CPU' ? cpuDevices : 0);
     this.#handle = opened.handle;
-    this.platform = opened.platform;
+    this.deviceKind = opened.deviceKind;
     this.version = opened.version;
     this.deviceCount = opened.deviceCount;
   }

@@ -17,7 +17,8 @@ bool is_mask(const at::Tensor& index) {
   return index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
 }
 
-// Two operators are tagged for their worst case, which their arguments may rule out.
+}  // namespace
+
 bool shape_is_known(const c10::OperatorHandle& op, const Stack& arguments) {
   const std::string& name = op.schema().name();
   if (name == "aten::one_hot") return arguments[1].toInt() >= 0;
@@ -26,8 +27,6 @@ bool shape_is_known(const c10::OperatorHandle& op, const Stack& arguments) {
   for_each_tensor(arguments[1], [&](const at::Tensor& index) { has_mask |= is_mask(index); });
   return !has_mask;
 }
-
-}  // namespace
 
 at::Tensor Geometry::over(c10::Storage storage, bool is_inference) const {
   c10::AutogradState& state = c10::AutogradState::get_tls_state();

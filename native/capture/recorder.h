@@ -14,6 +14,9 @@ namespace fulmen::capture {
 // paged, say.
 bool is_plain(const at::Tensor& tensor);
 
+// Two operators that depend on elements are tagged for their worst case, which their arguments may rule out.
+bool shape_is_known(const c10::OperatorHandle& op, const Stack& arguments);
+
 class Recorder final : Observer {
  public:
   // Declares a tensor that exists already, as the caller's input number `input`.

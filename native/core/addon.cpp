@@ -29,6 +29,7 @@ Napi::Object initialise(Napi::Env env, Napi::Object target) {
   export_dispatch(exports);
   export_engine(exports);
   export_indexing(exports);
+  export_lazy_mode(exports);
   export_modes(exports);
   export_paging(exports);
   export_profiler(exports);

@@ -19,6 +19,7 @@ void export_description(Exports& exports);
 void export_dispatch(Exports& exports);
 void export_engine(Exports& exports);
 void export_indexing(Exports& exports);
+void export_lazy_mode(Exports& exports);
 void export_modes(Exports& exports);
 void export_paging(Exports& exports);
 void export_profiler(Exports& exports);

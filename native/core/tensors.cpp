@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "capture/calls.h"
+#include "capture/lazy_mode.h"
 #include "capture/recorder.h"
 #include "core/exports.h"
 
@@ -42,7 +43,7 @@ at::Tensor from_bytes(Bytes bytes, at::ScalarType dtype, at::IntArrayRef shape) 
 // a small batch, `index_select` spends most of its time on setting out.
 at::Tensor copy_rows(Tensor source, Bytes indices) {
   if (!capture::is_plain(source) || !source.is_cpu() || source.dim() == 0 || source.numel() == 0 ||
-      !source.is_contiguous() || source.requires_grad()) {
+      !source.is_contiguous() || source.requires_grad() || capture::is_lazy(source)) {
     return {};
   }
   const size_t count = indices.size() / sizeof(int32_t), row_bytes = source.nbytes() / source.size(0);
@@ -138,7 +139,8 @@ void export_elements(Exports& exports) {
   exports.function("writeBytes", [](Tensor tensor, Bytes bytes) {
     const at::Tensor target = tensor.detach();
     check_length(bytes, target.sizes(), target.scalar_type());
-    if (target.is_cpu() && target.is_contiguous() && !target.is_conj() && !target.is_neg()) {
+    if (target.is_cpu() && target.is_contiguous() && !target.is_conj() && !target.is_neg() &&
+        !capture::is_lazy(target)) {
       target.unsafeGetTensorImpl()->bump_version();
       copy_in(target, bytes);
     } else {

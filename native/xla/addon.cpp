@@ -121,7 +121,7 @@ Napi::Value open_client(Info info) {
   handle.TypeTag(&kTag<Client>);
   Napi::Object opened = Napi::Object::New(env);
   opened.Set("handle", handle);
-  opened.Set("platform", client.platform);
+  opened.Set("deviceKind", client.device_kind);
   opened.Set("version", client.version);
   opened.Set("deviceCount", client.devices.size());
   return opened;

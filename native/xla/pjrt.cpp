@@ -134,13 +134,18 @@ std::string field(uint64_t number, const std::string& message) {
 
 // XLA's `CompileOptionsProto`.
 std::string compile_options(const Client& client, const std::vector<int64_t>& replicas) {
-  enum : uint64_t { kBuildOptions = 3, kPortable = 4 };
+  enum : uint64_t { kBuildOptions = 3, kPortable = 4, kFlags = 7 };
+  enum : uint64_t { kName = 1, kValue = 2, kBoolean = 2 };
   enum : uint64_t { kDeviceOrdinal = 1, kReplicas = 4, kPartitions = 5, kAssignment = 9 };
   enum : uint64_t { kReplicaCount = 1, kComputationCount = 2, kComputationDevices = 3, kDeviceIds = 1 };
 
+  // The CPU's quicker minimum and maximum would lose a NaN.
+  const std::string keeps_nan =
+      field(kName, "xla_cpu_enable_fast_min_max") + field(kValue, field(kBoolean, 0));
+  const std::string flags = client.device_kind == "cpu" ? field(kFlags, keeps_nan) : "";
   const std::string build = field(kDeviceOrdinal, ~uint64_t{0}) +
                             field(kReplicas, std::max<size_t>(replicas.size(), 1)) + field(kPartitions, 1);
-  if (replicas.empty()) return field(kBuildOptions, build) + field(kPortable, 1);
+  if (replicas.empty()) return field(kBuildOptions, build) + field(kPortable, 1) + flags;
   std::string ids;
   for (const int64_t replica : replicas) {
     auto* description =
@@ -149,7 +154,7 @@ std::string compile_options(const Client& client, const std::vector<int64_t>& re
   }
   const std::string assignment = field(kReplicaCount, replicas.size()) + field(kComputationCount, 1) +
                                  field(kComputationDevices, field(kDeviceIds, ids));
-  return field(kBuildOptions, build + field(kAssignment, assignment));
+  return field(kBuildOptions, build + field(kAssignment, assignment)) + flags;
 }
 
 }  // namespace
@@ -196,10 +201,11 @@ Client::Client(const std::string& library, int64_t cpu_devices) : api(load_plugi
       PJRT(api, Client_Create, .create_options = &count, .num_options = cpu_devices > 0 ? 1U : 0U).client;
   const auto own = PJRT(api, Client_AddressableDevices, .client = handle);
   devices.assign(own.addressable_devices, own.addressable_devices + own.num_addressable_devices);
-  const auto name = PJRT(api, Client_PlatformName, .client = handle);
-  platform.assign(name.platform_name, name.platform_name_size);
   const auto build = PJRT(api, Client_PlatformVersion, .client = handle);
   version.assign(build.platform_version, build.platform_version_size);
+  auto* description = PJRT(api, Device_GetDescription, .device = device(0)).device_description;
+  const auto kind = PJRT(api, DeviceDescription_Kind, .device_description = description);
+  device_kind.assign(kind.device_kind, kind.device_kind_size);
 }
 
 PJRT_Device* Client::device(int64_t index) const {

@@ -39,7 +39,7 @@ class Client {
   const PJRT_Api* api;
   PJRT_Client* handle;
   std::vector<PJRT_Device*> devices;
-  std::string platform;
+  std::string device_kind;
   std::string version;
 
  private:

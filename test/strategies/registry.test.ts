@@ -1,7 +1,5 @@
 import * as fulmen from 'fulmen';
 import { CheckpointIO, DDPStrategy, StrategyRegistry, Trainer, TrainingTypePluginsRegistry } from 'fulmen';
-import { BoringModel } from 'fulmen/testing';
-import { quietTrainer } from '../support/training';
 
 test('a class of any kind can be registered with its parameters, built and removed', () => {
   class Custom {
@@ -75,11 +73,6 @@ test('a registered strategy keeps its own CheckpointIO', () => {
   expect(strategy).toBeInstanceOf(DDPStrategy);
   expect(strategy.checkpointIo).toBe(checkpointIo);
   expect(strategy.worldSize).toBe(2);
-});
-
-test('a TPU strategy refuses to run, with the reason', async () => {
-  const trainer = quietTrainer({ strategy: 'tpu_spawn_debug', accelerator: 'auto' });
-  await expect(trainer.fit(new BoringModel())).rejects.toThrow(/no XLA back end/);
 });
 
 test('a misspelt name suggests the nearest', () => {

@@ -59,6 +59,9 @@ export class Series {
   readonly #state: SeriesState;
   #latestOnDevice: Tensor | undefined;
   #totalOnDevice: Tensor | undefined;
+  /** The replica that the latest value came from, and how many others had given one for the same batch. */
+  #replica = 0;
+  #peers = 0;
 
   constructor(state: Omit<SeriesState, 'latest' | 'total' | 'weight'> | SeriesState) {
     this.#state = { latest: NaN, total: EMPTY[state.settings.reduceFx], weight: 0, ...state };
@@ -74,6 +77,13 @@ export class Series {
 
   get settings(): LogSettings {
     return this.#state.settings;
+  }
+
+  /** Says where the next value is from. Those that a process's replicas give for one batch make one step value. */
+  expect(batch: number, replica: number): void {
+    this.#peers = batch === this.latestBatch && replica > this.#replica ? this.#peers + 1 : 0;
+    this.latestBatch = batch;
+    this.#replica = replica;
   }
 
   /** Records a number, or a tensor of one element. */
@@ -118,8 +128,11 @@ export class Series {
   #recorderOf(weight: number, accumulates: boolean): (latest: number) => void {
     const state = this.#state;
     const { reduceFx } = state.settings;
+    const peers = this.#peers;
     return (latest) => {
-      state.latest = latest;
+      if (peers === 0) state.latest = latest;
+      else if (reduceFx === 'mean') state.latest = (state.latest * peers + latest) / (peers + 1);
+      else state.latest = combine(reduceFx, state.latest, latest);
       if (accumulates)
         state.total = combine(reduceFx, state.total, reduceFx === 'mean' ? latest * weight : latest);
     };

@@ -1,5 +1,5 @@
 // The training batches of an epoch: where its data starts, and how each batch moves the counters and schedulers.
-import type { Task } from '../../common/task';
+import type { Step, Task } from '../../common/task';
 import type { Profiler } from '../../core';
 import type { HookCursor } from '../checkpoints/hook-cursor';
 import type { Recorder } from '../checkpoints/recorder';
@@ -72,13 +72,15 @@ export class EpochBatches {
     progress.isLastBatch = loaded.isLast;
     progress.isAccumulating = !closes;
     const batch = recorder.takeUpBatch(yield* steps.prepare(loaded.collate(), 0));
+    if (loaded.replicas > 1) yield* steps.prepareOthers(loaded.collate);
     if (!(yield* trainingBatch.run(batch, progress.batches, closes, this.#onTrained))) this.#endEarly(false);
   }
 
-  readonly #onTrained = (output: object): void => {
+  readonly #onTrained = (output: object): Step => {
     this.parts.progress.finishBatch();
     this.#stepSchedulers();
     this.parts.recorder.collect(output);
+    return this.parts.steps.finish();
   };
 
   /** `onTrainBatchStart` has ended the epoch, or the data has `ranOut` before its length said. */

@@ -155,6 +155,7 @@ export class EvaluationLoop {
       logbook.setBatch(batch, outputs.length > 1 ? loader : null);
       yield* cursor.call(kind.batchStart, batch, batchIdx, loader);
       const output = steps.compiled('evaluation', () => steps.run(kind.step, [batch, batchIdx, loader]));
+      yield* steps.finish();
       yield* cursor.call(kind.batchEnd, output, batch, batchIdx, loader);
       logbook.setBatch();
       if (!collects || (output == null && kind !== PREDICTION)) return;

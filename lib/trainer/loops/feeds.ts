@@ -152,7 +152,9 @@ export class Feeds {
     const { loaders, mode } = read;
     this.#checkMode(split, mode);
     this.#seed ??= yield* wait(strategy.broadcast(shortSeed(initialSeed())));
-    const feeds = loaders.map((loader, index) => this.#feedOf(loader, split, index));
+    const feeds = Array.from({ length: this.#replicasOf(split) }).flatMap((_, replica) =>
+      loaders.map((loader, index) => this.#feedOf(loader, split, index, replica)),
+    );
 
     const own = feeds.map(({ length }) => length ?? Infinity);
     const ranks = yield* wait(strategy.allGatherObject(own));
@@ -209,9 +211,14 @@ export class Feeds {
     );
   }
 
-  #feedOf(loader: DataLoader, split: Split, index: number): DataFeed {
+  /** Replicas in one process read the training data as ranks would. They evaluate whole batches in turn. */
+  #replicasOf(split: Split): number {
+    return (split === 'train' && this.parts.strategy.deviceSteps?.replicas) || 1;
+  }
+
+  #feedOf(loader: DataLoader, split: Split, index: number, replica: number): DataFeed {
     const { settings, strategy } = this.parts;
-    const { globalRank: rank, worldSize } = strategy;
+    const [rank, worldSize] = [strategy.globalRank + replica, strategy.worldSize * this.#replicasOf(split)];
     const isApart = !this.#sharesStreams && (split !== 'train' || index > 0);
     const seed =
       loader.ownSeed ??
@@ -230,7 +237,7 @@ export class Feeds {
 
   /** Starts a pass over the training data, or takes one up after the batches that are done. */
   openTraining(position: DataPosition | undefined): Pass {
-    const { feeds, mode, combine } = this.#feeds.train as SplitData & Pick<PassPlan, 'mode'>;
+    const { feeds, loaders, mode, combine } = this.#feeds.train as SplitData & Pick<PassPlan, 'mode'>;
     const { progress, runState } = this.parts;
     const [epoch, done] = [this.#epoch, progress.batches];
     const earlier = position || runState.ckptPath !== undefined ? [] : this.#earlier;
@@ -241,7 +248,10 @@ export class Feeds {
     feeds.forEach((feed, index) => {
       const last = earlier.at(index);
       const goesOn = done > 0 && last && last.dataset === feed.dataset && hasStreamState(last.state);
-      const saved = goesOn ? last.state : position?.feeds.at(index);
+      // A position that fewer replicas saved has that of the first for each loader.
+      const saved = goesOn
+        ? last.state
+        : (position?.feeds.at(index) ?? position?.feeds.at(index % loaders.length));
       const recounted = feed.resume(
         saved && position?.lapped?.includes(index) ? { ...saved, lap: 1 } : saved,
         epoch,
@@ -254,7 +264,9 @@ export class Feeds {
     });
     return new Pass(this.parts, {
       feeds,
-      mode,
+      replicas: feeds.length / loaders.length,
+      // The shares of one stream may differ in length, and ranks stop with the shortest.
+      mode: loaders.length === 1 && feeds.length > 1 ? 'min_size' : mode,
       combine,
       epoch,
       length: this.numTrainingBatches,

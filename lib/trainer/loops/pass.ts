@@ -13,6 +13,8 @@ import { Interruption, type DataWaits } from './data-waits';
 /** What a pass goes over. */
 export interface PassPlan {
   feeds: readonly DataFeed[];
+  /** How many replicas take a batch each. `feeds` then has all loaders for the first, all for the second, and so on. */
+  replicas?: number;
   mode: LockstepMode;
   /** Gives one batch of each loader the shape in which the loaders came. */
   combine: (batches: unknown[]) => unknown;
@@ -27,7 +29,9 @@ export interface PassPlan {
 
 /** A batch that has been read. Its tensors are made by `collate`. */
 export interface Fetched {
-  collate(): unknown;
+  collate: (replica?: number) => unknown;
+  /** How many replicas it holds a batch for. */
+  replicas: number;
   /** Its samples' places in the first loader's dataset, or `null` for a stream. */
   indices: readonly number[] | null;
   /** Whether the pass ends with it. For evaluation data with no length, that is not known. */
@@ -88,7 +92,7 @@ export class Pass {
   /** The next batch, or `undefined` after the last. In training, all ranks get the same answer. */
   *next(): Task<Fetched | undefined> {
     const { profiler, strategy, waits } = this.parts;
-    const { combine, length } = this.plan;
+    const { combine, length, replicas = 1 } = this.plan;
     if (this.#count >= length) return undefined;
     const action = this.#isTraining ? 'trainDataloaderNext' : 'evaluationDataloaderNext';
     const batches: (LoadedBatch | null)[] = [];
@@ -107,8 +111,11 @@ export class Pass {
       if (!this.#isTraining || this.#count > 0) return undefined;
       throw new MisconfigurationError(emptyLoader('Trainer.fit', 'trainDataloader'));
     }
+    const each = batches.length / replicas;
     return {
-      collate: () => combine(batches.map((batch) => batch && batch.collate())),
+      collate: (replica = 0) =>
+        combine(batches.slice(replica * each, (replica + 1) * each).map((batch) => batch && batch.collate())),
+      replicas,
       indices: batches[0]?.indices ?? null,
       isLast: ++this.#count >= length || (flags & Read.isLast) !== 0,
     };

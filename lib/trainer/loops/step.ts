@@ -1,5 +1,5 @@
 // What all four loops do with a batch: bring it to the device, and run a step hook on it.
-import { wait, type Step } from '../../common/task';
+import { wait, type Step, type Task } from '../../common/task';
 import { TRANSFER_HOOKS, transferBatch } from '../../core/batch-transfer';
 import type { HookName, SyncHookName } from '../../core/hook-table';
 import type { StepHook, Strategy } from '../../strategies';
@@ -26,9 +26,26 @@ export class StepRunner {
 
   /** Runs `step`, compiled if the Trainer or the module asks for that. */
   compiled<T>(kind: 'training' | 'evaluation', step: () => T): T {
+    const { deviceSteps } = this.strategy;
+    if (deviceSteps) return deviceSteps.run(kind, step);
     if (!this.#hasStepped) this.compilation.prepare(this.hooks.module);
     this.#hasStepped = true;
     return this.compilation.run(kind, step);
+  }
+
+  /** Sends what the latest step has put off to its devices. */
+  finish(): Step {
+    return this.strategy.deviceSteps?.finish() ?? wait(undefined);
+  }
+
+  /** Gives the replicas after the first their batches for the coming training step. */
+  *prepareOthers(collate: (replica: number) => unknown): Task {
+    const { deviceSteps } = this.strategy;
+    if (!deviceSteps) return;
+    const batches: unknown[] = [];
+    for (let replica = 1; replica < deviceSteps.replicas; replica++)
+      batches.push(yield* this.prepare(collate(replica), 0));
+    deviceSteps.otherBatches = batches;
   }
 
   /** Converts a batch to the precision's dtype and moves it to the device. */

@@ -28,7 +28,7 @@ export class TrainingBatch {
     batch: unknown,
     batchIdx: number,
     closes: boolean,
-    onTrained?: (output: object) => void,
+    onTrained?: (output: object) => Step,
   ): Task<object | undefined> {
     const { hooks, caller, logbook, optimization, strategy, profiler } = this.parts;
     logbook.setBatch(batch);
@@ -39,7 +39,7 @@ export class TrainingBatch {
     profiler?.start('runTrainingBatch');
     const output = optimization.runBatch(batch, batchIdx, closes) as object;
     profiler?.stop('runTrainingBatch');
-    onTrained?.(output);
+    if (onTrained) yield* onTrained(output);
 
     yield* caller.call('onTrainBatchEnd', output, batch, batchIdx);
     logbook.setBatch();

@@ -11,6 +11,7 @@ import type { StepRunner } from '../loops/step';
 import type { Settings } from '../options/settings';
 import type { Progress } from '../state/progress';
 import type { OptimizerSet } from './configure';
+import { forwardOnReplicas } from './replica-results';
 import { detached, lossOf, resultOf, weightOf, type StepArgs } from './step-result';
 import type { Updater } from './updater';
 
@@ -119,7 +120,16 @@ export class AutomaticOptimization {
     return detached(result);
   }
 
-  #forward({ batch, batchIdx, optIdx, hiddens }: StepArgs): StepResult | undefined {
+  #forward(args: StepArgs): StepResult | undefined {
+    const { hooks, strategy } = this.parts;
+    const { deviceSteps } = strategy;
+    if (!deviceSteps?.otherBatches.length) return this.#forwardOnce(args);
+    return forwardOnReplicas(hooks.module, deviceSteps, args.batch, (batch) =>
+      this.#forwardOnce({ ...args, batch }),
+    );
+  }
+
+  #forwardOnce({ batch, batchIdx, optIdx, hiddens }: StepArgs): StepResult | undefined {
     const { module } = this.parts.hooks;
     const count = this.set.optimizers.length;
     const args = count > 1 ? [batch, batchIdx, optIdx] : [batch, batchIdx];

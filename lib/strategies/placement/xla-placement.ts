@@ -1,0 +1,153 @@
+// A module on XLA's devices, all of which one process drives. Each replica runs the training step on a batch of its
+// own, as a rank of DDP would, and all of them then apply the summed gradients to their copies of the weights.
+import { MisconfigurationError } from '../../common/errors';
+import type { State } from '../../core';
+import type { Module } from '../../nn';
+import { tensorMembers, type TensorMember } from '../../nn/members';
+import type { StateDict } from '../../nn/state-dict';
+import type { Optimizer } from '../../optim';
+import { autograd, cat, forEachTensor, gradientOf, Parameter, zerosLike, type Tensor } from '../../tensor';
+import type { Devices } from '../../xla';
+import { ModelPlacement, type Forward, type StepKind, type Update } from './model-placement';
+
+/** What a replica uses in place of the module's tensors. */
+type StandIns = Map<Tensor, Tensor>;
+
+/** One module's place for one run. */
+export class XlaPlacement extends ModelPlacement {
+  /** The replica whose forward pass is running, or 0. */
+  replica = 0;
+  /** For each replica, until the backward pass has given it gradients. */
+  #standIns: StandIns[] = [];
+
+  constructor(
+    module: Module,
+    private readonly devices: Devices,
+  ) {
+    super(module);
+  }
+
+  override forward(kind: StepKind, args: readonly unknown[], pass: Forward): unknown {
+    if (kind === 'manual' && this.devices.indices.length > 1) {
+      throw new MisconfigurationError(
+        `${this.module.constructor.name}: with manual optimization each replica would step the optimizer. Use devices: 1.`,
+      );
+    }
+    // A hook may have given the module new tensors.
+    for (const { value } of tensorMembers(this.module)) this.devices.adopt(value);
+    return this.devices.trace(() => pass(args));
+  }
+
+  /** Runs `pass` as each replica in turn. The backward pass that follows must start from all their losses. */
+  onReplicas<T extends { loss: Tensor | null }>(pass: (replica: number) => T): T[] {
+    const { devices } = this;
+    const members = tensorMembers(this.module);
+    return devices.trace(() => {
+      this.#standIns = devices.indices.map((_, replica) => this.#standInsFor(replica, members));
+      try {
+        return this.#standIns.map((standIns, replica) => {
+          devices.select((this.replica = replica));
+          const result = withStandIns(members, standIns, () => pass(replica));
+          // Autograd takes the newest node first, and so goes through one replica's graph after another.
+          result.loss?.registerHook(() => devices.select(replica));
+          return result;
+        });
+      } finally {
+        this.replica = 0;
+        devices.select();
+      }
+    });
+  }
+
+  override backward(_loss: Tensor, _sync: boolean, pass: () => void): void {
+    this.devices.trace(() => {
+      pass();
+      this.devices.select();
+      this.#gatherGradients(this.#standIns.splice(0));
+    });
+  }
+
+  override scaleGradients(optimizer: Optimizer, factor: number): void {
+    this.devices.trace(() => super.scaleGradients(optimizer, factor));
+  }
+
+  override optimizerStep(optimizer: Optimizer, update: Update): void {
+    this.devices.trace(() => super.optimizerStep(optimizer, update));
+  }
+
+  override setupOptimizers(optimizers: readonly Optimizer[]): void {
+    for (const optimizer of optimizers) this.#adoptState(optimizer);
+  }
+
+  override modelState(module?: Module): StateDict {
+    return this.#forCheckpoint(super.modelState(module));
+  }
+
+  override optimizerState(optimizer: Optimizer): State {
+    return this.#forCheckpoint(super.optimizerState(optimizer));
+  }
+
+  override loadOptimizerState(optimizer: Optimizer, state: State): void {
+    super.loadOptimizerState(optimizer, state);
+    this.#adoptState(optimizer);
+  }
+
+  /** Counts of steps, which optimizers read, have no dimensions and stay on the host. */
+  #adoptState(optimizer: Optimizer): void {
+    forEachTensor([...optimizer.state.values()], (tensor) => tensor.ndim > 0 && this.devices.adopt(tensor));
+  }
+
+  #forCheckpoint<T>(state: T): T {
+    const { devices } = this;
+    devices.because('a checkpoint', () => forEachTensor(state, (tensor) => devices.bringBack(tensor)));
+    return state;
+  }
+
+  /**
+   * A parameter's stand-in shares its memory, and gathers one replica's gradient. Only the first replica has the
+   * module's own buffers, so its statistics are the ones that last.
+   */
+  #standInsFor(replica: number, members: readonly TensorMember[]): StandIns {
+    const standIns: StandIns = new Map();
+    this.devices.select(replica);
+    for (const { kind, value } of members) {
+      if (standIns.has(this.devices.adopt(value))) continue;
+      if (kind === 'buffer' && replica > 0) standIns.set(value, value.clone());
+      else if (kind === 'parameter' && value.requiresGrad) standIns.set(value, new Parameter(value));
+    }
+    return standIns;
+  }
+
+  /** Adds the sum of the replicas' gradients to the parameters' own, with one all-reduce for each dtype. */
+  #gatherGradients(replicas: readonly StandIns[]): void {
+    const { devices } = this;
+    const gradients = replicas.map((standIns) => (parameter: Tensor) => gradientOf(standIns.get(parameter)!));
+    const reached = [...(replicas.at(0)?.keys() ?? [])].filter((parameter) =>
+      gradients.some((of) => of(parameter)),
+    );
+    for (const dtype of new Set(reached.map(({ dtype }) => dtype))) {
+      const parameters = reached.filter((parameter) => parameter.dtype === dtype);
+      const buckets = gradients.map((of, replica) => {
+        devices.select(replica);
+        return cat(parameters.map((parameter) => (of(parameter) ?? zerosLike(parameter)).reshape([-1])));
+      });
+      devices.select();
+      const sums = devices.allReduce(buckets).split(parameters.map((parameter) => parameter.numel()));
+      autograd.backward(
+        parameters,
+        sums.map((sum, i) => sum.view(parameters[i].shape)),
+      );
+    }
+  }
+}
+
+function withStandIns<T>(members: readonly TensorMember[], standIns: StandIns, body: () => T): T {
+  const replaced = members.filter(({ value }) => standIns.has(value));
+  const own = replaced.map(({ holder, field }): unknown => Reflect.get(holder, field));
+  for (const { holder, field, value } of replaced) Reflect.set(holder, field, standIns.get(value));
+  try {
+    return body();
+  } finally {
+    replaced.forEach(({ holder, field }, i) => Reflect.set(holder, field, own[i]));
+  }
+}

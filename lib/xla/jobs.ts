@@ -1,0 +1,139 @@
+// The two kinds of work that the devices are given: a trace, and a sum over the replicas.
+import type { Task } from '../common/task';
+import { bytesOf, empty, scope, type Tensor } from '../tensor';
+import type { Compiler } from './compiler';
+import type { StorageId, Trace } from './lazy-mode';
+import { readReport, type Lowered } from './lowering';
+import { typeText } from './lowering/syntax';
+import type { DeviceMemory } from './memory';
+import type { ArrayType, Client, DeviceArray, Executable } from './pjrt';
+import type { Programs } from './programs';
+
+/** What jobs work with. */
+export interface Workshop {
+  client: Client;
+  compiler: Compiler;
+  memory: DeviceMemory;
+  programs: Programs;
+  /** The executables that add arrays, by their text. */
+  sums: Map<string, Executable>;
+  /** Takes a function that waits for a program, and throws if one of its checks has failed. */
+  checkLater(check: () => void): void;
+}
+
+/** Work that waits for its turn. */
+export interface Job {
+  /** Starts it on the devices, and does not wait. It gives `false` if it must be compiled first. */
+  start(): boolean;
+  compile(blocks: boolean): Task;
+  /** Lets go of its tensors. */
+  release(): void;
+}
+
+/** A trace, which each of `devices` runs alike. */
+export class TraceJob implements Job {
+  constructor(
+    private readonly workshop: Workshop,
+    private readonly trace: Trace,
+    private readonly devices: readonly number[],
+    private readonly occasion: string,
+  ) {}
+
+  start(): boolean {
+    const { client, memory, programs } = this.workshop;
+    const compiled = programs.find(this.trace);
+    if (!compiled) return false;
+    const { executable, parameters, results } = compiled;
+    if (!executable) return true;
+
+    const storages = this.trace.storages();
+    const transient: DeviceArray[] = [];
+    const sources = parameters.map((parameter): ((device: number) => DeviceArray) => {
+      if (parameter.kind === 'buffer')
+        return (device) => memory.get(storages[parameter.buffer], parameter, device);
+      const bytes = this.#bytesOf(parameter);
+      return (device) => transient[transient.push(client.put(bytes, parameter, device)) - 1];
+    });
+    // A run uses up the arrays that it writes, so no device starts until all have their copies.
+    const args = this.devices.map((device) => sources.map((on) => on(device)));
+    const outputs = this.devices.map((device, i) => executable.run(args[i], device));
+
+    results.forEach((result, i) => {
+      const arrays = outputs.map((output) => output[i]);
+      if (result.kind === 'report') this.workshop.checkLater(() => verify(compiled, arrays));
+      else if (storages[result.buffer]) memory.set(storages[result.buffer], result, arrays);
+      else transient.push(...arrays);
+    });
+    for (const array of transient) array.dispose();
+    return true;
+  }
+
+  compile(blocks: boolean): Task {
+    return this.workshop.programs.add(this.trace, this.occasion, blocks);
+  }
+
+  release(): void {
+    this.trace.release();
+  }
+
+  #bytesOf(parameter: Exclude<Lowered['parameters'][number], { kind: 'buffer' }>): Uint8Array {
+    // The seed comes from the run's generator, which `manualSeed` sets and a checkpoint holds.
+    if (parameter.kind === 'seed')
+      return scope(() => empty([parameter.length], { dtype: 'int64' }).random_().toBytes());
+    const numbers = this.trace.numbers(parameter.sources);
+    const isFloat = parameter.dtype === 'float64';
+    return bytesOf(isFloat ? Float64Array.from(numbers, Number) : BigInt64Array.from(numbers, BigInt));
+  }
+}
+
+function verify(program: Pick<Lowered, 'checks'>, reports: readonly DeviceArray[]): void {
+  const bytes = reports[0].read();
+  for (const report of reports) report.dispose();
+  readReport(program, new Float64Array(bytes.buffer));
+}
+
+/** Adds one flat tensor from each of `devices`. The first tensor then holds the sum, on all of them. */
+export class SumJob implements Job {
+  readonly #type: ArrayType;
+  readonly #text: string;
+
+  constructor(
+    private readonly workshop: Workshop,
+    private readonly terms: readonly Tensor[],
+    private readonly devices: readonly number[],
+  ) {
+    const [{ dtype, shape }] = terms;
+    const [array, element] = [typeText({ dtype, shape }), typeText({ dtype, shape: [] })];
+    const replicas = devices.map((_, replica) => replica);
+    this.#type = { dtype, length: shape[0] };
+    this.#text = `func.func @main(%term: ${array} {tf.aliasing_output = 0 : i32}) -> ${array} {
+  %sum = "stablehlo.all_reduce"(%term) ({
+  ^add(%a: ${element}, %b: ${element}):
+    %c = stablehlo.add %a, %b : ${element}
+    stablehlo.return %c : ${element}
+  }) {replica_groups = dense<[[${replicas.join(', ')}]]> : tensor<1x${replicas.length}xi64>} : (${array}) -> ${array}
+  func.return %sum : ${array}
+}`;
+  }
+
+  start(): boolean {
+    const { memory, sums } = this.workshop;
+    const executable = sums.get(this.#text);
+    if (!executable) return false;
+    const storages = this.terms.map(({ storageId }) => storageId as StorageId);
+    const args = this.devices.map((device, i) => [memory.get(storages[i], this.#type, device)]);
+    memory.set(storages[0], this.#type, executable.runTogether(args).flat());
+    return true;
+  }
+
+  *compile(blocks: boolean): Task {
+    const { compiler, sums } = this.workshop;
+    const source = { text: this.#text, parameters: [this.#type], replicas: this.devices };
+    const cause = `an all_reduce of ${this.#type.length} gradient elements over ${this.devices.length} replicas`;
+    sums.set(this.#text, yield* compiler.compile(source, cause, blocks));
+  }
+
+  release(): void {
+    for (const term of this.terms) term.dispose();
+  }
+}
