@@ -16,7 +16,8 @@ export function initOrDefer(tensor: Tensor, initialize: () => void): void {
 /** Runs `build`, and gives its result with the initialisers that did not run. */
 export function deferInit<T>(build: () => T): [T, Initializers] {
   const outer = deferred;
-  const initializers: Initializers = (deferred = new Map());
+  const initializers: Initializers = new Map();
+  deferred = initializers;
   try {
     return [runSynchronously('deferInit', build), initializers];
   } finally {

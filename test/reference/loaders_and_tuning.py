@@ -1,6 +1,7 @@
 """Lightning's CombinedLoader, batch-size search and from_datasets, for test/trainer/loaders-and-tuning.parity.test.ts."""
 
 import contextlib
+import gc
 import logging
 import sys
 import tempfile
@@ -15,6 +16,8 @@ from torch.utils.data import DataLoader, TensorDataset
 
 warnings.simplefilter("ignore")
 logging.disable(logging.CRITICAL)
+# Lightning collects garbage before every trial, which would walk all that the imports made.
+gc.freeze()
 
 MODES = ["min_size", "max_size_cycle", "max_size", "sequential"]
 
