@@ -28,7 +28,7 @@ export class AutoClass<Model extends PreTrainedModel> {
    */
   fromPretrained(source: PathLike, options: FromPretrainedOptions = {}): Promise<Model> {
     const call = `${this.name}.fromPretrained`;
-    return loadModel(call, source, options, (config) => this.classFor(call, config));
+    return loadModel(call, source, options, (type) => this.classFor(call, type));
   }
 
   /** A model with random weights, in training mode, from the contents of a `config.json`. */
@@ -37,7 +37,7 @@ export class AutoClass<Model extends PreTrainedModel> {
     options: FromConfigOptions = {},
   ): Model {
     const call = `${this.name}.fromConfig`;
-    return makeModel(call, config, options, () => this.classFor(call, config));
+    return makeModel(call, config, options, (type) => this.classFor(call, type));
   }
 
   /** Makes `model` the class for the `modelType` of its family. With `override`, it replaces one that is there. */
@@ -55,15 +55,18 @@ export class AutoClass<Model extends PreTrainedModel> {
     return typeof model === 'function' && model.prototype instanceof this.base;
   }
 
-  /** @internal The class for `config`. */
-  classFor(call: string, { model_type: type }: Record<string, unknown>): ModelClass<Model> {
-    if (typeof type === 'string' && this.#classes.has(type))
-      return this.#classes.entry(type).plugin as ModelClass<Model>;
+  /** @internal The class for the `model_type` of a config. */
+  classFor(call: string, type: unknown): ModelClass<Model> {
+    const serves = (auto: AutoClass<PreTrainedModel>): boolean => auto.#classes.has(type as string);
+    if (serves(this)) return this.#classes.entry(type as string).plugin as ModelClass<Model>;
     const problem =
-      type === undefined ? 'the config has no model_type' : `it has no model of the type ${describe(type)}`;
-    throw new Error(
-      `${call}: ${problem}. The types are ${this.#classes.names().join(', ')}. Add yours with ${this.name}.register, or export it from Python for torch.export.load.`,
-    );
+      type === undefined ? 'the config has no model_type' : `there is no model of the type ${describe(type)}`;
+    const others = AUTO_CLASSES.filter(serves).map(({ name }) => name);
+    const advice =
+      others.length > 0
+        ? `That type has ${others.join(', ')}.`
+        : `Add yours with ${this.name}.register, or export it from Python for torch.export.load.`;
+    throw new Error(`${call}: ${problem}. The types are ${this.#classes.names().join(', ')}. ${advice}`);
   }
 }
 
@@ -93,3 +96,13 @@ export const AutoModelForImageClassification = new AutoClass<ImageClassifier>(
   'AutoModelForImageClassification',
   ImageClassifier,
 );
+
+/** @internal */
+export const AUTO_CLASSES: readonly AutoClass<PreTrainedModel>[] = [
+  AutoModel,
+  AutoModelForSequenceClassification,
+  AutoModelForTokenClassification,
+  AutoModelForCausalLM,
+  AutoModelForSeq2SeqLM,
+  AutoModelForImageClassification,
+];

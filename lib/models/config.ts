@@ -50,6 +50,8 @@ export interface ConfigOverrides {
   /** The names of the labels, which also give their number. */
   id2label?: readonly string[] | Readonly<Record<number, string>>;
   problemType?: ProblemType | null;
+  /** Reads the model as one of this family, such as `'roberta'` for a CamemBERT. */
+  modelType?: string;
   [setting: string]: unknown;
 }
 
@@ -150,6 +152,12 @@ export function resolveConfig(
   Object.assign(config, underOwnKeys(call, family, Object.fromEntries(spelt)));
   for (const [alias, key] of Object.entries(family.aliases ?? {})) config[alias] = config[key];
 
+  // The weights of a relative may well fit, and would then give wrong outputs.
+  if (config.model_type !== family.modelType) {
+    throw new Error(
+      `${call}: the class is for the model_type '${family.modelType}', and the config has ${describe(config.model_type)}. If they compute the same, pass modelType: '${family.modelType}'.`,
+    );
+  }
   refuseUnsupported(call, 'the config', config, fixed);
   checkKinds(call, config, family.defaults);
   if (config.problem_type !== null) checkChoice(call, 'problem type', config.problem_type, PROBLEM_TYPES);

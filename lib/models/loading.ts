@@ -25,8 +25,8 @@ export interface FromPretrainedOptions extends SourceOptions, FromConfigOptions 
   ignoreMismatchedSizes?: boolean;
 }
 
-/** Chooses the class for a `config.json`. */
-type ChooseClass<Model> = (config: Record<string, unknown>) => ModelClass<Model>;
+/** Chooses the class for a `model_type`. */
+type ChooseClass<Model> = (modelType: unknown) => ModelClass<Model>;
 
 export const CONFIG_FILE = 'config.json';
 export const GENERATION_FILE = 'generation_config.json';
@@ -40,10 +40,11 @@ function checkObject(call: string, what: string, value: unknown): void {
 /** A model whose parameters hold nothing yet, and their initialisers. */
 function build<Model extends PreTrainedModel>(
   call: string,
-  type: ModelClass<Model>,
+  choose: ChooseClass<Model>,
   settings: Record<string, unknown>,
   { dtype = getDefaultDtype(), device, ...overrides }: FromConfigOptions,
 ): [Model, Initializers] {
+  const type = choose(overrides.modelType ?? settings.model_type);
   const config = resolveConfig(call, type.family, settings, overrides);
   const named = dtype === 'auto' ? (config.dtype ?? config.torch_dtype ?? getDefaultDtype()) : dtype;
   const [model, initializers] = withDefaultDtype(checkChoice(call, 'dtype', named, DTYPES), () =>
@@ -61,7 +62,7 @@ export function makeModel<Model extends PreTrainedModel>(
 ): Model {
   checkObject(call, 'the object of a config.json', settings);
   checkObject(call, 'an object of options', options);
-  const [model, initializers] = build(call, choose(settings), settings, options);
+  const [model, initializers] = build(call, choose, settings, options);
   for (const parameter of model.parameters()) initializers.get(parameter)?.();
   return model;
 }
@@ -101,7 +102,7 @@ export async function readModel<Model extends PreTrainedModel>(
       `${call}: '${nameOrPath}' holds an adapter. Load its base model, and then call loadLora.`,
     );
   const settings = await readJson<Record<string, unknown>>(files, CONFIG_FILE);
-  const [model, initializers] = build(call, choose(settings), settings, options);
+  const [model, initializers] = build(call, choose, settings, options);
   model.nameOrPath = (await exists(nameOrPath)) ? resolveLocation(nameOrPath) : nameOrPath;
   if ('generationConfig' in model && files.has(GENERATION_FILE))
     model.generationConfig = await readJson(files, GENERATION_FILE);

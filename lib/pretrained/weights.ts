@@ -67,8 +67,13 @@ const FORMATS = [
 
 /** The format of the weights of `source`, their files, and which file an index gives for each key. */
 async function findWeights(source: Source) {
-  const format =
-    FORMATS.find(({ file }) => source.has(file) || source.has(`${file}.index.json`)) ?? FORMATS[0];
+  const found = FORMATS.find(({ file }) => source.has(file) || source.has(`${file}.index.json`));
+  if (!found && (source.has('model.onnx') || source.has('onnx/model.onnx'))) {
+    throw new Error(
+      `${source.call}: the weights are in ONNX files, which are not read. Load the model that they were converted from.`,
+    );
+  }
+  const format = found ?? FORMATS[0];
   const index = `${format.file}.index.json`;
   if (source.has(format.file) || !source.has(index))
     return { format, index, files: [format.file], shards: {} };

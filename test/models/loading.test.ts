@@ -7,7 +7,7 @@ import {
   AutoModelForImageClassification,
   AutoModelForSequenceClassification,
 } from 'fulmen/models';
-import { BertModel, type PreTrainedModel } from 'fulmen/models';
+import { BertModel, RobertaModel, type PreTrainedModel } from 'fulmen/models';
 import { assertClose } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
 import { useWarnings } from '../support/warnings';
@@ -246,9 +246,25 @@ describe('what does not fit', () => {
     ).rejects.toThrow(message);
   });
 
+  test("a family's class refuses a relative whose weights would fit", async () =>
+    expect(BertModel.fromPretrained(await saved(AutoModel.fromConfig(TINY.roberta)))).rejects.toThrow(
+      "the class is for the model_type 'bert', and the config has 'roberta'",
+    ));
+
+  test('modelType reads a model as one of another family', async () => {
+    const state = AutoModel.fromConfig(TINY.roberta).stateDict();
+    const folder = await checkpoint({ ...TINY.roberta, model_type: 'camembert' }, state);
+    expect(await AutoModel.fromPretrained(folder, { modelType: 'roberta' })).toBeInstanceOf(RobertaModel);
+  });
+
+  test('a repository for transformers.js is told by its ONNX files', async () =>
+    expect(AutoModel.fromPretrained(await checkpoint(TINY.bert, {}, 'onnx/model.onnx'))).rejects.toThrow(
+      'Load the model that they were converted from',
+    ));
+
   test('a family without the head is refused by name', () =>
     expect(() => AutoModelForCausalLM.fromConfig(TINY.vit)).toThrow(
-      /AutoModelForCausalLM\.fromConfig: it has no model of the type 'vit'/,
+      /AutoModelForCausalLM\.fromConfig: there is no model of the type 'vit'.* That type has AutoModel, AutoModelForImageClassification\./,
     ));
 
   test.each([

@@ -2,7 +2,7 @@
 import { Module } from '../../nn';
 import { markBuiltIn } from '../../nn/intermediates';
 import { registerBuiltIns } from '../../serialization';
-import * as auto from '../auto';
+import { AUTO_CLASSES } from '../auto';
 import { NewGELU, QuickGELU } from '../blocks/activations';
 import { ModelPart } from '../blocks/part';
 import { RotaryEmbedding } from '../blocks/rotary';
@@ -34,7 +34,6 @@ const files: object[] = [
   vit,
   resnet,
 ];
-const autoClasses = Object.values(auto).filter((each) => each instanceof auto.AutoClass);
 
 for (const [name, type] of files.flatMap((file) =>
   Object.entries<unknown>(file as Record<string, unknown>),
@@ -42,7 +41,7 @@ for (const [name, type] of files.flatMap((file) =>
   if (typeof type !== 'function' || !(type.prototype instanceof Module)) continue;
   markBuiltIn(type);
   registerBuiltIns('models', { [name]: type });
-  if (type !== t5.T5EncoderModel) autoClasses.find((each) => each.accepts(type))?.register(type as never);
+  if (type !== t5.T5EncoderModel) AUTO_CLASSES.find((each) => each.accepts(type))?.register(type as never);
 }
 
 export {

@@ -114,8 +114,8 @@ export class SentenceTransformer extends Module {
     };
     refuseUnsupported(call, `${TEXT_FILE} or ${MODEL_FILE}`, settings, FIXED);
     const listed = await readModules(files);
-    const transformer = await readModel<BaseModel>(files, checkPath(call, source), others, (config) =>
-      config.model_type === 't5' ? T5EncoderModel : AutoModel.classFor(call, config),
+    const transformer = await readModel<BaseModel>(files, checkPath(call, source), others, (type) =>
+      type === 't5' ? T5EncoderModel : AutoModel.classFor(call, type),
     );
     const { revision, cacheDir, token } = options;
     const tokenizer = await openTokenizer(call, source, { revision, cacheDir, token });
