@@ -31,6 +31,17 @@ export function releaseGraphs(): void {
   native.releaseGraphs();
 }
 
+/** Runs the synchronous `body` eagerly, with the kernels of the mode `'default'`. A compiled step keeps its own. */
+export function withOwnKernels<T>(body: () => T): T {
+  if (isCompiling() || !unlessTurnedOff('default')) return body();
+  native.useOwnKernels(true);
+  try {
+    return body();
+  } finally {
+    native.useOwnKernels(false);
+  }
+}
+
 /** One stream of similar steps. */
 export class StepCompiler {
   readonly #session: Session;

@@ -3,6 +3,7 @@ export {
   releaseGraphs,
   StepCompiler,
   unlessTurnedOff,
+  withOwnKernels,
   type CompileMode,
   type CompileStats,
 } from './compiler';

@@ -12,6 +12,8 @@ interface CaptureAddon {
     usesGraphs: boolean,
   ): Session;
   releaseGraphs(): void;
+  /** Whether operators try Fulmen's CPU kernels first, outside any session. */
+  useOwnKernels(used: boolean): void;
   beginCompiledStep(session: Session): void;
   /** Gives `null` if the step was replayed, or else why not, which is empty for a step that is merely new. */
   endCompiledStep(session: Session): string | null;

@@ -1,5 +1,6 @@
 // What the addon's functions and JavaScript see of a session.
 #include "capture/device_graphs.h"
+#include "capture/interception.h"
 #include "capture/session.h"
 #include "core/collector.h"
 #include "core/exports.h"
@@ -82,6 +83,7 @@ void export_capture(Exports& exports) {
   exports.unordered("settle", [](const std::string& function, Napi::Env env) {
     if (Deferrer* deferrer = Instance::of(env).deferrer) deferrer->settle(function.c_str());
   });
+  exports.function("useOwnKernels", [](bool used) { capture::use_own_kernels(used); });
   exports.unordered("beginCompiledStep", [](Held session) { session->begin_step(); });
   exports.unordered("endCompiledStep", [](Held session) { return session->end_step(); });
   exports.unordered("countPrograms",

@@ -28,6 +28,16 @@ testKernel('addmm', (draw) => {
   return { args: [addend, draw.strided([rows, depth]), draw.strided([depth, columns])] };
 });
 
+testKernel(
+  'addmm',
+  (draw) => {
+    const [rows, inputs, outputs] = [draw.int(1, 7), draw.int(128, 700), draw.int(1, draw.of(5, 400))];
+    const addend = draw.strided(draw.of([outputs], [rows, 1], [rows, outputs]));
+    return { args: [addend, torch.randn(rows, inputs), torch.randn(outputs, inputs).t()] };
+  },
+  ' for a few rows and the weight of a Linear',
+);
+
 testKernel('bmm', (draw) => {
   const [count, rows, depth, columns] = [draw.int(1, 9), ...draw.shape(3, 60)];
   return { args: [draw.strided([count, rows, depth]), draw.strided([count, depth, columns])] };

@@ -148,7 +148,7 @@ describe.each(['roberta', 'distilbert', 'gpt2', 'mistral', 't5', 'vit', 'resnet'
 
     test("are replayed, and have an eager run's bits", async () => {
       const { weights, stats } = await tuned('exact');
-      expect(stats.replayed).toBeGreaterThan(0);
+      expect(stats).toMatchObject({ reasons: [], programs: 1 });
       assertClose(weights, (await tuned(false)).weights, { rtol: 0, atol: 0 });
     });
 

@@ -1,7 +1,9 @@
 // Feeds a model one token at a time, over a cache. A search sees only the logits of the next token.
+import { withOwnKernels } from '../../capture';
+import { markedMode } from '../../nn/compile';
 import { scopeIfSealed } from '../../nn/intermediates';
 import * as torch from '../../tensor';
-import type { Device, Tensor } from '../../tensor';
+import { backendOf, type Device, type Tensor } from '../../tensor';
 import { KeyValueCache } from '../blocks/cache';
 import type { ModelInputs } from '../inputs';
 import type { LanguageModel, Seq2SeqLM } from '../language-models';
@@ -18,9 +20,12 @@ export abstract class Decoder {
 
   protected readonly device: Device;
   readonly #cache = new KeyValueCache();
+  /** Fulmen's CPU kernels multiply a few rows by a weight several times as fast as libtorch's. */
+  readonly #usesOwnKernels: boolean;
 
   constructor(private readonly model: LanguageModel) {
     this.device = model.device;
+    this.#usesOwnKernels = backendOf(this.device).isHost && markedMode(model) !== 'exact';
   }
 
   /** Says how long the rows can get, so that the cache grows no further. */
@@ -32,7 +37,9 @@ export abstract class Decoder {
   next(tokens?: readonly number[]): Tensor {
     return scopeIfSealed(this.model, () => {
       const inputs = this.inputsFor(tokens?.map((token) => [token]) ?? this.rows, this.#cache.length);
-      const { logits } = this.model.forward({ ...inputs, cache: this.#cache, logitsToKeep: 1 });
+      const forward = (): Tensor =>
+        this.model.forward({ ...inputs, cache: this.#cache, logitsToKeep: 1 }).logits;
+      const logits = this.#usesOwnKernels ? withOwnKernels(forward) : forward();
       return logits.select(1, -1).float();
     });
   }

@@ -11,15 +11,71 @@ double cycles(Index rows, Index depth, Index columns) {
   return static_cast<double>(rows) * static_cast<double>(depth) * static_cast<double>(columns) / (2 * kLanes);
 }
 
+// A few rows times a Linear's transposed weight, as in writing text. Its time goes to reading the weight.
+bool is_row_by_row(ConstMatrix left, ConstMatrix right) {
+  return left.rows < 8 && left.columns >= 128 && left.column_stride == 1 && right.row_stride == 1;
+}
+
+// A core reads memory nearly twice as fast from this many places that lie far apart as from one.
+constexpr Index kStreams = 3;
+
+using Columns = std::array<Index, kStreams>;
+
+// The products of the `kRows` rows of `left` with three `columns` of `right`.
+template <Index kRows>
+void dot_products(ConstMatrix left, ConstMatrix right, Columns columns, Matrix out, ConstMatrix addend) {
+  constexpr Index kAhead = 256;
+  std::array<std::array<Vec, kRows>, kStreams> sums{};
+  for_lanes(0, left.columns, [&](auto lanes) {
+#pragma GCC unroll 3
+    for (Index stream = 0; stream < kStreams; ++stream) {
+      const float* column = &right(0, columns[stream]);
+      const Vec weights = lanes.get(column);
+      __builtin_prefetch(column + lanes.at + kAhead);
+#pragma GCC unroll 4
+      for (Index row = 0; row < kRows; ++row) sums[stream][row] += weights * lanes.get(left.row(row));
+    }
+  });
+#pragma GCC unroll 3
+  for (Index stream = 0; stream < kStreams; ++stream) {
+#pragma GCC unroll 4
+    for (Index row = 0; row < kRows; ++row) {
+      const float bias = addend.data == nullptr ? 0 : addend(row, columns[stream]);
+      out(row, columns[stream]) = total(sums[stream][row]) + bias;
+    }
+  }
+}
+
+void multiply_row_by_row(ConstMatrix left, ConstMatrix right, Matrix out, ConstMatrix addend) {
+  constexpr std::array kByRows{dot_products<1>, dot_products<2>, dot_products<3>, dot_products<4>};
+  constexpr Index kMostRows = kByRows.size();
+  // Waiting for memory takes about a cycle for each weight.
+  parallel(out.columns, static_cast<double>(left.columns), [&](Index begin, Index end) {
+    const Index share = divide_up(end - begin, kStreams);
+    for (Index column = begin; column < begin + share; ++column) {
+      // A stream that has run out repeats the last column.
+      const Columns columns{column, std::min(column + share, end - 1),
+                            std::min(column + (2 * share), end - 1)};
+      for (Index row = 0; row < left.rows; row += kMostRows) {
+        const ConstMatrix rows = left.some_rows(row, kMostRows);
+        kByRows[rows.rows - 1](rows, right, columns, out.some_rows(row, kMostRows),
+                               addend.some_rows(row, kMostRows));
+      }
+    }
+  });
+}
+
 // libtorch's BLAS is slow to start, and packs a large operand even when the other has few rows to repay that.
-// It is the better one for vectors, and for products that are large every way.
+// It is the better one for other vectors, and for products that are large every way.
 bool is_faster_here(ConstMatrix left, ConstMatrix right) {
+  if (is_row_by_row(left, right)) return true;
   if (cycles(left.rows, left.columns, round_up(right.columns, kPanel)) <= 20'000) return true;
   const Index thinnest = std::min({left.rows, left.columns, right.columns});
   return !libtorch_is_wider() && thinnest >= kLanes && thinnest <= 128;
 }
 
 void multiply_in_parallel(ConstMatrix left, ConstMatrix right, Matrix out, ConstMatrix addend) {
+  if (is_row_by_row(left, right)) return multiply_row_by_row(left, right, out, addend);
   // Only the right operand is packed. So a large one that would have to be transposed goes on the left.
   if (right.column_stride != 1 && left.columns >= 256 && 4 * out.rows <= out.columns) {
     return multiply_in_parallel(right.transposed(), left.transposed(), out.transposed(), addend.transposed());
