@@ -7,7 +7,7 @@ import { comparison, growth } from './speed/report';
 import { measure } from './speed/session';
 import { startWorkload, type Workload } from './speed/workloads';
 
-const fineTuning: Workload = { ...startWorkload, name: 'fine-tuning', batchSize: 16, length: 64, steps: 5 };
+const fineTuning: Workload = { ...startWorkload, name: 'fine-tuning', batchSize: 16, length: 64, steps: 3 };
 
 /** A step is one token for each row. A call writes 64 of them, after prompts of `length` tokens. */
 const generation: Workload = {
@@ -42,7 +42,7 @@ const options = new Command('npm run bench:models --')
     '--rounds <count>',
     'the timed rounds of each peer',
     (count) => Math.max(1, parseInt(count) || 1),
-    7,
+    5,
   )
   .parse()
   .opts<{ workloads: string[]; rounds: number }>();

@@ -1,4 +1,4 @@
-// Reads conversations from JSON Lines, in the three forms that instruction data sets have.
+// Reads conversations from JSON Lines or a JSON array, in the three forms that instruction data sets have.
 import { readText } from '../support/text-file';
 
 /** A turn of a conversation. */
@@ -11,7 +11,8 @@ const FORMS = '{ messages: [{ role, content }] }, { prompt, completion } or { in
 
 const isText = (value: unknown): value is string => typeof value === 'string' && value.trim() !== '';
 
-function messagesOf(record: Record<string, unknown>): Message[] {
+function conversationOf(given: unknown): { messages: Message[] } {
+  const record = Object(given) as Record<string, unknown>;
   const { prompt, completion, instruction, input, output } = record;
   const messages = record.messages ?? [
     { role: 'user', content: prompt ?? (instruction && [instruction, input].filter(isText).join('\n\n')) },
@@ -21,21 +22,31 @@ function messagesOf(record: Record<string, unknown>): Message[] {
     isText(message?.role) && isText(message.content);
   if (!Array.isArray(messages) || !messages.every(isMessage))
     throw new Error(`expected ${FORMS}, with no empty text.`);
-  if (messages.slice(1).some(({ role }) => role === 'assistant')) return messages;
+  if (messages.slice(1).some(({ role }) => role === 'assistant')) return { messages };
   throw new Error("no message with the role 'assistant' answers another.");
 }
 
-/** The conversation on each line of `file` that is not blank. */
+/** What `read` gives. A fault is told with its `place`. */
+function at<T>(place: string, read: () => T): T {
+  try {
+    return read();
+  } catch (cause) {
+    const isSyntax = cause instanceof SyntaxError;
+    const fault = `${isSyntax ? 'this is not JSON. ' : ''}${(cause as Error).message}`;
+    throw new Error(`${place}: ${fault}`, { cause });
+  }
+}
+
+/** The conversations of `file`, which has one on each line that is not blank, or all in one array. */
 export async function readConversations(file: string, encoding?: string): Promise<{ messages: Message[] }[]> {
-  return (await readText(file, encoding)).split('\n').flatMap((line, index) => {
-    try {
-      return line.trim() ? { messages: messagesOf(Object(JSON.parse(line)) as Record<string, unknown>) } : [];
-    } catch (cause) {
-      const fault =
-        cause instanceof SyntaxError
-          ? 'this is not JSON. Put one whole record on each line.'
-          : (cause as Error).message;
-      throw new Error(`${file}, line ${index + 1}: ${fault}`, { cause });
-    }
-  });
+  const text = await readText(file, encoding);
+  if (text.trimStart().startsWith('[')) {
+    const records = at(file, () => JSON.parse(text) as unknown[]);
+    return records.map((record, index) => at(`${file}, record ${index + 1}`, () => conversationOf(record)));
+  }
+  return text
+    .split('\n')
+    .flatMap((line, index) =>
+      line.trim() ? at(`${file}, line ${index + 1}`, () => conversationOf(JSON.parse(line))) : [],
+    );
 }

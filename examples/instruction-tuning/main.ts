@@ -59,7 +59,7 @@ async function main(file: string, settings: Settings): Promise<void> {
 
 await run(
   example('instruction-tuning', { epochs: 2, batchSize: 4, lr: 1e-3 })
-    .argument('<file>', 'conversations, or prompts with their answers, as JSON Lines')
+    .argument('<file>', 'conversations, or prompts with their answers, as JSON Lines or a JSON array')
     .option(
       '--model <name>',
       'a chat model, as a Hugging Face name or a folder',

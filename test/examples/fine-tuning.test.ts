@@ -112,6 +112,13 @@ test('the three forms of a conversation read alike, with a byte order mark, CRLF
   expect(await readConversations(scratch('chats.jsonl'))).toEqual(Array(3).fill({ messages }));
 });
 
+test('conversations may be one JSON array', async () => {
+  writeFileSync(scratch('chats.json'), JSON.stringify([{ prompt: 'a', completion: 'b' }], null, 2));
+  expect(await readConversations(scratch('chats.json'))).toMatchObject([
+    { messages: [{ content: 'a' }, { content: 'b' }] },
+  ]);
+});
+
 test('a conversation with no answer is refused by its line', async () => {
   writeFileSync(scratch('chats.jsonl'), '\n{ "prompt": "a" }');
   await expect(readConversations(scratch('chats.jsonl'))).rejects.toThrow('line 2: expected { messages');

@@ -5,6 +5,7 @@ import {
   TextStreamer,
   type GenerateOptions,
 } from 'fulmen/models';
+import { assertClose } from 'fulmen/testing';
 import { settledCount } from '../support/tensors';
 import { useWarnings } from '../support/warnings';
 import { ids, shaken, textBatch, TINY } from './tiny';
@@ -95,6 +96,19 @@ test.each([1, 2])('leaves no tensor behind with %i beams', async (numBeams) => {
   const before = settledCount();
   await rowsOf(model.generate(PROMPT, { ...UNENDING, numBeams }));
   expect(settledCount()).toBeLessThanOrEqual(before + 1);
+});
+
+test("Fulmen's kernels, which generate uses, give libtorch's logits but for rounding", async () => {
+  const model = AutoModelForCausalLM.fromConfig(TINY.llama, { hiddenSize: 128 }).eval();
+  const logits = async () => {
+    const seen: Tensor[] = [];
+    const note = (_: unknown, scores: Tensor) => (seen.push(scores), scores);
+    await model.generate([5, 6, 7], { maxNewTokens: 3, eosTokenId: null, logitsProcessor: [note] });
+    return torch.cat(seen);
+  };
+  const own = await logits();
+  torch.compile(model, { mode: 'exact' });
+  assertClose(own, await logits());
 });
 
 describe('settings', () => {

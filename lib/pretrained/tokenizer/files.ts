@@ -1,4 +1,5 @@
 // A tokenizer's files, in all the layouts that the Hub has, and the one that `save` writes.
+import { describe } from '../../common/values';
 import { writeAtomically } from '../../serialization';
 import { joinLocation, removeFile } from '../../storage';
 import { readJson, readOptionalJson, readText, writeJson, type Source } from '../source';
@@ -61,7 +62,7 @@ export async function readTokenizer(source: Source, overrides: Config): Promise<
   const vocabulary = source.has(DEFINITION) || !family ? undefined : await readVocabulary(source, given);
   const refusal = (): Error =>
     new Error(
-      `${call}: there is no ${DEFINITION}, nor the vocab.txt of a BERT, nor the vocab.json and merges.txt of a GPT-2 or RoBERTa. In Python, AutoTokenizer.from_pretrained(name).save_pretrained(folder) writes one.`,
+      `${call}: there is no ${DEFINITION}${name ? ` for the ${describe(name)}` : ''}, nor the vocab.txt of a BERT, nor the vocab.json and merges.txt of a GPT-2 or RoBERTa. In Python, AutoTokenizer.from_pretrained(name).save_pretrained(folder) writes one.`,
     );
   if (!vocabulary && !source.has(DEFINITION)) throw refusal();
   const read = vocabulary ? { model: vocabulary } : await readJson<Definition>(source, DEFINITION);
