@@ -132,7 +132,7 @@ export class CombinedLoader<
 }
 
 /** Returns `value` if it can be one of several loaders. */
-export function checkLoader(value: unknown): Loader {
+function checkLoader(value: unknown): Loader {
   if (value instanceof CombinedLoader)
     throw new TypeError(`${CALL}: it cannot be one of several loaders. Give all of them to one ${CALL}.`);
   if (isLoader(value)) return value;
