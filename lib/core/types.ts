@@ -16,4 +16,4 @@ export type Metrics = Record<string, number>;
 export type State = Record<string, unknown>;
 
 /** `Options`, each of which may also be `null`, as Python's `None`, for its default. */
-export type Nullable<Options> = { [Name in keyof Options]: Options[Name] | null };
+export type Nullable<Options> = { [Name in keyof Options]: Options[Name] | null | undefined };

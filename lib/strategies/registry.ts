@@ -6,7 +6,7 @@ export type { RegisterOptions } from '../common/registry';
 
 /** A class that is constructed from one object of options. */
 export type StrategyClass<Params = never> = (new (initParams: Params) => object) & {
-  distributedBackend?: string;
+  distributedBackend?: string | undefined;
 };
 
 /** What a strategy's name stands for. */

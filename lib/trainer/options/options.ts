@@ -87,7 +87,7 @@ export interface CurrentOptions extends HardwareOptions {
 /** Options of `fit`, `validate`, `test` and `predict`. */
 export interface RunOptions {
   /** A checkpoint to start from: its path, `'last'` for the newest, or `'best'` for the best monitored one. */
-  ckptPath?: string | null;
+  ckptPath?: string | null | undefined;
   /** Changes nothing: loading a checkpoint never runs code. */
   weightsOnly?: boolean | null;
   /** Stops the run after the current step. `fit` then saves a checkpoint and resolves; the others reject. */
