@@ -94,7 +94,8 @@ const elementwise = promoted<Arguments>({
   hardtanh_backward: ({ gradOutput, self, minVal, maxVal }) =>
     gradOutput.where(isBetween(self, minVal, maxVal)),
   hardsigmoid: ({ self }) => hardGate(self),
-  hardsigmoid_backward: ({ gradOutput, self }) => gradOutput.div(6).where(isBetween(self, -3, 3)),
+  // PyTorch's slope is a `float32` in any dtype.
+  hardsigmoid_backward: ({ gradOutput, self }) => gradOutput.mul(Math.fround(1 / 6)).where(isBetween(self, -3, 3)),
   hardswish: ({ self }) => self.mul(hardGate(self)),
   hardswish_backward: ({ gradOutput, self }) =>
     gradOutput.mul(self.div(3).add(0.5).fill(self.ge(3), 1)).fill(self.le(-3), 0),
