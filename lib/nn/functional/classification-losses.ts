@@ -1,4 +1,5 @@
 // Losses between predicted distributions and classes, probabilities or label sequences.
+import { isDeferredStep } from '../../capture';
 import { bindArguments, checkChoice, required, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
@@ -60,6 +61,18 @@ export function crossEntropy(
   checkTensor(call, 'input', input);
   checkTensor(call, 'target', target);
   if (target.dim() < input.dim()) checkIndices(call, 'target', target);
+  if (
+    weight &&
+    labelSmoothing > 0 &&
+    reduction === 'mean' &&
+    target.dim() < input.dim() &&
+    isDeferredStep()
+  ) {
+    // libtorch would select the targets that count, and XLA cannot have a shape that depends on values.
+    const ignored = target.eq(ignoreIndex);
+    const weights = weight.take(target.long().maskedFill(ignored, 0)).maskedFill(ignored, 0);
+    return crossEntropy(input, target, weight, ignoreIndex, 'sum', labelSmoothing).div(weights.sum());
+  }
   return kernels.crossEntropyLoss(
     input,
     target,

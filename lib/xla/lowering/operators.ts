@@ -55,7 +55,7 @@ export function valueOf(given: Argument): number | undefined {
 
 export function operationsOf({ op, arguments: args, results, call }: ProgramNode): Operation[] {
   const bindings = args.map((argument, position) => ({ ...argument, source: { call, position } }));
-  if (!op.includes(FOREACH)) return [{ bindings, results }];
+  if (!op.startsWith(`aten::${FOREACH}`)) return [{ bindings, results }];
 
   const names = { scalar: 'other', scalars: 'other', ...FOREACH_NAMES[ruleNameOf(op)!] } as Record<
     string,

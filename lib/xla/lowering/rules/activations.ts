@@ -95,7 +95,8 @@ const elementwise = promoted<Arguments>({
     gradOutput.where(isBetween(self, minVal, maxVal)),
   hardsigmoid: ({ self }) => hardGate(self),
   // PyTorch's slope is a `float32` in any dtype.
-  hardsigmoid_backward: ({ gradOutput, self }) => gradOutput.mul(Math.fround(1 / 6)).where(isBetween(self, -3, 3)),
+  hardsigmoid_backward: ({ gradOutput, self }) =>
+    gradOutput.mul(Math.fround(1 / 6)).where(isBetween(self, -3, 3)),
   hardswish: ({ self }) => self.mul(hardGate(self)),
   hardswish_backward: ({ gradOutput, self }) =>
     gradOutput.mul(self.div(3).add(0.5).fill(self.ge(3), 1)).fill(self.le(-3), 0),

@@ -19,6 +19,7 @@ import { random } from './random';
 import { recurrent } from './recurrent';
 import { reductions } from './reductions';
 import { resampling } from './resampling';
+import { scaling } from './scaling';
 
 export const RULES: ReadonlyMap<string, Rule<never>> = new Map(
   Object.entries({
@@ -41,5 +42,6 @@ export const RULES: ReadonlyMap<string, Rule<never>> = new Map(
     ...recurrent,
     ...reductions,
     ...resampling,
+    ...scaling,
   }),
 );

@@ -71,6 +71,8 @@ export const reductions: Rules<Arguments> = {
   aminmax: ({ self, dim }) => [self.amin(dim), self.amax(dim)],
   any: ({ self, dim }) => (namesNone(dim) ? self.to('bool') : self.to('bool').amax(dim)),
   all: ({ self, dim }) => (namesNone(dim) ? self.to('bool') : self.to('bool').amin(dim)),
+  _is_any_true: ({ self }) => self.amax(),
+  _is_all_true: ({ self }) => self.amin(),
   count_nonzero: ({ self, dim }) => self.ne(0).to('int64').sum(dim),
   var: variance,
   std: (args) => variance(args).sqrt(),

@@ -58,6 +58,28 @@ export const optimizers: Cases = {
   _foreach_norm: (d) => aten._foreach_norm<Tensor[]>(list(d), d.pick(1, 2, Infinity)),
   _foreach_copy_: (d) => (aten._foreach_copy_(list(d), list(d)), null),
   _foreach_zero_: (d) => (aten._foreach_zero_(list(d)), null),
+  unscale: (d) =>
+    [[1], [1, NaN], [1, -Infinity]].map((choices) => {
+      const [foundInf, inverse] = [d.among([0], [], 'float32'), d.data([], 0.5, 2, 'float32')];
+      aten._amp_foreach_non_finite_check_and_unscale_([d.among(choices, [8]), ...list(d)], foundInf, inverse);
+      return foundInf;
+    }),
+  updateScale: (d) =>
+    [
+      [0, 1, 8],
+      [0, 2, 8],
+      [0, 2, 3e38],
+      [1, 2, 8],
+    ].map(([found, successes, scale]) =>
+      aten._amp_update_scale_(
+        d.among([scale], [], 'float32'),
+        d.among([successes], [], 'int32'),
+        d.among([found], [], 'float32'),
+        2,
+        0.5,
+        3,
+      ),
+    ),
   scaledSum: (d) => aten._foreach_add<Tensor[]>(list(d), list(d), { alpha: d.real() }),
   byTensor: (d) => (aten._foreach_mul_(list(d), d.data([])), null),
 };

@@ -226,6 +226,7 @@ export const reductions: Cases = {
     d.integers().mean({ dtype: d.dtype }),
   ],
   prod: (d) => d.data([3, 2]).prod(d.int(-2, 1), d.flag()),
+  ...each('_is_any_true _is_all_true', (op) => (d) => [op(d.mask([1])), op(d.mask([2, 2]))]),
   aminmax: (d) => [...aten.aminmax<Tensor[]>(d.data(), { dim: d.pick(0, null) })],
   ...each('any all count_nonzero', (op) => (d) => [
     op(d.mask()),
