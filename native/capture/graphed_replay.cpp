@@ -12,7 +12,7 @@ namespace {
 constexpr int kDebtOfMiss = 8;
 constexpr int kMaxDebt = 3 * kDebtOfMiss;
 
-thread_local std::unordered_set<GraphedReplay*> replays_of_thread;
+thread_local std::vector<GraphedReplay*> replays_of_thread;
 
 }  // namespace
 
@@ -32,11 +32,11 @@ void release_graphs() {
 
 GraphedReplay::GraphedReplay(Program program, const ReplayOptions& options, at::Device device)
     : Replay(std::move(program), options), cuda_(*options.cuda), device_(device), planner_(this->program()) {
-  replays_of_thread.insert(this);
+  replays_of_thread.push_back(this);
 }
 
 GraphedReplay::~GraphedReplay() {
-  replays_of_thread.erase(this);
+  std::erase(replays_of_thread, this);
 }
 
 void GraphedReplay::start_over() {
@@ -59,8 +59,11 @@ bool GraphedReplay::choose_graphs(const Run& run) {
     pace_.debt = std::max(pace_.debt - 1, 0);
     return true;
   }
-  if (graphs_ && (pace_.debt += kDebtOfMiss) < kMaxDebt) return false;
-  graphs_.reset();
+  if (graphs_) {
+    pace_.debt += kDebtOfMiss;
+    if (pace_.debt < kMaxDebt) return false;
+    graphs_.reset();
+  }
   if (pace_.runs < pace_.next_capture || !planner_.is_settled()) return false;
   pace_.next_capture = pace_.runs + pace_.pause;
   pace_.pause *= 2;

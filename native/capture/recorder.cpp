@@ -17,6 +17,17 @@ bool is_mask(const at::Tensor& index) {
   return index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
 }
 
+// Once a recurrent layer has used cuDNN's dropout, all are handed its state, which no program can own.
+void drop_unused_dropout_state(const c10::OperatorHandle& op, Stack& arguments) {
+  const c10::FunctionSchema& schema = op.schema();
+  if (schema.name() != "aten::_cudnn_rnn" && schema.name() != "aten::_cudnn_rnn_backward") return;
+  const auto argument = [&](std::string_view name) -> c10::IValue& {
+    return arguments.at(schema.argumentIndexWithName(name).value_or(-1));
+  };
+  if (!argument("train").toBool() || argument("dropout").toDouble() == 0)
+    argument("dropout_state") = c10::IValue();
+}
+
 }  // namespace
 
 bool shape_is_known(const c10::OperatorHandle& op, const Stack& arguments) {
@@ -111,6 +122,7 @@ bool Recorder::is_unwritten(int value) const {
 
 void Recorder::observe(const c10::OperatorHandle& op, const Traits& traits, c10::DispatchKeySet keys,
                        Stack& stack) {
+  drop_unused_dropout_state(op, stack);
   if (traits.role == Role::kDescribes || !accepts(op, traits, stack))
     return run_operator(op, traits, keys, stack);
 

@@ -79,6 +79,8 @@ constexpr Budgets kAcceleratorBudgets{64 * kMiB, 4096 * kMiB, 512 * kMiB, 2, kUn
 // The bytes that `tensor` added to its device: none, if it shares another tensor's memory.
 int64_t new_bytes(const at::Tensor& tensor) {
   if (!tensor.has_storage() || tensor.is_meta()) return 0;
+  // A compiled step's placeholder has a size and no memory, and to read a GPU's allocator is slow.
+  if (tensor.is_cuda() && tensor.storage().data() == nullptr) return 0;
   const auto bytes = static_cast<int64_t>(tensor.storage().nbytes());
   if (bytes < kNoticeableBytes) return bytes;
   // Operators such as `linear` return a view of a result that nothing else holds.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 #include "capture/calls.h"
 #include "capture/lazy_mode.h"
@@ -86,6 +87,14 @@ std::string outline(Tensor tensor) {
   return text + ']';
 }
 
+// libtorch builds the name in a stream, and an optimizer asks for that of each parameter in each step.
+std::string name_of(at::Device device) {
+  static thread_local std::unordered_map<at::Device, std::string> names;
+  std::string& name = names[device];
+  if (name.empty()) name = device.str();
+  return name;
+}
+
 void export_lifetime(Exports& exports) {
   exports.unordered("release", [](Handle handle, Napi::Env env) {
     return outline(Instance::of(env).tensors.release(handle));
@@ -109,7 +118,7 @@ void export_properties(Exports& exports) {
   exports.unordered("dim", [](Tensor tensor) { return tensor.dim(); });
   exports.unordered("numel", [](Tensor tensor) { return tensor.numel(); });
   exports.unordered("dtype", [](Tensor tensor) { return tensor.scalar_type(); });
-  exports.unordered("device", [](Tensor tensor) { return tensor.device(); });
+  exports.unordered("device", [](Tensor tensor) { return name_of(tensor.device()); });
   exports.unordered("layout", [](Tensor tensor) { return tensor.layout(); });
   exports.unordered("storageOffset", [](Handle handle, Napi::Env env) {
     return capture::made(Instance::of(env), handle, "storageOffset").storage_offset();

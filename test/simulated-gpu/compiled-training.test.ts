@@ -1,5 +1,5 @@
 // A Trainer whose steps are compiled, on simulated GPUs.
-import { Predictor, torch, type Tensor, type TrainerOptions } from 'fulmen';
+import { nn, Predictor, torch, type Tensor, type TrainerOptions } from 'fulmen';
 import { addon } from '#lib/tensor/cuda/addon';
 import { startCounting, startTrace, type Counters } from '../cuda-simulator';
 import { range } from '../support/data';
@@ -58,6 +58,10 @@ describe.each<[Family, TrainerOptions]>([
 });
 
 test("cuDNN's recurrent layers are replayed, and draw as in an eager run", async () => {
+  // This leaves a state for dropout behind, which libtorch then hands to every recurrent layer.
+  new nn.GRU(2, 2, { numLayers: 2, dropout: 0.5 })
+    .to('cuda')
+    .forward(torch.ones([1, 1, 2], { device: 'cuda' }));
   const [compiled, eager] = [await fit('recurrent'), await fit('recurrent', { compile: false })];
   expect(compiled).toMatchObject({ reasons: [], state: eager.state, last: { syncs: 0 } });
 });

@@ -85,6 +85,7 @@ test('a GPU that is out of memory works again once the fault is withdrawn', () =
 
 describe('stream capture', () => {
   const scratch = useScratch();
+  const [unsupported, invalidated] = [900, 901];
 
   function capture(): unknown {
     const [source, program] = [path.join(__dirname, 'fixtures', 'capture.cpp'), scratch('capture')];
@@ -97,7 +98,10 @@ describe('stream capture', () => {
   });
 
   test('a sync is refused, and spoils the capture', () => {
-    const [unsupported, invalidated] = [900, 901];
     expect(capture()).toMatchObject({ sync: unsupported, end: invalidated });
+  });
+
+  test("an allocation spoils the capture, unless the thread's mode is relaxed", () => {
+    expect(capture()).toMatchObject({ relaxed: 0, strict: unsupported, afterwards: invalidated });
   });
 });
