@@ -78,10 +78,14 @@ export class StepCompiler {
   run<T>(step: () => T): T {
     if (isCompiling()) return step();
     beginStep(this.#session);
+    // A step that throws is not counted, so that no warning about it hides the error.
+    let onEnd = (_reason: string | null): void => undefined;
     try {
-      return step();
+      const result = step();
+      onEnd = this.#count;
+      return result;
     } finally {
-      finishStep(this.#session, this.#count);
+      finishStep(this.#session, onEnd);
     }
   }
 

@@ -1,5 +1,6 @@
 #include "capture/segment.h"
 
+#include <ATen/EmptyTensor.h>
 #include <c10/util/ScopeExit.h>
 
 #include "capture/graphed_replay.h"
@@ -65,6 +66,23 @@ int64_t version_of(const at::Tensor& tensor) {
   return tensor.is_inference() ? 0 : tensor._version();
 }
 
+// Whether `node` copies more of an input's storage than the input, as `slice_scatter` does with a view. The
+// guards say nothing of that memory, so a later input may not have it.
+bool copies_outer_storage(const Program& program, const Node& node) {
+  return std::ranges::any_of(node.results, [&](int result) {
+    const Geometry& geometry = program.values[result].geometry;
+    const Buffer& made = program.buffers[program.values[result].buffer];
+    const auto is_source = [&](int operand) {
+      const Buffer& buffer = program.buffers[program.values[operand].buffer];
+      return buffer.kind == Buffer::Kind::kInput && buffer.bytes == made.bytes;
+    };
+    const size_t spanned =
+        at::detail::computeStorageNbytes(geometry.sizes, geometry.strides, c10::elementSize(geometry.dtype));
+    return made.kind == Buffer::Kind::kResult && !node.op.schema().is_mutable() && spanned < made.bytes &&
+           std::ranges::any_of(node.operands, is_source);
+  });
+}
+
 }  // namespace
 
 void run_eagerly(Pending& pending, Napi::Env env) {
@@ -116,11 +134,20 @@ class Segment::Recording {
       recorder_.record(index, call.callee, stack);
       if (recorder_.program().nodes.size() == nodes + 1)
         recorder_.program().nodes.back().numbers = call.numbers;
+      check_nodes_from(nodes);
       if (call.makes_graph) note_rewritten(call.operands, versions);
       describe_results(index, stack);
     }
     if (refusal_.empty() && !recorder_.obstacle().empty())
       refusal_ = std::string(call.callee.name) + " " + recorder_.obstacle() + call.site;
+  }
+
+  void check_nodes_from(size_t first) {
+    const Program& program = recorder_.program();
+    for (size_t i = first; i < program.nodes.size() && recorder_.obstacle().empty(); ++i) {
+      if (copies_outer_storage(program, program.nodes[i]))
+        recorder_.refuse("copies all the storage of a view from outside the step");
+    }
   }
 
   std::vector<int64_t> versions_of(const std::vector<int>& slots) const {

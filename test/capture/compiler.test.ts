@@ -165,6 +165,17 @@ test('a replay that writes to a saved tensor makes its graph refuse to run', () 
   });
 });
 
+test("an operator that copies all of an input's storage stays inside it", () => {
+  const { reasons } = expectSameBits((run) =>
+    range(5).map((step) => {
+      const row = torch.randn([step < 3 ? 2 ** 16 : 1, 4]).get(-1);
+      const result = run(() => row.selectScatter(torch.ones([]), 0, 1));
+      return [result, result.storageOffset()];
+    }),
+  );
+  expect(reasons).toEqual([expect.stringMatching(/^select_scatter copies all the storage/)]);
+});
+
 test('a failed factorization can be caught in any step', () => {
   expectSameBits((run) =>
     repeat(run, (i) => failureOf(() => torch.linalg.cholesky(torch.eye(2).mul(4.5 - i))) === 'no error'),
@@ -180,6 +191,16 @@ test('what a step did before it threw has happened', () => {
     };
     return [range(5).map(() => failureOf(() => run(step))), count];
   });
+});
+
+test('a step that throws before its backward pass gives no reason', () => {
+  const compiler = new StepCompiler('exact');
+  const weight = torch.ones([2], { requiresGrad: true });
+  const step = (): never => {
+    weight.exp();
+    throw new Error('stop');
+  };
+  expect([failureOf(() => compiler.run(step)), compiler.stats.reasons]).toEqual(['stop', []]);
 });
 
 describe('when a replay fails', () => {
