@@ -1,6 +1,6 @@
 // The strategies for TPUs, whose steps XLA compiles and runs.
 import { setImmediate } from 'node:timers/promises';
-import type { CompileStats } from '../capture';
+import { isCompiling, type CompileStats } from '../capture';
 import { MisconfigurationError } from '../common/errors';
 import type { Task } from '../common/task';
 import { describe } from '../common/values';
@@ -169,6 +169,8 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
       refuse(`${this.module.constructor.name}: on XLA, truncatedBpttSteps needs devices: 1.`);
     // A block such as `inferenceMode` around the caller would put the thread's dispatch keys back as it ends.
     await setImmediate();
+    if (isCompiling())
+      refuse('Trainer: another run on this thread is on XLA, or in the middle of a compiled step.');
 
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- few programs need it, and it is large
     const { Devices, Steps } = require('../xla') as typeof Xla;

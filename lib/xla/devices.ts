@@ -6,7 +6,7 @@ import { requirePjrtPlugin } from '../runtime/pjrt-plugins';
 import { collectGarbage, type Tensor } from '../tensor';
 import { findCallSite } from '../tensor/call-site';
 import { Compiler, type Debug } from './compiler';
-import { SumJob, TraceJob, type Job, type Workshop } from './jobs';
+import { SumJob, TraceJob, type Job, type JobParts } from './jobs';
 import { native, Trace, type LazyMode, type StorageId } from './lazy-mode';
 import { hasRule, UnsupportedError } from './lowering';
 import { DeviceMemory } from './memory';
@@ -21,7 +21,7 @@ export class Devices {
   steps = 0;
 
   readonly #mode: LazyMode;
-  readonly #workshop: Workshop;
+  readonly #parts: JobParts;
   readonly #queue: Job[] = [];
   readonly #checks: { step: number; check: () => void }[] = [];
   #selected: readonly number[];
@@ -44,7 +44,7 @@ export class Devices {
       );
     }
     const compiler = new Compiler(client, debug);
-    this.#workshop = {
+    this.#parts = {
       client,
       compiler,
       memory: new DeviceMemory(client, (storage) => native.hostCopy(this.#mode, storage)),
@@ -58,7 +58,7 @@ export class Devices {
 
   /** How many programs have been compiled or loaded. */
   get programs(): number {
-    return this.#workshop.compiler.count;
+    return this.#parts.compiler.count;
   }
 
   get isTracing(): boolean {
@@ -99,7 +99,7 @@ export class Devices {
   /** Takes a new, flat tensor from each replica, and gives their sum, which all of them have. */
   allReduce(terms: readonly Tensor[]): Tensor {
     this.#cut();
-    this.#queue.push(new SumJob(this.#workshop, terms, this.indices));
+    this.#queue.push(new SumJob(this.#parts, terms, this.indices));
     return terms[0].detach();
   }
 
@@ -142,14 +142,14 @@ export class Devices {
       try {
         this.because('the end of the run', () => native.closeLazyMode(this.#mode));
       } finally {
-        this.#workshop.memory.freeAll();
+        this.#parts.memory.freeAll();
       }
     }
   }
 
   #cut(): void {
     const trace = Trace.cut(this.#mode);
-    if (trace) this.#queue.push(new TraceJob(this.#workshop, trace, this.#selected, this.occasion));
+    if (trace) this.#queue.push(new TraceJob(this.#parts, trace, this.#selected, this.occasion));
   }
 
   /** While it waits for the compiler, a read on the host may work through the queue in its place. */
@@ -175,7 +175,7 @@ export class Devices {
       for (const job of this.#queue.splice(0)) job.release();
       throw error;
     } finally {
-      for (const storage of native.takeFreed(this.#mode)) this.#workshop.memory.free(storage);
+      for (const storage of native.takeFreed(this.#mode)) this.#parts.memory.free(storage);
     }
   }
 
@@ -185,7 +185,7 @@ export class Devices {
   }
 
   readonly #onHostAccess = (storage: StorageId, writes: boolean): Uint8Array | undefined => {
-    const { memory } = this.#workshop;
+    const { memory } = this.#parts;
     // A logged value is read once its own step has been checked, and must not wait for later ones.
     if (this.#cause === LOGGED) void run(this.#startQueue(true));
     else this.synchronize();

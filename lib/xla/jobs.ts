@@ -10,7 +10,7 @@ import type { ArrayType, Client, DeviceArray, Executable } from './pjrt';
 import type { Programs } from './programs';
 
 /** What jobs work with. */
-export interface Workshop {
+export interface JobParts {
   client: Client;
   compiler: Compiler;
   memory: DeviceMemory;
@@ -33,14 +33,14 @@ export interface Job {
 /** A trace, which each of `devices` runs alike. */
 export class TraceJob implements Job {
   constructor(
-    private readonly workshop: Workshop,
+    private readonly parts: JobParts,
     private readonly trace: Trace,
     private readonly devices: readonly number[],
     private readonly occasion: string,
   ) {}
 
   start(): boolean {
-    const { client, memory, programs } = this.workshop;
+    const { client, memory, programs } = this.parts;
     const compiled = programs.find(this.trace);
     if (!compiled) return false;
     const { executable, parameters, results } = compiled;
@@ -60,7 +60,7 @@ export class TraceJob implements Job {
 
     results.forEach((result, i) => {
       const arrays = outputs.map((output) => output[i]);
-      if (result.kind === 'report') this.workshop.checkLater(() => verify(compiled, arrays));
+      if (result.kind === 'report') this.parts.checkLater(() => verify(compiled, arrays));
       else if (storages[result.buffer]) memory.set(storages[result.buffer], result, arrays);
       else transient.push(...arrays);
     });
@@ -69,7 +69,7 @@ export class TraceJob implements Job {
   }
 
   compile(blocks: boolean): Task {
-    return this.workshop.programs.add(this.trace, this.occasion, blocks);
+    return this.parts.programs.add(this.trace, this.occasion, blocks);
   }
 
   release(): void {
@@ -98,7 +98,7 @@ export class SumJob implements Job {
   readonly #text: string;
 
   constructor(
-    private readonly workshop: Workshop,
+    private readonly parts: JobParts,
     private readonly terms: readonly Tensor[],
     private readonly devices: readonly number[],
   ) {
@@ -117,7 +117,7 @@ export class SumJob implements Job {
   }
 
   start(): boolean {
-    const { memory, sums } = this.workshop;
+    const { memory, sums } = this.parts;
     const executable = sums.get(this.#text);
     if (!executable) return false;
     const storages = this.terms.map(({ storageId }) => storageId as StorageId);
@@ -127,7 +127,7 @@ export class SumJob implements Job {
   }
 
   *compile(blocks: boolean): Task {
-    const { compiler, sums } = this.workshop;
+    const { compiler, sums } = this.parts;
     const source = { text: this.#text, parameters: [this.#type], replicas: this.devices };
     const cause = `an all_reduce of ${this.#type.length} gradient elements over ${this.devices.length} replicas`;
     sums.set(this.#text, yield* compiler.compile(source, cause, blocks));

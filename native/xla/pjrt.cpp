@@ -142,7 +142,7 @@ std::string compile_options(const Client& client, const std::vector<int64_t>& re
   // The CPU's quicker minimum and maximum would lose a NaN.
   const std::string keeps_nan =
       field(kName, "xla_cpu_enable_fast_min_max") + field(kValue, field(kBoolean, 0));
-  const std::string flags = client.device_kind == "cpu" ? field(kFlags, keeps_nan) : "";
+  const std::string flags = client.is_cpu() ? field(kFlags, keeps_nan) : "";
   const std::string build = field(kDeviceOrdinal, ~uint64_t{0}) +
                             field(kReplicas, std::max<size_t>(replicas.size(), 1)) + field(kPartitions, 1);
   if (replicas.empty()) return field(kBuildOptions, build) + field(kPortable, 1) + flags;
@@ -229,10 +229,14 @@ std::unique_ptr<Array> Array::from_host(const Client& client, std::span<const ui
   return array;
 }
 
+void Array::wait() const {
+  await(client.api, PJRT(client.api, Buffer_ReadyEvent, .buffer = buffer()).event);
+}
+
 void Array::to_host(std::span<uint8_t> bytes) const {
   require(bytes.size() == type.bytes(), type, " does not fit the ", bytes.size(), " bytes given.");
   // With no destination, PJRT would only report the size.
-  if (bytes.empty()) return await(client.api, PJRT(client.api, Buffer_ReadyEvent, .buffer = buffer()).event);
+  if (bytes.empty()) return wait();
   const int64_t dimension = 0;
   PJRT_Buffer_MemoryLayout dense{.struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
                                  .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
@@ -339,6 +343,8 @@ std::vector<PJRT_Buffer*> Executable::buffers_of(const Arguments& arguments, int
             argument.type, ".");
     require(&argument.client == &client_ && argument.device == device, "Argument ", i,
             " is not on the device that is to run the program.");
+    // On the CPU a replica starts once its own arguments are ready, and does not wait long for the others.
+    if (client_.is_cpu() && !signature_.replicas.empty()) argument.wait();
     buffers.push_back(argument.buffer());
   }
   return buffers;

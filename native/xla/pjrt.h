@@ -35,6 +35,7 @@ class Client {
   static const Client& open(const std::string& library, int64_t cpu_devices);
 
   PJRT_Device* device(int64_t index) const;
+  bool is_cpu() const { return device_kind == "cpu"; }
 
   const PJRT_Api* api;
   PJRT_Client* handle;
@@ -57,8 +58,10 @@ class Array {
   static std::unique_ptr<Array> from_host(const Client& client, std::span<const uint8_t> bytes,
                                           ArrayType type, int64_t device);
 
-  // Waits for the elements, and throws if computing them failed.
+  // These two wait for the elements, and throw if computing them failed.
+  void wait() const;
   void to_host(std::span<uint8_t> bytes) const;
+
   std::unique_ptr<Array> copy_to(int64_t target) const;
   void release() noexcept;
 

@@ -5,8 +5,10 @@ import { BoringModel } from 'fulmen/testing';
 import { countTpuChips, findLibtpu } from '#lib/runtime/pjrt-plugins';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
+import { useWarnings } from '../support/warnings';
 
 const inScratch = useScratch();
+const warnings = useWarnings();
 const outer = process.env;
 
 // Even on a machine with a TPU, libtpu is then an empty file, and the cache has no plugin.
@@ -43,6 +45,11 @@ test.each<[TrainerOptions, RegExp]>([
   [{ strategy: 'single_device' }, /whose strategy is 'tpu_spawn'/],
 ])('%j is refused with the reason', async (options, message) => {
   await expect(fit(options)).rejects.toThrow(message);
+});
+
+test("compile: 'exact' gets a warning, because XLA rounds in its own way", () => {
+  quietTrainer({ accelerator: 'tpu', compile: 'exact' });
+  expect(warnings).toEqual([expect.stringMatching(/'exact' does not apply on XLA/)]);
 });
 
 test('debug must be a boolean', () => {

@@ -1,4 +1,4 @@
-// XLA's CPU plugin from other processes: the MNIST example, the doctor, and Lightning.
+// XLA's CPU plugin from other processes: the MNIST example, a job, the doctor, and Lightning.
 import path from 'node:path';
 import { ModelCheckpoint, torch } from 'fulmen';
 import { packageRoot } from '#lib/runtime/paths';
@@ -6,8 +6,9 @@ import { startProgram } from '../support/examples';
 import { runPython } from '../support/python';
 import { start } from '../support/ranks';
 import { useScratch } from '../support/scratch';
+import { quietTrainer } from '../support/training';
 import { Regressor } from '../trainer/fixtures/regressor';
-import { assertSameWeights, useCpuPlugin, xlaTrainer } from './fixtures/runs';
+import { assertSameWeights, Classifier, fitted, loader, useCpuPlugin, xlaTrainer } from './fixtures/runs';
 
 useCpuPlugin();
 const inScratch = useScratch();
@@ -22,6 +23,13 @@ test('a short form of the MNIST example learns on two devices', async () => {
 test('doctor reports on the addon, the plugin and libtpu', async () => {
   const { ending } = start([process.execPath, path.join(packageRoot, 'dist', 'cli', 'main.js'), 'doctor']);
   expect((await ending).stdout).toMatch(/ok +xla addon.*\nok +XLA CPU plugin.*\n\w+ +libtpu/);
+});
+
+test('a job trains on two devices', async () => {
+  torch.manualSeed(0);
+  const model = new Classifier();
+  await xlaTrainer({ devices: 2, defaultRootDir: inScratch() }).start(model, loader(32, 4)).result;
+  assertSameWeights(model, await fitted(() => new Classifier(), quietTrainer()));
 });
 
 const LIGHTNING = `

@@ -2,7 +2,7 @@
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { EarlyStopping, metrics, ModelCheckpoint, nn, optim, StochasticWeightAveraging, torch } from 'fulmen';
-import type { Tensor, TrainerOptions } from 'fulmen';
+import { Tuner, type Tensor, type Trainer, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
 import { callback, MemoryLogger, quietTrainer } from '../support/training';
@@ -143,6 +143,16 @@ test('early stopping ends the run where it does on the CPU', async () => {
   for (const trainer of trainers) await fitted(make, trainer, loader(32, 8), loader(16, 8));
   expect(trainers[0].globalStep).toBeLessThan(200);
   expect(trainers[1].globalStep).toBe(trainers[0].globalStep);
+});
+
+test('the learning-rate finder sees the losses of the CPU, and leaves the weights as they were', async () => {
+  const model = make();
+  const before = model.parameters().map((weight) => weight.tolist());
+  const find = (trainer: Trainer) =>
+    new Tuner(trainer).lrFind(model, loader(32, 8), { numTraining: 6, maxLr: 0.1 });
+  const [expected, actual] = [await find(quietTrainer()), await find(xlaTrainer())];
+  assertClose(actual.results, expected.results, CLOSE);
+  expect(model.parameters().map((weight) => weight.tolist())).toEqual(before);
 });
 
 describe('a checkpoint from inside an epoch', () => {
@@ -310,5 +320,5 @@ test('a second run on the same thread is refused while the first goes on', async
       .fit(make(), loader(8, 8))
       .then(undefined, (error) => void refusals.push(String(error))) as Promise<void>;
   await fitted(make, xlaTrainer({ callbacks: callback({ onTrainStart }) }));
-  expect(refusals).toEqual([expect.stringMatching(/Another run/)]);
+  expect(refusals).toEqual([expect.stringMatching(/another run/)]);
 });

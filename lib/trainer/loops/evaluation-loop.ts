@@ -159,7 +159,7 @@ export class EvaluationLoop {
       yield* cursor.call(kind.batchEnd, output, batch, batchIdx, loader);
       logbook.setBatch();
       if (!collects || (output == null && kind !== PREDICTION)) return;
-      const kept = kind === PREDICTION ? mapTensors(output, (tensor) => tensor.to('cpu')) : output;
+      const kept = kind === PREDICTION ? mapTensors(output, (tensor) => steps.toHost(tensor)) : output;
       outputs[loader].push(kept);
     }
 

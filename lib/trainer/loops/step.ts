@@ -3,6 +3,7 @@ import { wait, type Step, type Task } from '../../common/task';
 import { TRANSFER_HOOKS, transferBatch } from '../../core/batch-transfer';
 import type { HookName, SyncHookName } from '../../core/hook-table';
 import type { StepHook, Strategy } from '../../strategies';
+import type { Tensor } from '../../tensor';
 import type { Compilation } from '../../utilities/compilation';
 import { defines, synchronous, type Hooks, type Owner } from '../hooks';
 import type { Logbook } from '../logging/logbook';
@@ -64,6 +65,11 @@ export class StepRunner {
   /** Moves the tensors of something that a checkpoint held to the device. */
   toDevice(saved: unknown): unknown {
     return this.strategy.batchToDevice(saved);
+  }
+
+  /** `tensor` on the host, so that keeping it takes none of a device's memory. */
+  toHost(tensor: Tensor): Tensor {
+    return tensor.to({ device: 'cpu', copy: this.strategy.deviceSteps !== undefined });
   }
 
   /** Runs a step hook and its step-end hook, and logs what the result asks for. */
