@@ -87,7 +87,7 @@ class LazyMode final : Observer {
  public:
   static thread_local LazyMode* current;
 
-  explicit LazyMode(Handlers handlers) : handlers_(std::move(handlers)) {
+  explicit LazyMode(Handlers handlers) : handlers_(std::make_unique<Handlers>(std::move(handlers))) {
     TORCH_CHECK(current == nullptr, "Another run on this thread is using XLA's devices.");
     observation_.emplace(static_cast<Observer&>(*this));
     current = this;
@@ -125,6 +125,7 @@ class LazyMode final : Observer {
 
   // From now on, a step's operators on `tensor` and its views are for the devices.
   void adopt(const at::Tensor& tensor) {
+    TORCH_CHECK(handlers_, "XLA's devices have been closed.");
     if (is_plain(tensor) && tensor.is_cpu()) resident_of(tensor.storage());
   }
 
@@ -232,8 +233,8 @@ class LazyMode final : Observer {
       operation = &operation_of(op, traits, keys, stack);
     }
     // An operator's autograd node, if it has one, is the last that was made before it got here.
-    if (!torch::autograd::get_current_node())
-      forward_calls_.try_emplace(at::sequence_number::peek() - 1, operation);
+    if (const uint64_t nodes = at::sequence_number::peek(); nodes > 0 && !torch::autograd::get_current_node())
+      forward_calls_.try_emplace(nodes - 1, operation);
 
     for_each_tensor(stack, [&](const at::Tensor& tensor) {
       if (is_wrapped(tensor)) return;
@@ -287,7 +288,7 @@ class LazyMode final : Observer {
     TORCH_CHECK(false, announce(op, obstacle), " ", obstacle, ".");
   }
 
-  std::optional<Handlers> handlers_;
+  std::unique_ptr<Handlers> handlers_;  // Until it is closed.
   std::optional<Observation> observation_;
   std::unordered_map<const c10::StorageImpl*, Resident> residents_;
   std::unordered_map<std::string, Operation> operations_;  // By signature.

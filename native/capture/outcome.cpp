@@ -45,8 +45,8 @@ void append(std::string& text, const c10::IValue& value, bool may_change) {
 // Zero is an index that is in range, and one a divisor, a probability and an assertion that holds.
 at::Tensor stand_in_for(const at::Tensor& tensor, std::string_view op) {
   if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return tensor;
-  const bool divides =
-      op.find("div") != op.npos || op.find("remainder") != op.npos || op.find("mod") != op.npos;
+  const auto is_named = [&](std::string_view part) { return op.find(part) != std::string_view::npos; };
+  const bool divides = is_named("div") || is_named("remainder") || is_named("mod");
   const bool may_be_index = at::isIntegralType(tensor.scalar_type(), /*includeBool=*/false) && !divides;
   at::Tensor stand_in = at::empty_strided(tensor.sizes(), tensor.strides(), tensor.scalar_type());
   const auto count = static_cast<int64_t>(stand_in.storage().nbytes() / stand_in.itemsize());
@@ -58,7 +58,10 @@ at::Tensor stand_in_for(const at::Tensor& tensor, std::string_view op) {
 void run_without_drawing(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack& stack) {
   if (!op.hasTag(at::Tag::nondeterministic_seeded)) return op.redispatchBoxed(keys, &stack);
   at::Generator generator = at::detail::getDefaultCPUGenerator();
-  const at::Tensor state = (std::scoped_lock(generator.mutex()), generator.get_state());
+  const at::Tensor state = [&] {
+    const std::scoped_lock lock(generator.mutex());
+    return generator.get_state();
+  }();
   const auto restore = c10::make_scope_exit([&] {
     const std::scoped_lock lock(generator.mutex());
     generator.set_state(state);
@@ -70,10 +73,11 @@ void run_without_drawing(const c10::OperatorHandle& op, c10::DispatchKeySet keys
 
 std::vector<at::Tensor> written_by(const c10::OperatorHandle& op, const Stack& arguments) {
   const c10::FunctionSchema& schema = op.schema();
-  // Its schema does not say that it updates its running statistics.
-  const bool updates_statistics = schema.name() == "aten::batch_norm_update_stats" ||
-                                  (schema.name() == "aten::native_batch_norm" &&
-                                   arguments[*schema.argumentIndexWithName("training")].toBool());
+  constexpr size_t kTraining = 5;
+  // Batch norm's schema does not say that it updates the running statistics.
+  const bool updates_statistics =
+      schema.name() == "aten::batch_norm_update_stats" ||
+      (schema.name() == "aten::native_batch_norm" && arguments[kTraining].toBool());
   std::vector<at::Tensor> written;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const c10::Argument& parameter = schema.arguments()[i];

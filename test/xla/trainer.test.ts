@@ -149,7 +149,7 @@ test('the learning-rate finder sees the losses of the CPU, and leaves the weight
   const model = make();
   const before = model.parameters().map((weight) => weight.tolist());
   const find = (trainer: Trainer) =>
-    new Tuner(trainer).lrFind(model, loader(32, 8), { numTraining: 6, maxLr: 0.1 });
+    new Tuner(trainer).lrFind(model, loader(32, 8), { numTraining: 6, maxLr: 0.1, updateAttr: false });
   const [expected, actual] = [await find(quietTrainer()), await find(xlaTrainer())];
   assertClose(actual.results, expected.results, CLOSE);
   expect(model.parameters().map((weight) => weight.tolist())).toEqual(before);
