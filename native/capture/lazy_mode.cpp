@@ -30,10 +30,6 @@ int64_t id_of(const c10::StorageImpl* storage) {
   return reinterpret_cast<intptr_t>(storage);
 }
 
-bool is_wrapped(const at::Tensor& tensor) {
-  return tensor.unsafeGetTensorImpl()->is_wrapped_number();
-}
-
 bool is_view(const c10::FunctionSchema& schema) {
   return !schema.is_mutable() && !schema.returns().empty() && schema.returns()[0].alias_info() != nullptr;
 }

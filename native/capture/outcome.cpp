@@ -20,7 +20,7 @@ void append(std::string& text, Number number) {
 void append(std::string& text, const c10::IValue& value, bool may_change) {
   if (is_defined_tensor(value)) {
     const at::Tensor& tensor = value.toTensor();
-    text += tensor.unsafeGetTensorImpl()->is_wrapped_number() ? 'w' : 't';
+    text += is_wrapped(tensor) ? 'w' : 't';
     append(text, tensor.scalar_type());
     append(text, tensor.dim());
     for (const int64_t size : tensor.sizes()) append(text, size);
@@ -44,7 +44,7 @@ void append(std::string& text, const c10::IValue& value, bool may_change) {
 
 // Zero is an index that is in range, and one a divisor, a probability and an assertion that holds.
 at::Tensor stand_in_for(const at::Tensor& tensor, std::string_view op) {
-  if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return tensor;
+  if (is_wrapped(tensor)) return tensor;
   const auto is_named = [&](std::string_view part) { return op.find(part) != std::string_view::npos; };
   const bool divides = is_named("div") || is_named("remainder") || is_named("mod");
   const bool may_be_index = at::isIntegralType(tensor.scalar_type(), /*includeBool=*/false) && !divides;

@@ -12,6 +12,11 @@
 
 namespace fulmen::capture {
 
+// Whether `tensor` stands for a plain number.
+inline bool is_wrapped(const at::Tensor& tensor) {
+  return tensor.unsafeGetTensorImpl()->is_wrapped_number();
+}
+
 // The tensors among `arguments` that `op` writes to.
 std::vector<at::Tensor> written_by(const c10::OperatorHandle& op, const Stack& arguments);
 

@@ -6,10 +6,6 @@
 namespace fulmen::capture {
 namespace {
 
-bool is_wrapped(const at::Tensor& tensor) {
-  return tensor.unsafeGetTensorImpl()->is_wrapped_number();
-}
-
 at::Tensor without_memory(const Outcome::Result& result) {
   c10::Storage storage(c10::Storage::use_byte_size_t(), result.bytes, c10::DataPtr(nullptr, at::kCPU),
                        c10::GetCPUAllocator(), /*resizable=*/true);
