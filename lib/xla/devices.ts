@@ -179,9 +179,14 @@ export class Devices {
     }
   }
 
-  /** Waits for the checks of the steps before `end`. */
+  /** Waits for the checks of the steps before `end`. What follows a failed one would only repeat its error. */
   #check(end: number): void {
-    while (this.#checks.length > 0 && this.#checks[0].step < end) this.#checks.shift()!.check();
+    try {
+      while (this.#checks.length > 0 && this.#checks[0].step < end) this.#checks.shift()!.check();
+    } catch (error) {
+      this.#checks.length = 0;
+      throw error;
+    }
   }
 
   readonly #onHostAccess = (storage: StorageId, writes: boolean): Uint8Array | undefined => {

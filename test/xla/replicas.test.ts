@@ -58,6 +58,17 @@ test('replicas may take different branches, or skip their batch', async () => {
   assertSameWeights(await fitted(branching, xlaTrainer({ devices: 2 }), loader(12, 1)), accumulated);
 });
 
+test("a module's own backward finds the gradients of all replicas", async () => {
+  class Halving extends Classifier {
+    override backward(loss: Tensor): void {
+      loss.backward();
+      for (const { grad } of this.parameters()) grad!.div_(2);
+    }
+  }
+  const one = await fitted(() => new Halving(), quietTrainer());
+  assertSameWeights(await fitted(() => new Halving(), xlaTrainer({ devices: 2 }), loader(32, 4)), one);
+});
+
 test("what is logged is the mean over the replicas' batches", async () => {
   const [one, several] = [new MemoryLogger(), new MemoryLogger()];
   await fitted(make, quietTrainer({ logger: one, logEveryNSteps: 2 }));

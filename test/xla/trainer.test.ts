@@ -287,6 +287,12 @@ describe('a step that cannot run', () => {
     await expect(fitted(changing(change), xlaTrainer())).rejects.toThrow(new RegExp(message));
   });
 
+  test('fails once, although the step after it has been started', async () => {
+    const outOfRange = changing((loss, [x, y]) => loss.add(x.indexSelect(0, y.add(9)).sum()));
+    await expect(fitted(outOfRange, xlaTrainer())).rejects.toThrow(RangeError);
+    expect(warnings).toEqual([]);
+  });
+
   test('leaves the weights of the steps before it', async () => {
     torch.manualSeed(0);
     const model = changing((loss, [x], { globalStep }) =>

@@ -7,6 +7,7 @@ import { tensorMembers, type TensorMember } from '../../nn/members';
 import type { StateDict } from '../../nn/state-dict';
 import type { Optimizer } from '../../optim';
 import { autograd, cat, forEachTensor, gradientOf, Parameter, zerosLike, type Tensor } from '../../tensor';
+import { queueCallback } from '../../tensor/autograd/hooks';
 import type { Devices } from '../../xla';
 import { ModelPlacement, type Forward, type StepKind, type Update } from './model-placement';
 
@@ -17,8 +18,10 @@ type StandIns = Map<Tensor, Tensor>;
 export class XlaPlacement extends ModelPlacement {
   /** The replica whose forward pass is running, or 0. */
   replica = 0;
-  /** For each replica, until the backward pass has given it gradients. */
+  /** Those of each replica in the latest training step. */
   #standIns: StandIns[] = [];
+  /** Whether a backward pass has reached them since their gradients were gathered. */
+  #haveGradients = false;
 
   constructor(
     module: Module,
@@ -48,8 +51,7 @@ export class XlaPlacement extends ModelPlacement {
         return this.#standIns.map((standIns, replica) => {
           devices.select((this.replica = replica));
           const result = withStandIns(members, standIns, () => pass(replica));
-          // Autograd takes the newest node first, and so goes through one replica's graph after another.
-          result.loss?.registerHook(() => devices.select(replica));
+          if (result.loss) this.#followBackward(result.loss, replica);
           return result;
         });
       } finally {
@@ -60,11 +62,7 @@ export class XlaPlacement extends ModelPlacement {
   }
 
   override backward(_loss: Tensor, _sync: boolean, pass: () => void): void {
-    this.devices.trace(() => {
-      pass();
-      this.devices.select();
-      this.#gatherGradients(this.#standIns.splice(0));
-    });
+    this.devices.trace(pass);
   }
 
   override scaleGradients(optimizer: Optimizer, factor: number): void {
@@ -118,13 +116,23 @@ export class XlaPlacement extends ModelPlacement {
     return standIns;
   }
 
-  /** Adds the sum of the replicas' gradients to the parameters' own, with one all-reduce for each dtype. */
-  #gatherGradients(replicas: readonly StandIns[]): void {
-    const { devices } = this;
+  /** Autograd takes the newest node first, and so goes through one replica's graph after another. */
+  #followBackward(loss: Tensor, replica: number): void {
+    loss.registerHook(() => {
+      this.devices.select(replica);
+      this.#haveGradients = true;
+      queueCallback(() => this.#gatherGradients());
+    });
+  }
+
+  /** Moves the sum of the replicas' gradients to the parameters' own, with one all-reduce for each dtype. */
+  #gatherGradients(): void {
+    if (!this.#haveGradients) return;
+    this.#haveGradients = false;
+    const [devices, replicas] = [this.devices, this.#standIns];
+    devices.select();
     const gradients = replicas.map((standIns) => (parameter: Tensor) => gradientOf(standIns.get(parameter)!));
-    const reached = [...(replicas.at(0)?.keys() ?? [])].filter((parameter) =>
-      gradients.some((of) => of(parameter)),
-    );
+    const reached = [...replicas[0].keys()].filter((parameter) => gradients.some((of) => of(parameter)));
     for (const dtype of new Set(reached.map(({ dtype }) => dtype))) {
       const parameters = reached.filter((parameter) => parameter.dtype === dtype);
       const buckets = gradients.map((of, replica) => {
@@ -138,6 +146,7 @@ export class XlaPlacement extends ModelPlacement {
         sums.map((sum, i) => sum.view(parameters[i].shape)),
       );
     }
+    for (const standIns of replicas) for (const parameter of reached) standIns.get(parameter)!.grad = null;
   }
 }
 
