@@ -57,14 +57,16 @@ export function operationsOf({ op, arguments: args, results, call }: ProgramNode
   const bindings = args.map((argument, position) => ({ ...argument, source: { call, position } }));
   if (!op.startsWith(`aten::${FOREACH}`)) return [{ bindings, results }];
 
-  const names = { scalar: 'other', scalars: 'other', ...FOREACH_NAMES[ruleNameOf(op)!] } as Record<
-    string,
-    string
-  >;
+  const names: Record<string, string> = {
+    scalar: 'other',
+    scalars: 'other',
+    ...FOREACH_NAMES[ruleNameOf(op)!],
+  };
   const tensors = bindings.map(({ given }) => given).find((given) => Array.isArray(given))!;
   return tensors.map((tensor, item) => ({
     bindings: bindings.map(({ name, given, isDefault, source }) => ({
-      name: names[name] ?? name,
+      // No rule reads a tensor that holds the scalars of all the items, so that is refused.
+      name: name === 'scalars' && !Array.isArray(given) ? name : (names[name] ?? name),
       isDefault,
       ...(Array.isArray(given) ? { given: given[item], source: { ...source, item } } : { given, source }),
     })),

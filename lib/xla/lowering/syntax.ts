@@ -52,7 +52,9 @@ export function convertLiteral(literal: Literal, dtype: DType): Literal {
 export function literalText(literal: Literal, dtype: DType): string {
   const converted = convertLiteral(literal, dtype);
   if (typeof converted !== 'number') return String(converted);
-  if (Number.isFinite(converted)) return Object.is(converted, -0) ? '-0.0' : converted.toExponential(16);
+  if (Object.is(converted, -0)) return '-0.0';
+  // A float must have a point.
+  if (Number.isFinite(converted)) return String(converted).replace(/^-?\d+(?=e|$)/, '$&.0');
   return NOT_FINITE[dtype]![converted > 0 ? 0 : converted < 0 ? 1 : 2];
 }
 

@@ -16,7 +16,7 @@ interface Arguments extends Partial<Record<'from' | 'to' | 'mean' | 'std' | 'p',
   train: boolean | null;
   replacement: boolean;
   low?: number;
-  high: number;
+  high: number | Value;
 }
 
 /** How many bits of a number from 0 to 1 each dtype holds. */
@@ -74,7 +74,9 @@ function integerFrom(low: number, high: number, call: Call): Value {
     .add(low);
 }
 
-const integerRule = drawing(({ low = 0, high }, call) => integerFrom(low, high, call));
+const integerRule = drawing(({ low = 0, high }, call) =>
+  typeof high === 'number' ? integerFrom(low, high, call) : call.refuse('with a tensor for its bound'),
+);
 
 export const random: Rules<Arguments> = {
   rand: uniformRule,

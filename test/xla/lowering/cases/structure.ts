@@ -79,6 +79,10 @@ export const movement: Cases = {
     d.data().newFull(d.shape(), -Infinity),
     aten.scalar_tensor(d.real()),
   ],
+  literals: (d) =>
+    [1e21, -1e-7, 1.5e300, 5e-324, -3, -0].map((value) =>
+      aten.full([1], torch.float(value), { dtype: 'float64' }).reciprocal().mul(d.real()),
+    ),
   fillWithTensor: (d) => d.floats().clone().fill_(d.floats([])),
   conversion: (d) => [
     d.data().long(),
