@@ -27,7 +27,7 @@ interface Reader {
 /** How many files are asked for their times at once. */
 const BATCH = 16;
 
-/** One look at the checkpoints of a `CheckpointIO`. It remembers listings, so make a new one after a save. */
+/** @internal One look at the checkpoints of a `CheckpointIO`. It remembers listings, so make a new one after a save. */
 export class StoredCheckpoints implements CheckpointFinder {
   readonly #io: Reader;
   /** For each folder that the `CheckpointIO` has listed, the times of its files by their names below it. */

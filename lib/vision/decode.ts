@@ -23,7 +23,7 @@ const MAX_FILE_BYTES = 2 ** 30;
 /** Pillow's weights of red, green and blue in a grey, out of 2¹⁶. */
 const LUMA = [19595, 38470, 7471];
 
-/** The package `sharp`, which is an optional peer. */
+/** @internal The package `sharp`, which is an optional peer. */
 export const loadSharp = (call: string): typeof Sharp => requirePeer<typeof Sharp>(call, 'sharp');
 
 /** `rgb`, with any alpha channel, in grey. sharp's own conversion works in linear light, and gives other values. */
