@@ -44,6 +44,7 @@ void GraphPlanner::note_uses(const Node& node) {
       const auto& [buffer, geometry, requires_grad, is_wrapped_number] = program_.values[index];
       Use& use = uses_[buffer];
       use.is_used = true;
+      use.has_floats |= !c10::isIntegralType(geometry.dtype, /*includeBool=*/true);
       use.is_scalar &= is_wrapped_number && program_.buffers[buffer].bytes <= sizeof(int64_t);
       if (std::ranges::count(geometry.sizes, 0) > 0) continue;
       int64_t last = geometry.offset;
@@ -112,7 +113,8 @@ void GraphPlanner::observe(const Circumstances& now) {
     } else if (use.start < use.end) {
       const int64_t address = reinterpret_cast<intptr_t>(now.address_of(buffer)) + use.start;
       note(kAddress, buffer, address);
-      note(kMisalignment, buffer, address % kAlignment);
+      // Kernels choose their loads, and so the order of their sums, by alignment.
+      if (use.has_floats) note(kMisalignment, buffer, address % kAlignment);
     }
   }
   for (int index = 0; index < std::ssize(program_.nodes); ++index) {
@@ -150,6 +152,7 @@ std::optional<GraphPlan> GraphPlanner::plan() const {
   for (const Fact& fact : facts_) {
     if (fact.kind == kKept && (fact.varies() || fact.value != 0)) plan.retained.push_back(fact.subject);
     if (!fact.varies()) continue;
+    if (fact.kind == kMisalignment) return std::nullopt;
     if (fact.kind == kScalar) is_changing_scalar[fact.subject] = true;
     if (fact.kind == kNumber) plan.is_captured[fact.subject] = false;
     if (fact.kind != kAddress) continue;
@@ -170,10 +173,8 @@ std::optional<GraphPlan> GraphPlanner::plan() const {
 
   for (size_t index = 0; index < facts_.size(); ++index) {
     const Fact& fact = facts_[index];
-    // Kernels choose their loads, and so the order of their sums, by alignment.
-    const bool matters =
-        fact.kind == kMisalignment || (!fact.varies() && (fact.kind != kKept || fact.value == 0));
-    if (matters) plan.assumptions.push_back({index, fact.value});
+    if (!fact.varies() && (fact.kind != kKept || fact.value == 0))
+      plan.assumptions.push_back({index, fact.value});
   }
   if (!pays(plan)) return std::nullopt;
   plan.bytes = peak_bytes(plan);

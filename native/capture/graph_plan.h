@@ -62,6 +62,9 @@ class GraphPlanner {
   // Leaves the nodes of an operator whose capture has failed out of later plans.
   void exclude(const c10::OperatorHandle& op);
 
+  // Gives no more plans, after a failure that no operator is to blame for.
+  void give_up() { can_capture_.assign(can_capture_.size(), false); }
+
   // Forgets what has changed so far.
   void forget() { facts_.clear(); }
 
@@ -82,6 +85,7 @@ class GraphPlanner {
   struct Use {
     bool is_used = false;
     bool is_written = false;
+    bool has_floats = false;
     bool is_scalar = true;  // Whether all its values are wrapped numbers that fit a fact.
     bool is_seed = false;   // Whether it is on the host in a planned replay, and on the GPU in a graph.
     int64_t start = INT64_MAX;

@@ -12,6 +12,9 @@ namespace {
 constexpr int kDebtOfMiss = 8;
 constexpr int kMaxDebt = 3 * kDebtOfMiss;
 
+// The capture has failed within the current node.
+struct RefusedNode : std::exception {};
+
 thread_local std::vector<GraphedReplay*> replays_of_thread;
 
 }  // namespace
@@ -87,7 +90,12 @@ void GraphedReplay::try_capture(const Run& run) {
     if (!open) return;
     capture(*graphs, *open, run);
     graphs_ = std::move(graphs);
-  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  } catch (const c10::OutOfMemoryError&) {  // NOLINT(bugprone-empty-catch)
+    // There may be room later.
+  } catch (const RefusedNode&) {
+    planner_.exclude(current_node().op);
+  } catch (const std::exception&) {
+    planner_.give_up();
   }
 }
 
@@ -116,8 +124,7 @@ void GraphedReplay::capture(Graphs& graphs, GraphCapture& capture, const Run& ru
       } catch (const c10::OutOfMemoryError&) {
         throw;
       } catch (const std::exception&) {
-        planner_.exclude(node.op);
-        throw;
+        throw RefusedNode();
       }
     }
     for (const int buffer : node.creates) {

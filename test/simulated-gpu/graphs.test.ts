@@ -44,6 +44,12 @@ test('an input that is aligned otherwise than at the capture is not given to the
   expect(runAll(passOn, inputs).graphLaunches).toBe(STEPS - 5);
 });
 
+test('whole numbers are staged however they are aligned', () => {
+  const labels = torch.arange(STEPS, { dtype: 'int64' }).to(device).split(1);
+  const { results, graphLaunches } = runAll(passOn, labels);
+  expect([results.map(firstOf), graphLaunches]).toEqual([range(STEPS), STEPS - 4]);
+});
+
 test('a write to a moving input reaches it', () => {
   const inputs = range(STEPS).map((i) => filled(i));
   const source = filled(-1);
@@ -120,6 +126,10 @@ describe('the planned replay takes over', () => {
     expect([replayed, streams.size, streams.has(0)]).toEqual([STEPS - 2, 1, false]);
   });
 
+  test('where the alignment of floating-point inputs keeps changing', () => {
+    expect(runAll(passOn, filled(1, STEPS).split(1))).toMatchObject({ replayed: STEPS - 2, captures: 0 });
+  });
+
   test('for a program on two GPUs', () => {
     const { results, captures } = runAll((input) => passOn(passOn(input).to('cuda:1')));
     expect([results.map(firstOf), results[STEPS - 1].device, captures]).toEqual([range(STEPS), 'cuda:1', 0]);
@@ -158,7 +168,7 @@ describe('the planned replay takes over', () => {
     const { captures, graphLaunches } = runAll((x) =>
       torch.ops.unchecked(() => torch.ops.aten._chunk_cat([passOn(x), x], 0, 2)),
     );
-    expect([captures > 0, graphLaunches]).toEqual([true, 0]);
+    expect([captures, graphLaunches]).toEqual([1, 0]);
   });
 });
 
