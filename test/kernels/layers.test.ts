@@ -176,6 +176,7 @@ describe('convolution', () => {
   test.each([
     ['filters that are taken in several parts', [18, 400, 4, 4], 200],
     ['a batch that is taken in several chunks', [12, 32, 30, 30], 64],
+    ['a long sum over channels', [18, 256, 4, 4], 64],
   ])('both passes agree with float64 for %s', (_, shape, filters) => {
     torch.manualSeed(0);
     const operands = [torch.randn(shape), torch.randn(filters, shape[1], 3, 3)];

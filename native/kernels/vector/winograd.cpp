@@ -4,6 +4,8 @@
 // of channels.
 #include "kernels/vector/winograd.h"
 
+#include <numbers>
+
 #include "kernels/vector/simd.h"
 
 namespace fulmen::kernels::winograd {
@@ -14,44 +16,43 @@ constexpr Index kTile = 4, kSide = 6, kPoints = kSide * kSide, kTaps = 9;
 template <size_t kCount>
 using Line = std::array<Vec, kCount>;
 
-// The matrices, for the points 0, 1, -1, 2, -2 and infinity. The weights' gradient takes the transposes of A'
-// and G.
+// The matrices, for the points 0, a, -a, b, -b and infinity. The weights' gradient takes the transposes of A'
+// and G. The usual points, 1 and 2, save a few multiplications and lose far more to rounding.
+constexpr float kPointB = std::numbers::sqrt2_v<float>, kPointA = kPointB / 2;
+// G divides each point's row by the product of its distances from the other points.
+constexpr float kScaleA = -2.F / 3, kScaleB = 1.F / 6;
 
 constexpr auto kBTransposed = [](const Line<6>& x) {
-  const Vec even_one = x[4] - (4 * x[2]), odd_one = x[3] - (4 * x[1]);
-  const Vec even_two = x[4] - x[2], odd_two = 2 * (x[3] - x[1]);
-  return Line<6>{(4 * (x[0] - x[2])) + even_two,
-                 even_one + odd_one,
-                 even_one - odd_one,
-                 even_two + odd_two,
-                 even_two - odd_two,
-                 (x[5] - x[3]) - (2 * odd_two)};
+  const Vec even_a = x[4] - (2 * x[2]), odd_a = x[3] - (2 * x[1]);
+  const Vec even_b = x[4] - (0.5F * x[2]), odd_b = x[3] - (0.5F * x[1]);
+  return Line<6>{x[0] + x[4] - (2.5F * x[2]), even_a + (kPointA * odd_a), even_a - (kPointA * odd_a),
+                 even_b + (kPointB * odd_b),  even_b - (kPointB * odd_b), x[1] + x[5] - (2.5F * x[3])};
 };
 
 constexpr auto kATransposed = [](const Line<6>& x) {
-  const Vec even_one = x[1] + x[2], odd_one = x[1] - x[2], even_two = x[3] + x[4], odd_two = x[3] - x[4];
-  return Line<4>{x[0] + even_one + even_two, odd_one + (2 * odd_two), even_one + (4 * even_two),
-                 odd_one + (8 * odd_two) + x[5]};
+  const Vec even_a = x[1] + x[2], odd_a = kPointA * (x[1] - x[2]);
+  const Vec even_b = x[3] + x[4], odd_b = kPointB * (x[3] - x[4]);
+  return Line<4>{x[0] + even_a + even_b, odd_a + odd_b, (0.5F * even_a) + (2 * even_b),
+                 (0.5F * odd_a) + (2 * odd_b) + x[5]};
 };
 
 constexpr auto kA = [](const Line<4>& x) {
-  const Vec even_one = x[0] + x[2], odd_one = x[1] + x[3], even_two = x[0] + (4 * x[2]),
-            odd_two = 2 * (x[1] + 4 * x[3]);
-  return Line<6>{x[0], even_one + odd_one, even_one - odd_one, even_two + odd_two, even_two - odd_two, x[3]};
+  const Vec even_a = x[0] + (0.5F * x[2]), odd_a = kPointA * (x[1] + 0.5F * x[3]);
+  const Vec even_b = x[0] + (2 * x[2]), odd_b = kPointB * (x[1] + 2 * x[3]);
+  return Line<6>{x[0], even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, x[3]};
 };
 
 constexpr auto kG = [](const Line<3>& x) {
-  const Vec even_one = (x[0] + x[2]) * (-1.F / 6), odd_one = x[1] * (-1.F / 6);
-  const Vec even_two = (x[0] + 4 * x[2]) * (1.F / 24), odd_two = x[1] * (1.F / 12);
-  return Line<6>{x[0] * 0.25F,       even_one + odd_one, even_one - odd_one,
-                 even_two + odd_two, even_two - odd_two, x[2]};
+  const Vec even_a = kScaleA * (x[0] + 0.5F * x[2]), odd_a = kScaleA * kPointA * x[1];
+  const Vec even_b = kScaleB * (x[0] + 2 * x[2]), odd_b = kScaleB * kPointB * x[1];
+  return Line<6>{x[0], even_a + odd_a, even_a - odd_a, even_b + odd_b, even_b - odd_b, x[2]};
 };
 
 constexpr auto kGTransposed = [](const Line<6>& x) {
-  const Vec even_one = (x[1] + x[2]) * (-1.F / 6), even_two = (x[3] + x[4]) * (1.F / 24);
-  return Line<3>{(x[0] * 0.25F) + even_one + even_two,
-                 ((x[2] - x[1]) * (1.F / 6)) + ((x[3] - x[4]) * (1.F / 12)),
-                 even_one + (4 * even_two) + x[5]};
+  const Vec even_a = kScaleA * (x[1] + x[2]), even_b = kScaleB * (x[3] + x[4]);
+  return Line<3>{x[0] + even_a + even_b,
+                 (kScaleA * kPointA * (x[1] - x[2])) + (kScaleB * kPointB * (x[3] - x[4])),
+                 (0.5F * even_a) + (2 * even_b) + x[5]};
 };
 
 // A square of panels. Strides count floats.
@@ -63,10 +64,11 @@ struct Square {
   T* at(Index row, Index column) const { return data + (row * row_stride) + (column * column_stride); }
 };
 
-// Applies `matrix` to the columns and then to the rows of a square whose side is `kFrom`.
-template <Index kFrom, typename Transform>
+// Applies `matrix` to the columns and then to the rows of a square whose side is `kFrom`. It adds `shift`,
+// which is one panel, if that is given.
+template <Index kFrom, typename Transform, typename Shift = std::nullptr_t>
 __attribute__((flatten, noinline)) void transform(Transform matrix, Square<const float> from,
-                                                  Square<float> to) {
+                                                  Square<float> to, Shift shift = nullptr) {
   constexpr Index kTo = std::tuple_size_v<decltype(matrix(Line<kFrom>{}))>;
   for (Index lane = 0; lane < kPanel; lane += kLanes) {
     std::array<Line<kFrom>, kTo> half;
@@ -79,9 +81,12 @@ __attribute__((flatten, noinline)) void transform(Transform matrix, Square<const
       for (Index row = 0; row < kTo; ++row) half[row][column] = result[row];
     }
     for (Index row = 0; row < kTo; ++row) {
-      const Line<kTo> result = matrix(half[row]);
+      Line<kTo> result = matrix(half[row]);
 #pragma GCC unroll 6
-      for (Index column = 0; column < kTo; ++column) store(to.at(row, column) + lane, result[column]);
+      for (Index column = 0; column < kTo; ++column) {
+        if constexpr (!std::is_null_pointer_v<Shift>) result[column] += load(shift + lane);
+        store(to.at(row, column) + lane, result[column]);
+      }
     }
   }
 }
@@ -210,16 +215,11 @@ void to_images(const Points& points, const float* bias, const Tiling& tiling, In
     const Index rows = std::min(band.rows * kTile, images.height - top);
     const Matrix pixels =
         images[band.image].some_columns(channel, kPanel).some_rows(top * images.width, rows * images.width);
+    std::array<float, kPanel> shift{};
+    if (bias != nullptr) std::copy_n(bias + channel, pixels.columns, shift.data());
     for_tiles(band, tiling.across, buffer, width, [&](Index tile, Square<float> square) {
-      const Index offset = (tile * points.width()) + channel;
-      // A' takes the point (1, 1) into every pixel of the tile, with a factor of one.
-      float* everywhere = points.square<float>(offset).at(1, 1);
-      if (bias != nullptr) {
-        for_lanes(0, pixels.columns, [&](auto lanes) {
-          lanes.set(everywhere, lanes.get(everywhere) + lanes.get(bias + channel));
-        });
-      }
-      transform<kSide>(kATransposed, points.square<const float>(offset), square);
+      transform<kSide>(kATransposed, points.square<const float>((tile * points.width()) + channel), square,
+                       shift.data());
     });
     for (Index row = 1; row < rows && width > images.width; ++row) {
       std::memmove(buffer + (row * images.width * kPanel), buffer + (row * width * kPanel),
