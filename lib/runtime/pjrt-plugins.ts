@@ -5,6 +5,7 @@ import path from 'node:path';
 import { SetupError } from './errors';
 import { isReadable, readIfReadable } from './files';
 import { cacheRoot } from './paths';
+import { hostArch } from './platform';
 
 /** A library with PJRT's C API. */
 export interface PjrtPlugin {
@@ -67,6 +68,8 @@ export function explainMissingLibtpu(): string {
  * anywhere else, opening it would have it wait for a cloud's metadata server.
  */
 export function requirePjrtPlugin(): PjrtPlugin {
+  if (hostArch !== 'x64')
+    throw new SetupError(`XLA's plugins exist only for x64, and this machine is ${hostArch}.`);
   const asked = process.env.PJRT_DEVICE || 'TPU';
   const kind = asked.toUpperCase();
   if (kind === 'CPU') return requireCpuPlugin();

@@ -129,7 +129,7 @@ export class Devices {
 
   /** Makes the host's copy of `tensor` current. */
   bringBack(tensor: Tensor): void {
-    native.bringBack(this.#mode, tensor.handle);
+    native.bringBack(tensor.handle);
   }
 
   /** Brings back every tensor that can still be reached, and frees the devices' memory. */

@@ -1,6 +1,6 @@
 // The two kinds of work that the devices are given: a trace, and a sum over the replicas.
 import type { Task } from '../common/task';
-import { bytesOf, empty, scope, type Tensor } from '../tensor';
+import { bytesOf, type Tensor } from '../tensor';
 import type { Compiler } from './compiler';
 import type { StorageId, Trace } from './lazy-mode';
 import { readReport, type Lowered } from './lowering';
@@ -77,9 +77,7 @@ export class TraceJob implements Job {
   }
 
   #bytesOf(parameter: Exclude<Lowered['parameters'][number], { kind: 'buffer' }>): Uint8Array {
-    // The seed comes from the run's generator, which `manualSeed` sets and a checkpoint holds.
-    if (parameter.kind === 'seed')
-      return scope(() => empty([parameter.length], { dtype: 'int64' }).random_().toBytes());
+    if (parameter.kind === 'seed') return this.trace.seeds();
     const numbers = this.trace.numbers(parameter.sources);
     const isFloat = parameter.dtype === 'float64';
     return bytesOf(isFloat ? Float64Array.from(numbers, Number) : BigInt64Array.from(numbers, BigInt));

@@ -28,7 +28,7 @@ interface LazyAddon {
   setRecording(mode: LazyMode, isRecording: boolean): void;
   isLazy(tensor: Handle): boolean;
   makeLazy(mode: LazyMode, tensor: Handle): void;
-  bringBack(mode: LazyMode, tensor: Handle): void;
+  bringBack(tensor: Handle): void;
   hostCopy(mode: LazyMode, storage: StorageId): Uint8Array;
   /** The lazy storages that have been freed since the last call. */
   takeFreed(mode: LazyMode): StorageId[];
@@ -39,6 +39,7 @@ interface LazyAddon {
   traceKey(trace: TraceHandle): string;
   describeTrace(trace: TraceHandle): Program;
   traceStorages(trace: TraceHandle): StorageId[];
+  traceSeeds(trace: TraceHandle): Uint8Array;
   traceNumbers(trace: TraceHandle, sources: readonly NumberSource[]): (number | bigint | boolean)[];
 }
 
@@ -72,6 +73,11 @@ export class Trace {
 
   numbers(sources: readonly NumberSource[]): (number | bigint | boolean)[] {
     return native.traceNumbers(this.handle, sources);
+  }
+
+  /** A `uint64` for each operator, drawn as it was called if it is a random one. */
+  seeds(): Uint8Array {
+    return native.traceSeeds(this.handle);
   }
 
   release(): void {

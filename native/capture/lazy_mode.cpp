@@ -318,6 +318,10 @@ bool is_lazy(const at::Tensor& tensor) {
   return LazyMode::current != nullptr && LazyMode::current->holds(tensor);
 }
 
+void bring_back(const at::Tensor& tensor) {
+  if (is_lazy(tensor)) LazyMode::current->bring_back(tensor.storage(), false);
+}
+
 }  // namespace fulmen::capture
 
 namespace fulmen {
@@ -342,9 +346,7 @@ void export_lazy_mode(Exports& exports) {
   exports.function("setRecording", [](Mode mode, bool is_recording) { mode->set_recording(is_recording); });
   exports.function("isLazy", [](Tensor tensor) { return capture::is_lazy(tensor); });
   exports.function("makeLazy", [](Mode mode, Tensor tensor) { mode->adopt(tensor); });
-  exports.function("bringBack", [](Mode mode, Tensor tensor) {
-    if (tensor.has_storage()) mode->bring_back(tensor.storage(), false);
-  });
+  exports.function("bringBack", [](Tensor tensor) { capture::bring_back(tensor); });
   exports.function("hostCopy", [](Mode mode, int64_t id, Napi::Env env) -> Napi::Value {
     const c10::Storage storage = mode->host_copy(id);
     return Napi::Buffer<uint8_t>::Copy(env, static_cast<const uint8_t*>(storage.data()), storage.nbytes());
@@ -367,6 +369,10 @@ void export_lazy_mode(Exports& exports) {
     for (size_t buffer = 0; buffer < ids.size(); ++buffer)
       ids[buffer] = capture::id_of(trace->get().storage_of(buffer));
     return ids;
+  });
+  exports.function("traceSeeds", [](Trace trace, Napi::Env env) -> Napi::Value {
+    const std::vector<uint64_t>& seeds = trace->get().seeds();
+    return Napi::Buffer<uint64_t>::Copy(env, seeds.data(), seeds.size());
   });
   exports.function("traceNumbers", [](Trace trace, const std::vector<Napi::Object>& sources) {
     std::vector<at::Scalar> numbers;

@@ -1,7 +1,10 @@
 #include "capture/trace.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/InferenceMode.h>
+
+#include <mutex>
 
 namespace fulmen::capture {
 namespace {
@@ -10,6 +13,16 @@ at::Tensor without_memory(const Outcome::Result& result) {
   c10::Storage storage(c10::Storage::use_byte_size_t(), result.bytes, c10::DataPtr(nullptr, at::kCPU),
                        c10::GetCPUAllocator(), /*resizable=*/true);
   return result.geometry.over(std::move(storage), c10::InferenceMode::is_enabled());
+}
+
+uint64_t draw_seed(const c10::OperatorHandle& op) {
+  // The CPU's attention is tagged for a dropout that it does not have.
+  if (!op.hasTag(at::Tag::nondeterministic_seeded) ||
+      op.schema().name().starts_with("aten::_scaled_dot_product"))
+    return 0;
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  const std::scoped_lock lock(generator.mutex());
+  return generator.get<at::CPUGeneratorImpl>()->random64();
 }
 
 }  // namespace
@@ -51,6 +64,7 @@ void Trace::add(const c10::OperatorHandle& op, const Traits& traits, const Opera
   if (allocates) return;
   program_.nodes.push_back(std::move(node));
   operations_.push_back(&operation);
+  seeds_.push_back(draw_seed(op));
 }
 
 int Trace::add_operand(const at::Tensor& tensor) {

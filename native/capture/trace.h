@@ -36,6 +36,10 @@ class Trace {
   // The number that is the argument at `position` of `node`, or an `item` in that.
   at::Scalar argument(size_t node, size_t position, std::optional<size_t> item) const;
 
+  // For each node that is random, a number that was drawn from the default generator as it was called. So
+  // putting the generator's state back repeats the draws, as `torch.checkpoint` needs.
+  const std::vector<uint64_t>& seeds() const { return seeds_; }
+
   // The wrapped number that `buffer` is.
   at::Scalar number(size_t buffer) const;
 
@@ -53,6 +57,7 @@ class Trace {
   std::vector<Holding> holdings_;                             // For each buffer.
   std::vector<const Operation*> operations_;                  // For each node.
   std::unordered_map<const c10::StorageImpl*, int> buffers_;  // Wrapped numbers have one for each use.
+  std::vector<uint64_t> seeds_;
   std::string key_;
 };
 

@@ -1,7 +1,16 @@
 // The Trainer's features on one device of XLA's CPU plugin.
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { EarlyStopping, metrics, ModelCheckpoint, nn, optim, StochasticWeightAveraging, torch } from 'fulmen';
+import {
+  EarlyStopping,
+  F,
+  metrics,
+  ModelCheckpoint,
+  nn,
+  optim,
+  StochasticWeightAveraging,
+  torch,
+} from 'fulmen';
 import { Tuner, type Tensor, type Trainer, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
@@ -82,6 +91,12 @@ test.each<[string, () => Classifier, (() => TrainerOptions)?]>([
   ['manual optimization', () => new Manual()],
   ['a read inside the step', changing((loss) => loss.mul(loss.item() > 1.1 ? 2 : 1))],
   ['a tensor on the host that changes after its use', changing(scaledByHostTensor)],
+  [
+    'sizes that the step computes and an operator reads',
+    changing((loss, [x, y]) =>
+      loss.mul(x.tensorSplit(torch.ones([1], { dtype: 'int64' }).add_(y.max()))[0].size(0)),
+    ),
+  ],
   ['a gradient hook', changing((loss) => (loss.registerHook((gradient) => gradient.mul(3)), loss))],
   ['a hook that changes the weights', make, () => ({ callbacks: shrinkWeights() })],
   [
@@ -104,6 +119,19 @@ test.each<[string, (parameters: Tensor[]) => optim.Optimizer]>([
   const [short, long] = [xlaTrainer({ maxSteps: 2 }), xlaTrainer({ maxEpochs: 3 })];
   for (const trainer of [short, long]) await fitted(() => new Scheduled(optimizer), trainer);
   expect(long.compileStats).toEqual({ ...short.compileStats, replayed: 12 });
+});
+
+test('a recomputed dropout has the mask of the forward pass', async () => {
+  const pairs: Tensor[][] = [];
+  const model = changing((loss, [x]) => {
+    const ones = torch.onesLike(x).requiresGrad_();
+    const dropped = torch.checkpoint((input: Tensor) => F.dropout(input, { p: 0.5 }), ones);
+    pairs.push([dropped.detach(), ...torch.autograd.grad(dropped.sum(), ones)]);
+    return loss;
+  });
+  await fitted(model, xlaTrainer({ maxSteps: 1 }));
+  const [[dropped, gradient]] = pairs;
+  expect([gradient.tolist(), dropped.unique().tolist()]).toEqual([dropped.tolist(), [0, 2]]);
 });
 
 test('logged values and metrics are those of the CPU', async () => {
@@ -151,7 +179,7 @@ test('the learning-rate finder sees the losses of the CPU, and leaves the weight
   const find = (trainer: Trainer) =>
     new Tuner(trainer).lrFind(model, loader(32, 8), { numTraining: 6, maxLr: 0.1, updateAttr: false });
   const [expected, actual] = [await find(quietTrainer()), await find(xlaTrainer())];
-  assertClose(actual.results, expected.results, CLOSE);
+  assertClose(actual!.results, expected!.results, CLOSE);
   expect(model.parameters().map((weight) => weight.tolist())).toEqual(before);
 });
 

@@ -10,7 +10,7 @@ import {
   requireCpuPlugin,
   requirePjrtPlugin,
 } from '../../runtime/pjrt-plugins';
-import { checkPlatform } from '../../runtime/platform';
+import { checkPlatform, hostArch } from '../../runtime/platform';
 import { findBuildTools, findPip, type Program } from '../../runtime/setup/programs';
 
 function print(status: 'ok' | 'FAILED' | 'absent', subject: string, detail: string): void {
@@ -61,6 +61,7 @@ function checkCuda(): void {
 
 /** What XLA lacks is a failure only where it is wanted: on a machine with a TPU, or under `PJRT_DEVICE`. */
 function checkXla(): void {
+  if (hostArch !== 'x64') return print('absent', 'XLA', 'Its plugins exist only for x64.');
   const chips = countTpuChips();
   const isWanted = chips > 0 || Boolean(process.env.PJRT_DEVICE);
   const report = (subject: string, examine: () => string): void => {

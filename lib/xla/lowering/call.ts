@@ -21,8 +21,8 @@ export interface Context {
   numbers: ChangingNumbers;
   reporter: Reporter;
   precision: Call['precision'];
-  /** The state of the random generator. */
-  random: Value;
+  /** For each call, the key from which its random numbers follow. */
+  seeds: Value;
 }
 
 /** The arguments that decide only where a result lies, and its type. */
@@ -43,6 +43,8 @@ export class RuleCall implements Call {
   readonly builder: Builder;
   readonly precision: Call['precision'];
   readonly results: readonly (ProgramValue | undefined)[];
+  /** The generator's key and counter, once this call has drawn. */
+  #random: Value | undefined;
   readonly #unread: Set<Binding>;
   /** The numbers that the rule has read and that may change. */
   readonly #changing = new Map<Value, { source: NumberSource; recorded: number }>();
@@ -141,11 +143,12 @@ export class RuleCall implements Call {
   }
 
   randomBits(dtype: 'uint32' | 'uint64', shape: Shape): Value {
-    const { random } = this.context;
+    const key = this.context.seeds.narrow(0, this.node.call, 1);
+    const random = this.#random ?? key.concat(0, this.builder.full(0, key));
     const attributes = { rng_algorithm: '#stablehlo<rng_algorithm THREE_FRY>' };
     const types = [random, { dtype, shape: [countOf(shape)] }];
     const [state, bits] = this.builder.emitAll('rng_bit_generator', [random], types, attributes);
-    this.context.random = state;
+    this.#random = state;
     return bits.reshape(shape);
   }
 

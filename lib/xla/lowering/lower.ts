@@ -22,8 +22,8 @@ export function lower(program: Program, options: LoweringOptions = {}): Lowered 
   const memory = new Memory(builder, program, new Set(whole));
   const numbers = new ChangingNumbers(builder, program);
   const reporter = new Reporter(builder);
-  const seed = builder.parameter({ dtype: 'uint64', shape: [2] });
-  const context = { program, builder, memory, numbers, reporter, precision, random: seed };
+  const seeds = builder.parameter({ dtype: 'uint64', shape: [program.calls.length] });
+  const context = { program, builder, memory, numbers, reporter, precision, seeds };
   for (const node of program.nodes) lowerNode(context, node);
 
   const written = memory.written();
@@ -36,7 +36,7 @@ export function lower(program: Program, options: LoweringOptions = {}): Lowered 
   const offered: Port<Lowered['parameters'][number]>[] = [
     ...memory.inputs(),
     ...numbers.parameters,
-    [seed, { kind: 'seed', dtype: 'uint64', length: 2 }],
+    [seeds, { kind: 'seed', dtype: 'uint64', length: seeds.count }],
   ];
   const parameters = offered.filter(([{ name }, meaning]) => needed.has(name) || resultOf.has(meaning));
   const head = parameters.map(([value, meaning]) => {

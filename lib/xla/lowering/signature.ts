@@ -37,7 +37,7 @@ export interface Numbers extends Flat {
   sources: NumberSource[];
 }
 
-/** Two `uint64` of fresh random bits, for each run and replica. */
+/** A `uint64` for each call, from which its random numbers follow. */
 export interface Seed extends Flat {
   kind: 'seed';
 }
