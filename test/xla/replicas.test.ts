@@ -2,6 +2,7 @@
 import { nn, torch, type Tensor, type TrainerOptions } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
 import { callback, MemoryLogger, quietTrainer } from '../support/training';
+import { useWarnings } from '../support/warnings';
 import {
   assertSameWeights,
   Classifier,
@@ -14,6 +15,7 @@ import {
 import type { Batch } from './fixtures/runs';
 
 useCpuPlugin();
+const warnings = useWarnings();
 
 const make = () => new Classifier();
 
@@ -123,6 +125,11 @@ test('replicas draw different dropout masks', async () => {
   }
   await fitted(() => new Dropping(), xlaTrainer({ devices: 2 }));
   expect(new Set(masks.map((mask) => String(mask.tolist()))).size).toBe(4);
+});
+
+test('replicas that may get the same batches give a warning', async () => {
+  await fitted(make, xlaTrainer({ devices: 2, useDistributedSampler: false }), loader(4, 4));
+  expect(warnings).toEqual([expect.stringMatching(/every replica gets the same batches/)]);
 });
 
 test('manual optimization is refused', async () => {

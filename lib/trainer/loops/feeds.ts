@@ -1,7 +1,7 @@
 // Finds each loop's loaders, in the call's arguments, the data module or the module, and applies the limits.
 import { MisconfigurationError } from '../../common/errors';
 import { wait, type Task } from '../../common/task';
-import { warn } from '../../common/warn';
+import { warn, warnOnce } from '../../common/warn';
 import type { Profiler, RunningStage, TrainerFn, TrainerState, TrainingData } from '../../core';
 import type { CombinationMode, DataFeed, DataLoader, FeedState } from '../../data';
 import { hasStreamState, sharesStreams } from '../../data/feed-state';
@@ -230,6 +230,12 @@ export class Feeds {
       shard: settings.useDistributedSampler,
       seed,
     });
+    if (replica === 1 && !settings.useDistributedSampler) {
+      warnOnce(
+        `${this.#call}: with useDistributedSampler: false every replica gets the same batches, unless the sampler ` +
+          'divides them by the rank that order(context) is given.',
+      );
+    }
     feed.sharesStreams = this.#sharesStreams;
     feed.isForGpu = backendOf(strategy.rootDevice).hasStreams;
     return feed;
