@@ -64,6 +64,12 @@ test('an LSTM of two layers and directions follows eager mode', () =>
     (net, x) => net.forward(x)[0].square().sum(),
   ));
 
+test('bags of embeddings follow eager mode', () =>
+  compareStep(
+    () => [new nn.EmbeddingBag(5, 3), torch.randint(5, [2, 3])],
+    (net, ids) => net.forward(ids).square().sum(),
+  ));
+
 test('cross entropy takes weights, smoothing and an ignored class at once', () =>
   compareStep(
     () => [new nn.Linear(3, 4), [torch.randn([5, 3]), torch.arange(5).sub(1), torch.rand([4])]],

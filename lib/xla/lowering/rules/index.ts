@@ -3,6 +3,7 @@ import type { Rule } from '../rule';
 import { activations } from './activations';
 import { arithmetic } from './arithmetic';
 import { attention } from './attention';
+import { bags } from './bags';
 import { convolution } from './convolution';
 import { creation } from './creation';
 import { images } from './images';
@@ -26,6 +27,7 @@ export const RULES: ReadonlyMap<string, Rule<never>> = new Map(
     ...activations,
     ...arithmetic,
     ...attention,
+    ...bags,
     ...convolution,
     ...creation,
     ...images,

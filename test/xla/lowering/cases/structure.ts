@@ -158,6 +158,24 @@ export const indexing: Cases = {
       d.int(-1, 4),
       d.flag(),
     ),
+  bags: (d) =>
+    [0, 0, 1, 1].map((mode, i) => {
+      const [table, hasLast] = [i > 0 ? d.floats([5, 3]) : d.data([5, 3]), d.flag()];
+      const starts = [0, d.int(0, 3), d.int(3, 5), ...(hasLast ? [6] : [])];
+      const offsets = d.given(() => torch.tensor(starts, { dtype: 'int64' }));
+      const shares = mode === 0 ? d.maybe(() => d.data([6])) : null;
+      return aten.embedding_bag<Tensor[]>(
+        table,
+        d.integers([6], 0, 4),
+        offsets,
+        false,
+        mode,
+        false,
+        shares,
+        hasLast,
+        d.pick(null, 1),
+      )[0];
+    }),
   one_hot: (d) => torch.inferenceMode(() => F.oneHot(d.integers(d.shape(), 0, 3), 4)),
   ...several('index', (d) => aten.index(d.floats([3, 4, 3, 4]), advanced(d))),
   index_put: (d) =>
