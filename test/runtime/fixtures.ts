@@ -79,7 +79,8 @@ export function writeWheel(folder: string, name: string, files: Files, version =
 /** Fulmen as installed with no addons, plus `files`. It has only the folders that setup and the loader need. */
 export function packageWith(files: Files = {}): string {
   const root = folderWith({ 'CMakeLists.txt': '', 'native/core/addon.cpp': '', ...files });
-  for (const part of ['package.json', 'dist/package.json', 'dist/common', 'dist/runtime', 'dist/cli']) {
+  const folders = ['common', 'runtime', 'process', 'storage', 'cli'].map((folder) => `dist/${folder}`);
+  for (const part of ['package.json', 'dist/package.json', ...folders]) {
     cpSync(path.join(packageRoot, part), path.join(root, part), { recursive: true });
   }
   symlinkSync(path.join(packageRoot, 'node_modules'), path.join(root, 'node_modules'));
