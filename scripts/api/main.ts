@@ -3,7 +3,7 @@
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { Extractor, ExtractorConfig, ExtractorLogLevel, type ExtractorMessage } from '@microsoft/api-extractor';
+import { CompilerState, Extractor, ExtractorConfig, ExtractorLogLevel, type ExtractorMessage } from '@microsoft/api-extractor';
 import { emitDeclarations } from './declarations';
 import { formatNames, missingNames, publicNames } from './names';
 
@@ -14,24 +14,24 @@ const RELEASED = 'api/released.txt';
 const work = path.resolve('build/api');
 const [declarations, reports] = [path.join(work, 'declarations'), path.join(work, 'reports')];
 const silent = { logLevel: ExtractorLogLevel.None, addToApiReportFile: false };
+const entryFiles = Object.fromEntries(Object.entries(ENTRIES).map(([name, file]) => [name, path.join(declarations, file)]));
 
-function extract(name: string, entry: string): boolean {
-  const mainEntryPointFilePath = path.join(declarations, entry);
+function configOf(name: string): ExtractorConfig {
   const compilerOptions = { strict: true, types: ['node'], lib: ['es2023', 'esnext.disposable'] };
-  const config = ExtractorConfig.prepare({
+  return ExtractorConfig.prepare({
     packageJsonFullPath: path.resolve('package.json'),
     configObjectFullPath: undefined,
     configObject: {
       projectFolder: process.cwd(),
-      mainEntryPointFilePath,
+      mainEntryPointFilePath: entryFiles[name],
       newlineKind: 'lf',
-      compiler: { overrideTsconfig: { compilerOptions, files: [mainEntryPointFilePath] } },
+      compiler: { overrideTsconfig: { compilerOptions, files: Object.values(entryFiles) } },
       apiReport: {
         enabled: true,
         reportFileName: name,
         reportFolder: reports,
         reportTempFolder: work,
-        // The types that `fulmen/testing` does not export are in the other report.
+        // The other entry points would repeat all that they use of `fulmen`.
         includeForgottenExports: name === 'fulmen',
       },
       messages: {
@@ -41,22 +41,26 @@ function extract(name: string, entry: string): boolean {
       },
     },
   });
+}
+
+function extract(name: string, compilerState: CompilerState): boolean {
   // Its notes and warnings are about the scratch folder, where each report is new.
   const messageCallback = (message: ExtractorMessage) => void (message.handled = message.logLevel !== ExtractorLogLevel.Error);
-  return Extractor.invoke(config, { localBuild: true, messageCallback }).succeeded;
+  return Extractor.invoke(configOf(name), { localBuild: true, compilerState, messageCallback }).succeeded;
 }
 
 rmSync(work, { recursive: true, force: true });
 mkdirSync(reports, { recursive: true });
 emitDeclarations(declarations);
-const entryFiles = Object.fromEntries(Object.entries(ENTRIES).map(([name, file]) => [name, path.join(declarations, file)]));
 const missing = missingNames(RELEASED, publicNames(entryFiles, true));
 if (missing.length > 0) {
   console.error(`A release promised these names, and they are gone:\n${missing.join('\n')}`);
   process.exit(1);
 }
 if (process.argv.includes('--release')) writeFileSync(RELEASED, formatNames(publicNames(entryFiles, false)));
-for (const [name, entry] of Object.entries(ENTRIES)) if (!extract(name, entry)) process.exit(1);
+// The entry points share one program, so that the declarations are checked once.
+const compilerState = CompilerState.create(configOf('fulmen'));
+for (const name of Object.keys(ENTRIES)) if (!extract(name, compilerState)) process.exit(1);
 
 if (!process.argv.includes('--check')) cpSync(reports, 'api', { recursive: true });
 else if (spawnSync('diff', ['-ru', '--exclude=released.txt', 'api', reports], { stdio: 'inherit' }).status !== 0) {

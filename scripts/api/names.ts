@@ -7,7 +7,7 @@ export type Names = Map<string, Set<string>>;
 
 /** The names behind entry points, each given with its `.d.ts` file. A release's list leaves out what is `inherited`. */
 export function publicNames(entries: Record<string, string>, inherited: boolean): Names {
-  const program = ts.createProgram(Object.values(entries), { types: ['node'], module: ts.ModuleKind.Node20 });
+  const program = ts.createProgram(Object.values(entries), { types: ['node'], module: ts.ModuleKind.Preserve });
   const checker = program.getTypeChecker();
   const names: Names = new Map();
 
