@@ -19,6 +19,12 @@ export function checkFunction(call: string, name: string, value: unknown): void 
   throw new TypeError(`${call}: '${name}' must be a function, received ${describe(value)}.`);
 }
 
+/** Returns `value` if it is a boolean, and throws otherwise. */
+export function checkFlag(call: string, name: string, value: unknown): boolean {
+  if (typeof value === 'boolean') return value;
+  throw new TypeError(`${call}: ${name} must be true or false, received ${describe(value)}.`);
+}
+
 /** Returns `value` if it is one of `choices`, and throws with the nearest otherwise. */
 export function checkChoice<const T extends string>(
   call: string,

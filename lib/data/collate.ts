@@ -1,6 +1,7 @@
 // The default collation: a list of samples becomes one sample's structure, with a tensor for each numeric field.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { suggest } from '../common/names';
+import { product } from '../common/shapes';
 import { describe, isArray, isPlainObject } from '../common/values';
 import {
   backendOf,
@@ -133,7 +134,7 @@ function collateNumbers(values: readonly unknown[], example: Element, field: Fie
   const model =
     padding === undefined ? values[0] : values.reduce((a, b) => (lengthOf(b) > lengthOf(a) ? b : a));
   const shape = shapeOf(model);
-  const size = shape.reduce((a, b) => a * b, 1);
+  const size = product(shape);
 
   const flat: Element[] = [];
   values.forEach((value, position) => {

@@ -1,6 +1,7 @@
 // Choices among categories: as an index, as a one-hot vector, and counted over several draws.
 import type { Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
+import { product } from '../common/shapes';
 import { arange, broadcastTensors, eye, finfo, kernels, multinomial, noGrad, onesLike } from '../tensor';
 import type { Tensor } from '../tensor';
 import type { Constraint } from './constraint';
@@ -22,7 +23,7 @@ type CategoricalArguments = Arguments<CategoricalOptions, ['probs', 'logits', 'v
 
 /** A distribution that is given the weights of categories. Its event is an index, or a vector over them. */
 export abstract class Choices extends Distribution {
-  /** The number of categories. */
+  /** @internal The number of categories. */
   protected readonly count: number;
   private readonly form: 'probs' | 'logits';
   private readonly weights: Tensor;
@@ -49,20 +50,20 @@ export abstract class Choices extends Distribution {
     return this.form === 'logits' ? this.weights : clampProbs(this.weights).log();
   }
 
-  /** Draws indices, `[…sizes, …batchShape]`. */
+  /** @internal Draws indices, `[…sizes, …batchShape]`. */
   protected drawIndices(sizes: readonly number[]): Tensor {
-    const draws = sizes.reduce((total, size) => total * size, 1);
+    const draws = product(sizes);
     const rows = noGrad(() => multinomial(this.probs.reshape(-1, this.count), draws, true));
     return rows.t().reshape([...sizes, ...this.batchShape]);
   }
 
-  /** The log-probability of each of `indices`, which broadcast with the batch. */
+  /** @internal The log-probability of each of `indices`, which broadcast with the batch. */
   protected logProbAt(indices: Tensor): Tensor {
     const [columns, logits] = broadcastTensors(indices.long().unsqueeze(-1), this.logits);
     return logits.gather(-1, columns.narrow(-1, 0, 1)).squeeze(-1);
   }
 
-  /** The entropy of one choice. */
+  /** @internal The entropy of one choice. */
   protected choiceEntropy(): Tensor {
     const { logits } = this;
     return logits.clamp(finfo(logits.dtype).min).mul(this.probs).sum(-1).neg();

@@ -1,7 +1,7 @@
 // The base class of distributions: shapes, the checks of parameters and samples, and printing.
 import { inspect } from 'node:util';
 import { refuseLater } from '../capture';
-import { bindArguments } from '../common/arguments';
+import { bindArguments, checkFlag } from '../common/arguments';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { blankCopy, blankLike } from '../nn/deep-copy';
 import { checkTensor, noGrad, Tensor } from '../tensor';
@@ -57,12 +57,12 @@ export abstract class Distribution {
   ) {
     this.batchShape = batchShape;
     this.eventShape = eventShape;
-    this.validateArgs = checkFlag(new.target.name, validateArgs ?? validatesByDefault);
+    this.validateArgs = checkFlag(new.target.name, 'validateArgs', validateArgs ?? validatesByDefault);
   }
 
   /** Sets what `validateArgs` is where a constructor is not given it. It starts as `true`. */
   static setDefaultValidateArgs(value: boolean): void {
-    validatesByDefault = checkFlag('Distribution.setDefaultValidateArgs', value);
+    validatesByDefault = checkFlag('Distribution.setDefaultValidateArgs', 'validateArgs', value);
   }
 
   /** The expected value. */
@@ -205,11 +205,6 @@ export abstract class Distribution {
   private lacks(member: string): Error {
     return new TypeError(`${this.constructor.name} has no ${member}.`);
   }
-}
-
-function checkFlag(call: string, value: unknown): boolean {
-  if (typeof value === 'boolean') return value;
-  throw new TypeError(`${call}: validateArgs must be true or false, received ${describe(value)}.`);
 }
 
 function checkMembers(call: string, name: string, value: Tensor, constraint: Constraint): void {

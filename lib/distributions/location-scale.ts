@@ -46,15 +46,15 @@ abstract class LocationScale extends Distribution {
     return this.placed(this.drawStandard(this.loc.newEmpty(this.extendedShape(sampleShape))));
   }
 
-  /** Draws from the standard shape, into `memory` where it can. */
+  /** @internal Draws from the standard shape, into `memory` where it can. */
   protected abstract drawStandard(memory: Tensor): Tensor;
 
-  /** `loc + z·scale`. */
+  /** @internal `loc + z·scale`. */
   protected placed(z: Tensor): Tensor {
     return this.loc.add(z.mul(this.scale));
   }
 
-  /** `(value − loc) / scale`, for a `value` that was given to `method`. */
+  /** @internal `(value − loc) / scale`, for a `value` that was given to `method`. */
   protected standardized(method: string, value: Tensor): Tensor {
     this.checkSample(method, value);
     return value.sub(this.loc).div(this.scale);
@@ -92,6 +92,7 @@ export class Normal extends LocationScale {
     return this.scale.log().add(0.5 + LOG_SQRT_TAU);
   }
 
+  /** @internal */
   protected drawStandard(memory: Tensor): Tensor {
     return memory.normal_();
   }
@@ -120,6 +121,7 @@ export class Laplace extends LocationScale {
     return this.scale.mul(2).log().add(1);
   }
 
+  /** @internal */
   protected drawStandard(memory: Tensor): Tensor {
     return Laplace.fromSigned(memory.uniform_(finfo(memory.dtype).eps - 1, 1));
   }
@@ -156,6 +158,7 @@ export class Cauchy extends LocationScale {
     return this.scale.mul(4 * Math.PI).log();
   }
 
+  /** @internal */
   protected drawStandard(memory: Tensor): Tensor {
     return memory.cauchy_();
   }
@@ -188,6 +191,7 @@ export class Gumbel extends LocationScale {
     return this.scale.log().add(1 + EULER);
   }
 
+  /** @internal */
   protected drawStandard(memory: Tensor): Tensor {
     const { eps, tiny } = finfo(memory.dtype);
     return memory
@@ -242,6 +246,7 @@ export class StudentT extends LocationScale {
     return next.digamma().sub(half.digamma()).mul(next).add(this.logNormalizer());
   }
 
+  /** @internal */
   protected drawStandard(memory: Tensor): Tensor {
     const z = memory.normal_();
     const squares = new Chi2(this.df.expand(z.shape), false).rsample();

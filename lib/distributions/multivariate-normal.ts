@@ -1,5 +1,6 @@
 // Gaussians over vectors, with a full covariance or one of low rank plus a diagonal.
 import { required, type Arguments } from '../common/arguments';
+import { product } from '../common/shapes';
 import { describe } from '../common/values';
 import { eye, linalg, type Tensor } from '../tensor';
 import type { Constraint } from './constraint';
@@ -21,7 +22,7 @@ function whitenedSquare(lower: Tensor, x: Tensor): Tensor {
   const dims = [...batch.keys()];
   const [own, shared] = [dims.filter((d) => factors[d] !== 1), dims.filter((d) => factors[d] === 1)];
   const sizesAt = (chosen: number[]): number[] => chosen.map((d) => batch[d]);
-  const count = sizesAt(shared).reduce((total, each) => total * each, 1);
+  const count = product(sizesAt(shared));
   const columns = x.expand([...batch, size]).permute([...own, batch.length, ...shared]);
   const solved = linalg.solveTriangular(
     lower.reshape([...sizesAt(own), size, size]),
@@ -81,7 +82,7 @@ export abstract class Gaussian extends Distribution {
   /** @internal Half the logarithm of the determinant of Σ. */
   abstract halfLogDet(): Tensor;
 
-  /** `matrix`, repeated for the whole batch. */
+  /** @internal `matrix`, repeated for the whole batch. */
   protected forBatch(matrix: Tensor): Tensor {
     return matrix.expand([...this.batchShape, -1, -1]);
   }

@@ -1,5 +1,6 @@
 // How the families read their parameters, and the arithmetic that several of them share.
 import { bindArguments } from '../common/arguments';
+import { sameShape } from '../common/shapes';
 import { describe } from '../common/values';
 import { broadcastShapes, finfo, full, getDefaultDtype, Tensor } from '../tensor';
 
@@ -33,7 +34,7 @@ export function broadcastAll<Name extends string>(
   const dtype = tensors.find((value) => value.isFloatingPoint())?.dtype ?? getDefaultDtype();
   const shape = commonShape(call, ...tensors.map((value) => value.shape));
   const widen = (name: string, value: unknown): Tensor => {
-    if (value instanceof Tensor) return value.shape.join() === shape.join() ? value : value.expand(shape);
+    if (value instanceof Tensor) return sameShape(value.shape, shape) ? value : value.expand(shape);
     if (typeof value === 'number')
       return full([], value, { dtype, device: tensors[0]?.device }).expand(shape);
     throw new TypeError(`${call}: '${name}' must be a number or a tensor, received ${describe(value)}.`);

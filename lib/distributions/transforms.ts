@@ -1,5 +1,6 @@
 // `distributions.transforms`: the built-in transforms.
 import { bindArguments, required, type Arguments } from '../common/arguments';
+import { product } from '../common/shapes';
 import { describe } from '../common/values';
 import { logsigmoid, pad, softplus } from '../nn/functional';
 import { arange, broadcastShapes, checkTensor, finfo, fullLike, linalg, Tensor } from '../tensor';
@@ -271,8 +272,7 @@ export class ReshapeTransform extends Transform {
     const defaults = { inShape: required, outShape: required, cacheSize: 0 } as const;
     const { inShape, outShape, cacheSize } = bindArguments<ReshapeTransformOptions>(call, args, defaults);
     super(cacheSize);
-    const numel = (shape: readonly number[]): number => broadcastShapes(shape).reduce((a, b) => a * b, 1);
-    if (numel(inShape) !== numel(outShape)) {
+    if (product(broadcastShapes(inShape)) !== product(broadcastShapes(outShape))) {
       throw new RangeError(`${call}: ${describe(inShape)} and ${describe(outShape)} differ in size.`);
     }
     this.inShape = inShape;

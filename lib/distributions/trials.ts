@@ -55,17 +55,17 @@ export abstract class Trials extends Distribution {
     return this.form === 'logits' ? this.chance : logOdds(clampProbs(this.chance));
   }
 
-  /** `count` with the shape, dtype and device of the chance. */
+  /** @internal `count` with the shape, dtype and device of the chance. */
   protected likeChance(count: number | Tensor): Tensor {
     return broadcastAll(this.constructor.name, { count, chance: this.chance }).count.typeAs(this.chance);
   }
 
-  /** 0, 1, … up to `last`, in the dtype of the chance. */
+  /** @internal 0, 1, … up to `last`, in the dtype of the chance. */
   protected countsUpTo(last: number): Tensor {
     return arange(last + 1, { dtype: this.chance.dtype, device: this.chance.device });
   }
 
-  /** The entropy of one trial. */
+  /** @internal The entropy of one trial. */
   protected trialEntropy(): Tensor {
     return binaryCrossEntropyWithLogits(this.logits, this.probs, { reduction: 'none' });
   }

@@ -22,10 +22,11 @@ export class CalibrationError extends ClassificationMetric {
   readonly nBins: number;
   readonly norm: 'l1' | 'l2' | 'max';
   /**
-   * `[2, 2, nBins + 1]`: with the scores read as probabilities and as logits, each bin's number of samples and its sum
+   * @internal `[2, 2, nBins + 1]`: with the scores read as probabilities and as logits, each bin's number of samples and its sum
    * of confidence less accuracy. A confidence of exactly 1 has a bin of its own, as in torchmetrics.
    */
   protected bins: Tensor;
+  /** @internal */
   protected hasLogits = this.addState('hasLogits', zeros([], { dtype: 'bool' }), 'max');
 
   constructor(

@@ -42,7 +42,7 @@ abstract class Correlation extends Metric {
     this.numOutputs = checkWhole(call, 'numOutputs', options.numOutputs, 1);
   }
 
-  /** The inputs side by side, `[N, 2, numOutputs]`, in float64. */
+  /** @internal The inputs side by side, `[N, 2, numOutputs]`, in float64. */
   protected pairsOf(preds: Tensor, target: Tensor): Tensor {
     const [call, { numOutputs }] = [`${this.constructor.name}.update`, this];
     checkSameShape(call, preds, target);
@@ -55,7 +55,7 @@ abstract class Correlation extends Metric {
     );
   }
 
-  /** The coefficient of `summaries`. `eps` is added to the product of the standard deviations. */
+  /** @internal The coefficient of `summaries`. `eps` is added to the product of the standard deviations. */
   protected coefficientOf(summaries: Tensor, eps = 0): Tensor {
     const [count, , , xx, yy, xy] = pooled(summaries).squeeze(0).unbind(0);
     return xy
@@ -69,6 +69,7 @@ abstract class Correlation extends Metric {
 /** The linear correlation, from −1 to 1, in constant memory. It is NaN if either side is constant. */
 export class PearsonCorrCoef extends Correlation {
   static override readonly isDifferentiable: boolean = true;
+  /** @internal */
   protected summaries = this.addState('summaries', [], 'cat');
 
   /** Adds predictions and the true values. */
@@ -84,6 +85,7 @@ export class PearsonCorrCoef extends Correlation {
 /** The correlation of the ranks, from −1 to 1. Ties share their mean rank, and a NaN makes it NaN. It keeps every sample. */
 export class SpearmanCorrCoef extends Correlation {
   static override readonly fullStateUpdate: boolean = false;
+  /** @internal */
   protected pairs = this.addState('pairs', [], 'cat');
 
   /** Adds predictions and the true values. */

@@ -29,7 +29,7 @@ function interpolate(at: Tensor, xs: Tensor, ys: Tensor): Tensor {
  */
 abstract class PlottedCurve<Part> extends CurveMetric<[Part, Part, Part]> {
   readonly average: 'micro' | 'macro' | null;
-  /** Whether the thresholds are listed from the highest down. */
+  /** @internal Whether the thresholds are listed from the highest down. */
   protected abstract readonly descends: boolean;
 
   constructor(
@@ -71,6 +71,7 @@ abstract class PlottedCurve<Part> extends CurveMetric<[Part, Part, Part]> {
 
 /** The false and true positive rates at each threshold, from the highest down: `[fpr, tpr, thresholds]`. */
 export class ROC<Part extends Tensor | Tensor[] = Tensor | Tensor[]> extends PlottedCurve<Part> {
+  /** @internal */
   protected readonly descends = true;
 
   /** @internal */
@@ -127,6 +128,7 @@ export class MultilabelROC extends ROC {
 export class PrecisionRecallCurve<
   Part extends Tensor | Tensor[] = Tensor | Tensor[],
 > extends PlottedCurve<Part> {
+  /** @internal */
   protected readonly descends = false;
 
   /** @internal */

@@ -24,8 +24,11 @@ abstract class ImageMetric extends Metric {
   readonly dataRange: number | null;
   readonly reduction: 'elementwise_mean' | 'sum' | 'none';
   private readonly bounds: readonly [number, number] | null;
+  /** @internal */
   protected sum = this.addState('sum', zeros([], { dtype: 'float64' }), 'sum');
+  /** @internal */
   protected total = this.addState('total', this.sum, 'sum');
+  /** @internal */
   protected scores = this.addState('scores', [], 'cat');
 
   constructor(options: Required<ImageOptions>) {
@@ -46,14 +49,14 @@ abstract class ImageMetric extends Metric {
     return (this.reduction === 'sum' ? this.sum : this.sum.div(this.total)).to(getDefaultDtype());
   }
 
-  /** The inputs, checked, clamped, and in float32 at least. */
+  /** @internal The inputs, checked, clamped, and in float32 at least. */
   protected imagesOf(preds: Tensor, target: Tensor): Tensor[] {
     checkSameShape(`${this.constructor.name}.update`, preds, target);
     const images = [preds, target].map((each) => each.to(preds.dtype === 'float64' ? 'float64' : 'float32'));
     return images.map((each) => (this.bounds ? each.clamp(...this.bounds) : each));
   }
 
-  /** Adds a score for each image. */
+  /** @internal Adds a score for each image. */
   protected record(scores: Tensor): void {
     if (this.reduction === 'none') this.scores.push(scores.reshape(-1));
     this.sum.add_(scores.double().sum());

@@ -1,6 +1,7 @@
 // Mean errors of real-valued predictions. Sums are held in float64, so long epochs lose no precision.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
+import { sameShape } from '../common/shapes';
 import { getDefaultDtype, zeros, type Tensor } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 import { checkTensors, shapeError } from './task';
@@ -28,7 +29,9 @@ export function meanOf(sum: Tensor, count: Tensor): Tensor {
 export abstract class MeanError extends Metric {
   static override readonly fullStateUpdate: boolean = false;
   readonly numOutputs: number;
+  /** @internal */
   protected sum: Tensor;
+  /** @internal */
   protected total = this.addState('total', zeros([], { dtype: 'int64' }), 'sum');
 
   constructor(options: Required<MeanErrorOptions>) {
@@ -42,7 +45,7 @@ export abstract class MeanError extends Metric {
     const call = `${this.constructor.name}.update`;
     const { numOutputs } = this;
     checkTensors(call, preds, target);
-    if (preds.shape.join() !== target.shape.join() || (numOutputs > 1 && preds.shape.at(-1) !== numOutputs)) {
+    if (!sameShape(preds.shape, target.shape) || (numOutputs > 1 && preds.shape.at(-1) !== numOutputs)) {
       throw shapeError(call, preds, target, `the same shape${numOutputs > 1 ? `, [N, ${numOutputs}]` : ''}`);
     }
     const errors = this.errorOf(preds.double().sub(target.double()), target).reshape(-1, numOutputs);

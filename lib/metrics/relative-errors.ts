@@ -40,12 +40,15 @@ export class R2Score extends Metric {
   static override readonly fullStateUpdate: boolean = false;
   readonly adjusted: number;
   readonly multioutput: Required<R2ScoreOptions>['multioutput'];
-  /** The sums take the shape of a row at the first update. */
+  /** @internal The sums take the shape of a row at the first update. */
   protected sum = this.addState('sum', zeros([], { dtype: 'float64' }), 'sum');
+  /** @internal */
   protected squares = this.addState('squares', this.sum, 'sum');
+  /** @internal */
   protected residuals = this.addState('residuals', this.sum, 'sum');
+  /** @internal */
   protected total = this.addState('total', this.sum, 'sum');
-  /** Whether any input was float64, which the score then is too. */
+  /** @internal Whether any input was float64, which the score then is too. */
   protected isDouble = this.addState('isDouble', zeros([], { dtype: 'bool' }), 'max');
 
   constructor(...args: Arguments<R2ScoreOptions, ['adjusted', 'multioutput']>) {

@@ -1,6 +1,7 @@
 // How well the documents of each query are ranked.
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
+import { sameShape } from '../common/shapes';
 import { isPlainObject } from '../common/values';
 import { registerBuiltIns } from '../serialization';
 import { checkTensor, scope, tensor, uniqueConsecutive, type Tensor } from '../tensor';
@@ -35,10 +36,13 @@ abstract class RetrievalMetric extends Metric {
   readonly ignoreIndex: number | null;
   readonly topK: number | null;
   readonly aggregation: Required<RetrievalOptions>['aggregation'];
-  /** Whether a target may be any degree of relevance, and not only 0 or 1. */
+  /** @internal Whether a target may be any degree of relevance, and not only 0 or 1. */
   protected readonly isGraded: boolean = false;
+  /** @internal */
   protected preds = this.addState('preds', [], 'cat');
+  /** @internal */
   protected target = this.addState('target', [], 'cat');
+  /** @internal */
   protected indexes = this.addState('indexes', [], 'cat');
 
   constructor(
@@ -68,7 +72,7 @@ abstract class RetrievalMetric extends Metric {
     const queries: unknown = isPlainObject(indexes) ? indexes.indexes : indexes;
     checkSameShape(call, preds, target);
     checkTensor(call, 'indexes', queries);
-    if (queries.isFloatingPoint() || queries.shape.join() !== preds.shape.join()) {
+    if (queries.isFloatingPoint() || !sameShape(queries.shape, preds.shape)) {
       throw shapeError(call, preds, target, 'integer indexes of the same shape');
     }
     const { ignoreIndex } = this;
@@ -87,10 +91,13 @@ abstract class RetrievalMetric extends Metric {
     return typeof this.aggregation === 'function' ? this.aggregation(all) : all[this.aggregation]();
   }
 
-  /** The score of one query that has a relevant document. Only the best `depth` count. */
+  /** @internal The score of one query that has a relevant document. Only the best `depth` count. */
   protected abstract score(preds: Tensor, target: Tensor, depth: number): number;
 
-  /** The places, from 1, of the relevant documents among the best `depth`. As in torchmetrics, a score must be above 0. */
+  /**
+   * @internal The places, from 1, of the relevant documents among the best `depth`. As in torchmetrics, a score must
+   * be above 0.
+   */
   protected placesOf(preds: Tensor, target: Tensor, depth: number): number[] {
     const found = target.mul(preds.gt(0)).take(preds.topk(depth)[1]);
     return [...numbersOf(found.nonzero())].map((index) => index + 1);
@@ -116,6 +123,7 @@ abstract class RetrievalMetric extends Metric {
 
 /** The mean reciprocal rank: one over the place of each query's first relevant document. */
 export class RetrievalMRR extends RetrievalMetric {
+  /** @internal */
   protected score(preds: Tensor, target: Tensor, depth: number): number {
     return 1 / (this.placesOf(preds, target, depth).at(0) ?? Infinity);
   }
@@ -123,6 +131,7 @@ export class RetrievalMRR extends RetrievalMetric {
 
 /** The mean average precision: for each query, the mean of the precision at each relevant document. */
 export class RetrievalMAP extends RetrievalMetric {
+  /** @internal */
   protected score(preds: Tensor, target: Tensor, depth: number): number {
     const places = this.placesOf(preds, target, depth);
     return places.reduce((mean, place, i) => mean + (i + 1) / place / places.length, 0);
@@ -147,8 +156,10 @@ function discountedGain(preds: Tensor, target: Tensor, depth: number): number {
 
 /** nDCG: each document's relevance, discounted by its place, as a share of what the best order would give. */
 export class RetrievalNormalizedDCG extends RetrievalMetric {
+  /** @internal */
   protected override readonly isGraded = true;
 
+  /** @internal */
   protected score(preds: Tensor, target: Tensor, depth: number): number {
     const best = discountedGain(target, target, depth);
     return best && discountedGain(preds, target, depth) / best;

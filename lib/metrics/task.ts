@@ -3,6 +3,7 @@
 import { refuseLater } from '../capture';
 import { bindArguments, checkChoice, required } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
+import { sameShape } from '../common/shapes';
 import { describe, isPlainObject } from '../common/values';
 import { onesLike, scope, Tensor, where, zeros } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
@@ -104,7 +105,7 @@ export function shapeError(call: string, preds: Tensor, target: Tensor, expected
 /** Throws unless both inputs of `call` are tensors of one shape. */
 export function checkSameShape(call: string, preds: Tensor, target: Tensor): void {
   checkTensors(call, preds, target);
-  if (preds.shape.join() !== target.shape.join()) throw shapeError(call, preds, target, 'the same shape');
+  if (!sameShape(preds.shape, target.shape)) throw shapeError(call, preds, target, 'the same shape');
 }
 
 /** Throws unless all `labels` are whole numbers below `count`. */
@@ -147,7 +148,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
   readonly task: ClassificationOptions['task'];
   readonly ignoreIndex: number | null;
   readonly validateArgs: boolean;
-  /** The number of classes or labels, and 1 for a binary task. */
+  /** @internal The number of classes or labels, and 1 for a binary task. */
   protected readonly width: number;
   /**
    * Scores are logits if any since the last reset is outside 0 to 1, which a batch inside that range cannot know.
@@ -185,7 +186,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
     );
   }
 
-  /** Checks the inputs of `update`, and folds any further dimensions into the samples. */
+  /** @internal Checks the inputs of `update`, and folds any further dimensions into the samples. */
   protected rowsOf(preds: Tensor, target: Tensor): Rows {
     const call = `${this.constructor.name}.update`;
     checkTensors(call, preds, target);
@@ -204,7 +205,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
     return { preds: rows.preds, target: labels.long(), counts };
   }
 
-  /** `scores` as probabilities. A batch is taken for logits if any score is outside 0 to 1. */
+  /** @internal `scores` as probabilities. A batch is taken for logits if any score is outside 0 to 1. */
   protected probabilitiesOf(scores: Tensor): Tensor {
     return where(
       areLogits(scores),
@@ -248,7 +249,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
     });
   }
 
-  /** What was predicted, as int64 shaped like the target: a class, or 1 for a yes. */
+  /** @internal What was predicted, as int64 shaped like the target: a class, or 1 for a yes. */
   protected decisionsOf({ preds, counts }: Rows, threshold: number): Tensor {
     if (this.task === 'multiclass') return preds.dim() === 2 ? preds.argmax(1) : preds.long().mul(counts);
     return (preds.isFloatingPoint() ? this.probabilitiesOf(preds).gt(threshold) : preds).long().mul(counts);
@@ -258,7 +259,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
     const { task, width } = this;
     const byColumn = (tensor: Tensor): Tensor =>
       tensor.dim() === 2 ? tensor : tensor.movedim(1, -1).reshape(-1, width);
-    const same = preds.shape.join() === target.shape.join();
+    const same = sameShape(preds.shape, target.shape);
     if (task === 'binary') {
       if (same) return { preds: preds.reshape(-1, 1), target: target.reshape(-1, 1) };
       throw shapeError(call, preds, target, 'the same shape');
@@ -268,7 +269,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
       throw shapeError(call, preds, target, `the same shape, [N, ${width}, …]`);
     }
     if (same) return { preds: preds.reshape(-1), target: target.reshape(-1) };
-    if (preds.isFloatingPoint() && preds.shape.join() === target.shape.toSpliced(1, 0, width).join()) {
+    if (preds.isFloatingPoint() && sameShape(preds.shape, target.shape.toSpliced(1, 0, width))) {
       return { preds: byColumn(preds), target: target.reshape(-1) };
     }
     throw shapeError(call, preds, target, `scores [N, ${width}, …] or classes [N, …] for a target [N, …]`);

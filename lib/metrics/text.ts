@@ -46,7 +46,9 @@ function editDistance(call: string, pred: string[], target: string[]): number {
 
 abstract class ErrorRate extends Metric {
   static override readonly fullStateUpdate: boolean = false;
+  /** @internal */
   protected errors = this.addState('errors', counters([]), 'sum');
+  /** @internal */
   protected total = this.addState('total', counters([]), 'sum');
 
   constructor(...args: Arguments<MetricOptions, []>) {
@@ -67,11 +69,13 @@ abstract class ErrorRate extends Metric {
     return meanOf(this.errors, this.total);
   }
 
+  /** @internal */
   protected abstract tokensOf(text: string): string[];
 }
 
 /** The edits of words that would correct the predictions, for each word of the targets. */
 export class WordErrorRate extends ErrorRate {
+  /** @internal */
   protected tokensOf(text: string): string[] {
     return wordsOf(text);
   }
@@ -79,6 +83,7 @@ export class WordErrorRate extends ErrorRate {
 
 /** The edits of code points that would correct the predictions, for each code point of the targets. */
 export class CharErrorRate extends ErrorRate {
+  /** @internal */
   protected tokensOf(text: string): string[] {
     return [...text];
   }
@@ -110,8 +115,9 @@ export class BLEUScore extends Metric {
   readonly nGram: number;
   readonly smooth: boolean;
   readonly weights: readonly number[];
-  /** For each length of run, the matches and then the totals. */
+  /** @internal For each length of run, the matches and then the totals. */
   protected runs: Tensor;
+  /** @internal */
   protected targetLength = this.addState('targetLength', counters([]), 'sum');
 
   constructor(...args: Arguments<BLEUScoreOptions, ['nGram', 'smooth', 'weights']>) {

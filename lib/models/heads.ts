@@ -37,7 +37,7 @@ export abstract class ModelWithHead<
     return body.hiddenStates ? { logits, hiddenStates: body.hiddenStates } : { logits };
   }
 
-  /** What the model computes before its head. */
+  /** @internal What the model computes before its head. */
   protected runBody(inputs: ModelInputs): BaseModelOutput {
     return (this.baseModel as BaseModel<Config>).forward(inputs);
   }
@@ -69,7 +69,7 @@ export abstract class SequenceClassifier<
     return sampleLoss(call, this.config, logits, labels);
   }
 
-  /** The state of each row's last token that is not padding, which in a decoder has seen all the others. */
+  /** @internal The state of each row's last token that is not padding, which in a decoder has seen all the others. */
   protected lastToken(hidden: Tensor, { inputIds, attentionMask }: ModelInputs): Tensor {
     const { pad_token_id: padding } = this.config;
     const isToken = inputIds && padding !== null ? inputIds.ne(padding) : attentionMask?.ne(0);

@@ -64,6 +64,7 @@ export abstract class LanguageModel<
   /** @internal Starts to decode `copies` rows for each of `prompts`. */
   abstract openDecoder(call: string, prompts: Prompts, copies: number, startTokenId: number | null): Decoder;
 
+  /** @internal */
   protected override runBody({ logitsToKeep: _, ...inputs }: ModelInputs): BaseModelOutput {
     return super.runBody(inputs);
   }

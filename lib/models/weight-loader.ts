@@ -1,7 +1,7 @@
 // Matches the tensors of a checkpoint to those of a model, and copies them in piece by piece.
+import { sameShape } from '../common/shapes';
 import { describe } from '../common/values';
 import { warn } from '../common/warn';
-import { sameShape } from '../nn/functional/checks';
 import { walk, type TensorMember } from '../nn/members';
 import type { Source } from '../pretrained/source';
 import { streamWeights, type StoredTensor } from '../pretrained/weights';

@@ -1,6 +1,7 @@
 // `nn.init`: ways to fill a tensor in place, outside autograd. Each draws its random numbers in PyTorch's
 // order and by PyTorch's arithmetic, so that one seed gives the same weights in both.
 import { bindArguments, checkChoice, required, type Arguments } from '../common/arguments';
+import { product } from '../common/shapes';
 import { describe } from '../common/values';
 import * as torch from '../tensor';
 import { Tensor, type Generator } from '../tensor';
@@ -75,7 +76,7 @@ export function calculateGain(
 export function fans(weight: Tensor): { fanIn: number; fanOut: number } {
   checkTensor('fans', weight, 2);
   const [outputs, inputs, ...kernel] = weight.shape;
-  const field = kernel.reduce((product, size) => product * size, 1);
+  const field = product(kernel);
   return { fanIn: inputs * field, fanOut: outputs * field };
 }
 

@@ -1,6 +1,7 @@
 // The translation between a live optimizer and PyTorch's state dict, in which parameters are numbered
 // through the groups in order and options have their Python names.
 import { snakeCase } from '../common/names';
+import { sameShape } from '../common/shapes';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { emptyLike, mapTensors, Tensor } from '../tensor';
 import type { ParamGroup } from './param-groups';
@@ -70,7 +71,7 @@ function adapt(call: string, index: unknown, saved: unknown, param: Tensor): Par
       `${call}: the state of parameter ${describe(index)} is ${describe(saved)}, not an object.`,
     );
   }
-  const fits = (tensor: Tensor): boolean => tensor.shape.join() === param.shape.join();
+  const fits = (tensor: Tensor): boolean => sameShape(tensor.shape, param.shape);
   const copy = (tensor: Tensor): Tensor => {
     if (!tensor.isFloatingPoint() && !tensor.isComplex()) return tensor.to(param.device).clone();
     if (fits(tensor) && tensor.isComplex() === param.isComplex()) return emptyLike(param).copy_(tensor);

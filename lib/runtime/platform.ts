@@ -27,7 +27,7 @@ export function mappedFiles(): string[] {
 }
 
 /** This machine. */
-export function currentPlatform(): Platform {
+function currentPlatform(): Platform {
   const musl = mappedFiles().some((file) => file.includes('/ld-musl-'));
   const runtime = process.versions.bun ? 'Bun' : process.versions.deno ? 'Deno' : undefined;
   return { os: process.platform, arch: process.arch, musl, runtime };

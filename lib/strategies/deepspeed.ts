@@ -1,6 +1,6 @@
 // ZeRO under DeepSpeed's names and configuration. The implementation is Fulmen's own sharding engine.
 import { GradScaler } from '../amp';
-import { checkChoice } from '../common/arguments';
+import { checkChoice, checkFlag } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { checkWhole } from '../common/ranges';
 import { describe } from '../common/values';
@@ -10,7 +10,7 @@ import { NativeAMPPlugin } from '../plugins';
 import { builtInName } from '../serialization/built-ins';
 import { checkLocal } from '../storage';
 import { readDeepSpeedConfig, type DeepSpeedConfig, type OffloadDevice } from './sharding/deepspeed-config';
-import { checkFlag, type ChosenSettings } from './sharding/settings';
+import { type ChosenSettings } from './sharding/settings';
 import { ShardedStrategy, type ShardedOptions } from './sharding/sharded-strategy';
 import type { LaunchRequest, StrategySetup } from './strategy';
 
@@ -39,7 +39,9 @@ const DEVICE_OPTIONS = ['remoteDevice', 'offloadParamsDevice', 'offloadOptimizer
 
 function checkOwnOptions(options: DeepSpeedOptions): void {
   checkWhole(CALL, 'stage', options.stage ?? 2, 1, 3);
-  for (const name of ['offloadOptimizer', 'offloadParameters'] as const) checkFlag(CALL, name, options[name]);
+  for (const name of ['offloadOptimizer', 'offloadParameters'] as const) {
+    if (options[name] !== undefined) checkFlag(CALL, name, options[name]);
+  }
   for (const name of DEVICE_OPTIONS) checkChoice(CALL, name, options[name] ?? 'cpu', ['cpu', 'nvme']);
   if (typeof (options.nvmePath ?? '') !== 'string') {
     throw new TypeError(

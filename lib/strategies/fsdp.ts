@@ -1,6 +1,6 @@
 // Fully sharded data parallel: parameters, gradients and optimizer state are all divided among the ranks.
-import { checkChoice } from '../common/arguments';
-import { checkFlag, checkPolicy, type ChosenSettings, type ModulePolicy } from './sharding/settings';
+import { checkChoice, checkFlag } from '../common/arguments';
+import { checkPolicy, type ChosenSettings, type ModulePolicy } from './sharding/settings';
 import { ShardedStrategy, type ShardedOptions } from './sharding/sharded-strategy';
 
 /** Options of {@link DDPFullyShardedStrategy}. */
@@ -30,7 +30,7 @@ export class DDPFullyShardedStrategy extends ShardedStrategy<FSDPOptions> {
     super(options);
     const call = `new ${new.target.name}`;
     const { cpuOffload, autoWrapPolicy, activationCheckpointingPolicy, shardingStrategy } = this.options;
-    checkFlag(call, 'cpuOffload', cpuOffload);
+    if (cpuOffload !== undefined) checkFlag(call, 'cpuOffload', cpuOffload);
     checkPolicy(call, 'autoWrapPolicy', autoWrapPolicy);
     checkPolicy(call, 'activationCheckpointingPolicy', activationCheckpointingPolicy);
     checkChoice(call, 'shardingStrategy', shardingStrategy ?? 'FULL_SHARD', ['FULL_SHARD', 'SHARD_GRAD_OP']);

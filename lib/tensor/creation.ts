@@ -1,5 +1,6 @@
 // Tensors from JavaScript data.
 import { bindArguments, checkOptions, required, type Arguments } from '../common/arguments';
+import { product } from '../common/shapes';
 import { describe, isArray } from '../common/values';
 import { getDefaultDtype } from './default-dtype';
 import { functionsOf } from './dispatch/operator';
@@ -144,10 +145,7 @@ function fromNested(data: unknown, requested: DType | undefined): Tensor {
   const shape = shapeOf(data);
   const dtype = requested ?? inferDtype(data, shape);
   const held = widened(dtype);
-  const array = allocate(
-    held,
-    shape.reduce((count, size) => count * size, 1),
-  );
+  const array = allocate(held, product(shape));
   const write = writer(array, held);
   let index = 0;
   forEachElement(data, shape, (value) => write(value, index++));

@@ -1,4 +1,5 @@
 // Makes `toEqual` of jest and vitest compare tensors by value. Left alone, it would compare their handles.
+import { sameShape } from '../common/shapes';
 import { scope } from './memory';
 import { Tensor } from './tensor';
 
@@ -15,7 +16,7 @@ function haveSameElements(a: Tensor, b: Tensor): boolean {
 export function tensorEquality(a: unknown, b: unknown): boolean | undefined {
   if (!(a instanceof Tensor && b instanceof Tensor)) return undefined;
   if (a === b || a.isDisposed || b.isDisposed) return a === b;
-  if (a.dtype !== b.dtype || a.device !== b.device || String(a.shape) !== String(b.shape)) return false;
+  if (a.dtype !== b.dtype || a.device !== b.device || !sameShape(a.shape, b.shape)) return false;
   return a.device === 'meta' || scope(() => haveSameElements(a, b));
 }
 

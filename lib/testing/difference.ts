@@ -1,5 +1,6 @@
 // Compares tensors and numbers, however nested, within a tolerance.
 import { checkOptions } from '../common/arguments';
+import { sameShape } from '../common/shapes';
 import { describe, isArray, isPlainObject } from '../common/values';
 import type { DType, Tensor } from '../tensor';
 import { fulmen } from './library';
@@ -33,7 +34,7 @@ const tolerances: Partial<Record<DType, [rtol: number, atol: number]>> = {
 function tensorDifference(actual: Tensor, expected: Tensor, options: CloseOptions): string | undefined {
   const { checkDtype = true, checkDevice = true, equalNan = false } = options;
   if (
-    String(actual.shape) !== String(expected.shape) ||
+    !sameShape(actual.shape, expected.shape) ||
     (checkDtype && actual.dtype !== expected.dtype) ||
     (checkDevice && actual.device !== expected.device)
   ) {

@@ -1,6 +1,7 @@
 // Counts the floating-point operations of matrix products, convolutions and attention, from their operands' shapes.
 // A multiplication and its addition count as two. All other operators count as none, as is the custom.
 import { checkFunction } from '../common/arguments';
+import { product } from '../common/shapes';
 import { describe } from '../common/values';
 import { Module } from '../nn';
 import { runSynchronously, type Tensor } from '../tensor';
@@ -8,8 +9,6 @@ import { profiling, type ObservedCall } from '../tensor/profiling';
 
 type Shape = readonly number[];
 type Formula = (call: ObservedCall) => number;
-
-const product = (sizes: Shape): number => sizes.reduce((a, b) => a * b, 1);
 
 /** The operands are the inputs `first` and the next, with or without a batch dimension. */
 const matrixProduct =

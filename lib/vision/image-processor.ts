@@ -1,4 +1,5 @@
 // A model's own preparation of images, from its `preprocessor_config.json`.
+import { checkFlag } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { warnOnce } from '../common/warn';
@@ -119,8 +120,7 @@ function sidesOf(name: string, size: ImageSize, isSquare: boolean): number[] {
 /** Checks all but the sizes. */
 function checkValues(settings: Settings): void {
   for (const name of ['do_resize', 'do_center_crop', 'do_rescale', 'do_normalize'] as const) {
-    if (typeof settings[name] !== 'boolean')
-      throw new TypeError(`${CALL}: ${name} must be true or false, received ${describe(settings[name])}.`);
+    checkFlag(CALL, name, settings[name]);
   }
   checkWhole(CALL, 'resample', settings.resample, 0, INTERPOLATIONS.length - 1);
   checkRange(CALL, 'rescale_factor', settings.rescale_factor);

@@ -1,6 +1,6 @@
 // Reads the text of a config file, in whichever encoding an editor or a shell gave it.
 import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
-import { messageOf } from '../../common/errors';
+import { codeOf, messageOf } from '../../common/errors';
 import { UsageError } from '../exit';
 
 const MAX_BYTES = 2 ** 20;
@@ -18,7 +18,7 @@ export function readText(file: string): string {
     if (isPipe) process.env[`FULMEN_CONFIG_${process.pid}_${file}`] = text;
     return text;
   } catch (error) {
-    const isMissing = (error as NodeJS.ErrnoException).code === 'ENOENT';
+    const isMissing = codeOf(error) === 'ENOENT';
     const reason = isMissing ? 'there is no such file.' : messageOf(error);
     throw new UsageError(`cannot read the config '${file}': ${reason}`, { cause: error });
   }

@@ -39,7 +39,7 @@ export function classSpecOf(section: Section): ClassSpec {
 }
 
 /** The form in which a config holds `spec`. */
-export function sectionOf({ classPath, initArgs }: ClassSpec): Section {
+function sectionOf({ classPath, initArgs }: ClassSpec): Section {
   if (classPath === undefined) return initArgs;
   return Object.keys(initArgs).length > 0 ? { classPath, initArgs } : { classPath };
 }

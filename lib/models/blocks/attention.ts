@@ -44,12 +44,12 @@ export abstract class Attention extends ModelPart {
     return this.attendTo(place(this.splitHeads(query)), cache?.update(this, ...own) ?? own, context);
   }
 
-  /** From `[batch, length, heads · headSize]` to `[batch, heads, length, headSize]`. */
+  /** @internal From `[batch, length, heads · headSize]` to `[batch, heads, length, headSize]`. */
   protected splitHeads(projection: Tensor): Tensor {
     return projection.unflatten(-1, [-1, this.headSize]).transpose(1, 2);
   }
 
-  /** {@link attend} for queries, keys and values that are split into heads. */
+  /** @internal {@link attend} for queries, keys and values that are split into heads. */
   protected attendTo(queries: Tensor, [keys, values]: KeysAndValues, { mask, isCausal }: Visibility): Tensor {
     const [batch, heads, length, headSize] = queries.shape;
     const group = heads / keys.size(1);

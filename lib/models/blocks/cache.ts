@@ -33,7 +33,7 @@ export class KeyValueCache {
     return [buffers[0].narrow(2, 0, total), buffers[1].narrow(2, 0, total)];
   }
 
-  /** What `compute` gave when `layer` first asked: the keys and values of an encoder's output, which never change. */
+  /** @internal What `compute` gave when `layer` first asked: the keys and values of an encoder's output. */
   once(layer: Module, compute: () => KeysAndValues): KeysAndValues {
     if (!this.#constants.has(layer))
       this.#constants.set(layer, compute().map((tensor) => tensor.keep()) as KeysAndValues);

@@ -188,7 +188,7 @@ export class BertModel extends BaseModel<BertConfig> {
     return this.embeddings.wordEmbeddings;
   }
 
-  /** The position that padding has, if it has one of its own. */
+  /** @internal The position that padding has, if it has one of its own. */
   protected get paddingPosition(): number | null {
     return null;
   }

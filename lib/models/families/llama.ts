@@ -149,7 +149,7 @@ export class LlamaModel extends DecoderModel<LlamaConfig> {
     return this.embedTokens;
   }
 
-  /** How the layer at an index is built. Those with a window all have the same. */
+  /** @internal How the layer at an index is built. Those with a window all have the same. */
   protected layoutOf(_index: number): Layout {
     const bias = this.config.attention_bias === true;
     return { inputBias: bias, outputBias: bias, mlpBias: this.config.mlp_bias === true, window: null };

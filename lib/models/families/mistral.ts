@@ -22,6 +22,7 @@ const family: ModelFamily = {
 export class MistralModel extends LlamaModel {
   static override readonly family = family;
 
+  /** @internal */
   protected override layoutOf(_index: number): Layout {
     return {
       inputBias: false,

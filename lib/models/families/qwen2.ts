@@ -32,6 +32,7 @@ const LAYER_TYPES = ['full_attention', 'sliding_attention'] as const;
 export class Qwen2Model extends LlamaModel {
   static override readonly family = family;
 
+  /** @internal */
   protected override layoutOf(index: number): Layout {
     const config = this.config as typeof this.config & typeof windows;
     const slides = isArray(config.layer_types)

@@ -26,6 +26,7 @@ const multilingual: ModelFamily = {
 export class RobertaModel extends BertModel {
   static override readonly family = family;
 
+  /** @internal */
   protected override get paddingPosition(): number {
     return this.config.pad_token_id ?? tokens.pad_token_id;
   }

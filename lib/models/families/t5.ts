@@ -115,6 +115,7 @@ export class T5ForConditionalGeneration extends Seq2SeqLM<T5Config> {
     return encode(this.encoder, inputs);
   }
 
+  /** @internal */
   protected override runBody(inputs: ModelInputs): BaseModelOutput {
     const { lastHiddenState } = encodeAndDecode(this, inputs);
     const { scale_decoder_outputs: isScaled, d_model: width } = this.config;
@@ -140,6 +141,7 @@ export class T5ForSequenceClassification extends SequenceClassifier<T5Config> {
     return ['inputIds', 'attentionMask', 'tokenTypeIds', 'decoderInputIds', 'decoderAttentionMask'];
   }
 
+  /** @internal */
   protected override runBody(inputs: ModelInputs): BaseModelOutput {
     const call = `${this.constructor.name}.forward`;
     const decoderInputIds = inputs.decoderInputIds ?? shiftRight(call, inputs.inputIds!, this.config);

@@ -1,5 +1,5 @@
 // The settings of `generate`: the caller's, or else those of `generation_config.json`, or else the defaults.
-import { checkFunction, checkOptions, checkSignal } from '../../common/arguments';
+import { checkFlag, checkFunction, checkOptions, checkSignal } from '../../common/arguments';
 import { snakeCase } from '../../common/names';
 import { checkRange, checkWhole } from '../../common/ranges';
 import { describe, isArray } from '../../common/values';
@@ -171,8 +171,7 @@ function checkNumbers(call: string, settings: Required<GenerationSettings>): voi
 
 function checkSearch(call: string, settings: Required<GenerationSettings>, given: StreamOptions): void {
   const { doSample, earlyStopping, numBeams, numReturnSequences } = settings;
-  if (typeof doSample !== 'boolean')
-    throw new TypeError(`${call}: doSample must be true or false, received ${describe(doSample)}.`);
+  checkFlag(call, 'doSample', doSample);
   if (typeof earlyStopping !== 'boolean' && earlyStopping !== 'never')
     throw new TypeError(
       `${call}: earlyStopping must be true, false or 'never', received ${describe(earlyStopping)}.`,

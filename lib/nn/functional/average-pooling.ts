@@ -1,8 +1,9 @@
 // Adaptive average pooling and power-average pooling.
 import { bindArguments, required, type Arguments } from '../../common/arguments';
+import { product } from '../../common/shapes';
 import * as torch from '../../tensor';
 import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
-import { perDimension, product, resolveOutputSize, type Size } from './checks';
+import { perDimension, resolveOutputSize, type Size } from './checks';
 import type { AdaptivePoolOptions } from './max-pooling';
 
 type AdaptiveArguments = Arguments<AdaptivePoolOptions, ['outputSize']>;

@@ -1,4 +1,5 @@
 // Argument checks and conversions that the functions of `F` share.
+import { sameShape } from '../../common/shapes';
 import { describe, isArray } from '../../common/values';
 import { checkTensor, type Tensor } from '../../tensor';
 
@@ -40,16 +41,6 @@ export function checkIndices(call: string, name: string, value: Tensor): void {
     `${call}: '${name}' must hold integers, received ${describe(value)}. JavaScript numbers become floats: ` +
       "call long() on it, or ask for 'int64' in torch.tensor's dtype or the DataLoader's dtypes.",
   );
-}
-
-/** Whether two shapes are equal. */
-export function sameShape(a: readonly number[], b: readonly number[]): boolean {
-  return a.length === b.length && a.every((size, dim) => size === b[dim]);
-}
-
-/** The product of `sizes`. */
-export function product(sizes: readonly number[]): number {
-  return sizes.reduce((total, size) => total * size, 1);
 }
 
 /** The argument `name` as one number for each of `count` spatial dimensions. */

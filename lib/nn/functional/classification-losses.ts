@@ -1,11 +1,12 @@
 // Losses between predicted distributions and classes, probabilities or label sequences.
 import { isDeferredStep } from '../../capture';
 import { bindArguments, checkChoice, required, type Arguments } from '../../common/arguments';
+import { sameShape } from '../../common/shapes';
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
 import { checkTensor, kernels, scope, Tensor } from '../../tensor';
-import { checkIndices, checkRank, checkShape, sameShape } from './checks';
+import { checkIndices, checkRank, checkShape } from './checks';
 import { reduce, reductionCode, REDUCTIONS, type Reduction, type ReductionOptions } from './reduction';
 
 const IGNORE_INDEX = -100;

@@ -1,9 +1,10 @@
 // Normalisation over batches, instances, layers, groups, neighbouring channels and vectors.
 import { bindArguments, required, type Arguments } from '../../common/arguments';
+import { product } from '../../common/shapes';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
 import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
-import { product, type Size } from './checks';
+import { type Size } from './checks';
 
 const { cudnn } = torch.backends;
 

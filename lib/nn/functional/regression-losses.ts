@@ -1,11 +1,12 @@
 // Losses between predicted and observed quantities.
 import { refuseLater } from '../../capture';
 import { bindArguments, required, type Arguments } from '../../common/arguments';
+import { sameShape } from '../../common/shapes';
 import { describe } from '../../common/values';
 import { warnOnce } from '../../common/warn';
 import * as torch from '../../tensor';
 import { checkTensor, kernels, scope, type Tensor } from '../../tensor';
-import { checkShape, sameShape } from './checks';
+import { checkShape } from './checks';
 import { reduce, reductionCode, type Reduction, type ReductionOptions } from './reduction';
 
 type Kernel = (input: Tensor, target: Tensor, reduction: number) => Tensor;

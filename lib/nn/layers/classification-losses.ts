@@ -1,8 +1,9 @@
 // Loss modules for predicted classes, distributions and label sequences.
 import { checkChoice, required, type Arguments } from '../../common/arguments';
+import { product } from '../../common/shapes';
 import { scope, type Tensor } from '../../tensor';
 import * as F from '../functional';
-import { checkShape, product } from '../functional/checks';
+import { checkShape } from '../functional/checks';
 import { REDUCTIONS } from '../functional/reduction';
 import { keyOf } from '../members';
 import { Module } from '../module';

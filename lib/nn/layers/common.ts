@@ -1,5 +1,5 @@
 // What the constructors of built-in layers share: binding and checking arguments, and making parameters.
-import { bindArguments } from '../../common/arguments';
+import { bindArguments, checkFlag } from '../../common/arguments';
 import { snakeCase } from '../../common/names';
 import { describe, isArray } from '../../common/values';
 import { empty, Parameter, type Device, type DType, type Tensor } from '../../tensor';
@@ -24,9 +24,7 @@ export function bindLayer<Options extends object>(
 ): Required<Options> {
   const options = bindArguments<Options>(type.name, args, defaults);
   for (const [name, value] of Object.entries(options)) {
-    if (typeof Reflect.get(defaults, name) === 'boolean' && typeof value !== 'boolean') {
-      throw new TypeError(`${type.name}: ${name} must be true or false, received ${describe(value)}.`);
-    }
+    if (typeof Reflect.get(defaults, name) === 'boolean') checkFlag(type.name, name, value);
   }
   return options;
 }

@@ -1,5 +1,6 @@
 // Lookup tables of learned vectors. Rows start from N(0, 1), and the padding row from zero.
 import { checkChoice, required, type Arguments } from '../../common/arguments';
+import { sameShape } from '../../common/shapes';
 import { describe } from '../../common/values';
 import { Parameter, scope, type Tensor } from '../../tensor';
 import * as F from '../functional';
@@ -81,7 +82,7 @@ abstract class Table extends Module {
 
     const shape = [rows, this.embeddingDim];
     this.weight = _weight ? new Parameter(_weight) : emptyParameter(shape, options);
-    if (this.weight.shape.join() !== shape.join()) {
+    if (!sameShape(this.weight.shape, shape)) {
       throw new RangeError(
         `${new.target.name}: _weight must have shape ${describe(shape)}, received ${describe(this.weight.shape)}.`,
       );

@@ -1,4 +1,5 @@
 // What recurrent layers and their single-step cells share: initial weights and initial states.
+import { sameShape } from '../../common/shapes';
 import { describe, isArray } from '../../common/values';
 import { Tensor, zeros } from '../../tensor';
 import { uniform_ } from '../init';
@@ -23,7 +24,7 @@ export function initialStates(layer: object, hx: unknown, input: Tensor, shapes:
   if (hx === null) return shapes.map((shape) => zeros(shape, { dtype: input.dtype, device: input.device }));
   const states = shapes.length > 1 && isArray(hx) ? hx : [hx];
   const fits = (state: unknown, i: number): boolean =>
-    state instanceof Tensor && state.shape.join() === shapes[i].join();
+    state instanceof Tensor && sameShape(state.shape, shapes[i]);
   if (states.length === shapes.length && states.every(fits)) return states as Tensor[];
   const wanted = shapes.length > 1 ? 'a pair [h, c] of shapes' : 'a tensor of shape';
   const received = states.map((state) => describe(state instanceof Tensor ? state.shape : state));

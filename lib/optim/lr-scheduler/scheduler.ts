@@ -18,7 +18,7 @@ export interface SchedulerOptions {
 export type PerGroup<T> = T | readonly T[];
 
 /** Throws unless `optimizer` is one. */
-export function checkOptimizer(call: string, optimizer: unknown): void {
+function checkOptimizer(call: string, optimizer: unknown): void {
   if (!(optimizer instanceof Optimizer)) {
     throw new TypeError(`${call}: expected an optimizer, received ${describe(optimizer)}.`);
   }

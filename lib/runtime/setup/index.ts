@@ -17,7 +17,7 @@ export interface SetupOptions {
 }
 
 /** The libtorch to use, fetched if need be. One that `LIBTORCH` names is never replaced. */
-export async function ensureLibtorch({ cuda, signal }: SetupOptions): Promise<Libtorch> {
+async function ensureLibtorch({ cuda, signal }: SetupOptions): Promise<Libtorch> {
   checkPlatform();
   const flavour: Flavour = (cuda ?? hasNvidiaDriver()) ? 'cuda' : 'cpu';
   const found = findLibtorch();

@@ -17,7 +17,7 @@ const LAUNCHER = 'FULMEN_LAUNCHER';
 const REPORT_DESCRIPTOR = 3;
 
 /** The command that runs this script again. A test runner, a REPL, a worker or `node -e` has none. */
-export function scriptCommand(): Command | undefined {
+function scriptCommand(): Command | undefined {
   const isTest = typeof Reflect.get(globalThis, 'describe') === 'function' || process.env.NODE_TEST_CONTEXT;
   // Jest runs Fulmen in another realm than Node's own modules, and other runners in a forked process.
   const isHosted = Object.getPrototypeOf(existsSync) !== Function.prototype || process.send !== undefined;

@@ -27,7 +27,7 @@ const LOST_CONNECTION =
 const TIMED_OUT = /timed out|timeout/i;
 
 /** What happened to a rank that threw `error`, as the rest of a sentence that starts with the rank. */
-export function accountOfError(error: unknown): string {
+function accountOfError(error: unknown): string {
   return `threw an error:\n${inspect(error)}`;
 }
 

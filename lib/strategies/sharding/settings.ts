@@ -65,9 +65,3 @@ export function checkPolicy(call: string, name: string, policy: unknown): void {
     `${call}: ${name} must be an array of module classes or a function of a module, received ${describe(policy)}.`,
   );
 }
-
-/** Throws unless the option `name` is absent or a boolean. */
-export function checkFlag(call: string, name: string, value: unknown): void {
-  if (value === undefined || typeof value === 'boolean') return;
-  throw new TypeError(`${call}: ${name} must be true or false, received ${describe(value)}.`);
-}

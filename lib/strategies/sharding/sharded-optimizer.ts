@@ -1,6 +1,7 @@
 // The user's own optimizer, at work on shards. Its groups hold the model's parameters, so that schedulers,
 // `zeroGrad`, `addParamGroup` and toggling work as ever, and the shards only while it steps, saves or loads.
 import { MisconfigurationError } from '../../common/errors';
+import { sameShape } from '../../common/shapes';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import type { State } from '../../core';
 import type { Optimizer } from '../../optim';
@@ -19,7 +20,7 @@ import type { Transport } from './transport';
 /** A copy of `entry`, with `change` applied to each tensor that has one value for each element of `like`. */
 function mapElementwise(entry: ParamState, like: Tensor, change: (tensor: Tensor) => Tensor): ParamState {
   const fits = (key: string, value: unknown): value is Tensor =>
-    !COUNTER_KEYS.includes(key) && value instanceof Tensor && value.shape.join() === like.shape.join();
+    !COUNTER_KEYS.includes(key) && value instanceof Tensor && sameShape(value.shape, like.shape);
   return Object.fromEntries(
     Object.entries(entry).map(([key, value]) => [key, fits(key, value) ? change(value) : value]),
   );

@@ -1,5 +1,6 @@
 // `torch.autograd.functional`: whole derivatives of a function, and their products with vectors.
 import { bindArguments, checkFunction, type Arguments } from '../../common/arguments';
+import { sameShape } from '../../common/shapes';
 import { describe, isArray } from '../../common/values';
 import { onesLike, stack, zerosLike } from '../generated/torch';
 import { enableGrad } from '../modes';
@@ -119,10 +120,7 @@ class Evaluation {
   vectorsFor(like: readonly Tensor[], v: Tensors | null): readonly Tensor[] {
     if (v === null && like.length === 1 && like[0].numel() === 1) return [onesLike(like[0])];
     const vectors = listTensors(this.call, 'v', v);
-    if (
-      vectors.length === like.length &&
-      vectors.every(({ shape }, i) => shape.join() === like[i].shape.join())
-    )
+    if (vectors.length === like.length && vectors.every(({ shape }, i) => sameShape(shape, like[i].shape)))
       return vectors;
     throw new RangeError(`${this.call}: v must be shaped as ${describe(like)}, received ${describe(v)}.`);
   }

@@ -135,8 +135,10 @@ export class Grayscale extends Transform {
 
 /** Turns an image grey with the probability `p`, 0.1 by default. It keeps its number of channels. */
 export class RandomGrayscale extends RandomTransform {
+  /** @internal */
   protected static override readonly defaultP = 0.1;
 
+  /** @internal */
   protected act(image: Tensor): Tensor {
     return greyscale(image, image.size(-3));
   }

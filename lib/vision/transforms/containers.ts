@@ -53,7 +53,7 @@ export class Compose extends Transform {
     return chain(this.choose(), image) as Tensor;
   }
 
-  /** The transforms for one image. */
+  /** @internal The transforms for one image. */
   protected choose(): Layer[] {
     return this.transforms;
   }
@@ -68,6 +68,7 @@ export class RandomApply extends Compose {
     this.p = checkRange('RandomApply', 'p', bindArguments('RandomApply', args, { p: 0.5 }).p, 0, 1);
   }
 
+  /** @internal */
   protected override choose(): Layer[] {
     return happens(this.p) ? this.transforms : [];
   }
@@ -87,6 +88,7 @@ export class RandomChoice extends Compose {
     this.p = p.map((weight) => checkRange(call, 'p', weight));
   }
 
+  /** @internal */
   protected override choose(): Layer[] {
     return [this.transforms[scope(() => multinomial(tensor(this.p), 1).item())]];
   }
@@ -94,6 +96,7 @@ export class RandomChoice extends Compose {
 
 /** Applies its transforms in a random order. */
 export class RandomOrder extends Compose {
+  /** @internal */
   protected override choose(): Layer[] {
     return scope(() => randperm(this.transforms.length).tolist<number[]>()).map((i) => this.transforms[i]);
   }

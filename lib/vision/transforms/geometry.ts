@@ -349,6 +349,7 @@ export class RandomResizedCrop extends Transform {
 
 /** Mirrors an image from left to right, with the probability `p`, 0.5 by default. */
 export class RandomHorizontalFlip extends RandomTransform {
+  /** @internal */
   protected act(image: Tensor): Tensor {
     return image.flip([-1]);
   }
@@ -356,6 +357,7 @@ export class RandomHorizontalFlip extends RandomTransform {
 
 /** Turns an image upside down, with the probability `p`, 0.5 by default. */
 export class RandomVerticalFlip extends RandomTransform {
+  /** @internal */
   protected act(image: Tensor): Tensor {
     return image.flip([-2]);
   }

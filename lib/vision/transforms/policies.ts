@@ -120,6 +120,7 @@ const MAX_BINS = 2 ** 16;
 
 /** The base of the policies. */
 abstract class Policy extends Transform {
+  /** @internal */
   protected readonly bins: number;
   private readonly options: Required<WarpOptions>;
 
@@ -129,7 +130,7 @@ abstract class Policy extends Transform {
     this.options = checkWarp(new.target.name, { interpolation, fill, center: null });
   }
 
-  /** Draws an operation, and applies it at the step that `magnitude` gives. */
+  /** @internal Draws an operation, and applies it at the step that `magnitude` gives. */
   protected applyOne(image: Tensor, limits: Limits, magnitude: () => number): Tensor {
     const { takes, apply } = OPERATIONS[upTo(OPERATIONS.length - 1)];
     const step = takes ? magnitude() : 0;

@@ -31,6 +31,7 @@ export abstract class Transform extends Module {
 
 /** A transform that acts with the probability `p`, and otherwise gives the image back. */
 export abstract class RandomTransform extends Transform {
+  /** @internal */
   protected static readonly defaultP: number = 0.5;
   private readonly p: number;
 
@@ -44,7 +45,7 @@ export abstract class RandomTransform extends Transform {
     return happens(this.p) ? this.act(image) : image;
   }
 
-  /** What is done to an image that was chosen. */
+  /** @internal What is done to an image that was chosen. */
   protected abstract act(image: Tensor): Tensor;
 }
 

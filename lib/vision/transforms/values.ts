@@ -201,6 +201,7 @@ export class RandomErasing extends RandomTransform {
       value === 'random' ? value : [value].flat().map((each) => checkRange(call, 'value', each, -Infinity));
   }
 
+  /** @internal */
   protected act(image: Tensor): Tensor {
     const [height, width] = sizeOf(image);
     for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
