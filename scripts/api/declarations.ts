@@ -6,7 +6,14 @@ import ts from 'typescript';
 
 /** Writes the `.d.ts` files of `lib` into `folder`. */
 export function emitDeclarations(folder: string): void {
-  const options = ['--project', 'tsconfig.build.json', '--noCheck', '--emitDeclarationOnly', '--outDir', folder];
+  const options = [
+    '--project',
+    'tsconfig.build.json',
+    '--noCheck',
+    '--emitDeclarationOnly',
+    '--outDir',
+    folder,
+  ];
   execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', ...options], { stdio: 'inherit' });
   for (const name of readdirSync(folder, { recursive: true, encoding: 'utf8' }).sort()) {
     if (name.endsWith('.d.ts')) inlineAugmentations(path.join(folder, name));

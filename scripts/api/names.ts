@@ -7,7 +7,10 @@ export type Names = Map<string, Set<string>>;
 
 /** The names behind entry points, each given with its `.d.ts` file. A release's list leaves out what is `inherited`. */
 export function publicNames(entries: Record<string, string>, inherited: boolean): Names {
-  const program = ts.createProgram(Object.values(entries), { types: ['node'], module: ts.ModuleKind.Preserve });
+  const program = ts.createProgram(Object.values(entries), {
+    types: ['node'],
+    module: ts.ModuleKind.Preserve,
+  });
   const checker = program.getTypeChecker();
   const names: Names = new Map();
 
@@ -33,8 +36,10 @@ export function publicNames(entries: Record<string, string>, inherited: boolean)
         addExports(name, symbol);
         continue;
       }
-      const ofValue = symbol.flags & ts.SymbolFlags.Value ? membersOf(symbol, checker.getTypeOfSymbol(symbol)) : [];
-      const ofType = symbol.flags & ts.SymbolFlags.Type ? membersOf(symbol, checker.getDeclaredTypeOfSymbol(symbol)) : [];
+      const ofValue =
+        symbol.flags & ts.SymbolFlags.Value ? membersOf(symbol, checker.getTypeOfSymbol(symbol)) : [];
+      const ofType =
+        symbol.flags & ts.SymbolFlags.Type ? membersOf(symbol, checker.getDeclaredTypeOfSymbol(symbol)) : [];
       names.set(name, new Set([...ofValue, ...ofType.map((member) => `#${member}`)]));
     }
   }
@@ -47,7 +52,9 @@ export function publicNames(entries: Record<string, string>, inherited: boolean)
 
 /** The text of a release's list: a line for each export, with its members after it. */
 export function formatNames(names: Names): string {
-  return Array.from(names, ([name, members]) => `${[name, ...members].join(' ')}\n`).sort().join('');
+  return Array.from(names, ([name, members]) => `${[name, ...members].join(' ')}\n`)
+    .sort()
+    .join('');
 }
 
 /** Whatever the list in `file` has and `names` lacks. */
@@ -58,6 +65,8 @@ export function missingNames(file: string, names: Names): string[] {
     .flatMap((line) => {
       const [name, ...members] = line.split(' ');
       const present = names.get(name);
-      return present ? members.filter((member) => !present.has(member)).map((member) => `${name} ${member}`) : [name];
+      return present
+        ? members.filter((member) => !present.has(member)).map((member) => `${name} ${member}`)
+        : [name];
     });
 }
