@@ -39,7 +39,7 @@ abstract class Aggregator extends Metric {
     return this.value.to(getDefaultDtype());
   }
 
-  /** @internal `input` in float64. */
+  /** `input` in float64. */
   protected widen(input: number | Tensor): Tensor {
     if (input instanceof Tensor) return input.double();
     if (typeof input === 'number') return scalar(input).to(this.device);
@@ -48,7 +48,7 @@ abstract class Aggregator extends Metric {
     );
   }
 
-  /** @internal `input` in float64, with `neutral` in place of each NaN that is to be left out. */
+  /** `input` in float64, with `neutral` in place of each NaN that is to be left out. */
   protected screen(input: number | Tensor, neutral: number): Tensor {
     const values = this.widen(input);
     if (this.nanStrategy === 'disable') return values;

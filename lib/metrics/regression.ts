@@ -29,9 +29,7 @@ export function meanOf(sum: Tensor, count: Tensor): Tensor {
 export abstract class MeanError extends Metric {
   static override readonly fullStateUpdate: boolean = false;
   readonly numOutputs: number;
-  /** @internal */
   protected sum: Tensor;
-  /** @internal */
   protected total = this.addState('total', zeros([], { dtype: 'int64' }), 'sum');
 
   constructor(options: Required<MeanErrorOptions>) {

@@ -148,7 +148,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
   readonly task: ClassificationOptions['task'];
   readonly ignoreIndex: number | null;
   readonly validateArgs: boolean;
-  /** @internal The number of classes or labels, and 1 for a binary task. */
+  /** The number of classes or labels, and 1 for a binary task. */
   protected readonly width: number;
   /**
    * Scores are logits if any since the last reset is outside 0 to 1, which a batch inside that range cannot know.
@@ -186,7 +186,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
     );
   }
 
-  /** @internal Checks the inputs of `update`, and folds any further dimensions into the samples. */
+  /** Checks the inputs of `update`, and folds any further dimensions into the samples. */
   protected rowsOf(preds: Tensor, target: Tensor): Rows {
     const call = `${this.constructor.name}.update`;
     checkTensors(call, preds, target);
@@ -205,7 +205,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
     return { preds: rows.preds, target: labels.long(), counts };
   }
 
-  /** @internal `scores` as probabilities. A batch is taken for logits if any score is outside 0 to 1. */
+  /** `scores` as probabilities. A batch is taken for logits if any score is outside 0 to 1. */
   protected probabilitiesOf(scores: Tensor): Tensor {
     return where(
       areLogits(scores),
@@ -249,7 +249,7 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
     });
   }
 
-  /** @internal What was predicted, as int64 shaped like the target: a class, or 1 for a yes. */
+  /** What was predicted, as int64 shaped like the target: a class, or 1 for a yes. */
   protected decisionsOf({ preds, counts }: Rows, threshold: number): Tensor {
     if (this.task === 'multiclass') return preds.dim() === 2 ? preds.argmax(1) : preds.long().mul(counts);
     return (preds.isFloatingPoint() ? this.probabilitiesOf(preds).gt(threshold) : preds).long().mul(counts);
