@@ -113,6 +113,8 @@ std::optional<c10::OperatorHandle> out_overload_of(const c10::OperatorHandle& op
       op.schema().is_mutable()) {
     return std::nullopt;
   }
+  // These put the terms of their mean in the result, and warn that an `out` is resized for that.
+  if (is_among(bare_name(op), {"mse_loss", "smooth_l1_loss"})) return std::nullopt;
   static const std::vector<c10::OperatorName> names = c10::Dispatcher::singleton().getAllOpNames();
   const auto& own = op.schema().arguments();
   const auto is_same = [](const c10::Argument& a, const c10::Argument& b) {

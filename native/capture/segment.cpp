@@ -69,17 +69,18 @@ int64_t version_of(const at::Tensor& tensor) {
 // Whether `node` copies more of an input's storage than the input, as `slice_scatter` does with a view. The
 // guards say nothing of that memory, so a later input may not have it.
 bool copies_outer_storage(const Program& program, const Node& node) {
+  const std::string& name = node.op.schema().name();
+  if (!name.ends_with("_scatter") && name != "aten::copy" && name != "aten::_foreach_copy") return false;
   return std::ranges::any_of(node.results, [&](int result) {
     const Geometry& geometry = program.values[result].geometry;
-    const Buffer& made = program.buffers[program.values[result].buffer];
+    const size_t bytes = program.buffers[program.values[result].buffer].bytes;
     const auto is_source = [&](int operand) {
       const Buffer& buffer = program.buffers[program.values[operand].buffer];
-      return buffer.kind == Buffer::Kind::kInput && buffer.bytes == made.bytes;
+      return buffer.kind == Buffer::Kind::kInput && buffer.bytes == bytes;
     };
     const size_t spanned =
         at::detail::computeStorageNbytes(geometry.sizes, geometry.strides, c10::elementSize(geometry.dtype));
-    return made.kind == Buffer::Kind::kResult && !node.op.schema().is_mutable() && spanned < made.bytes &&
-           std::ranges::any_of(node.operands, is_source);
+    return spanned < bytes && std::ranges::any_of(node.operands, is_source);
   });
 }
 

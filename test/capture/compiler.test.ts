@@ -21,6 +21,13 @@ describe('is replayed to the same bits:', () => {
   test.each<[string, (run: RunStep) => unknown]>([
     ['a factor that changes', (run) => repeat(run, (i) => torch.ones([2]).mul(i + 0.5))],
     ['a tensor made of changing numbers', (run) => repeat(run, (i) => torch.tensor([i, 1]).add_(1))],
+    [
+      'a mean that keeps the storage of its terms',
+      (run) =>
+        range(6)
+          .map(() => torch.randn([4]))
+          .map((y) => run(() => F.mseLoss(y.exp(), y))),
+    ],
     ['one-hot classes', (run) => repeat(run, () => F.oneHot(torch.randint(5, [4]), 5))],
     [
       'a batch that is a view at a moving offset',

@@ -12,7 +12,7 @@ import { useScratch } from '../support/scratch';
 import { useWarnings } from '../support/warnings';
 import { bitsOf, bothWays, expectSameBits, lossOf, type RunStep } from './fixtures/bits';
 
-useWarnings();
+const warnings = useWarnings();
 const inScratch = useScratch();
 const STEPS = range(4);
 
@@ -111,6 +111,7 @@ test.each([
       Number(process.env.FULMEN_RUNS ?? perPath),
     );
     expect(paths).toEqual([]);
+    expect(warnings.filter((warning) => warning.includes('was resized'))).toEqual([]);
     expect(replayed).toBeGreaterThan(0.8);
   },
   600_000,
