@@ -190,7 +190,7 @@ export class DataFeed<Batch = unknown> {
 
   /**
    * @internal Goes on after `done` batches of `epoch`: from the `saved` position, or with none by counting batches.
-   * Gives `done` in today's batch size, if the position says where that lies. A loader that `cycles` has
+   * Gives `done` in today's batch size and share, if the position says where that lies. A loader that `cycles` has
    * started again at each of its ends.
    */
   resume(saved: FeedState | undefined, epoch: number, done: number, cycles: boolean): number | undefined {
@@ -202,7 +202,9 @@ export class DataFeed<Batch = unknown> {
     if (saved || done > 0) this.loadStateDict(saved ?? { ...this.stateDict(), ...counted });
     // Overfitting gives every epoch the same number, so the position may be at the end of the one before.
     this.#resumes = done > 0 || Boolean(saved?.partial);
-    if (!this.#resumes || saved?.epoch !== epoch || !saved.batchSize || !this.#batchSize) return undefined;
+    if (!this.#resumes || saved?.epoch !== epoch) return undefined;
+    if (saved.worldSize !== this.#share.worldSize && !this.isStream) return this.batches;
+    if (!saved.batchSize || !this.#batchSize) return undefined;
     return saved.batchSize !== this.#batchSize || saved.partial ? this.batches : undefined;
   }
 
