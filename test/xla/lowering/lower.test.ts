@@ -28,6 +28,10 @@ describe('refusals', () => {
     ['aten::index_put_ with a mask, unless', (x) => x.indexPut_([x.gt(2)], x.narrow(0, 0, 3).clone())],
     ['with the argument scalars', (x) => aten._foreach_addcmul<Tensor[]>([x], [x], [x], torch.ones([1]))[0]],
     ['with a tensor for its bound', (x) => aten.randint_like(x, x.max())],
+    [
+      'with a fractional scale that takes a size of 3 to 6',
+      (x) => F.interpolate(x.view([1, 2, 3]), { scaleFactor: 2.25 }),
+    ],
     ['with the dtype complex64', (x) => x.to('complex64')],
     ['with float32 memory that is viewed as int32', (x) => x.neg().view('int32').neg()],
   ])('names %s', (text, body) => {

@@ -29,10 +29,16 @@ const average: Filter = (output, { inputs, outputs }) => {
   return window.map((input) => [input, 1 / window.length]);
 };
 
-const nearest: Filter = (output, { inputs, outputs, spacing }) => {
-  const isWhole = outputs === inputs || outputs === 2 * inputs;
-  return [[Math.floor(Math.fround(output * (isWhole ? inputs / outputs : Math.fround(spacing)))), 1]];
-};
+const nearest: Filter = (output, { spacing }) => [
+  [Math.floor(Math.fround(output * Math.fround(spacing))), 1],
+];
+
+/** Where `nearest` keeps or doubles a size, only some of libtorch's kernels heed the scale, by rank and layout. */
+function isAmbiguous(axis: Axis): boolean {
+  const ratio = axis.outputs / axis.inputs;
+  if (ratio !== 1 && ratio !== 2) return false;
+  return range(0, axis.outputs).some((output) => nearest(output, axis)[0][0] !== Math.floor(output / ratio));
+}
 
 const nearestExact: Filter = (output, { spacing }) => [
   [Math.floor(Math.fround((output + 0.5) * Math.fround(spacing))), 1],
@@ -87,7 +93,12 @@ function resample(
       const [inputs, outputs] = isBackward ? sizes.toReversed() : sizes;
       const scale = scales.at(dim);
       const spacing = scale ? 1 / call.fixed(scale) : inputs / outputs;
-      const matrix = matrixOf(filter, { inputs, outputs, spacing, alignCorners }, partial);
+      const axis = { inputs, outputs, spacing, alignCorners };
+      if (filter === nearest && isAmbiguous(axis))
+        call.refuse(
+          `with a fractional scale that takes a size of ${inputs} to ${outputs}. Give the size itself`,
+        );
+      const matrix = matrixOf(filter, axis, partial);
       const last = partial.transpose(dim, -1);
       const rows = last.reshape([last.count / sizes[0], sizes[0]]);
       const product = matmul(rows, isBackward ? matrix.transpose() : matrix, 'highest');
