@@ -149,7 +149,8 @@ describe("under Node's permission model", () => {
     ...folders.map((folder) => `--allow-fs-read=${folder}/`),
   ];
   const dependencies = path.join(packageRoot, 'node_modules');
-  const packages = [root, dependencies, realpathSync(dependencies)];
+  // Node 20 aborts if a folder is allowed twice.
+  const packages = [...new Set([root, dependencies, realpathSync(dependencies)])];
 
   test('the addon loads with only the packages and libtorch readable', async () => {
     const options = [...reading(...packages, libtorch.folder), '--allow-addons'];

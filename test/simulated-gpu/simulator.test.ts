@@ -77,9 +77,13 @@ test('a recurrent layer keeps its weights when they are flattened', () => {
 
 test('a GPU that is out of memory works again once the fault is withdrawn', () => {
   const allocate = () => torch.empty([2 ** 28], { device });
+  torch.cuda.emptyCache();
   const withdraw = inject('outOfMemory');
-  expect(allocate).toThrow(torch.OutOfMemoryError);
-  withdraw();
+  try {
+    expect(allocate).toThrow(torch.OutOfMemoryError);
+  } finally {
+    withdraw();
+  }
   expect(allocate().device).toBe('cuda:0');
 });
 

@@ -184,7 +184,7 @@ describe('the default predictStep', () => {
 
   test('says what forward was given, and what to define', async () => {
     await expect(predict(new BoringModel(), [x, y])).rejects.toThrow(
-      /no predictStep.*whole batch, \[float32\[2, 32\], float32\[2\]\].*forward\(batch\[0\]\).*linear: received/,
+      /no predictStep.*whole batch, \[float32\[2, 32\], float32\[2\]\].*forward\(batch\[0\]\).*Linear: received/,
     );
     await expect(predict(new BoringModel(), { id: 'a', x })).rejects.toThrow("this.forward(batch['x'])");
     await expect(predict(new LightningModule(), x)).rejects.toThrow('neither predictStep nor forward');
