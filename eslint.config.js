@@ -52,5 +52,7 @@ export default defineConfig(
     languageOptions: { sourceType: 'commonjs' },
     rules: { '@typescript-eslint/no-require-imports': 'off' },
   },
+  // These programs are never edited, and may have casts that later types have made needless.
+  { files: ['test/released/**'], rules: { '@typescript-eslint/no-unnecessary-type-assertion': 'off' } },
   layerRules,
 );

@@ -66,7 +66,7 @@ export function rolldown(): RollupPlugin {
 export function next<const Config extends object>(config: Config): Config {
   if (typeof config !== 'function') return withFulmen(config);
   return (async (...args: unknown[]) =>
-    withFulmen((await Reflect.apply(config, undefined, args)) as object)) as Config;
+    withFulmen(await (config as (...args: unknown[]) => Promise<object>)(...args))) as Config;
 }
 
 /** All of the above, for `import fulmen from 'fulmen/bundler'`. */

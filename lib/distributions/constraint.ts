@@ -19,7 +19,7 @@ export abstract class Constraint {
   }
 }
 
-/** An end of an {@link Interval}. */
+/** An end of an interval. */
 export type Bound = number | Tensor;
 
 /** The numbers between two bounds, either of which may be absent. NaN is never among them. */

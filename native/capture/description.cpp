@@ -154,6 +154,8 @@ Napi::Object describe(Napi::Env env, const Program& program, const std::vector<s
   std::vector<Napi::Object> buffers;
   std::vector<Napi::Object> values;
   std::vector<Napi::Object> nodes;
+  buffers.reserve(program.buffers.size());
+  nodes.reserve(program.nodes.size());
   for (const Buffer& buffer : program.buffers) buffers.push_back(describe_buffer(env, buffer));
   for (const Value& value : program.values) {
     values.push_back(describe_value(env, value));

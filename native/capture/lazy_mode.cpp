@@ -65,7 +65,7 @@ void treat_integers_as_floats(const Traits& traits, Stack& arguments) {
     }
     c10::impl::GenericList floats(given.toList().elementType());
     for (const c10::IValue& item : given.toListRef()) floats.push_back(as_float(item));
-    given = std::move(floats);
+    given = floats;
   }
   arguments = map_tensors(arguments, [](const at::Tensor& tensor) {
     const bool is_integer = is_wrapped(tensor) && tensor.scalar_type() == at::kLong;

@@ -115,7 +115,7 @@ class Model extends LightningModule {
     const pool = [x];
     for (const { move, operands, period } of this.recipe.instructions) {
       const [a, b] = operands.map((back) => pool[Math.max(0, pool.length - 1 - back)]);
-      if (step % period === 0) pool.push((moves[move] as Move)(this, a, b, step).float());
+      if (step % period === 0) pool.push(moves[move](this, a, b, step).float());
     }
     const loss = F.crossEntropy(this.head.forward(pool.at(-1)!), y);
     this.log('loss', loss);

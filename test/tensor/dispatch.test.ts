@@ -31,10 +31,10 @@ describe('an operator', () => {
       () => x.view(4),
       () => x.view('int32'),
       () => x.max(),
-      () => x.max(1).values,
+      () => x.max(1)[0],
       () => x.max(x.t()),
       () => x.max(torch.tensor(1)),
-      () => x.max(torch.tensor(1n) as never, true).values,
+      () => x.max(torch.tensor(1n) as never, true)[0],
       () => x.clamp({ min: 2 }),
       () => x.clamp({ min: x.t() }),
     ];

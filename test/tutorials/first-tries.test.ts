@@ -1,5 +1,5 @@
 // What someone who comes from Python writes first either works, or is told what to write.
-import { DataLoader, EMAWeightAveraging, nn, StochasticWeightAveraging, torch, Trainer } from 'fulmen';
+import { DataLoader, nn, torch, Trainer } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
 import { quietTrainer } from '../support/training';
 import { useWarnings } from '../support/warnings';
