@@ -19,7 +19,7 @@ class Attention {
       return false;
     // A few queries do not repay transposing the keys, and libtorch's blocks are better for many keys,
     // although they are too large to skip most of what a causal mask hides.
-    const Index most_keys = (libtorch_is_wider() ? 32 : 192) * (causal ? 4 : 1);
+    const Index most_keys = Index{libtorch_is_wider() ? 32 : 192} * (causal ? 4 : 1);
     if (queries < kLanes || keys > most_keys) return false;
     if (!mask) return true;
     if ((mask->dims() != 2 && mask->dims() != 4) || mask->sizes.back() != keys || mask->strides.back() != 1)
