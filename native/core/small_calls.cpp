@@ -41,20 +41,19 @@ bool is_small_product(c10::ArrayRef<c10::IValue> arguments) {
 
 class OneThread {
  public:
-  explicit OneThread(int usual) : usual_(usual) {
+  explicit OneThread(int usual) : usual_(usual), usual_of_mkl_(MKL_Set_Num_Threads_Local(1)) {
     omp_set_num_threads(1);
-    if (MKL_Set_Num_Threads_Local != nullptr) usual_of_mkl_ = MKL_Set_Num_Threads_Local(1);
   }
   ~OneThread() {
     omp_set_num_threads(usual_);
-    if (MKL_Set_Num_Threads_Local != nullptr) MKL_Set_Num_Threads_Local(usual_of_mkl_);
+    MKL_Set_Num_Threads_Local(usual_of_mkl_);
   }
   OneThread(const OneThread&) = delete;
   OneThread& operator=(const OneThread&) = delete;
 
  private:
   int usual_;
-  int usual_of_mkl_ = 0;
+  int usual_of_mkl_;
 };
 
 template <bool (*kIsSmall)(c10::ArrayRef<c10::IValue>)>
@@ -102,7 +101,9 @@ void register_kernels() {
 
 void keep_small_calls_on_one_thread() {
   static std::once_flag once;
-  if (omp_set_num_threads != nullptr) std::call_once(once, register_kernels);
+  // On arm64, libtorch's products keep a thread count of their own, which cannot be set for one call.
+  if (omp_set_num_threads != nullptr && MKL_Set_Num_Threads_Local != nullptr)
+    std::call_once(once, register_kernels);
 }
 
 }  // namespace fulmen

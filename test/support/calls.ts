@@ -123,6 +123,19 @@ function gradientsOf(result: unknown, inputs: Tensor[]): (Tensor | null)[] {
   return torch.autograd.grad(outputs, wanted, { gradOutputs, allowUnused: true });
 }
 
+/** Each LAPACK chooses the signs of singular vectors and eigenvectors, and the values were recorded with x64's. */
+function withRecordedSigns(path: string, result: unknown, recorded: unknown): unknown {
+  if (process.arch === 'x64' || !/(_lowrank|\.eigh)$/.test(path)) return result;
+  return (result as Tensor[]).map((vectors, i) => {
+    if (vectors.dim() < 2 || vectors.isComplex()) return vectors;
+    const agreement = vectors
+      .detach()
+      .mul((recorded as Tensor[])[i])
+      .sum(-2, true);
+    return torch.where(agreement.lt(0), vectors.neg(), vectors);
+  });
+}
+
 function replay(path: string, call: Call): void {
   const inputs = call.inputs.map(build);
   torch.manualSeed(0);
@@ -141,7 +154,9 @@ function replay(path: string, call: Call): void {
   const leaked = countHandles() - live - made.size;
   if (leaked > 0) throw new Error(`left ${leaked} intermediates`);
 
-  compare('result', result, decode(call.result, [], Number), call.uninitialised);
+  const recorded = decode(call.result, [], Number);
+  const aligned = withRecordedSigns(path, result, recorded);
+  compare('result', aligned, recorded, call.uninitialised);
   call.fields?.forEach((field, i) => {
     if (Reflect.get(result as object, camelCase(field)) !== (result as unknown[])[i])
       throw new Error(`no field '${field}'`);
@@ -149,7 +164,7 @@ function replay(path: string, call: Call): void {
   for (const [index, expected] of Object.entries(call.changed ?? {})) {
     compare(`input ${index}`, inputs[Number(index)], expected, call.uninitialised);
   }
-  if (call.gradients) compare('gradients', gradientsOf(result, inputs), call.gradients);
+  if (call.gradients) compare('gradients', gradientsOf(aligned, inputs), call.gradients);
 }
 
 /** Replays `calls` of `path`, and describes each one whose outcome differs from PyTorch's. */

@@ -54,7 +54,7 @@ describe('docs/compatibility.md', () => {
 
 /** They act on modes, files or callbacks, which a replayed call cannot describe, or they need CUDA. */
 const NOT_COMPUTATIONS = new RegExp(
-  `^torch\\.((get|set|is|are|use)_\\w+|manual_seed|initial_seed|seed|save|load|frombuffer|batch_norm_(elemt|stats|gather_\\w+))$|` +
+  `^torch\\.((get|set|is|are|use)_\\w+|manual_seed|initial_seed|seed|compile|save|load|frombuffer|batch_norm_(elemt|stats|gather_\\w+))$|` +
     `^Tensor\\.(backward|grad_fn|retain_grad|register_\\w+|cuda|pin_memory|record_stream|apply_|map2?_)$`,
 );
 

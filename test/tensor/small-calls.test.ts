@@ -19,11 +19,14 @@ beforeAll(() => {
   });
 });
 
-test('a small training step starts no thread', () => {
+// On arm64, libtorch's products choose their own threads.
+const onX64 = process.arch === 'x64' ? test : test.skip;
+
+onX64('a small training step starts no thread', () => {
   expect(started.bySmallStep).toBe(0);
 });
 
-test('a large product after it still uses them', () => {
+onX64('a large product after it still uses them', () => {
   expect(started.byLargeProduct).toBeGreaterThan(0);
 });
 
