@@ -2,6 +2,7 @@
 #include "kernels/operators.h"
 
 #include <ATen/EmptyTensor.h>
+#include <ATen/Parallel.h>
 #include <ATen/Version.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <c10/core/CPUAllocator.h>
@@ -227,6 +228,10 @@ void Scratch::Free::operator()(float* memory) const {
 bool libtorch_is_wider() {
   static const bool wider = at::get_cpu_capability() == "AVX512";
   return wider;
+}
+
+Index thread_count() {
+  return at::get_num_threads();
 }
 
 // libtorch's `parallel_for` is a template over OpenMP. This entry to it needs no OpenMP runtime of our own.

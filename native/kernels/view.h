@@ -109,6 +109,8 @@ class Scratch {
 // Whether libtorch's own kernels use wider vectors than these do.
 bool libtorch_is_wider();
 
+Index thread_count();
+
 void fork(Index count, Index grain, void (*body)(Index, Index, void*), void* context);
 
 // Calls `body(begin, end)` over parts of `count` items on libtorch's threads. `cost` is about the cycles that

@@ -176,15 +176,26 @@ describe('convolution', () => {
   test.each([
     ['filters that are taken in several parts', [18, 400, 4, 4], 200],
     ['a batch that is taken in several chunks', [12, 32, 30, 30], 64],
+    ['chunks that do not divide evenly', [21, 20, 26, 30], 40],
     ['a long sum over channels', [18, 256, 4, 4], 64],
   ])('both passes agree with float64 for %s', (_, shape, filters) => {
     torch.manualSeed(0);
     const operands = [torch.randn(shape), torch.randn(filters, shape[1], 3, 3)];
     const rest = settings([1, 1], [1, 1], [1, 1]);
     const grad = torch.randn([shape[0], filters, ...shape.slice(2)]);
-    expect(agrees('convolution', { args: [...operands, torch.randn(filters), ...rest] })).toBe(true);
-    expect(
-      agrees('convolution_backward', { args: [grad, ...operands, [filters], ...rest, [true, true, true]] }),
-    ).toBe(true);
+    const threads = torch.getNumThreads();
+    try {
+      for (const count of [1, 2, 3]) {
+        torch.setNumThreads(count);
+        expect(agrees('convolution', { args: [...operands, torch.randn(filters), ...rest] })).toBe(true);
+        expect(
+          agrees('convolution_backward', {
+            args: [grad, ...operands, [filters], ...rest, [true, true, true]],
+          }),
+        ).toBe(true);
+      }
+    } finally {
+      torch.setNumThreads(threads);
+    }
   });
 });

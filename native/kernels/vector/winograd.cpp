@@ -5,6 +5,7 @@
 #include "kernels/vector/winograd.h"
 
 #include <numbers>
+#include <vector>
 
 #include "kernels/vector/simd.h"
 
@@ -129,17 +130,19 @@ class Tiling {
   // `channels` counts those of the input and the output.
   Tiling(Index images, Index height, Index width, Index channels)
       : across(divide_up(width, kTile)), down_(divide_up(height, kTile)) {
-    constexpr Index kBandTiles = 64, kChunkFloats = Index{512} * 1024, kLeastChunkTiles = 96;
+    constexpr Index kBandTiles = 64, kChunkFloats = Index{256} * 1024, kLeastChunkTiles = 96;
     bands_per_image_ = divide_up(down_, std::max<Index>(kBandTiles / across, 1));
     band_rows = divide_up(down_, bands_per_image_);
     bands_per_image_ = divide_up(down_, band_rows);
     bands_ = images * bands_per_image_;
     const Index tiles = std::max(kChunkFloats / (kPoints * channels), kLeastChunkTiles);
-    chunk_bands_ = divide_up(bands_, divide_up(bands_, divide_up(tiles, band_rows * across)));
+    chunks_ = divide_up(bands_, divide_up(tiles, band_rows * across));
+    // A multiple of four divides evenly among the commonest numbers of threads.
+    if (chunks_ > 2) chunks_ = std::min(round_up(chunks_, 4), bands_);
   }
 
-  Index chunks() const { return divide_up(bands_, chunk_bands_); }
-  Index most_tiles() const { return chunk_bands_ * band_rows * across; }
+  Index chunks() const { return chunks_; }
+  Index most_tiles() const { return divide_up(bands_, chunks_) * band_rows * across; }
   Index tiles(Index chunk) const {
     return tiles_before(first_band(chunk + 1)) - tiles_before(first_band(chunk));
   }
@@ -163,12 +166,12 @@ class Tiling {
   Index across, band_rows;
 
  private:
-  Index first_band(Index chunk) const { return std::min(chunk * chunk_bands_, bands_); }
+  Index first_band(Index chunk) const { return chunk * bands_ / chunks_; }
   Index tiles_before(Index band) const {
     return ((band / bands_per_image_ * down_) + (band % bands_per_image_ * band_rows)) * across;
   }
 
-  Index down_, bands_per_image_, bands_, chunk_bands_;
+  Index down_, bands_per_image_, bands_, chunks_;
 };
 
 // Calls `body(tile, square)` for each tile of a band, whose pixels are in `buffer` in rows of `width`.
@@ -323,26 +326,68 @@ void for_points(Index tiles, Index channels, Index filters, auto body) {
            });
 }
 
+// Room for the points of one chunk.
+class Workspace {
+ public:
+  Workspace(Index tiles, Index channels, Index filters)
+      : inputs(tiles, channels), outputs(tiles, filters), tiles_(tiles) {}
+
+  // Calls `body(item, workspace)` for `count` items. Points that one core writes and another reads are slow,
+  // so each thread takes whole items if that keeps all of them busy. Otherwise they share the work within
+  // each.
+  void share(Index count, auto body) const {
+    const auto run = [&](Index begin, Index end, const Workspace& workspace) {
+      for (Index item = begin; item < end; ++item) body(item, workspace);
+    };
+    if (4 * round_up(count, thread_count()) > 5 * count) return run(0, count, *this);
+    parallel(count, kInfinity, [&](Index begin, Index end) {
+      if (begin == 0) return run(begin, end, *this);
+      run(begin, end, Workspace(tiles_, inputs.width(), outputs.width()));
+    });
+  }
+
+  Points inputs, outputs;
+
+ private:
+  Index tiles_;
+};
+
 void correlate(ConstImages input, Filters<const float> filters, bool flipped, const float* bias,
                Padding padding, Images out) {
   const Index channels = input.channels(), at_once = filters_at_once(filters.count, channels);
   const Tiling tiling(out.count, out.height, out.width, channels + at_once);
-  const Points weights(channels, at_once), inputs(tiling.most_tiles(), channels),
-      outputs(tiling.most_tiles(), at_once);
+  const Points weights(channels, at_once);
+  const Workspace workspace(tiling.most_tiles(), channels, at_once);
   for (Index first = 0; first < filters.count; first += at_once) {
     const Images part = out.some_channels(first, at_once);
     pack_filters(filters.some(first, at_once), flipped, weights);
-    for (Index chunk = 0; chunk < tiling.chunks(); ++chunk) {
+    workspace.share(tiling.chunks(), [&](Index chunk, const Workspace& own) {
       if (first == 0 || tiling.chunks() > 1)
-        to_points<kSide>(kBTransposed, input, padding, tiling, chunk, inputs);
+        to_points<kSide>(kBTransposed, input, padding, tiling, chunk, own.inputs);
       const Index tiles = tiling.tiles(chunk);
       for_points(tiles, channels, part.channels(), [&](Index point) {
-        multiply_packed(inputs.matrix(point, tiles).some_columns(0, channels),
+        multiply_packed(own.inputs.matrix(point, tiles).some_columns(0, channels),
                         weights.matrix(point, channels).data,
-                        outputs.matrix(point, tiles).some_columns(0, round_up(part.channels(), kPanel)));
+                        own.outputs.matrix(point, tiles).some_columns(0, round_up(part.channels(), kPanel)));
       });
-      to_images(outputs, bias == nullptr ? bias : bias + first, tiling, chunk, part);
-    }
+      to_images(own.outputs, bias == nullptr ? bias : bias + first, tiling, chunk, part);
+    });
+  }
+}
+
+// The sums of the weights' gradient that are kept apart, so that threads can take whole chunks. It depends on
+// shapes alone, so the result does not depend on the threads.
+Index count_shares(Index chunks, Index channels, Index filters) {
+  constexpr Index kMostWeights = Index{128} * 128;
+  if (channels * filters > kMostWeights) return 1;
+  return chunks >= 8 ? 4 : std::min<Index>(chunks, 2);
+}
+
+void add_to(Matrix sums, ConstMatrix terms) {
+  for (Index row = 0; row < sums.rows; ++row) {
+    for_lanes(0, sums.columns, [&](auto lanes) {
+      lanes.set(sums.row(row), lanes.get(sums.row(row)) + lanes.get(terms.row(row)));
+    });
   }
 }
 
@@ -363,24 +408,37 @@ void input_gradient(ConstImages grad, ConstImages weight, Padding padding, Image
 void weight_gradient(ConstImages grad, ConstImages input, Padding padding, Images weight_grad) {
   const Index channels = input.channels(), at_once = filters_at_once(grad.channels(), channels);
   const Tiling tiling(grad.count, grad.height, grad.width, channels + at_once);
-  const Points weights(channels, at_once), inputs(tiling.most_tiles(), channels),
-      outputs(tiling.most_tiles(), at_once);
+  const Index chunks = tiling.chunks(), count = count_shares(chunks, channels, at_once);
+  std::vector<Points> shares;
+  shares.reserve(count);
+  while (std::ssize(shares) < count) shares.emplace_back(channels, at_once);
+  const Workspace workspace(tiling.most_tiles(), channels, at_once);
+
   for (Index first = 0; first < grad.channels(); first += at_once) {
     const ConstImages part = grad.some_channels(first, at_once);
     const Index filters = round_up(part.channels(), kPanel);
-    for (Index chunk = 0; chunk < tiling.chunks(); ++chunk) {
-      if (first == 0 || tiling.chunks() > 1)
-        to_points<kSide>(kBTransposed, input, padding, tiling, chunk, inputs);
-      to_points<kTile>(kA, part, {0, 0}, tiling, chunk, outputs);
-      const Index tiles = tiling.tiles(chunk);
-      for_points(tiles, channels, filters, [&](Index point) {
-        const Matrix sums = weights.matrix(point, channels).some_columns(0, filters);
-        multiply(inputs.matrix(point, tiles).some_columns(0, channels).transposed(),
-                 outputs.matrix(point, tiles).some_columns(0, filters), sums,
-                 chunk == 0 ? ConstMatrix{} : sums);
-      });
+    const auto sums_of = [&](Index share, Index point) {
+      return shares[share].matrix(point, channels).some_columns(0, filters);
+    };
+    workspace.share(count, [&](Index share, const Workspace& own) {
+      const Index begin = share * chunks / count, end = (share + 1) * chunks / count;
+      for (Index chunk = begin; chunk < end; ++chunk) {
+        if (first == 0 || chunks > 1)
+          to_points<kSide>(kBTransposed, input, padding, tiling, chunk, own.inputs);
+        to_points<kTile>(kA, part, {0, 0}, tiling, chunk, own.outputs);
+        const Index tiles = tiling.tiles(chunk);
+        for_points(tiles, channels, filters, [&](Index point) {
+          const Matrix sums = sums_of(share, point);
+          multiply(own.inputs.matrix(point, tiles).some_columns(0, channels).transposed(),
+                   own.outputs.matrix(point, tiles).some_columns(0, filters), sums,
+                   chunk == begin ? ConstMatrix{} : sums);
+        });
+      }
+    });
+    for (Index share = 1; share < count; ++share) {
+      for (Index point = 0; point < kPoints; ++point) add_to(sums_of(0, point), sums_of(share, point));
     }
-    unpack_filters(weights, filters_of(weight_grad).some(first, at_once));
+    unpack_filters(shares[0], filters_of(weight_grad).some(first, at_once));
   }
 }
 
