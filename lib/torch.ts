@@ -23,8 +23,8 @@ export type {
 } from './serialization';
 export * as nn from './nn';
 export * as optim from './optim';
-export * as export from './export';
 
 deferExports(module);
 export * as distributions from './distributions';
+export * as export from './export';
 export * as profiler from './profilers/operators';

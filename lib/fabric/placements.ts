@@ -8,7 +8,7 @@ import type { Optimizer } from '../optim';
 import type { Strategy } from '../strategies';
 import { DistributedPlacement } from '../strategies/placement/distributed-placement';
 import { ModelPlacement, parametersOf, type Forward } from '../strategies/placement/model-placement';
-import { ShardedPlacement } from '../strategies/sharding/sharded-placement';
+import { ShardedPlacement } from '../strategies/sharding';
 import type { Tensor } from '../tensor';
 import type { FabricCompilation } from './compilation';
 

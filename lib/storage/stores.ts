@@ -2,15 +2,17 @@
 import { codeOf, messageOf, MisconfigurationError } from '../common/errors';
 import { parseUrl } from './locations';
 import type { ObjectStore } from './object-store';
-import { S3Store } from './s3/store';
+import { S3Store } from './s3';
 
-const STORES = new Map<string, ObjectStore>([['s3', new S3Store()]]);
+let s3: S3Store | undefined;
+
+const STORES = new Map<string, () => ObjectStore>([['s3', () => (s3 ??= new S3Store())]]);
 
 /** The store that serves `url`. */
 export function storeOf(url: string): ObjectStore {
   const { scheme } = parseUrl(url);
   const store = STORES.get(scheme);
-  if (store) return store;
+  if (store) return store();
   const served = Array.from(STORES.keys(), (name) => `${name}://`).join(', ');
   throw new MisconfigurationError(
     `nothing serves ${scheme}:// URLs. Use a local path or ${served}. For checkpoints, a CheckpointIO can serve any scheme.`,

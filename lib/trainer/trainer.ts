@@ -29,10 +29,7 @@ import { adjustableOf, optionNames, resolveSettings } from './options/settings';
 import { TrainerProperties, type Lifetimes } from './properties';
 import { spawnCommand } from './remote/spawn-command';
 import { RunRandom } from './run-random';
-import { EvaluationRun, PredictionRun } from './run/evaluate';
-import { FitRun } from './run/fit';
-import { RunParts } from './run/parts';
-import { Run } from './run/run';
+import { EvaluationRun, FitRun, PredictionRun, Run, RunParts } from './run';
 import { FitHistory } from './state/history';
 import type { TrainerSetup } from './state/setup';
 

@@ -4,7 +4,7 @@ import { checkRange } from '../common/ranges';
 import { describe } from '../common/values';
 import type { Metrics } from '../core';
 import { Module } from '../nn';
-import { shardedPlacementOf } from '../strategies/sharding/sharded-placement';
+import { shardedPlacementOf } from '../strategies/sharding';
 import { gradientOf, linalg, noGrad, scope, stack, type Tensor } from '../tensor';
 
 /** The arguments of {@link gradNorm}. */

@@ -3,7 +3,7 @@
 import type { Module } from '../../nn';
 import { defineTravel } from '../../serialization';
 import { isPlaceholder } from '../../strategies/sharding/gathering';
-import { shardedPlacementOf } from '../../strategies/sharding/sharded-placement';
+import { shardedPlacementOf } from '../../strategies/sharding';
 import type { ShardedWeights } from '../../strategies/sharding/sharded-weights';
 import { kernels, mapTensors, noGrad, scope, Tensor, type Device } from '../../tensor';
 

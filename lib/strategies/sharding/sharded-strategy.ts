@@ -14,7 +14,7 @@ import type { Peers } from '../placement/distributed-placement';
 import { hollow, hollowParameters } from './gathering';
 import { withNewParameters } from './new-parameters';
 import { DEFAULTS, type ChosenSettings } from './settings';
-import { ShardedPlacement } from './sharded-placement';
+import { ShardedPlacement } from './index';
 import { spill } from './spill';
 
 /** Options of every sharded strategy. */

@@ -1,0 +1,5 @@
+// S3, which loads when an `s3://` URL is first used.
+import { deferExports } from '../../common/lazy';
+
+deferExports(module);
+export { S3Store } from './store';
