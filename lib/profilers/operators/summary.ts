@@ -21,7 +21,7 @@ type OnDevice = 'cpu' | 'cuda' | 'device';
 export type SortKey =
   `${OnDevice}_time` | `${'' | 'self_'}${OnDevice}_${'time_total' | 'memory_usage'}` | 'count' | 'flops';
 
-/** Options of {@link EventList.table}. */
+/** Options of `EventList.table`. */
 export interface TableOptions {
   /** Puts the largest first. Default: the order of the first calls. */
   sortBy?: SortKey | null;
