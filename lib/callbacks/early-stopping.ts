@@ -45,7 +45,7 @@ export interface EarlyStoppingOptions {
   stoppingThreshold?: number | null;
   /** Stop as soon as it is worse than this. */
   divergenceThreshold?: number | null;
-  /** Check at an epoch's end rather than after validation. Default: where that is once an epoch, or never. */
+  /** Check at an epoch's end, and not after each validation. Default: true, unless you changed how often that runs. */
   checkOnTrainEpochEnd?: boolean | null;
   /** Print on rank 0 only, rather than once on each machine. Default: false. */
   logRankZeroOnly?: boolean;

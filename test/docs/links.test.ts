@@ -46,6 +46,13 @@ test.each(['README.md', 'examples/README.md', 'prebuilds/README.md', ...manual])
   },
 );
 
+test('the package ships every file that its pages link to', () => {
+  const { files } = JSON.parse(read('package.json')) as { files: string[] };
+  const shipped = ['README.md', 'LICENSE', ...files];
+  const targets = ['README.md', 'examples/README.md', ...manual].flatMap(linksOf);
+  expect(targets.filter((link) => !shipped.includes(link.split(/[/#]/)[0]))).toEqual([]);
+});
+
 test.each(['lib', 'native', 'scripts', 'examples'])('the pages that %s names exist', (folder) => {
   const named = filesIn(folder, /(\.(ts|js|cpp|h|sh)|Dockerfile)$/).flatMap(
     (file) => read(file).match(/(?<![\w/])docs\/[\w/-]+\.md(#[\w-]+)?/g) ?? [],

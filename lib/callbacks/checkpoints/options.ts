@@ -35,7 +35,7 @@ export interface ModelCheckpointOptions {
   trainTimeInterval?: Duration | null;
   /** Trigger: every so many epochs. Default: 1, unless another trigger is set. */
   everyNEpochs?: number | null;
-  /** Save at an epoch's end rather than after validation. Default: where that is once an epoch, or never. */
+  /** Save at an epoch's end, and not after each validation. Default: true, unless you changed how often that runs. */
   saveOnTrainEpochEnd?: boolean | null;
   /** Add `-v1`, `-v2`, … rather than overwrite a file. Default: true. */
   enableVersionCounter?: boolean;
