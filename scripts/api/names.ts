@@ -5,19 +5,36 @@ import ts from 'typescript';
 /** For each export, such as `fulmen.nn.Linear`, its members. Those of its instances start with `#`. */
 export type Names = Map<string, Set<string>>;
 
-/** The names behind entry points, each given with its `.d.ts` file. A release's list leaves out what is `inherited`. */
+/** Each export of a module under its full name, with namespaces opened. */
+function exportsOf(checker: ts.TypeChecker, path: string, module: ts.Symbol): [string, ts.Symbol][] {
+  return checker.getExportsOfModule(module).flatMap((exported): [string, ts.Symbol][] => {
+    const symbol = exported.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(exported) : exported;
+    const name = `${path}.${exported.name}`;
+    return symbol.declarations?.some(ts.isSourceFile) ? exportsOf(checker, name, symbol) : [[name, symbol]];
+  });
+}
+
+/**
+ * The names behind entry points, each given with its `.d.ts` file. A release's list leaves out what is `inherited`
+ * from another export, whose own line holds it.
+ */
 export function publicNames(entries: Record<string, string>, inherited: boolean): Names {
   const program = ts.createProgram(Object.values(entries), {
     types: ['node'],
     module: ts.ModuleKind.Preserve,
   });
   const checker = program.getTypeChecker();
-  const names: Names = new Map();
+  const exports = Object.entries(entries).flatMap(([name, file]) =>
+    exportsOf(checker, name, checker.getSymbolAtLocation(program.getSourceFile(file)!)!),
+  );
+  const owners = new Map<ts.Node, ts.Symbol>(
+    exports.flatMap(([, symbol]) => (symbol.declarations ?? []).map((node) => [node, symbol] as const)),
+  );
 
   function membersOf(symbol: ts.Symbol, type: ts.Type): string[] {
     const isOwn = ({ parent }: ts.Node): boolean =>
       !(symbol.flags & (ts.SymbolFlags.Class | ts.SymbolFlags.Interface)) ||
-      symbol.declarations!.some((declaration) => declaration === parent);
+      (owners.get(parent) ?? symbol) === symbol;
     const counts = (declaration: ts.Declaration): boolean =>
       !(ts.getCombinedModifierFlags(declaration) & ts.ModifierFlags.Private) &&
       !declaration.getSourceFile().fileName.includes('/node_modules/') &&
@@ -28,26 +45,15 @@ export function publicNames(entries: Record<string, string>, inherited: boolean)
       .map(({ name }) => name);
   }
 
-  function addExports(path: string, module: ts.Symbol): void {
-    for (const exported of checker.getExportsOfModule(module)) {
-      const symbol = exported.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(exported) : exported;
-      const name = `${path}.${exported.name}`;
-      if (symbol.declarations?.some(ts.isSourceFile)) {
-        addExports(name, symbol);
-        continue;
-      }
+  return new Map(
+    exports.map(([name, symbol]) => {
       const ofValue =
         symbol.flags & ts.SymbolFlags.Value ? membersOf(symbol, checker.getTypeOfSymbol(symbol)) : [];
       const ofType =
         symbol.flags & ts.SymbolFlags.Type ? membersOf(symbol, checker.getDeclaredTypeOfSymbol(symbol)) : [];
-      names.set(name, new Set([...ofValue, ...ofType.map((member) => `#${member}`)]));
-    }
-  }
-
-  for (const [name, file] of Object.entries(entries)) {
-    addExports(name, checker.getSymbolAtLocation(program.getSourceFile(file)!)!);
-  }
-  return names;
+      return [name, new Set([...ofValue, ...ofType.map((member) => `#${member}`)])];
+    }),
+  );
 }
 
 /** The text of a release's list: a line for each export, with its members after it. */
