@@ -4,6 +4,7 @@
  * @module fulmen
  */
 import './runtime/bundled';
+import { deferExports } from './common/lazy';
 
 export type { CompileMode, CompileStats } from './capture';
 export { MisconfigurationError } from './common/errors';
@@ -20,7 +21,6 @@ export { OutOfMemoryError, Tensor, TorchError } from './tensor';
 export type { Device, DType, MemoryFormat, Scalar } from './tensor';
 export * as nn from './nn';
 export * as optim from './optim';
-export * as metrics from './metrics';
 export { distributions } from './torch';
 export * from './data';
 export { deserialize, FileFormatError, serialize } from './serialization';
@@ -32,3 +32,6 @@ export * from './utilities';
 export type { Duration } from './common/duration';
 export * from './pretrained';
 export * from './service/predictor';
+
+deferExports(module);
+export * as metrics from './metrics';

@@ -2,7 +2,7 @@
 import { checkFunction, nameArguments, type Arguments } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe, isPlainObject } from '../common/values';
-import { MetricCollection } from '../metrics';
+import { MetricCollection } from '../metrics/collection';
 import type { Optimizer } from '../optim';
 import type { LRScheduler, ReduceLROnPlateau } from '../optim/lr-scheduler';
 import { load } from '../serialization';

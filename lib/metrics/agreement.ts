@@ -1,6 +1,5 @@
 // Agreement between predicted and true classes, beyond what chance would give.
 import { checkChoice, type Arguments } from '../common/arguments';
-import { registerBuiltIns } from '../serialization';
 import { arange, finfo, where, type Tensor } from '../tensor';
 import { ConfusionMetric } from './confusion-matrix';
 import { bindInOrder, forTask, TASK_DEFAULTS } from './task';
@@ -129,13 +128,3 @@ export class MulticlassCohenKappa extends CohenKappa {
     );
   }
 }
-
-registerBuiltIns('metrics', {
-  MatthewsCorrCoef,
-  BinaryMatthewsCorrCoef,
-  MulticlassMatthewsCorrCoef,
-  MultilabelMatthewsCorrCoef,
-  CohenKappa,
-  BinaryCohenKappa,
-  MulticlassCohenKappa,
-});

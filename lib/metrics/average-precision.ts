@@ -1,6 +1,5 @@
 // The area under the curve of precision against recall.
 import type { Arguments } from '../common/arguments';
-import { registerBuiltIns } from '../serialization';
 import type { Tensor } from '../tensor';
 import { CURVE_DEFAULTS, CurveMetric, type Curve, type CurveOptions } from './curve';
 import { bindInOrder, forTask, type Binary, type Multiclass, type Multilabel } from './task';
@@ -93,10 +92,3 @@ export class MultilabelAveragePrecision extends AveragePrecision {
     );
   }
 }
-
-registerBuiltIns('metrics', {
-  AveragePrecision,
-  BinaryAveragePrecision,
-  MulticlassAveragePrecision,
-  MultilabelAveragePrecision,
-});

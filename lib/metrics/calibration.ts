@@ -1,7 +1,6 @@
 // How far a model's confidence is from how often it is right.
 import { checkChoice, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
-import { registerBuiltIns } from '../serialization';
 import { bucketize, getDefaultDtype, linspace, stack, where, zeros, type Tensor } from '../tensor';
 import { areLogits, bindInOrder, ClassificationMetric, forTask, TASK_DEFAULTS } from './task';
 import type { Binary, ClassificationOptions, Multiclass, Rows } from './task';
@@ -102,5 +101,3 @@ export class MulticlassCalibrationError extends CalibrationError {
     );
   }
 }
-
-registerBuiltIns('metrics', { CalibrationError, BinaryCalibrationError, MulticlassCalibrationError });

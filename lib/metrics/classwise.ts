@@ -1,7 +1,6 @@
 // Names for the values of a metric that has one for each class.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { describe, isArray } from '../common/values';
-import { registerBuiltIns } from '../serialization';
 import { Tensor, type Device } from '../tensor';
 import { Metric } from './metric';
 import type { MetricState } from './state';
@@ -100,5 +99,3 @@ export class ClasswiseWrapper extends Metric<ByClass> {
     );
   }
 }
-
-registerBuiltIns('metrics', { ClasswiseWrapper });

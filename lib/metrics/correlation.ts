@@ -1,7 +1,6 @@
 // Correlations between predictions and true values.
 import { bindArguments, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
-import { registerBuiltIns } from '../serialization';
 import { cat, getDefaultDtype, searchsorted, stack, type Tensor } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 import { dimZeroCat } from './state';
@@ -104,5 +103,3 @@ export class SpearmanCorrCoef extends Correlation {
     return this.coefficientOf(summariesOf(ranks.movedim(-1, 0)), 1e-6);
   }
 }
-
-registerBuiltIns('metrics', { PearsonCorrCoef, SpearmanCorrCoef });

@@ -1,6 +1,5 @@
 // The ROC and precision-recall curves themselves.
 import { checkChoice, type Arguments } from '../common/arguments';
-import { registerBuiltIns } from '../serialization';
 import { cat, searchsorted, stack, where, type Tensor } from '../tensor';
 import { CURVE_DEFAULTS, CurveMetric, type Curve, type CurveOptions } from './curve';
 import { bindInOrder, forTask, type Binary, type Multiclass, type Multilabel } from './task';
@@ -182,14 +181,3 @@ export class MultilabelPrecisionRecallCurve extends PrecisionRecallCurve {
     );
   }
 }
-
-registerBuiltIns('metrics', {
-  ROC,
-  BinaryROC,
-  MulticlassROC,
-  MultilabelROC,
-  PrecisionRecallCurve,
-  BinaryPrecisionRecallCurve,
-  MulticlassPrecisionRecallCurve,
-  MultilabelPrecisionRecallCurve,
-});

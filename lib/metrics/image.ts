@@ -4,7 +4,6 @@ import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isArray } from '../common/values';
 import { warn } from '../common/warn';
 import { perDimension } from '../nn/functional/checks';
-import { registerBuiltIns } from '../serialization';
 import { arange, conv2d, conv3d, getDefaultDtype, kernels, scope, zeros, type Tensor } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 import { dimZeroCat } from './state';
@@ -221,5 +220,3 @@ export class StructuralSimilarityIndexMeasure extends ImageMetric {
     }, images);
   }
 }
-
-registerBuiltIns('metrics', { PeakSignalNoiseRatio, StructuralSimilarityIndexMeasure });

@@ -1,6 +1,5 @@
 // The Jaccard index, or intersection over union.
 import type { Arguments } from '../common/arguments';
-import { registerBuiltIns } from '../serialization';
 import { arange, type Tensor } from '../tensor';
 import { COUNT_DEFAULTS, CountMetric, ratio, type CountOptions, type Counts } from './counts';
 import { bindInOrder, forTask, type Binary, type Multiclass, type Multilabel } from './task';
@@ -77,10 +76,3 @@ export class MultilabelJaccardIndex extends JaccardIndex {
     );
   }
 }
-
-registerBuiltIns('metrics', {
-  JaccardIndex,
-  BinaryJaccardIndex,
-  MulticlassJaccardIndex,
-  MultilabelJaccardIndex,
-});

@@ -2,7 +2,6 @@
 import { bindArguments, checkChoice, type Arguments } from '../common/arguments';
 import { checkWhole } from '../common/ranges';
 import { warnOnce } from '../common/warn';
-import { registerBuiltIns } from '../serialization';
 import { getDefaultDtype, where, zeros, type Tensor } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 import { MeanError } from './regression';
@@ -98,5 +97,3 @@ export class R2Score extends Metric {
     return this.isDouble.item() ? score : score.to(getDefaultDtype());
   }
 }
-
-registerBuiltIns('metrics', { MeanAbsolutePercentageError, R2Score });

@@ -3,7 +3,6 @@ import { bindArguments, checkChoice, type Arguments } from '../common/arguments'
 import { checkWhole } from '../common/ranges';
 import { sameShape } from '../common/shapes';
 import { isPlainObject } from '../common/values';
-import { registerBuiltIns } from '../serialization';
 import { checkTensor, scope, tensor, uniqueConsecutive, type Tensor } from '../tensor';
 import { numbersOf } from './curve';
 import { Metric, type MetricOptions } from './metric';
@@ -165,5 +164,3 @@ export class RetrievalNormalizedDCG extends RetrievalMetric {
     return best && discountedGain(preds, target, depth) / best;
   }
 }
-
-registerBuiltIns('metrics', { RetrievalMRR, RetrievalMAP, RetrievalNormalizedDCG });

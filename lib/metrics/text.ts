@@ -3,7 +3,6 @@ import { distance } from 'fastest-levenshtein';
 import { bindArguments, type Arguments } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isArray } from '../common/values';
-import { registerBuiltIns } from '../serialization';
 import { tensor, zeros, type Tensor } from '../tensor';
 import { Metric, type MetricOptions } from './metric';
 import { meanOf } from './regression';
@@ -177,5 +176,3 @@ export class BLEUScore extends Metric {
     return tensor(Math.exp(logPrecision + Math.min(0, 1 - this.targetLength.item() / totals[0])));
   }
 }
-
-registerBuiltIns('metrics', { WordErrorRate, CharErrorRate, BLEUScore });

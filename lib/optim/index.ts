@@ -5,12 +5,11 @@ import { Adadelta } from './adadelta';
 import { Adagrad } from './adagrad';
 import { Adam, AdamW } from './adam';
 import { LBFGS } from './lbfgs';
-import * as lrScheduler from './lr-scheduler';
 import { Optimizer } from './optimizer';
 import { RMSprop } from './rmsprop';
 import { SGD } from './sgd';
 
-export { Adadelta, Adagrad, Adam, AdamW, LBFGS, lrScheduler, Optimizer, RMSprop, SGD };
+export { Adadelta, Adagrad, Adam, AdamW, LBFGS, Optimizer, RMSprop, SGD };
 export type { AdadeltaOptions } from './adadelta';
 export type { AdagradOptions } from './adagrad';
 export type { AdamOptions, AdamWOptions } from './adam';
@@ -33,4 +32,5 @@ export {
   type NAdamOptions,
   type RAdamOptions,
 } from './adam-variants';
+export * as lrScheduler from './lr-scheduler';
 export { Muon, type MuonOptions } from './muon';

@@ -1,6 +1,6 @@
 // PyTorch's SWALR: the schedule that takes each group from its present rate to a constant one.
 import type { Optimizer } from '../../optim';
-import { LRScheduler } from '../../optim/lr-scheduler';
+import { LRScheduler } from '../../optim/lr-scheduler/scheduler';
 
 /** The shape of the way to the constant rate. */
 export type AnnealingStrategy = 'cos' | 'linear';

@@ -1,6 +1,7 @@
-// The schedules that are loaded with Fulmen.
+// Every schedule that Fulmen supplies.
 export { ChainedScheduler, SequentialLR, type SequentialLROptions } from './composite';
 export * from './cosine';
+export { CyclicLR, type CyclicLROptions } from './cyclic';
 export * from './decay';
 export * from './lambda';
 export * from './one-cycle';

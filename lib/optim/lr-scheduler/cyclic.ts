@@ -1,7 +1,6 @@
 // Cyclical learning rates (Smith, 2015).
 import { bindArguments, checkChoice, checkFunction, required, type Arguments } from '../../common/arguments';
 import { checkRange } from '../../common/ranges';
-import { registerBuiltIns } from '../../serialization';
 import type { Optimizer } from '../optimizer';
 import { keepsMomentumInBetas, setMomentum } from './momentum';
 import { LRScheduler, ratePerGroup, type PerGroup, type SchedulerOptions } from './scheduler';
@@ -141,5 +140,3 @@ export class CyclicLR extends LRScheduler {
     return { triangular: 1, triangular2: 0.5 ** (count - 1), exp_range: this.gamma ** count }[this.mode];
   }
 }
-
-registerBuiltIns('optim.lrScheduler', { CyclicLR });

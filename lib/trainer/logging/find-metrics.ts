@@ -1,6 +1,7 @@
 // Finds the metric objects that a module and its callbacks keep, and names each by its path through their fields.
 import type { Callback } from '../../core';
-import { Metric, MetricCollection } from '../../metrics';
+import { MetricCollection } from '../../metrics/collection';
+import { Metric } from '../../metrics/metric';
 import { findInFields, isModule } from '../../nn/members';
 import type { Module } from '../../nn/module';
 import { Tensor } from '../../tensor';

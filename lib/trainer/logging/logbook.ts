@@ -8,7 +8,7 @@ import type { Logger, LogOptions, LogValue, Metrics, TrainerState } from '../../
 import { batchSizeOf } from '../../core/batch-size';
 import type { HookName } from '../../core/hook-table';
 import type { Staleness } from '../../core/trainer-view';
-import { Metric } from '../../metrics';
+import { Metric } from '../../metrics/metric';
 import type { Strategy } from '../../strategies';
 import { Tensor } from '../../tensor';
 import type { Hooks } from '../hooks';

@@ -5,7 +5,7 @@ import { describe, isArray, isPlainObject } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { LightningModule, LRSchedulerConfig } from '../../core';
 import { Optimizer } from '../../optim';
-import { ReduceLROnPlateau } from '../../optim/lr-scheduler';
+import { ReduceLROnPlateau } from '../../optim/lr-scheduler/plateau';
 import { AccumulationWindow } from './accumulation';
 
 const SCHEDULER_KEYS = ['scheduler', 'interval', 'frequency', 'reduceOnPlateau', 'monitor', 'strict', 'name'];
