@@ -11,6 +11,11 @@ export function snakeCase(name: string): string {
   return name.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 }
 
+/** The source of a regular expression for `text` itself. */
+export function escapePattern(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
+}
+
 /** PyTorch's other names for dtypes, whose nearest spelling is often the wrong dtype. */
 const SYNONYMS = new Map([
   ['short', 'int16'],

@@ -1,9 +1,8 @@
 // `torch.compile`, which marks a module.
 import { StepCompiler, unlessTurnedOff, type CompileMode } from '../capture';
 import { bindArguments, checkChoice } from '../common/arguments';
-import { describe } from '../common/values';
 import { isGradEnabled } from '../tensor';
-import { isModule } from './members';
+import { checkModule } from './members';
 import type { Module } from './module';
 
 /** The options of {@link compile}. */
@@ -20,7 +19,7 @@ const wrappers = new WeakSet<object>();
  */
 export function compile<M extends Module>(module: M, options: CompileOptions = {}): M {
   const call = 'torch.compile';
-  if (!isModule(module)) throw new TypeError(`${call}: expected an nn.Module, received ${describe(module)}.`);
+  checkModule(call, module);
   const { mode } = bindArguments<CompileOptions>(call, [options], { mode: 'default' });
   module._compileMode = checkChoice(call, 'mode', mode, ['default', 'exact']);
   if (unlessTurnedOff(mode) && !wrappers.has(Reflect.get(module, 'forward'))) compileForward(module);

@@ -1,11 +1,11 @@
 // Python's `copy.deepcopy`, for modules.
 import { types } from 'node:util';
 import { isContainer } from '../common/tree';
-import { describe, isArray } from '../common/values';
+import { isArray } from '../common/values';
 import { Parameter, scope, Tensor } from '../tensor';
 import { redefineBuffers } from './buffers';
 import { copyHooks } from './hooks';
-import { isModule, onNewMemory, onOwnerCopied } from './members';
+import { checkModule, isModule, onNewMemory, onOwnerCopied } from './members';
 import type { Module } from './module';
 
 /** The method by which an object that is no module asks to be copied. It gives an instance for the fields to go into. */
@@ -80,7 +80,6 @@ export function copyOf<T>(value: T): T {
  * No constructor runs, so a class with `#private` members cannot be copied.
  */
 export function deepCopy<M extends Module>(module: M): M {
-  if (!isModule(module))
-    throw new TypeError(`nn.deepCopy: expected an nn.Module, received ${describe(module)}.`);
+  checkModule('nn.deepCopy', module);
   return copyOf(module);
 }

@@ -2,7 +2,7 @@
 // through the module's own fields whenever they are asked for, which is what lets class fields work.
 import { types } from 'node:util';
 import { isContainer, MAX_DEPTH } from '../common/tree';
-import { isArray } from '../common/values';
+import { describe, isArray } from '../common/values';
 import { Parameter, Tensor } from '../tensor';
 import { runBeforeFreeing } from '../tensor/memory';
 import type { Module } from './module';
@@ -42,6 +42,11 @@ export type Member = TensorMember | (Place & { kind: 'module'; value: Module });
 /** `value instanceof Module`, for the files that `Module` itself imports. */
 export function isModule(value: unknown): value is Module {
   return typeof value === 'object' && value !== null && fieldsOf in value;
+}
+
+/** Throws unless `value` is a module. */
+export function checkModule(call: string, value: unknown): void {
+  if (!isModule(value)) throw new TypeError(`${call}: expected an nn.Module, received ${describe(value)}.`);
 }
 
 /** An item of a Set, or of a Map whose key is an object, is named by its place. */

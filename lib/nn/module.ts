@@ -16,7 +16,16 @@ import type { Gradients } from './backward-hooks';
 import { addBuffer, isBufferValue } from './buffers';
 import { castTo, convertModule, emptyOn, moveTo, type ModuleToArguments } from './conversion';
 import { addHook, type HookOptions } from './hooks';
-import { beforeLoad, fieldsOf, isModule, keyOf, membersOf, onNewMemory, onOwnerCopied } from './members';
+import {
+  beforeLoad,
+  checkModule,
+  fieldsOf,
+  isModule,
+  keyOf,
+  membersOf,
+  onNewMemory,
+  onOwnerCopied,
+} from './members';
 import { checkFieldName, findByName, namedModules, namedTensors, type NamingOptions } from './names';
 import { printModule } from './printing';
 import { scopeForward } from './scoped-forward';
@@ -165,8 +174,7 @@ export class Module {
 
   /** Replaces the module that has the dotted name `target`. */
   setSubmodule(target: string, module: Module): void {
-    if (!isModule(module))
-      throw new TypeError(`setSubmodule: expected an nn.Module, received ${describe(module)}.`);
+    checkModule('setSubmodule', module);
     const places = this.namedModules({ removeDuplicate: false }).flatMap(([name, parent]) =>
       membersOf(parent)
         .filter(({ kind }) => kind === 'module')

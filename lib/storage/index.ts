@@ -2,6 +2,7 @@
 export { exists, listFolder, removeFile, statFile } from './files';
 export {
   checkLocal,
+  expandHome,
   fromFileUrl,
   isUrl,
   joinLocation,

@@ -1,5 +1,6 @@
 // A location is a local path or a URL. `node:path` would turn `s3://bucket` into the folder `s3:`, so whatever
 // comes from a user is joined and resolved here.
+import { homedir } from 'node:os';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { MisconfigurationError } from '../common/errors';
@@ -22,6 +23,11 @@ export function isUrl(location: string): boolean {
 /** The path that a `file://` URL names. Any other location is returned as it is. */
 export function fromFileUrl(location: string): string {
   return /^file:\/\//i.test(location) ? fileURLToPath(location) : location;
+}
+
+/** `location` with a leading `~` as the home folder, as a shell would have it. */
+export function expandHome(location: string): string {
+  return location.replace(/^~(?=\/|$)/, () => homedir());
 }
 
 /** Splits a location for which {@link isUrl} holds. */

@@ -2,8 +2,8 @@
 // A multiplication and its addition count as two. All other operators count as none, as is the custom.
 import { checkFunction } from '../common/arguments';
 import { product } from '../common/shapes';
-import { describe } from '../common/values';
-import { Module } from '../nn';
+import type { Module } from '../nn';
+import { checkModule } from '../nn/members';
 import { runSynchronously, type Tensor } from '../tensor';
 import { profiling, type ObservedCall } from '../tensor/profiling';
 
@@ -82,8 +82,7 @@ export function measureFlops<Output>(
 ): number {
   const call = 'measureFlops';
   const toLoss = typeof lossFn === 'object' && lossFn ? lossFn.lossFn : lossFn;
-  if (!(model instanceof Module))
-    throw new TypeError(`${call}: expected an nn.Module, received ${describe(model)}.`);
+  checkModule(call, model);
   checkFunction(call, 'forwardFn', forwardFn);
   if (lossFn != null && toLoss !== null) checkFunction(call, 'lossFn', toLoss);
   const calls = profiling.observeOperators(Object.keys(FORMULAS), () => {

@@ -1,9 +1,9 @@
 // The norms of a module's gradients, for logging.
 import { bindArguments, required, type Arguments } from '../common/arguments';
 import { checkRange } from '../common/ranges';
-import { describe } from '../common/values';
 import type { Metrics } from '../core';
-import { Module } from '../nn';
+import type { Module } from '../nn';
+import { checkModule } from '../nn/members';
 import { shardedPlacementOf } from '../strategies/sharding';
 import { gradientOf, linalg, noGrad, scope, stack, type Tensor } from '../tensor';
 
@@ -43,8 +43,7 @@ export function gradNorm(
     normType: required,
     groupSeparator: '/',
   });
-  if (!(module instanceof Module))
-    throw new TypeError(`${call}: expected an nn.Module, received ${describe(module)}.`);
+  checkModule(call, module);
   const order = normType === 'inf' ? Infinity : checkRange(call, 'normType', normType, Number.EPSILON);
   const parameters = module.parameters();
   const norms =

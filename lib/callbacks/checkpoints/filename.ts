@@ -1,6 +1,7 @@
 // Fills in templates such as '{epoch}-{val_loss:.2f}'. Only a template's own text can name a folder: a metric's
 // name loses its separators, and its value is a number.
 import path from 'node:path';
+import { escapePattern } from '../../common/names';
 import { describe } from '../../common/values';
 import type { Metrics } from '../../core';
 import { formatNumber, isSpecification } from './format-number';
@@ -39,11 +40,6 @@ export function fillTemplate(call: string, template: string, metrics: Metrics, e
 export function templatePattern(call: string, template: string, equals?: string): string {
   const outline = path.posix.normalize(replaceFields(call, template, equals, () => '\0'));
   return escapePattern(outline).replaceAll('\0', String.raw`[-+ .%\deinaf]+`);
-}
-
-/** The source of a regular expression for `text` itself. */
-export function escapePattern(text: string): string {
-  return text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 }
 
 function replaceFields(

@@ -1,18 +1,17 @@
 // The few things that checkpoint callbacks do to files themselves. Saving and deleting go through the Trainer.
 import { lstat, rename, rm, symlink } from 'node:fs/promises';
-import { homedir } from 'node:os';
 import path from 'node:path';
 import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { TrainerView } from '../../core';
-import { isUrl, resolveLocation } from '../../storage';
+import { expandHome, isUrl, resolveLocation } from '../../storage';
 
 /** `dirpath` made absolute, with `~` for the home folder. */
 export function resolveFolder(call: string, dirpath: unknown): string {
   if (typeof dirpath !== 'string') {
     throw new TypeError(`${call}: dirpath must be the path of a folder, received ${describe(dirpath)}.`);
   }
-  return resolveLocation(dirpath.replace(/^~(?=\/|$)/, () => homedir()));
+  return resolveLocation(expandHome(dirpath));
 }
 
 /** Throws, with the cause, if rank 0 is to write files in `folder` and cannot. */

@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { nameArguments, type Arguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
+import { escapePattern } from '../../common/names';
 import { warn } from '../../common/warn';
 import { Callback, type Awaitable, type CheckpointCallback, type LightningModule } from '../../core';
 import type { Checkpoint, Metrics, State, TrainerFn, TrainerView } from '../../core';
@@ -16,7 +17,7 @@ import { WeightAveraging } from '../averaging/weight-averaging';
 import { isAnotherModel } from '../model-change';
 import { notLogged, stateKeyOf, worstScore, type MonitorMode } from '../monitoring';
 import { Candidate } from './candidate';
-import { escapePattern, fillTemplate, templatePattern } from './filename';
+import { fillTemplate, templatePattern } from './filename';
 import { canSaveAfterError, checkFolder, resolveFolder } from './files';
 import { readOptions, timedelta, type ModelCheckpointOptions, type Settings } from './options';
 import { EMPTY, readRanking, writeRanking, writeWholeRanking, type Ranking } from './ranking';

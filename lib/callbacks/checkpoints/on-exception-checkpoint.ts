@@ -1,12 +1,13 @@
 // A checkpoint of the moment at which training failed.
 import path from 'node:path';
 import { bindArguments, required, type Arguments } from '../../common/arguments';
+import { escapePattern } from '../../common/names';
 import { Callback, type CheckpointCallback, type LightningModule } from '../../core';
 import type { TrainerFn, TrainerView } from '../../core';
 import type { CheckpointFinder } from '../../core/callback';
 import { joinLocation } from '../../storage';
 import { saveUnderFixedName } from './claims';
-import { checkRelative, escapePattern } from './filename';
+import { checkRelative } from './filename';
 import { canSaveAfterError, checkFolder, resolveFolder } from './files';
 
 /** Options of {@link OnExceptionCheckpoint}. */

@@ -18,13 +18,13 @@ function print(status: 'ok' | 'FAILED' | 'absent', subject: string, detail: stri
 }
 
 /** Prints what `examine` returns, or else what it throws. Returns whether it passed. */
-function check(subject: string, examine: () => string): boolean {
+function check(subject: string, examine: () => string, { isOptional = false } = {}): boolean {
   try {
     print('ok', subject, examine());
     return true;
   } catch (error) {
-    print('FAILED', subject, messageOf(error).split('\n')[0]);
-    process.exitCode = 1;
+    print(isOptional ? 'absent' : 'FAILED', subject, messageOf(error).split('\n')[0]);
+    if (!isOptional) process.exitCode = 1;
     return false;
   }
 }
@@ -64,15 +64,8 @@ function checkXla(): void {
   if (hostArch !== 'x64') return print('absent', 'XLA', 'Its plugins exist only for x64.');
   const chips = countTpuChips();
   const isWanted = chips > 0 || Boolean(process.env.PJRT_DEVICE);
-  const report = (subject: string, examine: () => string): void => {
-    try {
-      print('ok', subject, examine());
-    } catch (error) {
-      print('absent', subject, messageOf(error).split('\n')[0]);
-    }
-  };
-  (isWanted ? check : report)('xla addon', () => addon('xla'));
-  report('XLA CPU plugin', () => requireCpuPlugin().file);
+  check('xla addon', () => addon('xla'), { isOptional: !isWanted });
+  check('XLA CPU plugin', () => requireCpuPlugin().file, { isOptional: true });
   const libtpu = findLibtpu();
   if (libtpu) print('ok', 'libtpu', chips > 0 ? libtpu : `${libtpu}, which is not opened without a TPU`);
   else print('absent', 'libtpu', chips > 0 ? explainMissingLibtpu() : 'Needed only on a machine with a TPU.');

@@ -7,7 +7,7 @@ import { findDisagreement, meetOver, Reducer, resolveGroup, type ProcessGroup } 
 import { defineTravel, registerBuiltIns } from '../../serialization/built-ins';
 import { forEachTensor, gradientOf, isGradEnabled, mapTensors, runSynchronously, scope } from '../../tensor';
 import type { Device, Tensor } from '../../tensor';
-import { isModule, layoutOf } from '../members';
+import { checkModule, layoutOf } from '../members';
 import { Module } from '../module';
 import { sparseWeights } from './sparse-weights';
 
@@ -110,8 +110,7 @@ export class DistributedDataParallel<M extends Module = Module> extends Module {
     super();
     const options = bindArguments<DistributedDataParallelOptions>(CALL, args, DEFAULTS);
     checkPlaceholders(CALL, options, { dim: 0, checkReduction: false, staticGraph: false });
-    if (!isModule(module))
-      throw new TypeError(`${CALL}: expected an nn.Module, received ${describe(module)}.`);
+    checkModule(CALL, module);
     const trained = module.parameters().filter(({ requiresGrad }) => requiresGrad);
     if (trained.length === 0)
       throw new MisconfigurationError(

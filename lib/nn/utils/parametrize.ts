@@ -5,7 +5,7 @@ import { describe, isArray } from '../../common/values';
 import { registerBuiltIns } from '../../serialization';
 import { noGrad, Parameter, runSynchronously, Tensor } from '../../tensor';
 import { ModuleDict, ModuleList } from '../layers/module-containers';
-import { isModule, membersOf, onOwnerCopied, type TensorMember } from '../members';
+import { checkModule, membersOf, onOwnerCopied, type TensorMember } from '../members';
 import type { Module } from '../module';
 
 /** A module that computes a tensor from the stored one, or from several. */
@@ -148,10 +148,6 @@ function memberOf(call: string, module: Module, name: string): TensorMember {
   throw new TypeError(
     `${call}: ${module.constructor.name} has no parameter or buffer ${describe(name)}. ${advice}`,
   );
-}
-
-function checkModule(call: string, value: unknown): void {
-  if (!isModule(value)) throw new TypeError(`${call}: expected an nn.Module, received ${describe(value)}.`);
 }
 
 /** @internal The present value of the tensor `name` of `module`, parametrized or not. */
