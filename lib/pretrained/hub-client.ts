@@ -1,10 +1,10 @@
 // Requests to the Hugging Face Hub, under the login and the variables that Python's client uses.
 import { readFile } from 'node:fs/promises';
 import type { IncomingMessage } from 'node:http';
-import { homedir } from 'node:os';
 import path from 'node:path';
 import { MAX_TIMEOUT } from '../common/duration';
 import { printable } from '../common/table';
+import { expandHome } from '../storage';
 import { HttpError, readBody, send } from '../storage/http';
 import { retrying, type Setback } from '../storage/retry';
 
@@ -29,7 +29,7 @@ export async function storedToken(): Promise<string> {
   if (isSet('HF_HUB_DISABLE_IMPLICIT_TOKEN')) return '';
   const { HF_TOKEN, HUGGING_FACE_HUB_TOKEN, HF_TOKEN_PATH, HF_HOME, XDG_CACHE_HOME } = process.env;
   const home = HF_HOME || path.join(XDG_CACHE_HOME || '~/.cache', 'huggingface');
-  const file = (HF_TOKEN_PATH || path.join(home, 'token')).replace(/^~(?=\/)/, () => homedir());
+  const file = expandHome(HF_TOKEN_PATH || path.join(home, 'token'));
   return (HF_TOKEN || HUGGING_FACE_HUB_TOKEN || (await readFile(file, 'utf8').catch(() => ''))).trim();
 }
 
@@ -45,8 +45,8 @@ export class HubClient {
     private readonly token: string,
   ) {}
 
-  /** A `fetch` for the listings of `@huggingface/hub`, which tries again while `goesOn` says so. */
-  fetcher(goesOn: (setback: Setback) => boolean = isWorthRetrying): typeof fetch {
+  /** A `fetch` for the listings of `@huggingface/hub`, which tries again while `shouldRetry` says so. */
+  fetcher(shouldRetry: (setback: Setback) => boolean = isWorthRetrying): typeof fetch {
     return (url) =>
       retrying(async () => {
         const answer = await this.#get(new URL(url), {}, timeoutIn('HF_HUB_ETAG_TIMEOUT'));
@@ -54,7 +54,7 @@ export class HubClient {
         if (!body) throw new Error(`its listing is longer than the limit of ${MAX_LISTING_BYTES} bytes`);
         // The header `link` leads to the next page.
         return new Response(String(body), { headers: { link: String(answer.headers.link ?? '') } });
-      }, goesOn);
+      }, shouldRetry);
   }
 
   /** Asks once for the file at `route` from the byte `start` on. A server may answer 200, and send all of it. */

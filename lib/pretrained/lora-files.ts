@@ -1,4 +1,5 @@
 // Adapters saved alone, in a folder with the two files of the PEFT library.
+import { sameShape } from '../common/shapes';
 import { describe } from '../common/values';
 import type { Module } from '../nn/module';
 import { load, loadSafetensors, saveSafetensors, type PathLike } from '../serialization';
@@ -142,7 +143,7 @@ function restore(model: Module, saved: ReadonlyMap<string, Tensor>, config: Adap
   }
   for (const [key, tensor] of saved) {
     const shape = shapes.get(key);
-    if (String(shape) === String(tensor.shape)) continue;
+    if (shape && sameShape(shape, tensor.shape)) continue;
     const room = shape ? `needs [${shape.join(', ')}]` : 'has no place for it';
     throw new Error(`loadLora: '${key}' has the shape [${tensor.shape.join(', ')}], and the model ${room}.`);
   }

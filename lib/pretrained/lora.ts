@@ -6,7 +6,7 @@ import { zeros_ } from '../nn/init';
 import { scopeIfSealed } from '../nn/intermediates';
 import { Dropout } from '../nn/layers/dropout';
 import { Linear } from '../nn/layers/linear';
-import { isModule, keyOf } from '../nn/members';
+import { checkModule, keyOf } from '../nn/members';
 import { Module } from '../nn/module';
 import { noGrad, Parameter, scope, type Tensor } from '../tensor';
 import { TransposedLinear } from './transposed-linear';
@@ -143,7 +143,7 @@ export class LoraLinear extends Module {
 
 /** The modules below `model` by every name that they have, without the insides of adapters. */
 export function placesOf(call: string, model: Module): [string, Module][] {
-  if (!isModule(model)) throw new TypeError(`${call}: expected an nn.Module, received ${describe(model)}.`);
+  checkModule(call, model);
   return model
     .namedModules({ removeDuplicate: false })
     .filter(([name]) => name !== '' && !/\.(base_layer|lora_A|lora_B|lora_dropout)$/.test(name));

@@ -1,7 +1,7 @@
 // Where a model's files come from: a folder on a disk or in a bucket, or else a repository on the Hugging Face Hub.
 // Its settings are JSON files, which are read and written here.
 import { stat } from 'node:fs/promises';
-import { bindArguments, nameArguments } from '../common/arguments';
+import { bindArguments, checkOptions } from '../common/arguments';
 import { snakeCase } from '../common/names';
 import { describe, isPlainObject } from '../common/values';
 import { FileFormatError, withInputFile, writeAtomically, type PathLike } from '../serialization';
@@ -63,14 +63,17 @@ export async function openSource(call: string, source: PathLike, options: Source
   };
 }
 
-/** Those of `options` that are `settings`, spelt as a model's files spell them, and those that find the files. */
+/** Splits `options` into those named in `settings`, under the snake_case keys of a model's files, and the others. */
 export function splitSourceOptions(
   call: string,
   options: SourceOptions,
   settings: readonly string[],
 ): [overrides: Record<string, unknown>, where: SourceOptions] {
-  const names = [...settings, ...Object.keys(SOURCE_DEFAULTS)];
-  const given = Object.entries(nameArguments<Record<string, unknown>>(call, [options], names));
+  checkOptions(call, options, [...settings, ...Object.keys(SOURCE_DEFAULTS)]);
+  // A special token is the one setting for which `null` is a value: the tokenizer then has none.
+  const given = Object.entries(options).filter(([name, value]) =>
+    name.endsWith('Token') ? value !== undefined : value != null,
+  );
   const overrides = given.filter(([name]) => settings.includes(name));
   return [
     Object.fromEntries(overrides.map(([name, value]) => [snakeCase(name), value])),

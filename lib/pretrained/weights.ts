@@ -1,7 +1,7 @@
 // A pretrained model's configuration and weights, in the files that `transformers` and `timm` write.
 import { bindArguments } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
-import { isModule } from '../nn/members';
+import { checkModule } from '../nn/members';
 import type { Module } from '../nn/module';
 import type { IncompatibleKeys, LoadStateDictOptions, StateDict } from '../nn/state-dict';
 import { load, loadSafetensors, withInputFile, type PathLike } from '../serialization';
@@ -127,7 +127,7 @@ export async function loadPretrained(
   options: LoadPretrainedOptions = {},
 ): Promise<IncompatibleKeys> {
   const call = 'loadPretrained';
-  if (!isModule(model)) throw new TypeError(`${call}: expected an nn.Module, received ${describe(model)}.`);
+  checkModule(call, model);
   const defaults = { ...SOURCE_DEFAULTS, strict: true, assign: false, keyMap: null };
   const { strict, assign, keyMap, ...where } = bindArguments<LoadPretrainedOptions>(
     call,

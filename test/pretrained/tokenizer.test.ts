@@ -227,3 +227,8 @@ describe('files', () => {
     expect(readdirSync(scratch('model'))).toEqual(['tokenizer.json', 'tokenizer_config.json']);
   });
 });
+
+test("null takes away the files' token for a role", async () => {
+  await make().save(scratch('saved'));
+  expect((await loadTokenizer(scratch('saved'), { padToken: null })).padToken).toBeNull();
+});

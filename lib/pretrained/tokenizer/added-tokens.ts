@@ -1,13 +1,8 @@
 // Tokens that are matched whole, such as `[SEP]`: finding them in a text, and adding them to a definition.
+import { escapePattern } from '../../common/names';
 import type { AlignedText } from './aligned-text';
-import {
-  contentOf,
-  type AddedToken,
-  type Config,
-  type Definition,
-  type TokenEntry,
-  ROLES,
-} from './definition';
+import { contentOf, ROLES, withFlags } from './definition';
+import type { AddedToken, Config, Definition, TokenEntry } from './definition';
 import { WORD_CHARACTER } from './pre-tokenizers';
 
 /** A part of a text, with the token that it is, if it is one. */
@@ -19,12 +14,11 @@ export interface Section {
 const ENDS_IN_WORD = new RegExp(`[${WORD_CHARACTER}]$`, 'u');
 const STARTS_IN_WORD = new RegExp(`^[${WORD_CHARACTER}]`, 'u');
 const isSpace = (character = ''): boolean => /\p{White_Space}/u.test(character);
-const escape = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&');
 
 /** The function that cuts a text at `tokens`, which are keyed by their spelling. No section is empty. */
 export function finderOf(tokens: ReadonlyMap<string, AddedToken>): (text: AlignedText) => Section[] {
   const longestFirst = [...tokens.keys()].filter(Boolean).sort((a, b) => b.length - a.length);
-  const pattern = new RegExp(longestFirst.map(escape).join('|') || '[]', 'g');
+  const pattern = new RegExp(longestFirst.map(escapePattern).join('|') || '[]', 'g');
   return (whole) => {
     const { text } = whole;
     const sections: Section[] = [];
@@ -61,12 +55,11 @@ export function withTokens(
   if (tokens.every(({ content }) => added.has(content))) return definition;
   const ids = vocabularyOf(definition);
   let nextId = [...ids.values()].reduce((highest, id) => Math.max(highest, id), -1) + 1;
-  for (const { content, special = false, ...flags } of tokens) {
-    if (added.has(content)) continue;
-    const { single_word = false, lstrip = false, rstrip = false, normalized = !special } = flags;
-    const id = ids.get(content) ?? flags.id ?? nextId;
+  for (const token of tokens) {
+    if (added.has(token.content)) continue;
+    const id = ids.get(token.content) ?? token.id ?? nextId;
     nextId = Math.max(nextId, id + 1);
-    added.set(content, { id, content, single_word, lstrip, rstrip, normalized, special });
+    added.set(token.content, withFlags({ ...token, id }));
   }
   return { ...definition, added_tokens: [...added.values()].sort((a, b) => a.id - b.id) };
 }

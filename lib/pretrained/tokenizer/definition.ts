@@ -76,6 +76,12 @@ export interface Config extends Partial<Record<`${(typeof ROLES)[number]}_token`
 /** The text of a token that a configuration names. */
 export const contentOf = (entry: TokenEntry): string => (typeof entry === 'string' ? entry : entry.content);
 
+/** `token` with the default of each flag that it leaves out. */
+export function withFlags(token: AddedToken): Required<AddedToken> {
+  const { id, content, single_word = false, lstrip = false, rstrip = false, special = false } = token;
+  return { id, content, single_word, lstrip, rstrip, normalized: token.normalized ?? !special, special };
+}
+
 /** `stage` as a flat list, with each `Sequence` replaced by its members. */
 export function stagesOf(stage: Stage | null | undefined): Stage[] {
   if (!stage) return [];

@@ -4,7 +4,8 @@ import { writeAtomically } from '../../serialization';
 import { joinLocation, removeFile } from '../../storage';
 import { readJson, readOptionalJson, readText, writeJson, type Source } from '../source';
 import { vocabularyOf } from './added-tokens';
-import { contentOf, ROLES, stagesOf, type Config, type Definition, type ModelDefinition } from './definition';
+import { contentOf, ROLES, stagesOf, withFlags } from './definition';
+import type { Config, Definition, ModelDefinition } from './definition';
 import { familyOf } from './families';
 import type { BertNormalizer } from './normalizers';
 import { typeOf } from './subwords';
@@ -96,10 +97,7 @@ export async function writeTokenizer(
   { chat_template: template, ...config }: Config,
 ): Promise<void> {
   const bert: Partial<BertNormalizer> = definition.normalizer ?? {};
-  const added = definition.added_tokens.map(({ id, content, special = false, ...flags }) => {
-    const { single_word = false, lstrip = false, rstrip = false, normalized = !special } = flags;
-    return { id, content, single_word, lstrip, rstrip, normalized, special };
-  });
+  const added = definition.added_tokens.map(withFlags);
   // Python's class for GPT-2 keeps only the byte-level stage, where SmolLM, for one, also splits digits.
   const losesStages =
     /^GPT2/.test(config.tokenizer_class ?? '') && stagesOf(definition.pre_tokenizer).length > 1;

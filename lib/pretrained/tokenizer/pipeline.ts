@@ -2,7 +2,7 @@
 // Fulmen's own, and carry each character's origin along.
 import { finderOf, type Section } from './added-tokens';
 import { AlignedText } from './aligned-text';
-import { stagesOf, type AddedToken, type Definition } from './definition';
+import { stagesOf, withFlags, type AddedToken, type Definition } from './definition';
 import { library, type Engine } from './library';
 import { normalizerOf, type Normalizer } from './normalizers';
 import { preTokenizerOf, type ByteLevel, type PreTokenizer } from './pre-tokenizers';
@@ -50,7 +50,7 @@ export class Pipeline {
 
     const [raw, normalized] = [new Map<string, AddedToken>(), new Map<string, AddedToken>()];
     for (const token of added_tokens) {
-      if (!(token.normalized ?? !token.special)) raw.set(token.content, token);
+      if (!withFlags(token).normalized) raw.set(token.content, token);
       else normalized.set(this.#normalize(new AlignedText(token.content)).text, token);
     }
     this.#findRaw = finderOf(raw);
