@@ -24,7 +24,7 @@ export interface DataCollatorForCausalLMOptions {
 }
 
 /** A sample's text, and the ranges of it that are learnt. */
-interface Lesson {
+interface LabelledText {
   text: string;
   answers: [start: number, end: number][];
   /** Whether the text lacks the model's own tokens, which a chat template writes itself. */
@@ -54,13 +54,15 @@ export class DataCollatorForCausalLM extends DataCollator<CausalSample, Labelled
   collate(samples: readonly CausalSample[]): LabelledBatch {
     const call = this.constructor.name;
     const { tokenizer } = this;
-    const rows = samples.map((sample) => this.encode(this.lessonOf(sample)));
+    const rows = samples.map((sample) => this.encode(this.labelledTextOf(sample)));
     // The first token is never predicted.
-    const isLost = rows.map(({ labels }) => labels.every((label, i) => i === 0 || label === IGNORED_LABEL));
-    const loss = 'maxLength cuts off all that there is to learn in';
-    if (isLost.includes(true) && !isLost.includes(false))
-      throw new RangeError(`${call}: ${loss} a whole batch. Raise it.`);
-    if (isLost.includes(true)) warnOnce(`${call}: ${loss} some samples.`);
+    const isUnlabelled = rows.map(({ labels }) =>
+      labels.every((label, i) => i === 0 || label === IGNORED_LABEL),
+    );
+    const problem = 'maxLength cuts off all that there is to learn in';
+    if (isUnlabelled.includes(true) && !isUnlabelled.includes(false))
+      throw new RangeError(`${call}: ${problem} a whole batch. Raise it.`);
+    if (isUnlabelled.includes(true)) warnOnce(`${call}: ${problem} some samples.`);
 
     // Padding is masked, so any token serves. On the right it leaves the positions of the text as they are.
     const source = {
@@ -82,7 +84,7 @@ export class DataCollatorForCausalLM extends DataCollator<CausalSample, Labelled
   }
 
   /** The text is encoded whole, as the model will meet it, and a token is learnt if any of it lies in an answer. */
-  private encode({ text, answers, isPlain }: Lesson): { inputIds: number[]; labels: number[] } {
+  private encode({ text, answers, isPlain }: LabelledText): { inputIds: number[]; labels: number[] } {
     const { tokenizer } = this;
     const options = { addSpecialTokens: isPlain, returnOffsetsMapping: true };
     const { inputIds, offsetMapping } = tokenizer.encodePlus(text, options);
@@ -98,7 +100,7 @@ export class DataCollatorForCausalLM extends DataCollator<CausalSample, Labelled
     return { inputIds: inputIds.slice(0, length), labels: labels.slice(0, length) };
   }
 
-  private lessonOf(sample: CausalSample): Lesson {
+  private labelledTextOf(sample: CausalSample): LabelledText {
     const { messages, prompt, completion, tools } = Object(sample) as Fields;
     if (typeof prompt === 'string' && typeof completion === 'string') {
       return { text: prompt + completion, answers: [[prompt.length, Infinity]], isPlain: true };
@@ -113,12 +115,12 @@ export class DataCollatorForCausalLM extends DataCollator<CausalSample, Labelled
   }
 
   /** An answer is what the template adds for it after the generation prompt. Those before `first` are not learnt. */
-  private conversation(messages: ChatMessage[], first: number, tools?: readonly object[]): Lesson {
+  private conversation(messages: ChatMessage[], first: number, tools?: readonly object[]): LabelledText {
     const call = this.constructor.name;
     const render = (count: number, addGenerationPrompt: boolean): string =>
       this.tokenizer.applyChatTemplate(messages.slice(0, count), { addGenerationPrompt, tools });
     const text = render(messages.length, false);
-    const answers = messages.flatMap(({ role }, i): Lesson['answers'] => {
+    const answers = messages.flatMap(({ role }, i): LabelledText['answers'] => {
       if (role !== 'assistant' || i < Math.max(first, 1)) return [];
       const [before, through] = [render(i, true), render(i + 1, false)];
       if (through.startsWith(before) && text.startsWith(through)) return [[before.length, through.length]];

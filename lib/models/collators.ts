@@ -223,17 +223,17 @@ export class DataCollatorForLanguageModeling extends DataCollator<
 
       const special = tensor(tokenizer.allSpecialIds, { dtype: 'int64' });
       const isSpecial = specialTokensMask?.bool() ?? inputIds.unsqueeze(2).eq(special).any(2);
-      const isGuessed = rand(inputIds.shape)
+      const isMasked = rand(inputIds.shape)
         .lt(mlmProbability)
         .logicalAnd(attentionMask)
         .maskedFill(isSpecial, false);
-      const fate = rand(inputIds.shape).maskedFill(isGuessed.logicalNot(), 1);
-      const replaced = randint(tokenizer.length, inputIds.shape).where(fate.lt(REPLACED), inputIds);
+      const draw = rand(inputIds.shape).maskedFill(isMasked.logicalNot(), 1);
+      const replaced = randint(tokenizer.length, inputIds.shape).where(draw.lt(REPLACED), inputIds);
       return {
         ...tensors,
         ...others,
-        inputIds: replaced.maskedFill(fate.lt(MASKED), tokenizer.maskTokenId!),
-        labels: inputIds.maskedFill(isGuessed.logicalNot(), IGNORED_LABEL),
+        inputIds: replaced.maskedFill(draw.lt(MASKED), tokenizer.maskTokenId!),
+        labels: inputIds.maskedFill(isMasked.logicalNot(), IGNORED_LABEL),
       };
     });
   }

@@ -29,9 +29,9 @@ export { AutoTokenizer } from './auto-tokenizer';
 export { getActivation } from './blocks/activations';
 export type { AttentionContext } from './blocks/attention';
 export { KeyValueCache } from './blocks/cache';
-export { causalMask, paddingMask } from './blocks/masks';
+export { causalMask, paddingMask, type AttentionMask, type CausalMaskOptions } from './blocks/masks';
 export { initNormal, languageHead, ModelPart } from './blocks/part';
-export { RotaryEmbedding } from './blocks/rotary';
+export { RotaryEmbedding, type RopeParameters, type RotaryConfig, type Rotation } from './blocks/rotary';
 export { LayerStack } from './blocks/stack';
 export { DataCollator, DataCollatorForLanguageModeling, DataCollatorForSeq2Seq } from './collators';
 export { DataCollatorForTokenClassification, DataCollatorWithPadding } from './collators';
@@ -42,14 +42,19 @@ export type { ConfigOverrides, ModelFamily, PretrainedConfig, ProblemType } from
 export * from './families';
 export type { FineTunerOptions } from './fine-tuner';
 export type { TokenStream } from './generation/generation';
-export type { GenerateOptions, LogitsProcessor, StreamOptions } from './generation/options';
+export type {
+  GenerateOptions,
+  GenerationSettings,
+  LogitsProcessor,
+  StreamOptions,
+} from './generation/options';
 export type { GenerateInputs } from './generation/prompts';
-export { TextStreamer, type Streamer, type TextStreamerOptions } from './generation/text';
+export { TextStreamer, type Detokenizer, type Streamer, type TextStreamerOptions } from './generation/text';
 export { ImageClassifier, ModelWithHead, SequenceClassifier, TokenClassifier } from './heads';
-export type { BaseModelOutput, ModelInputs, ModelOutput } from './inputs';
+export type { BaseModelOutput, ForwardArguments, ModelInputs, ModelOutput } from './inputs';
 export { CausalLM, LanguageModel, Seq2SeqLM } from './language-models';
 export type { FromConfigOptions, FromPretrainedOptions } from './loading';
-export { BaseModel, DecoderModel, PreTrainedModel } from './pretrained-model';
+export { BaseModel, DecoderModel, PreTrainedModel, type ModelClass, type TaskType } from './pretrained-model';
 export type { SavePretrainedOptions } from './saving';
 export type { EmbedOptions, PromptOptions } from './sentence/sentence-transformer';
 export { Attention, DataCollatorForCausalLM, FineTuner, SentenceTransformer };

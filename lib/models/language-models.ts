@@ -44,8 +44,7 @@ export abstract class LanguageModel<
    * const ids = await model.generate(tokenizer.batch(['Once upon']), { maxNewTokens: 40 });
    */
   async generate(inputs: GenerateInputs, options: GenerateOptions = {}): Promise<Tensor> {
-    const { streamer, ...others } = options;
-    return new Generation(this, 'generate', inputs, others).run(streamer);
+    return new Generation(this, 'generate', inputs, options).run();
   }
 
   /** As {@link generate}, but yields at each step the new token of every row. Leaving the loop ends the work. */

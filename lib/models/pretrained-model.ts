@@ -51,7 +51,7 @@ export abstract class PreTrainedModel<Config extends PretrainedConfig = Pretrain
     return loadModel(`${this.name}.fromPretrained`, source, options, () => this);
   }
 
-  /** The family of the model's class. */
+  /** @internal The family of the model's class. */
   get family(): ModelFamily {
     return (this.constructor as typeof PreTrainedModel).family;
   }

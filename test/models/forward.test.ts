@@ -5,7 +5,7 @@ import {
   AutoModelForImageClassification,
   AutoModelForSequenceClassification,
 } from 'fulmen/models';
-import { KeyValueCache, type ModelWithHead } from 'fulmen/models';
+import { BertModel, causalMask, KeyValueCache, type ModelWithHead } from 'fulmen/models';
 import { assertClose } from 'fulmen/testing';
 import { gradientsOf } from '../support/programs';
 import { AUTO, batchFor, headsOf, ids, shaken, textBatch, TINY, type Family } from './tiny';
@@ -156,3 +156,11 @@ describe('bad input', () => {
   test('ResNet refuses checkpointing, which would count each batch twice', () =>
     expect(() => make('resnet').gradientCheckpointingEnable()).toThrow(/does not support/));
 });
+
+test('a bare model takes addPoolingLayer by position', () =>
+  expect(new BertModel(TINY.bert, false).pooler).toBeNull());
+
+test('causalMask refuses an option that it lacks', () =>
+  expect(() => causalMask(torch.zeros([1, 3, 4]), { windows: 2 } as never)).toThrow(
+    "Did you mean 'window'?",
+  ));

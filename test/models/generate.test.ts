@@ -225,3 +225,17 @@ describe('a signal', () => {
   test('that is aborted already ends a stream before its first token', () =>
     expect(() => [...make().stream(PROMPT, { signal: AbortSignal.abort(new Error('no')) })]).toThrow('no'));
 });
+
+test("GPT-2 goes on in its prompt's last segment", async () => {
+  const model = make('gpt2');
+  const [row, types] = [[...PROMPT], [4, 4, 7]];
+  const given = await rowsOf(model.generate({ inputIds: PROMPT, tokenTypeIds: types }, UNENDING));
+  for (; row.length < 11; types.push(7)) {
+    const { logits } = model.forward({ inputIds: ids([row]), tokenTypeIds: ids([types]) });
+    row.push(logits.get(0, -1).argmax().item());
+  }
+  expect(given).toEqual([row]);
+});
+
+test('a number in place of the options is refused', () =>
+  expect(make().generate(PROMPT, 40 as never)).rejects.toThrow('expected an object of options, received 40'));

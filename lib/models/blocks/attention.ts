@@ -3,12 +3,12 @@ import { checkWhole } from '../../common/ranges';
 import { Dropout, type Linear } from '../../nn';
 import { backendOf, kernels, type Tensor } from '../../tensor';
 import type { KeysAndValues, KeyValueCache } from './cache';
-import type { Visibility } from './masks';
+import type { AttentionMask } from './masks';
 import { ModelPart } from './part';
 import { rotate, type Rotation } from './rotary';
 
 /** What a model works out once for the attention of all its layers. */
-export interface AttentionContext extends Visibility {
+export interface AttentionContext extends AttentionMask {
   rotation?: Rotation;
   cache?: KeyValueCache;
 }
@@ -50,7 +50,11 @@ export abstract class Attention extends ModelPart {
   }
 
   /** @internal {@link attend} for queries, keys and values that are split into heads. */
-  protected attendTo(queries: Tensor, [keys, values]: KeysAndValues, { mask, isCausal }: Visibility): Tensor {
+  protected attendTo(
+    queries: Tensor,
+    [keys, values]: KeysAndValues,
+    { mask, isCausal }: AttentionMask,
+  ): Tensor {
     const [batch, heads, length, headSize] = queries.shape;
     const group = heads / keys.size(1);
     const dropoutP = this.dropout.training ? this.dropout.p : 0;

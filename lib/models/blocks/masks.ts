@@ -1,9 +1,10 @@
 // Which keys each query may attend to. A mask is added to the scores, and is made once for all layers.
+import { checkOptions } from '../../common/arguments';
 import * as torch from '../../tensor';
 import { scope, type Tensor } from '../../tensor';
 
 /** What attention may look at. */
-export interface Visibility {
+export interface AttentionMask {
   /** 0 or -∞, in a shape that broadcasts to `[batch, heads, queries, keys]`. */
   mask: Tensor | null;
   /** Whether each query sees the keys up to its own, which fused kernels do without a mask. */
@@ -17,7 +18,7 @@ function additive(isHidden: Tensor, like: Tensor): Tensor {
 const isPadding = (attentionMask: Tensor): Tensor => attentionMask.eq(0).unsqueeze(1).unsqueeze(1);
 
 /** Every query of `hidden` sees every key that is not padding. */
-export function paddingMask(hidden: Tensor, attentionMask?: Tensor): Visibility {
+export function paddingMask(hidden: Tensor, attentionMask?: Tensor): AttentionMask {
   const mask = attentionMask ? scope(() => additive(isPadding(attentionMask), hidden)) : null;
   return { mask, isCausal: false };
 }
@@ -43,7 +44,8 @@ export interface CausalMaskOptions {
 }
 
 /** Each query of `hidden` sees the keys up to its own that are not padding. */
-export function causalMask(hidden: Tensor, options: CausalMaskOptions = {}): Visibility {
+export function causalMask(hidden: Tensor, options: CausalMaskOptions = {}): AttentionMask {
+  checkOptions('causalMask', options, ['attentionMask', 'past', 'window', 'explicit']);
   const { attentionMask, past = 0, window, explicit = false } = options;
   const queries = hidden.size(1);
   const slides = window != null && past + queries > window;

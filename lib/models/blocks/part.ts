@@ -8,6 +8,7 @@ import { scope } from '../../tensor';
 
 /** A module whose camelCase fields are snake_case in a state dict. A field that starts with a capital stays as it is. */
 export class ModelPart extends Module {
+  /** @internal */
   override [keyOf](field: string): string {
     return /^[A-Z]/.test(field) ? field : snakeCase(field);
   }

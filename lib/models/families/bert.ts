@@ -1,4 +1,5 @@
 // BERT (Devlin et al., 2018), which MiniLM, E5 and many others are too.
+import { bindArguments, type Arguments } from '../../common/arguments';
 import { Dropout, Embedding, LayerNorm, Linear, type Layer } from '../../nn';
 import type { Tensor } from '../../tensor';
 import { getActivation } from '../blocks/activations';
@@ -165,6 +166,13 @@ export class Encoder<Layer extends ModelPart> extends ModelPart {
   }
 }
 
+/** What the constructor of a bare model with a pooler takes after its config. The default is `true`. */
+export type PoolerArguments = Arguments<{ addPoolingLayer?: boolean }, ['addPoolingLayer']>;
+
+/** Whether `args` ask for the pooler. */
+export const hasPooler = (type: { name: string }, args: PoolerArguments): boolean =>
+  bindArguments(`new ${type.name}`, args, { addPoolingLayer: true }).addPoolingLayer;
+
 /** BERT without a head. */
 export class BertModel extends BaseModel<BertConfig> {
   static override readonly family = family;
@@ -173,12 +181,12 @@ export class BertModel extends BaseModel<BertConfig> {
   encoder: Encoder<BertLayer>;
   pooler: DenseActivation | null;
 
-  constructor(settings?: Partial<BertConfig>, { addPoolingLayer = true } = {}) {
+  constructor(settings?: Partial<BertConfig>, ...args: PoolerArguments) {
     super(settings);
     const { config } = this;
     this.embeddings = new BertEmbeddings(config, this.paddingPosition);
     this.encoder = new Encoder(new LayerStack(config.num_hidden_layers, () => new BertLayer(config)));
-    this.pooler = addPoolingLayer
+    this.pooler = hasPooler(new.target, args)
       ? new DenseActivation(config.hidden_size, config.hidden_size, 'tanh')
       : null;
     initNormal(this, config.initializer_range);

@@ -1,10 +1,10 @@
-// Llama (Touvron et al., 2023), which SmolLM and TinyLlama are too. Mistral and Qwen2 differ only in their `Layout`.
+// Llama (Touvron et al., 2023), which SmolLM and TinyLlama are too. Mistral and Qwen2 differ only in their `LayerOptions`.
 import { Dropout, Embedding, Linear, RMSNorm, type Layer } from '../../nn';
 import { checkDivisible } from '../../nn/layers/common';
 import type { Tensor } from '../../tensor';
 import { getActivation } from '../blocks/activations';
 import { headSizeOf, ProjectedAttention, type AttentionContext } from '../blocks/attention';
-import { causalMask, type Visibility } from '../blocks/masks';
+import { causalMask, type AttentionMask } from '../blocks/masks';
 import { initNormal, languageHead, ModelPart } from '../blocks/part';
 import { RotaryEmbedding, type RopeParameters } from '../blocks/rotary';
 import { LayerStack } from '../blocks/stack';
@@ -38,7 +38,7 @@ export const SHARED_DEFAULTS = {
 export type LlamaConfig = PretrainedConfig & typeof SHARED_DEFAULTS & { head_dim?: number | null };
 
 /** What tells the layers of Llama's relatives apart. */
-export interface Layout {
+export interface LayerOptions {
   /** Whether the projections of queries, keys and values have a bias. */
   inputBias: boolean;
   outputBias: boolean;
@@ -64,7 +64,7 @@ export class LlamaAttention extends ProjectedAttention {
   vProj: Linear;
   oProj: Linear;
 
-  constructor(config: LlamaConfig, { inputBias, outputBias }: Layout) {
+  constructor(config: LlamaConfig, { inputBias, outputBias }: LayerOptions) {
     super(headSize(config), config.attention_dropout ?? 0);
     const { hidden_size: width, num_attention_heads: heads } = config;
     const groups = config.num_key_value_heads ?? heads;
@@ -102,7 +102,7 @@ export class LlamaMLP extends ModelPart {
 }
 
 /** The context of attention, with what is visible to the layers that have a window. */
-type Context = AttentionContext & { windowed?: Visibility };
+type Context = AttentionContext & { windowed?: AttentionMask };
 
 /** One layer of Llama, Mistral or Qwen2. */
 export class LlamaDecoderLayer extends ModelPart {
@@ -110,15 +110,16 @@ export class LlamaDecoderLayer extends ModelPart {
   mlp: LlamaMLP;
   inputLayernorm: RMSNorm;
   postAttentionLayernorm: RMSNorm;
+  /** @internal The most tokens that a query sees. */
   readonly window: number | null;
 
-  constructor(config: LlamaConfig, layout: Layout) {
+  constructor(config: LlamaConfig, options: LayerOptions) {
     super();
-    this.selfAttn = new LlamaAttention(config, layout);
-    this.mlp = new LlamaMLP(config, layout.mlpBias);
+    this.selfAttn = new LlamaAttention(config, options);
+    this.mlp = new LlamaMLP(config, options.mlpBias);
     this.inputLayernorm = new RMSNorm(config.hidden_size, config.rms_norm_eps);
     this.postAttentionLayernorm = new RMSNorm(config.hidden_size, config.rms_norm_eps);
-    this.window = layout.window;
+    this.window = options.window;
   }
 
   override forward(hidden: Tensor, context: Context): Tensor {
@@ -135,7 +136,7 @@ export class LlamaModel extends DecoderModel<LlamaConfig> {
   embedTokens = new Embedding(this.config.vocab_size, this.config.hidden_size, this.config.pad_token_id);
   layers = new LayerStack(
     this.config.num_hidden_layers,
-    (index) => new LlamaDecoderLayer(this.config, this.layoutOf(index)),
+    (index) => new LlamaDecoderLayer(this.config, this.layerOptions(index)),
   );
   norm = new RMSNorm(this.config.hidden_size, this.config.rms_norm_eps);
   rotaryEmb = new RotaryEmbedding(this.config, headSize(this.config));
@@ -150,7 +151,7 @@ export class LlamaModel extends DecoderModel<LlamaConfig> {
   }
 
   /** @internal How the layer at an index is built. Those with a window all have the same. */
-  protected layoutOf(_index: number): Layout {
+  protected layerOptions(_index: number): LayerOptions {
     const bias = this.config.attention_bias === true;
     return { inputBias: bias, outputBias: bias, mlpBias: this.config.mlp_bias === true, window: null };
   }

@@ -1,7 +1,7 @@
 // Mistral (Jiang et al., 2023): Llama whose layers may see only a window of tokens.
 import type { ModelFamily } from '../config';
 import { LlamaForCausalLM, LlamaForSequenceClassification, LlamaForTokenClassification } from './llama';
-import { LlamaModel, SHARED_DEFAULTS, type Layout } from './llama';
+import { LlamaModel, SHARED_DEFAULTS, type LayerOptions } from './llama';
 
 const family: ModelFamily = {
   modelType: 'mistral',
@@ -23,7 +23,7 @@ export class MistralModel extends LlamaModel {
   static override readonly family = family;
 
   /** @internal */
-  protected override layoutOf(_index: number): Layout {
+  protected override layerOptions(_index: number): LayerOptions {
     return {
       inputBias: false,
       outputBias: false,

@@ -3,7 +3,7 @@ import { checkChoice } from '../../common/arguments';
 import { isArray } from '../../common/values';
 import type { ModelFamily } from '../config';
 import { LlamaForCausalLM, LlamaForSequenceClassification, LlamaForTokenClassification } from './llama';
-import { LlamaModel, SHARED_DEFAULTS, type Layout } from './llama';
+import { LlamaModel, SHARED_DEFAULTS, type LayerOptions } from './llama';
 
 const windows = {
   use_sliding_window: false,
@@ -33,7 +33,7 @@ export class Qwen2Model extends LlamaModel {
   static override readonly family = family;
 
   /** @internal */
-  protected override layoutOf(index: number): Layout {
+  protected override layerOptions(index: number): LayerOptions {
     const config = this.config as typeof this.config & typeof windows;
     const slides = isArray(config.layer_types)
       ? checkChoice('Qwen2Model', 'layer type', config.layer_types[index], LAYER_TYPES) ===

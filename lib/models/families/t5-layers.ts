@@ -5,7 +5,7 @@ import type { Tensor } from '../../tensor';
 import { getActivation } from '../blocks/activations';
 import { Attention, type AttentionContext } from '../blocks/attention';
 import type { KeysAndValues, KeyValueCache } from '../blocks/cache';
-import { causalMask, paddingMask, relativePositions, type Visibility } from '../blocks/masks';
+import { causalMask, paddingMask, relativePositions, type AttentionMask } from '../blocks/masks';
 import { initNormal, ModelPart } from '../blocks/part';
 import { LayerStack } from '../blocks/stack';
 import type { PretrainedConfig } from '../config';
@@ -34,7 +34,7 @@ export const T5_DEFAULTS = {
 export type T5Config = PretrainedConfig & typeof T5_DEFAULTS;
 
 /** What a decoder attends to beside its own tokens. */
-export interface Encoded extends Visibility {
+export interface Encoded extends AttentionMask {
   states: Tensor;
 }
 

@@ -13,7 +13,7 @@ import type { ModelFamily, PretrainedConfig } from '../config';
 import { ImageClassifier } from '../heads';
 import type { BaseModelOutput, ModelInputs } from '../inputs';
 import { BaseModel } from '../pretrained-model';
-import { DenseActivation } from './bert';
+import { DenseActivation, hasPooler, type PoolerArguments } from './bert';
 
 const defaults = {
   hidden_size: 768,
@@ -183,10 +183,12 @@ export class ViTModel extends BaseModel<ViTConfig> {
   layernorm = new LayerNorm(this.config.hidden_size, this.config.layer_norm_eps);
   pooler: DenseActivation | null;
 
-  constructor(config?: Partial<ViTConfig>, { addPoolingLayer = true } = {}) {
+  constructor(config?: Partial<ViTConfig>, ...args: PoolerArguments) {
     super(config);
     const { hidden_size: width, pooler_output_size: pooled, pooler_act: activation } = this.config;
-    this.pooler = addPoolingLayer ? new DenseActivation(width, pooled ?? width, activation) : null;
+    this.pooler = hasPooler(new.target, args)
+      ? new DenseActivation(width, pooled ?? width, activation)
+      : null;
     initNormal(this, this.config.initializer_range);
   }
 

@@ -70,10 +70,11 @@ export class CausalDecoder extends Decoder {
   readonly rows: number[][];
   readonly padding: number[];
   readonly #mask: number[][] | null;
+  readonly #types: number[][] | null;
   /** The mask on the device. */
   #placed: Tensor | undefined;
 
-  constructor(model: LanguageModel, { ids, mask }: Prompts, copies: number) {
+  constructor(model: LanguageModel, { ids, mask, types }: Prompts, copies: number) {
     super(model);
     // Padding on the right goes to the left, so that each row goes on from its own last token.
     const toLeft = (row: number[], index: number): number[] => {
@@ -83,16 +84,19 @@ export class CausalDecoder extends Decoder {
     this.prefixes = repeatRows(ids, copies);
     this.rows = repeatRows(ids.map(toLeft), copies);
     this.#mask = mask && repeatRows(mask.map(toLeft), copies);
+    this.#types = types && repeatRows(types.map(toLeft), copies);
     this.padding = this.rows.map((_, row) => this.#mask?.[row].indexOf(1) ?? 0);
   }
 
   protected inputsFor(rows: number[][], past: number): ModelInputs {
-    const inputIds = this.ids(rows);
-    if (!this.#mask) return { inputIds };
+    // A new token belongs to the segment that its prompt ends in.
+    const types = past === 0 ? this.#types : this.#types?.map((row) => row.slice(-1));
+    const tokens = { inputIds: this.ids(rows), ...(types && { tokenTypeIds: this.ids(types) }) };
+    if (!this.#mask) return tokens;
     const mask = (this.#placed ??= this.ids(this.#mask).keep());
     const attentionMask = torch.constantPadNd(mask, [0, past + rows[0].length - mask.size(1)], 1);
     const positions = attentionMask.cumsum(1).sub_(1).mul_(attentionMask);
-    return { inputIds, attentionMask, positionIds: positions.narrow(1, past, rows[0].length) };
+    return { ...tokens, attentionMask, positionIds: positions.narrow(1, past, rows[0].length) };
   }
 }
 

@@ -6,11 +6,11 @@ import type { Tensor } from '../../tensor';
 import type { LanguageModel } from '../language-models';
 import { BeamSearch } from './beam-search';
 import type { Decoder } from './decoders';
-import { resolveSettings, type Settings, type StreamOptions } from './options';
+import { resolveSettings, type GenerateOptions, type Settings } from './options';
 import { processorOf, type Lengths } from './processors';
 import { readPrompts } from './prompts';
 import { SingleSearch, type Search } from './search';
-import { checkDetokenizer, IncrementalDecoder, type Streamer } from './text';
+import { checkDetokenizer, IncrementalDecoder } from './text';
 
 /** Items that are computed as they are asked for, once. `for await` gives the event loop a turn before each. */
 export type TokenStream<Item> = Iterable<Item> & AsyncIterable<Item>;
@@ -74,10 +74,15 @@ export class Generation {
     private readonly model: LanguageModel,
     method: string,
     inputs: unknown,
-    options: StreamOptions,
+    options: GenerateOptions,
   ) {
     const call = (this.#call = `${model.constructor.name}.${method}`);
-    const settings = (this.#settings = resolveSettings(call, model.generationConfig, options));
+    const settings = (this.#settings = resolveSettings(
+      call,
+      model.generationConfig,
+      options,
+      method === 'generate',
+    ));
     const { numBeams, numReturnSequences, decoderStartTokenId } = settings;
     const prompts = readPrompts(call, inputs, model.getInputEmbeddings().numEmbeddings, settings);
     const copies = Math.max(numBeams, numReturnSequences);
@@ -90,7 +95,8 @@ export class Generation {
   }
 
   /** Runs to the end, and gives the rows. */
-  async run(streamer?: Streamer): Promise<Tensor> {
+  async run(): Promise<Tensor> {
+    const { streamer } = this.#settings;
     const ids = (values: number[] | number[][]): Tensor => torch.tensor(values, { dtype: 'int64' });
     if (streamer) {
       this.#refuseBeams();

@@ -83,7 +83,7 @@ export interface GenerateOptions extends StreamOptions {
 
 /** The options, checked and complete. */
 export type Settings = Omit<Required<GenerationSettings>, 'eosTokenId' | 'forcedEosTokenId' | 'stopStrings'> &
-  Omit<StreamOptions, keyof GenerationSettings> & {
+  Omit<GenerateOptions, keyof GenerationSettings> & {
     eosTokenId: number[];
     forcedEosTokenId: number[];
     stopStrings: string[];
@@ -117,6 +117,7 @@ const DEFAULTS: Required<GenerationSettings> = {
 };
 
 const NAMES = Object.keys(DEFAULTS) as (keyof GenerationSettings)[];
+const STREAM_OPTIONS = [...NAMES, 'signal', 'generator', 'tokenizer', 'logitsProcessor'];
 const MAX_ROWS_A_PROMPT = 4096;
 
 /** Settings of `transformers` that change the tokens and are not implemented, with the values that turn them off. */
@@ -193,9 +194,10 @@ function checkSearch(call: string, settings: Required<GenerationSettings>, given
 export function resolveSettings(
   call: string,
   file: Readonly<Record<string, unknown>>,
-  given: StreamOptions,
+  given: GenerateOptions,
+  takesStreamer: boolean,
 ): Settings {
-  checkOptions(call, given, [...NAMES, 'signal', 'generator', 'tokenizer', 'logitsProcessor']);
+  checkOptions(call, given, takesStreamer ? [...STREAM_OPTIONS, 'streamer'] : STREAM_OPTIONS);
   refuseUnsupported(call, "the model's generationConfig", file, UNSUPPORTED);
   const chosen = Object.fromEntries(
     NAMES.map((name) => [

@@ -16,6 +16,8 @@ export interface Prompts {
   ids: number[][];
   /** 1 for a token and 0 for padding, or `null` if there is no padding. */
   mask: number[][] | null;
+  /** The segment of each token, if they were given. */
+  types: number[][] | null;
 }
 
 function readRows(call: string, name: string, given: unknown, max: number): number[][] {
@@ -40,16 +42,18 @@ export function readPrompts(call: string, inputs: unknown, vocabulary: number, s
   const ids = readRows(call, 'inputIds', named.inputIds, vocabulary - 1);
   const { padTokenId, eosTokenId } = settings;
   const isPadding = (id: number): boolean => id === padTokenId && !eosTokenId.includes(id);
-  const mask = named.attentionMask
-    ? readRows(call, 'attentionMask', named.attentionMask, 1)
-    : ids.map((row) => row.map((id) => (isPadding(id) ? 0 : 1)));
-  if (mask.length !== ids.length || mask[0].length !== ids[0].length)
+  const beside = (name: string, max: number): number[][] | null => {
+    const rows = named[name] ? readRows(call, name, named[name], max) : null;
+    if (!rows || (rows.length === ids.length && rows[0].length === ids[0].length)) return rows;
     throw new RangeError(
-      `${call}: attentionMask must have the shape of inputIds, [${ids.length}, ${ids[0].length}].`,
+      `${call}: ${name} must have the shape of inputIds, [${ids.length}, ${ids[0].length}].`,
     );
+  };
+  const mask = beside('attentionMask', 1) ?? ids.map((row) => row.map((id) => (isPadding(id) ? 0 : 1)));
   const blank = mask.findIndex((row) => !row.includes(1));
   if (blank >= 0) throw new RangeError(`${call}: row ${blank} of inputIds is all padding.`);
-  return { ids, mask: mask.some((row) => row.includes(0)) ? mask : null };
+  const types = beside('tokenTypeIds', vocabulary - 1);
+  return { ids, mask: mask.some((row) => row.includes(0)) ? mask : null, types };
 }
 
 /** `copies` of each of `rows`, side by side. */

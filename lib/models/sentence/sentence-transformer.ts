@@ -6,7 +6,8 @@ import { describe, isArray } from '../../common/values';
 import { Module, Sequential } from '../../nn';
 import * as F from '../../nn/functional';
 import { readOptionalJson, writeJson } from '../../pretrained/source';
-import { openTokenizer, type Tokenizer } from '../../pretrained/tokenizer/tokenizer';
+import { readTokenizer } from '../../pretrained/tokenizer/files';
+import { Tokenizer } from '../../pretrained/tokenizer/tokenizer';
 import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import * as torch from '../../tensor';
@@ -117,8 +118,7 @@ export class SentenceTransformer extends Module {
     const transformer = await readModel<BaseModel>(files, checkPath(call, source), others, (type) =>
       type === 't5' ? T5EncoderModel : AutoModel.classFor(call, type),
     );
-    const { revision, cacheDir, token } = options;
-    const tokenizer = await openTokenizer(call, source, { revision, cacheDir, token });
+    const tokenizer = new Tokenizer(...(await readTokenizer(files, {})));
     tokenizer.padToken ??= tokenizer.eosToken;
     const byDefault = {
       word_embedding_dimension: transformer.getInputEmbeddings().embeddingDim,
@@ -132,7 +132,10 @@ export class SentenceTransformer extends Module {
     ).eval();
   }
 
-  /** The embeddings `[batch, width]` of texts, or of a tokenizer's batch, in one pass that can be trained. */
+  /**
+   * The embeddings `[batch, width]` of texts, or of a tokenizer's batch, in one pass that can be trained. A batch's
+   * texts must start with the prompt already, and `options` only tell the pooling which tokens that is.
+   */
   override forward(inputs: readonly string[] | ModelInputs, options: PromptOptions = {}): Tensor {
     const call = 'SentenceTransformer.forward';
     const prompt = this.promptOf(call, bindArguments<PromptOptions>(call, [options], NO_PROMPT));
