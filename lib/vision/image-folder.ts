@@ -4,6 +4,7 @@ import { checkWhole } from '../common/ranges';
 import { describe, isArray } from '../common/values';
 import { warn } from '../common/warn';
 import { Dataset } from '../data/dataset';
+import { blankLike } from '../nn/deep-copy';
 import type { Layer } from '../nn/module';
 import { defineTravel, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
@@ -102,10 +103,11 @@ export class ImageFolder extends Dataset<[image: Tensor, label: bigint]> {
   }
 
   /** Lists the images below `root`, a folder or an `s3://` prefix. None is read yet. */
-  static async open(
+  static async open<Folder extends ImageFolder>(
+    this: new (...args: ConstructorParameters<typeof ImageFolder>) => Folder,
     root: PathLike,
     ...args: Arguments<ImageFolderOptions, ['transform']>
-  ): Promise<ImageFolder> {
+  ): Promise<Folder> {
     const defaults = { transform: null, loader: null, isValidFile: null, allowEmpty: false, classes: null };
     const { transform, loader, isValidFile, allowEmpty, ...given } = bindArguments<ImageFolderOptions>(
       CALL,
@@ -141,7 +143,7 @@ export class ImageFolder extends Dataset<[image: Tensor, label: bigint]> {
       "outside every class's folder",
     );
     warnOfSkipped(unreadable, 'of a format that sharp does not read');
-    return new ImageFolder(samples, [...classes], { transform, loader });
+    return new this(samples, [...classes], { transform, loader });
   }
 
   /** The number of images. */
@@ -160,8 +162,9 @@ export class ImageFolder extends Dataset<[image: Tensor, label: bigint]> {
   }
 
   /** The same images under another transform, such as one without augmentation for a held-out `Subset`. */
-  withTransform(transform: TransformLike | null): ImageFolder {
-    return new ImageFolder(this.samples, this.classes, { transform, loader: this.loader });
+  withTransform(transform: TransformLike | null): this {
+    const layer = transform === null ? null : asLayer('ImageFolder.withTransform', transform);
+    return Object.assign(blankLike(this), this, { transform: layer });
   }
 
   /** Reads and transforms an image. */

@@ -99,6 +99,17 @@ describe('an ImageFolder', () => {
       (await ImageFolder.open(await writeImages('dog/a.png'), { classes: ['cat', 'dog'] })).targets,
     ).toEqual([1]));
 
+  test.each(['open', 'withTransform'])("keeps a subclass's methods through %s", async (method) => {
+    class Unlabelled extends ImageFolder {
+      override async get(index: number): Promise<[Tensor, bigint]> {
+        return [(await super.get(index))[0], -1n];
+      }
+    }
+    const opened = await Unlabelled.open(await writeImages('cat/a.png'));
+    const dataset: Unlabelled = method === 'open' ? opened : opened.withTransform(new T.ToTensor());
+    expect((await dataset.get(0))[1]).toBe(-1n);
+  });
+
   test('refuses a class with no images', async () =>
     expect(ImageFolder.open(await writeImages('cat/a.png', 'dog/a.txt'))).rejects.toThrow("the class 'dog'"));
 
@@ -113,6 +124,9 @@ describe('an ImageFolder', () => {
 });
 
 describe('transforms', () => {
+  test('take the dtype to convert to by name', () =>
+    expect(new T.ConvertImageDtype({ dtype: 'float64' }).forward(noise(3, 2, 2)).dtype).toBe('float64'));
+
   test('leave their input as it was', () => {
     const image = torch.rand([3, 8, 8]);
     const before = image.clone();

@@ -5,6 +5,7 @@ import { describe, isArray } from '../../common/values';
 import * as F from '../../nn/functional';
 import { scope, type Tensor } from '../../tensor';
 import { around, checkBounds, perChannel, sizeOf, Transform, uniform, type Bounds } from './transform';
+import { floatsOf, roundedLike } from './values';
 
 type Point = readonly [x: number, y: number];
 
@@ -19,7 +20,7 @@ export interface WarpOptions {
 }
 
 /** A shear, then a clockwise turn and a scaling about a centre, then a shift. Angles are in degrees. */
-export interface Motion {
+export interface AffineParams {
   angle?: number;
   translate?: Point;
   scale?: number;
@@ -27,8 +28,8 @@ export interface Motion {
 }
 
 /** The rows of the matrix that leads from a place in the result to one in `image`, both from their middles. */
-function inverseOf(image: Tensor, motion: Motion, center: Point | null): number[][] {
-  const { angle = 0, translate = [0, 0], scale = 1, shear = [0, 0] } = motion;
+function inverseOf(image: Tensor, params: AffineParams, center: Point | null): number[][] {
+  const { angle = 0, translate = [0, 0], scale = 1, shear = [0, 0] } = params;
   const [turn, shearX, shearY] = [angle, ...shear].map((degrees) => (degrees * Math.PI) / 180);
   const [a, c] = [Math.cos(turn - shearY), Math.sin(turn - shearY)].map((value) => value / Math.cos(shearY));
   const [b, d] = [-a * Math.tan(shearX) - Math.sin(turn), -c * Math.tan(shearX) + Math.cos(turn)];
@@ -55,22 +56,21 @@ function expandedSize(image: Tensor, matrix: number[][]): number[] {
   return sides.reverse();
 }
 
-/** `image` after `motion`. With `expand`, the result grows to hold all of it. */
+/** `image`, warped by `params`. With `expand`, the result grows to hold all of it. */
 export function warp(
   call: string,
   image: Tensor,
-  motion: Motion,
+  params: AffineParams,
   options: Required<WarpOptions>,
   expand = false,
 ): Tensor {
-  const matrix = inverseOf(image, motion, options.center);
+  const matrix = inverseOf(image, params, options.center);
   const [height, width] = expand ? expandedSize(image, matrix) : sizeOf(image);
   const theta = matrix.map(([x, y, shift], i) =>
     [x * width, y * height, 2 * shift].map((value) => value / image.size(-1 - i)),
   );
   return scope(() => {
-    const isFloat = image.isFloatingPoint();
-    const batch = (isFloat ? image : image.float()).reshape(-1, ...image.shape.slice(-3));
+    const batch = floatsOf(image).reshape(-1, ...image.shape.slice(-3));
     const grid = F.affineGrid(batch.newTensor([theta]), [1, 1, height, width], false).expand([
       batch.size(0),
       -1,
@@ -87,11 +87,7 @@ export function warp(
         .mul_(sample(batch.newOnes([batch.size(0), 1, ...sizeOf(image)])))
         .add_(fill);
     }
-    return (isFloat ? result : result.round_().to(image.dtype)).reshape([
-      ...image.shape.slice(0, -2),
-      height,
-      width,
-    ]);
+    return roundedLike(result, image).reshape([...image.shape.slice(0, -2), height, width]);
   });
 }
 

@@ -3,7 +3,7 @@ import { bindArguments, type Arguments } from '../../common/arguments';
 import { describe } from '../../common/values';
 import { randperm, scope, stack, type Tensor } from '../../tensor';
 import { around, RandomTransform, Transform, uniform, type Bounds } from './transform';
-import { rescale, whiteOf } from './values';
+import { floatsOf, rescale, whiteOf } from './values';
 
 /** Changes an image by an amount. It leaves its temporaries to the caller's scope. */
 export type Adjustment = (image: Tensor, amount: number) => Tensor;
@@ -17,8 +17,8 @@ function isGrey(image: Tensor): boolean {
 
 /** The brightness of each pixel by ITU-R 601, as floats in the image's range. */
 function luma(image: Tensor): Tensor {
-  if (isGrey(image)) return image.isFloatingPoint() ? image : image.float();
-  const [red, green, blue] = (image.isFloatingPoint() ? image : image.float()).split(1, -3);
+  if (isGrey(image)) return floatsOf(image);
+  const [red, green, blue] = floatsOf(image).split(1, -3);
   const grey = red.mul(0.2989).add_(green, { alpha: 0.587 }).add_(blue, { alpha: 0.114 });
   return image.isFloatingPoint() ? grey : grey.floor_();
 }
@@ -34,8 +34,7 @@ function greyscale(image: Tensor, channels: number): Tensor {
 
 /** `other` at a `factor` of 0, `image` at 1, and beyond that away from `other`. */
 export function blend(image: Tensor, other: Tensor | number, factor: number): Tensor {
-  const floats = image.isFloatingPoint() ? image : image.float();
-  return floats
+  return floatsOf(image)
     .mul(factor)
     .add_(other, { alpha: 1 - factor })
     .clamp_(0, whiteOf(image))

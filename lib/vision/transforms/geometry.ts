@@ -1,6 +1,7 @@
 // Transforms that resize, crop, pad and flip.
 import { bindArguments, checkChoice, required, type Arguments } from '../../common/arguments';
 import { checkWhole } from '../../common/ranges';
+import { sameShape } from '../../common/shapes';
 import { describe, isArray } from '../../common/values';
 import * as F from '../../nn/functional';
 import { expandSize, type Size } from '../../nn/layers/common';
@@ -54,7 +55,7 @@ export function resize(
   size: number[],
   { interpolation: mode, antialias }: Required<ResampleOptions>,
 ): Tensor {
-  if (String(size) === String(sizeOf(image))) return image;
+  if (sameShape(size, sizeOf(image))) return image;
   return scope(() => {
     const { dtype, device, shape } = image;
     const blends = !mode.startsWith('nearest');

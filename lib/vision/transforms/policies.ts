@@ -2,10 +2,11 @@
 import { bindArguments, type Arguments } from '../../common/arguments';
 import { checkWhole } from '../../common/ranges';
 import { linspace, scope, type Tensor } from '../../tensor';
-import { checkWarp, warp, type Motion, type WarpOptions } from './affine';
+import { checkWarp, warp, type AffineParams, type WarpOptions } from './affine';
+import { filter } from './blur';
 import { adjustBrightness, adjustContrast, adjustSaturation, blend } from './color';
 import { sizeOf, Transform, uniform, upTo } from './transform';
-import { filter, rescale, whiteOf } from './values';
+import { floatsOf, rescale, whiteOf } from './values';
 
 /** What a policy's operations do at their strongest. */
 interface Limits {
@@ -23,19 +24,20 @@ export interface PolicyOptions extends Omit<WarpOptions, 'center'> {
   numMagnitudeBins?: number;
 }
 
-/** One use of an operation. */
-interface Use {
+/** What an operation is given. */
+interface OperationArgs {
   image: Tensor;
   limits: Limits;
-  /** The amount between that of the weakest step and the strongest, negated for the other direction. */
+  /** The amount at the chosen magnitude, given those at the lowest and the highest. It carries the drawn sign. */
   between: (weakest: number, strongest: number) => number;
-  move: (motion: Motion, center?: [number, number]) => Tensor;
+  move: (params: AffineParams, center?: [number, number]) => Tensor;
 }
 
-const slant = ({ between, limits }: Use): number => (Math.atan(between(0, limits.shear)) * 180) / Math.PI;
-const shift = ({ image, between, limits }: Use, dim: number): number =>
+const slant = ({ between, limits }: OperationArgs): number =>
+  (Math.atan(between(0, limits.shear)) * 180) / Math.PI;
+const shift = ({ image, between, limits }: OperationArgs, dim: number): number =>
   Math.trunc(between(0, limits.translate(image.size(dim))));
-const factor = ({ between, limits }: Use): number => 1 + between(0, limits.color);
+const factor = ({ between, limits }: OperationArgs): number => 1 + between(0, limits.color);
 
 function sharpen(image: Tensor, amount: number): Tensor {
   const [height, width] = sizeOf(image);
@@ -67,7 +69,7 @@ function posterize(image: Tensor, bits: number): Tensor {
 
 /** Stretches each channel over the whole range. */
 function autocontrast(image: Tensor): Tensor {
-  const floats = image.isFloatingPoint() ? image : image.float();
+  const floats = floatsOf(image);
   const lowest = floats.amin([-2, -1], true);
   const step = floats
     .amax([-2, -1], true)
@@ -92,17 +94,17 @@ function equalize(image: Tensor): Tensor {
 }
 
 /** In torchvision's order, which decides what a seed draws. */
-const OPERATIONS: { takes?: 'strength' | 'direction'; apply: (use: Use) => Tensor }[] = [
+const OPERATIONS: { takes?: 'strength' | 'direction'; apply: (args: OperationArgs) => Tensor }[] = [
   { apply: ({ image }) => image },
-  { takes: 'direction', apply: (use) => use.move({ shear: [slant(use), 0] }, [0, 0]) },
-  { takes: 'direction', apply: (use) => use.move({ shear: [0, slant(use)] }, [0, 0]) },
-  { takes: 'direction', apply: (use) => use.move({ translate: [shift(use, -1), 0] }) },
-  { takes: 'direction', apply: (use) => use.move({ translate: [0, shift(use, -2)] }) },
-  { takes: 'direction', apply: (use) => use.move({ angle: -use.between(0, use.limits.degrees) }) },
-  { takes: 'direction', apply: (use) => adjustBrightness(use.image, factor(use)) },
-  { takes: 'direction', apply: (use) => adjustSaturation(use.image, factor(use)) },
-  { takes: 'direction', apply: (use) => adjustContrast(use.image, factor(use)) },
-  { takes: 'direction', apply: (use) => sharpen(use.image, factor(use)) },
+  { takes: 'direction', apply: (args) => args.move({ shear: [slant(args), 0] }, [0, 0]) },
+  { takes: 'direction', apply: (args) => args.move({ shear: [0, slant(args)] }, [0, 0]) },
+  { takes: 'direction', apply: (args) => args.move({ translate: [shift(args, -1), 0] }) },
+  { takes: 'direction', apply: (args) => args.move({ translate: [0, shift(args, -2)] }) },
+  { takes: 'direction', apply: (args) => args.move({ angle: -args.between(0, args.limits.degrees) }) },
+  { takes: 'direction', apply: (args) => adjustBrightness(args.image, factor(args)) },
+  { takes: 'direction', apply: (args) => adjustSaturation(args.image, factor(args)) },
+  { takes: 'direction', apply: (args) => adjustContrast(args.image, factor(args)) },
+  { takes: 'direction', apply: (args) => sharpen(args.image, factor(args)) },
   {
     takes: 'strength',
     apply: ({ image, between, limits }) => posterize(image, Math.round(between(8, 8 - limits.bitsLost))),
@@ -136,10 +138,10 @@ abstract class Policy extends Transform {
     const step = takes ? magnitude() : 0;
     const sign = takes === 'direction' && uniform([0, 1]) <= 0.5 ? -1 : 1;
     // The steps are rounded as torchvision's are, which decides the side of a threshold that a pixel falls on.
-    const between: Use['between'] = (weakest, strongest) =>
+    const between: OperationArgs['between'] = (weakest, strongest) =>
       sign * linspace(weakest, strongest, this.bins, { dtype: 'float32' }).get(step).item();
-    const move: Use['move'] = (motion, center) =>
-      warp(this.constructor.name, image, motion, { ...this.options, center: center ?? null });
+    const move: OperationArgs['move'] = (params, center) =>
+      warp(this.constructor.name, image, params, { ...this.options, center: center ?? null });
     return scope(() => apply({ image, limits, between, move }));
   }
 }
