@@ -1,4 +1,5 @@
 // Where a module or a data module keeps a value that a finder tunes.
+import { MisconfigurationError } from '../common/errors';
 
 /** A field or hyperparameter of one name, in every place that has it. */
 export interface TunedField {
@@ -16,7 +17,13 @@ export function findField(
     if (holders.length === 0) continue;
     return {
       get: (): unknown => Reflect.get(holders[0], name),
-      set: (value) => holders.forEach((holder) => Reflect.set(holder, name, value)),
+      set(value) {
+        // A getter may read another of the holders, so only all of them together can fail.
+        if (holders.map((holder) => Reflect.set(holder, name, value)).includes(true)) return;
+        throw new MisconfigurationError(
+          `'${name}' is read-only, so it cannot be tuned. Make it a field or a hyperparameter.`,
+        );
+      },
     };
   }
   return undefined;

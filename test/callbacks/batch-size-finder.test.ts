@@ -139,3 +139,9 @@ test.each<[string, TrainerOptions, DataLoader?]>([
 ])('a mistake is told: %s', async (message, options, loader = undefined) => {
   await expect(quietTrainer(options).fit(new SelfFeeding(), loader)).rejects.toThrow(message);
 });
+
+test('a size that cannot be set is refused', async () => {
+  const model = Object.defineProperty(new SelfFeeding(), 'size', { get: () => 2 });
+  const trainer = quietTrainer({ callbacks: new BatchSizeFinder({ batchArgName: 'size' }) });
+  await expect(trainer.fit(model)).rejects.toThrow("'size' is read-only");
+});

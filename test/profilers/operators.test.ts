@@ -4,9 +4,11 @@ import { measureFlops, nn, PyTorchProfiler, torch, type Tensor } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
+import { useWarnings } from '../support/warnings';
 
 const { profile, recordFunction, schedule } = torch.profiler;
 const scratch = useScratch();
+const warnings = useWarnings();
 
 type Slice = { name: string; ph: string; ts: number; dur: number };
 const slicesIn = (file: string): Slice[] =>
@@ -31,6 +33,18 @@ describe('torch.profiler.profile', () => {
     const events = profile(() => recordFunction('all', multiply)).events();
     const own = events.reduce((sum, { selfCpuTimeTotal }) => sum + selfCpuTimeTotal, 0);
     expect(own).toBeCloseTo(events.find(({ name }) => name === 'all')!.cpuTimeTotal, 3);
+  });
+
+  test('takes its options after the function too', () =>
+    expect(
+      profile(() => multiply(), { recordShapes: true })
+        .events()
+        .at(-1)?.inputShapes,
+    ).not.toEqual([]));
+
+  test('warns that there are no kernels to record without a GPU', () => {
+    profile({ activities: ['cpu', 'cuda'] });
+    expect(warnings.filter((text) => text.includes('no GPU'))).toHaveLength(torch.cuda.isAvailable() ? 0 : 1);
   });
 
   test('groups by shape', () => {

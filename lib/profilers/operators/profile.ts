@@ -2,6 +2,7 @@
 import { bindArguments, checkChoice, checkFunction, type Arguments } from '../../common/arguments';
 import { run, wait, type Task } from '../../common/task';
 import { describe, isArray, isThenable } from '../../common/values';
+import { warn } from '../../common/warn';
 import type { Awaitable } from '../../core';
 import { writeAtomically } from '../../serialization';
 import { cuda } from '../../tensor';
@@ -49,9 +50,11 @@ export function checkRecording(call: string, { activities }: RecordingOptions): 
   if (activities != null && !isArray(activities))
     throw new TypeError(`${call}: activities must be an array, received ${describe(activities)}.`);
   for (const each of activities ?? []) checkChoice(call, 'activity', each, Object.values(ProfilerActivity));
+  if (activities?.includes('cuda') && !cuda.isAvailable())
+    warn(`${call}: activities has 'cuda', but there is no GPU, so only the host is recorded.`);
 }
 
-/** Starts libtorch's profiler. Gives the function that stops it, and gives the events. */
+/** Starts libtorch's profiler. The function that it returns stops it and gives the events. */
 export function startRecording(options: Required<RecordingOptions>): () => FunctionEvent[] {
   const { activities, recordShapes, profileMemory, withFlops } = options;
   const hasKernels = (activities?.includes('cuda') ?? true) && cuda.isAvailable();
@@ -187,19 +190,19 @@ export type Profiled<Result> = Result extends PromiseLike<unknown> ? Promise<Pro
  * const profile = torch.profiler.profile({ recordShapes: true }, () => model.forward(x));
  * console.log(profile.keyAverages().table({ sortBy: 'self_cpu_time_total', rowLimit: 10 }));
  */
-export function profile<Result>(body: (profile: Profile) => Result): Profiled<Result>;
+export function profile<Result>(
+  body: (profile: Profile) => Result,
+  options?: ProfileOptions,
+): Profiled<Result>;
 export function profile<Result>(
   options: ProfileOptions,
   body: (profile: Profile) => Result,
 ): Profiled<Result>;
 export function profile(options?: ProfileOptions): Profile;
-export function profile(
-  first?: ProfileOptions | ((profile: Profile) => unknown),
-  second?: (profile: Profile) => unknown,
-): Awaitable<Profile> {
-  const [options, body] = typeof first === 'function' ? [{}, first] : [first, second];
-  const recording = new Profile(options);
+export function profile(first?: unknown, second?: unknown): Awaitable<Profile> {
+  const [options, body] = typeof first === 'function' ? [second, first] : [first, second];
+  const recording = new Profile(options as ProfileOptions | undefined);
   if (body === undefined) return recording;
   checkFunction('torch.profiler.profile', 'body', body);
-  return run(record(recording, body));
+  return run(record(recording, body as (profile: Profile) => unknown));
 }
