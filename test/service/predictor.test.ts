@@ -118,7 +118,7 @@ describe('one Predictor', () => {
     [{ x: [1, 2 ** 24 + 1], order: '' }, 'input', /16777217, which float32 cannot hold exactly/],
     [{ x: [1, () => 2] }, 'input', /input.x\[1\] is a function/],
     [{ x: new Map() }, 'input', /input.x is an instance of Map/],
-    [{ x: circular }, 'input', /nested more than 64 deep/],
+    [{ x: circular }, 'input', /nested more than 256 deep/],
     [{ x: new Array(2 ** 30) }, 'input', /more than 16777216 items/],
     [null, 'input', /input is null/],
     [{ x: [1, 2], order: 'throw' }, 'model', /failed on this input: out of range/],

@@ -35,7 +35,7 @@ function checkFields<T>(setting: PerField<T>, check: (leaf: unknown) => void): P
 }
 
 /** Checks the collation of the method `name`. */
-export function settleMethod(call: string, name: string | null, given: PredictorCollation): ServedMethod {
+export function checkMethod(call: string, name: string | null, given: PredictorCollation): ServedMethod {
   const { dtypes = null, padding = null, collateFn = null } = given;
   if (collateFn !== null && typeof collateFn !== 'function')
     throw new TypeError(
@@ -54,10 +54,14 @@ export function settleMethod(call: string, name: string | null, given: Predictor
   };
 }
 
-/** Checks the option `methods`. Those that it only names are collated as `usual` is. */
-export function settleMethods(call: string, given: unknown, usual: ServedMethod): Map<string, ServedMethod> {
+/** Checks the option `methods`. Those that it only names are collated as `defaultMethod` is. */
+export function checkMethods(
+  call: string,
+  given: unknown,
+  defaultMethod: ServedMethod,
+): Map<string, ServedMethod> {
   if (isArray(given) && given.every((name) => typeof name === 'string'))
-    return new Map(given.map((name) => [name, { ...usual, name }]));
+    return new Map(given.map((name) => [name, { ...defaultMethod, name }]));
   if (!isPlainObject(given) || !Object.values(given).every(isPlainObject)) {
     throw new TypeError(
       `${call}: methods must be an array of names, or an object such as { embed: { dtypes: 'int64' } }, received ${describe(given)}.`,
@@ -66,7 +70,7 @@ export function settleMethods(call: string, given: unknown, usual: ServedMethod)
   return new Map(
     Object.entries(given as Record<string, PredictorCollation>).map(([name, collation]) => {
       checkOptions(call, collation, ['dtypes', 'padding', 'collateFn']);
-      return [name, settleMethod(call, name, collation)];
+      return [name, checkMethod(call, name, collation)];
     }),
   );
 }

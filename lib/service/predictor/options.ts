@@ -11,7 +11,7 @@ import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import { backendOf, getDefaultDtype, getNumThreads, isDevice } from '../../tensor';
 import type { Device, FloatDType } from '../../tensor';
-import { checkHasMethods, settleMethod, settleMethods } from './methods';
+import { checkHasMethods, checkMethod, checkMethods } from './methods';
 import type { PredictorCollation, ServedMethod } from './methods';
 
 /** Options of {@link Predictor.create}. */
@@ -81,7 +81,7 @@ export interface Batching {
 export interface Settings {
   name: string;
   /** What `predict` calls by default. */
-  usual: ServedMethod;
+  defaultMethod: ServedMethod;
   methods: ReadonlyMap<string, ServedMethod>;
   streamMethod: string;
   batching: Batching;
@@ -124,8 +124,8 @@ export function settle(model: Module, given: unknown): Settings {
     numThreads: Math.max(1, Math.min(getNumThreads(), availableCores() - 1)),
   });
   const { name, hparams, streamMethod, ckptPath } = options;
-  const usual = settleMethod(CALL, null, options);
-  const methods = settleMethods(CALL, options.methods, usual);
+  const defaultMethod = checkMethod(CALL, null, options);
+  const methods = checkMethods(CALL, options.methods, defaultMethod);
   checkHasMethods(CALL, model, methods.keys());
   if (typeof name !== 'string')
     throw new TypeError(`${CALL}: name must be a string, received ${describe(name)}.`);
@@ -136,7 +136,7 @@ export function settle(model: Module, given: unknown): Settings {
   const held = [...model.parameters(), ...model.buffers()].find(({ device }) => device !== 'meta');
   return {
     name,
-    usual,
+    defaultMethod,
     methods,
     streamMethod,
     batching: {

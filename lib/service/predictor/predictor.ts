@@ -46,7 +46,7 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
   readonly #streams: Streams;
   readonly #settings: Settings;
   /** What diagnostics call the method that `predict` calls by default. */
-  readonly #defaultMethod: string;
+  readonly #defaultName: string;
   #closing: Promise<void> | undefined;
 
   static {
@@ -55,14 +55,14 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
     });
   }
 
-  private constructor(host: Host, settings: Settings, defaultMethod: string) {
+  private constructor(host: Host, settings: Settings, defaultName: string) {
     if (!(host instanceof Host))
       throw new TypeError('new Predictor: use await Predictor.create(model, options).');
     this.#host = host;
     this.#batcher = new Batcher(host, settings.batching);
     this.#streams = new Streams(host, settings.maxStreams, settings.name);
     this.#settings = settings;
-    this.#defaultMethod = defaultMethod;
+    this.#defaultName = defaultName;
   }
 
   /** Starts the thread, and resolves once it can serve. `model` must be able to travel, and is left as it is. */
@@ -106,8 +106,9 @@ export class Predictor<Input = unknown, Output = unknown, Item = unknown> {
     const call = 'Predictor.predict';
     if (options !== undefined) checkOptions(call, options, ['signal', 'method']);
     const signal = checkSignal(call, options?.signal);
-    const method = options?.method == null ? this.#settings.usual : this.#methodNamed(call, options.method);
-    const timer = new CallTimer(this.#settings.name, 'predict', method.name ?? this.#defaultMethod);
+    const method =
+      options?.method == null ? this.#settings.defaultMethod : this.#methodNamed(call, options.method);
+    const timer = new CallTimer(this.#settings.name, 'predict', method.name ?? this.#defaultName);
     try {
       signal?.throwIfAborted();
       if (this.#closing) throw closedError(call);

@@ -7,8 +7,7 @@ import { formatPath } from '../../serialization/fields';
 import { unwritable } from '../../serialization/storage';
 import { fromBytes, Tensor, type DType } from '../../tensor';
 
-/** A sample may come from a stranger's request, so it has tighter limits than other trees. */
-const MAX_NESTING = 64;
+/** A sample may come from a stranger's request, so it may have fewer items than other trees. */
 const MAX_ITEMS = 2 ** 24;
 
 type Parts = [bytes: Uint8Array, dtype: DType, shape: number[]];
@@ -29,9 +28,7 @@ const isFlat = (node: unknown): node is unknown[] => isArray(node) && node.every
 /** A deep copy of plain data, with each tensor replaced. `name` is what an error calls it. */
 function copy(root: unknown, name: string, replace: (tensor: Tensor) => unknown): unknown {
   let room = MAX_ITEMS;
-  const isLeaf = (node: Container, path: Path): boolean => {
-    if (path.length > MAX_NESTING)
-      throw new RangeError(`${name} is nested more than ${MAX_NESTING} deep, or holds itself.`);
+  const isLeaf = (node: Container): boolean => {
     if ((room -= isArray(node) ? node.length : Object.keys(node).length) < 0)
       throw new RangeError(`${name} has more than ${MAX_ITEMS} items. Use a typed array.`);
     return types.isMap(node) || isFlat(node);
