@@ -32,8 +32,8 @@ export interface GradScalerStateDict {
   _growth_tracker?: number;
 }
 
-/** What this iteration has found in one optimizer's gradients, and done about it. */
-interface Verdict {
+/** An optimizer whose gradients were unscaled in this iteration: whether they overflowed, and whether it has stepped. */
+interface Unscaled {
   foundInf: Tensor;
   stepped: boolean;
 }
@@ -79,7 +79,7 @@ export class GradScaler {
   /** The settings, and the scale and the count of good steps while they are not on a device. */
   #state: Required<GradScalerStateDict>;
   #live: { scale: Tensor; tracker: Tensor } | null = null;
-  readonly #unscaled = new Map<Optimizer, Verdict>();
+  readonly #unscaled = new Map<Optimizer, Unscaled>();
 
   constructor(...args: Arguments<GradScalerOptions, Order>) {
     const options = bindArguments<GradScalerOptions>('GradScaler', args, {
@@ -130,7 +130,7 @@ export class GradScaler {
 
   /** Whether the gradients of `optimizer` held an infinity or a NaN. It unscales them if need be, and waits for the device. */
   overflowed(optimizer: Optimizer): boolean {
-    return this.enabled && Boolean(this.#verdictOn(optimizer).foundInf.item());
+    return this.enabled && Boolean(this.#unscaleOnce(optimizer).foundInf.item());
   }
 
   /** Steps `optimizer` with unscaled gradients, unless they overflowed. */
@@ -141,11 +141,11 @@ export class GradScaler {
       );
     }
     if (!this.enabled) return optimizer.step();
-    const verdict = this.#verdictOn(optimizer);
-    if (verdict.stepped)
+    const unscaled = this.#unscaleOnce(optimizer);
+    if (unscaled.stepped)
       throw new Error('GradScaler.step: this optimizer has already stepped. Call update() first.');
-    stepUnless(verdict.foundInf, optimizer);
-    verdict.stepped = true;
+    stepUnless(unscaled.foundInf, optimizer);
+    unscaled.stepped = true;
   }
 
   /** Ends an iteration: lowers the scale after an overflow, raises it after many good steps, or sets `newScale`. */
@@ -226,7 +226,7 @@ export class GradScaler {
     this.#change('loadStateDict', stateDict);
   }
 
-  #verdictOn(optimizer: Optimizer): Verdict {
+  #unscaleOnce(optimizer: Optimizer): Unscaled {
     if (!this.#unscaled.has(optimizer)) this.unscale_(optimizer);
     return this.#unscaled.get(optimizer)!;
   }

@@ -9,7 +9,7 @@ import * as constraints from './constraints';
 import { Distribution, sizesOf, type SampleShape } from './distribution';
 import { bindFamily, checkDimensions, clampProbs, complement, oneOf } from './parameters';
 import type { DistributionOptions } from './parameters';
-import { Binomial, NO_CHANCE } from './trials';
+import { Binomial, PROBS_OR_LOGITS } from './trials';
 
 /** The weights of the categories, along the last dimension, given in exactly one of two ways. */
 export interface CategoricalOptions extends DistributionOptions {
@@ -22,7 +22,7 @@ export interface CategoricalOptions extends DistributionOptions {
 type CategoricalArguments = Arguments<CategoricalOptions, ['probs', 'logits', 'validateArgs']>;
 
 /** A distribution that is given the weights of categories. Its event is an index, or a vector over them. */
-export abstract class Choices extends Distribution {
+export abstract class CategoricalBase extends Distribution {
   /** @internal The number of categories. */
   protected readonly count: number;
   private readonly form: 'probs' | 'logits';
@@ -75,12 +75,12 @@ export abstract class Choices extends Distribution {
 }
 
 /** The index of one category, as int64. */
-export class Categorical extends Choices {
+export class Categorical extends CategoricalBase {
   override readonly hasEnumerateSupport = true;
   override readonly support: Constraint = constraints.integerInterval(0, this.count - 1);
 
   constructor(...args: CategoricalArguments) {
-    super(bindFamily<CategoricalOptions>(new.target, args, NO_CHANCE), 'index');
+    super(bindFamily<CategoricalOptions>(new.target, args, PROBS_OR_LOGITS), 'index');
   }
 
   /** NaN, because categories have no order. */
@@ -116,12 +116,12 @@ export class Categorical extends Choices {
 }
 
 /** One category, as a vector of zeros with a single 1. */
-export class OneHotCategorical extends Choices {
+export class OneHotCategorical extends CategoricalBase {
   override readonly hasEnumerateSupport = true;
   override readonly support: Constraint = constraints.oneHot;
 
   constructor(...args: CategoricalArguments) {
-    super(bindFamily<CategoricalOptions>(new.target, args, NO_CHANCE), 'vector');
+    super(bindFamily<CategoricalOptions>(new.target, args, PROBS_OR_LOGITS), 'vector');
   }
 
   override get mean(): Tensor {
@@ -174,12 +174,12 @@ export interface MultinomialOptions extends CategoricalOptions {
 }
 
 /** How often each category comes up in `totalCount` draws. */
-export class Multinomial extends Choices {
+export class Multinomial extends CategoricalBase {
   override readonly support: Constraint;
   readonly totalCount: number;
 
   constructor(...args: Arguments<MultinomialOptions, ['totalCount', 'probs', 'logits', 'validateArgs']>) {
-    const options = bindFamily<MultinomialOptions>(new.target, args, { totalCount: 1, ...NO_CHANCE });
+    const options = bindFamily<MultinomialOptions>(new.target, args, { totalCount: 1, ...PROBS_OR_LOGITS });
     super(options, 'vector');
     this.totalCount = checkWhole(new.target.name, 'totalCount', options.totalCount);
     this.support = constraints.multinomial(this.totalCount);

@@ -2,6 +2,7 @@
 import { inspect } from 'node:util';
 import { refuseLater } from '../capture';
 import { bindArguments, checkFlag } from '../common/arguments';
+import { sameShape } from '../common/shapes';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { blankCopy, blankLike } from '../nn/deep-copy';
 import { checkTensor, noGrad, Tensor } from '../tensor';
@@ -131,7 +132,7 @@ export abstract class Distribution {
   /** The same distribution, repeated to `batchShape` without copying its parameters. */
   expand(batchShape: readonly number[]): this {
     const call = `${this.constructor.name}.expand`;
-    if (!isArray(batchShape) || commonShape(call, this.batchShape, batchShape).join() !== batchShape.join()) {
+    if (!isArray(batchShape) || !sameShape(commonShape(call, this.batchShape, batchShape), batchShape)) {
       throw new RangeError(
         `${call}: a batch of ${describe(this.batchShape)} does not expand to ${describe(batchShape)}.`,
       );
@@ -172,7 +173,7 @@ export abstract class Distribution {
     checkTensor(call, 'value', value);
     if (!this.validateArgs) return;
     const { batchShape, eventShape, support } = this;
-    if (eventShape.length > 0 && value.shape.slice(-eventShape.length).join() !== eventShape.join()) {
+    if (eventShape.length > 0 && !sameShape(value.shape.slice(-eventShape.length), eventShape)) {
       throw new RangeError(
         `${call}: the value must end in the event's shape ${describe(eventShape)}, received ${describe(value)}.`,
       );

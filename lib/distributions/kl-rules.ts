@@ -1,7 +1,8 @@
 // The closed forms of `KL(p ‖ q)`. Across families it is `−H(p) − E[log q]`, which needs only a few moments of `p`.
+import { sameShape } from '../common/shapes';
 import { softplus } from '../nn/functional';
 import { broadcastShapes, stack, where, type Tensor } from '../tensor';
-import { Categorical, OneHotCategorical, type Choices } from './categorical';
+import { Categorical, OneHotCategorical, type CategoricalBase } from './categorical';
 import { Beta, Dirichlet, expectedLogs, logBeta } from './dirichlet';
 import type { Distribution } from './distribution';
 import { Exponential, Gamma } from './gamma';
@@ -26,8 +27,7 @@ function weighted(p: Tensor, q: Tensor, logRatio: Tensor): Tensor {
 }
 
 function checkSameEvents(p: Distribution, q: Distribution): void {
-  if (p.eventShape.join() !== q.eventShape.join())
-    throw noClosedForm(p, q, 'with events of different shapes');
+  if (!sameShape(p.eventShape, q.eventShape)) throw noClosedForm(p, q, 'with events of different shapes');
 }
 
 // Within a family.
@@ -80,7 +80,7 @@ registerKl(Geometric, Geometric, (p, q) =>
 registerKl(Poisson, Poisson, (p, q) => p.rate.mul(p.rate.log().sub(q.rate.log())).sub(p.rate).add(q.rate));
 
 for (const family of [Categorical, OneHotCategorical]) {
-  registerKl<Choices, Choices>(family, family, (p, q) =>
+  registerKl<CategoricalBase, CategoricalBase>(family, family, (p, q) =>
     weighted(p.probs, q.probs, p.logits.sub(q.logits)).sum(-1),
   );
 }
@@ -132,10 +132,10 @@ function expectedLog(p: Positive): Tensor {
   return p instanceof Uniform ? meanLog(p.low, p.high) : p.rate.log().add(EULER).neg();
 }
 
-type Light = Exponential | Gamma | Gumbel | Normal | Uniform;
+type LightTailed = Exponential | Gamma | Gumbel | Normal | Uniform;
 
 /** `log E[exp(−t·x)]`. */
-function logLaplaceTransform(p: Light, t: Tensor): Tensor {
+function logLaplaceTransform(p: LightTailed, t: Tensor): Tensor {
   if (p instanceof Gamma) return t.div(p.rate).log1p().mul(p.concentration).neg();
   if (p instanceof Gumbel) return p.scale.mul(t).add(1).lgamma().sub(p.loc.mul(t));
   if (p instanceof Exponential) return t.div(p.rate).log1p().neg();
@@ -162,7 +162,7 @@ byCrossEntropy(POSITIVE, Gamma, (p, { concentration: a, rate }) => {
   return unlessBelow(p, 0, constant.add(complement(a).mul(expectedLog(p))).add(rate.mul(p.mean)));
 });
 
-byCrossEntropy<Light, Gumbel>([Exponential, Gamma, Gumbel, Normal, Uniform], Gumbel, (p, q) => {
+byCrossEntropy<LightTailed, Gumbel>([Exponential, Gamma, Gumbel, Normal, Uniform], Gumbel, (p, q) => {
   const tail = logLaplaceTransform(p, q.scale.reciprocal()).add(q.loc.div(q.scale)).exp();
   return p.mean.sub(q.loc).div(q.scale).add(tail).add(q.scale.log());
 });

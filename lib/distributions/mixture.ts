@@ -1,5 +1,6 @@
 // A weighted mixture of distributions of one family.
 import { required, type Arguments } from '../common/arguments';
+import { sameShape } from '../common/shapes';
 import { describe } from '../common/values';
 import type { Tensor } from '../tensor';
 import { Categorical } from './categorical';
@@ -42,7 +43,7 @@ export class MixtureSameFamily extends Distribution {
     }
     const batchShape = commonShape(call, weights.batchShape, components.batchShape.slice(0, -1));
     super(batchShape, components.eventShape, options.validateArgs);
-    const isWhole = components.batchShape.slice(0, -1).join() === batchShape.join();
+    const isWhole = sameShape(components.batchShape.slice(0, -1), batchShape);
     this.mixtureDistribution = weights;
     this.componentDistribution = isWhole ? components : components.expand([...batchShape, count]);
     this.support = components.support && new MixtureConstraint(components.support);

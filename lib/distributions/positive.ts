@@ -50,7 +50,7 @@ export interface ScaleOptions extends DistributionOptions {
 }
 
 /** The absolute value of a distribution that is symmetric about 0. */
-abstract class Half<Base extends Normal | Cauchy> extends TransformedDistribution<Base> {
+abstract class Folded<Base extends Normal | Cauchy> extends TransformedDistribution<Base> {
   override readonly support: Constraint = nonnegative;
 
   constructor(family: new (...args: LocationScaleArguments) => Base, args: unknown[]) {
@@ -88,7 +88,7 @@ abstract class Half<Base extends Normal | Cauchy> extends TransformedDistributio
 }
 
 /** The absolute value of a normal with mean 0. */
-export class HalfNormal extends Half<Normal> {
+export class HalfNormal extends Folded<Normal> {
   constructor(...args: Arguments<ScaleOptions, ['scale', 'validateArgs']>) {
     super(Normal, args);
   }
@@ -103,7 +103,7 @@ export class HalfNormal extends Half<Normal> {
 }
 
 /** The absolute value of a Cauchy sample centred on 0. */
-export class HalfCauchy extends Half<Cauchy> {
+export class HalfCauchy extends Folded<Cauchy> {
   constructor(...args: Arguments<ScaleOptions, ['scale', 'validateArgs']>) {
     super(Cauchy, args);
   }

@@ -2,14 +2,14 @@
 import { required, type Arguments } from '../common/arguments';
 import { softplus } from '../nn/functional';
 import { checkTensor, type Tensor } from '../tensor';
-import { Choices, type CategoricalOptions } from './categorical';
+import { CategoricalBase, type CategoricalOptions } from './categorical';
 import type { Constraint } from './constraint';
 import { real, realVector, simplex } from './constraints';
 import type { SampleShape } from './distribution';
 import { bindFamily, clampProbs, logOdds } from './parameters';
 import { TransformedDistribution } from './transformed';
 import { ExpTransform, SigmoidTransform } from './transforms';
-import { NO_CHANCE, Trials, type TrialOptions } from './trials';
+import { PROBS_OR_LOGITS, BernoulliBase, type TrialOptions } from './trials';
 
 /** The parameter that a relaxed distribution takes first. */
 export interface TemperatureOptions {
@@ -19,7 +19,7 @@ export interface TemperatureOptions {
 
 type Order = ['temperature', 'probs', 'logits', 'validateArgs'];
 
-const DEFAULTS = { temperature: required, ...NO_CHANCE };
+const DEFAULTS = { temperature: required, ...PROBS_OR_LOGITS };
 
 function temperatureOf(call: string, temperature: number | Tensor, like: Tensor): Tensor {
   if (typeof temperature === 'number') return like.newFull([], temperature);
@@ -30,7 +30,7 @@ function temperatureOf(call: string, temperature: number | Tensor, like: Tensor)
 const uniformLike = (like: Tensor, shape: number[]): Tensor => clampProbs(like.newEmpty(shape).uniform_());
 
 /** The logit of a {@link RelaxedBernoulli} sample, which does not saturate. */
-export class LogitRelaxedBernoulli extends Trials {
+export class LogitRelaxedBernoulli extends BernoulliBase {
   override readonly hasRsample = true;
   override readonly support: Constraint = real;
   readonly temperature: Tensor;
@@ -81,7 +81,7 @@ export class RelaxedBernoulli extends TransformedDistribution<LogitRelaxedBernou
 }
 
 /** The logarithm of a {@link RelaxedOneHotCategorical} sample, which does not underflow. */
-export class ExpRelaxedCategorical extends Choices {
+export class ExpRelaxedCategorical extends CategoricalBase {
   override readonly hasRsample = true;
   override readonly support: Constraint = realVector;
   readonly temperature: Tensor;

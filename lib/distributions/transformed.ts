@@ -1,5 +1,6 @@
 // The distribution of a function of a sample.
 import { required, type Arguments } from '../common/arguments';
+import { sameShape } from '../common/shapes';
 import { describe, isArray } from '../common/values';
 import { noGrad, type Tensor } from '../tensor';
 import type { Constraint } from './constraint';
@@ -26,8 +27,7 @@ function fitBase(call: string, base: Distribution, chain: Transform): Distributi
     );
   }
   const needed = chain.inverseShape(chain.forwardShape(shape));
-  const expanded =
-    needed.join() === shape.join() ? base : base.expand(dropLast(needed, base.eventShape.length));
+  const expanded = sameShape(needed, shape) ? base : base.expand(dropLast(needed, base.eventShape.length));
   return eventDim > base.eventShape.length
     ? new Independent(expanded, eventDim - base.eventShape.length)
     : expanded;

@@ -1,6 +1,6 @@
 // `distributions.transforms`: the built-in transforms.
 import { bindArguments, required, type Arguments } from '../common/arguments';
-import { product } from '../common/shapes';
+import { product, sameShape } from '../common/shapes';
 import { describe } from '../common/values';
 import { logsigmoid, pad, softplus } from '../nn/functional';
 import { arange, broadcastShapes, checkTensor, finfo, fullLike, linalg, Tensor } from '../tensor';
@@ -17,14 +17,14 @@ export type { IndependentTransformOptions, TransformOptions } from './transform'
 export const identityTransform: Transform = new ComposeTransform([]);
 
 /** A transform with no parameters. */
-abstract class Fixed extends Transform {
+abstract class Parameterless extends Transform {
   override equals(other: Transform): boolean {
     return other.constructor === this.constructor;
   }
 }
 
 /** An increasing function of each real number. */
-abstract class Increasing extends Fixed {
+abstract class Increasing extends Parameterless {
   override readonly bijective = true;
   readonly domain = constraints.real;
 
@@ -111,7 +111,7 @@ export class TanhTransform extends Increasing {
 }
 
 /** `y = |x|`. Its inverse gives the positive root. */
-export class AbsTransform extends Fixed {
+export class AbsTransform extends Parameterless {
   readonly domain = constraints.real;
   readonly codomain = constraints.positive;
 
@@ -303,13 +303,13 @@ export class ReshapeTransform extends Transform {
 
   private replaceEnd(shape: readonly number[], from: readonly number[], to: readonly number[]): number[] {
     const batch = dropLast(shape, from.length);
-    if (shape.slice(batch.length).join() === from.join()) return [...batch, ...to];
+    if (sameShape(shape.slice(batch.length), from)) return [...batch, ...to];
     throw new RangeError(`${this.constructor.name}: ${describe(shape)} does not end in ${describe(from)}.`);
   }
 }
 
 /** A softmax over the last dimension. It is not one to one: see {@link StickBreakingTransform}. */
-export class SoftmaxTransform extends Fixed {
+export class SoftmaxTransform extends Parameterless {
   readonly domain = constraints.realVector;
   readonly codomain = constraints.simplex;
 
@@ -328,7 +328,7 @@ function breakOffsets(breaks: Tensor): Tensor {
 }
 
 /** Maps `n` numbers one to one onto `n + 1` probabilities. Each says what share of the rest of a stick breaks off. */
-export class StickBreakingTransform extends Fixed {
+export class StickBreakingTransform extends Parameterless {
   override readonly bijective = true;
   readonly domain = constraints.realVector;
   readonly codomain = constraints.simplex;
@@ -359,7 +359,7 @@ export class StickBreakingTransform extends Fixed {
 }
 
 /** Keeps what is below the diagonal of a matrix, and makes the diagonal positive with `exp`. */
-export class LowerCholeskyTransform extends Fixed {
+export class LowerCholeskyTransform extends Parameterless {
   readonly domain = constraints.independent(constraints.real, 2);
   readonly codomain = constraints.lowerCholesky;
 
@@ -373,7 +373,7 @@ export class LowerCholeskyTransform extends Fixed {
 }
 
 /** `L Lᵀ`, where `L` is the {@link LowerCholeskyTransform} of a matrix. */
-export class PositiveDefiniteTransform extends Fixed {
+export class PositiveDefiniteTransform extends Parameterless {
   readonly domain = constraints.independent(constraints.real, 2);
   readonly codomain = constraints.positiveDefinite;
 

@@ -25,44 +25,45 @@ export interface CountedTrialOptions extends TrialOptions {
 }
 
 /** The defaults of {@link TrialOptions}. */
-export const NO_CHANCE = { probs: null, logits: null };
+export const PROBS_OR_LOGITS = { probs: null, logits: null };
 
 /** A distribution that is given the chance of a success, as a probability or as log-odds. */
-export abstract class Trials extends Distribution {
+export abstract class BernoulliBase extends Distribution {
   private readonly form: 'probs' | 'logits';
-  private readonly chance: Tensor;
+  /** The probability or the log-odds, whichever was given. */
+  private readonly param: Tensor;
 
-  /** `count`, if there is one, broadcasts with the chance. */
+  /** `count`, if there is one, broadcasts with `probs`. */
   constructor(
     { probs, logits, validateArgs }: Required<TrialOptions>,
     range: Constraint = constraints.unitInterval,
     count: number | Tensor = 0,
   ) {
     const [form, value] = oneOf(new.target.name, { probs, logits });
-    const { [form]: chance } = broadcastAll<string>(new.target.name, { [form]: value, totalCount: count });
-    super(chance.shape, [], validateArgs);
+    const { [form]: param } = broadcastAll<string>(new.target.name, { [form]: value, totalCount: count });
+    super(param.shape, [], validateArgs);
     this.form = form;
-    this.chance = this.constrain(form, chance, form === 'probs' ? range : constraints.real);
+    this.param = this.constrain(form, param, form === 'probs' ? range : constraints.real);
   }
 
   /** The probability of a success. */
   get probs(): Tensor {
-    return this.form === 'probs' ? this.chance : this.chance.sigmoid();
+    return this.form === 'probs' ? this.param : this.param.sigmoid();
   }
 
   /** The log of the odds of a success. */
   get logits(): Tensor {
-    return this.form === 'logits' ? this.chance : logOdds(clampProbs(this.chance));
+    return this.form === 'logits' ? this.param : logOdds(clampProbs(this.param));
   }
 
-  /** @internal `count` with the shape, dtype and device of the chance. */
-  protected likeChance(count: number | Tensor): Tensor {
-    return broadcastAll(this.constructor.name, { count, chance: this.chance }).count.typeAs(this.chance);
+  /** @internal `count` with the shape, dtype and device of `probs`. */
+  protected likeParam(count: number | Tensor): Tensor {
+    return broadcastAll(this.constructor.name, { count, param: this.param }).count.typeAs(this.param);
   }
 
-  /** @internal 0, 1, … up to `last`, in the dtype of the chance. */
+  /** @internal 0, 1, … up to `last`, in the dtype of `probs`. */
   protected countsUpTo(last: number): Tensor {
-    return arange(last + 1, { dtype: this.chance.dtype, device: this.chance.device });
+    return arange(last + 1, { dtype: this.param.dtype, device: this.param.device });
   }
 
   /** @internal The entropy of one trial. */
@@ -71,17 +72,17 @@ export abstract class Trials extends Distribution {
   }
 
   protected override expandedFields(batchShape: readonly number[]): object {
-    return { ...super.expandedFields(batchShape), chance: this.chance.expand(batchShape) };
+    return { ...super.expandedFields(batchShape), param: this.param.expand(batchShape) };
   }
 }
 
 /** One trial: 1 for a success and 0 for a failure. */
-export class Bernoulli extends Trials {
+export class Bernoulli extends BernoulliBase {
   override readonly hasEnumerateSupport = true;
   override readonly support: Constraint = constraints.boolean;
 
   constructor(...args: Arguments<TrialOptions, ['probs', 'logits', 'validateArgs']>) {
-    super(bindFamily<TrialOptions>(new.target, args, NO_CHANCE));
+    super(bindFamily<TrialOptions>(new.target, args, PROBS_OR_LOGITS));
   }
 
   override get mean(): Tensor {
@@ -118,11 +119,11 @@ export class Bernoulli extends Trials {
 }
 
 /** The number of failures before the first success. */
-export class Geometric extends Trials {
+export class Geometric extends BernoulliBase {
   override readonly support: Constraint = constraints.nonnegativeInteger;
 
   constructor(...args: Arguments<TrialOptions, ['probs', 'logits', 'validateArgs']>) {
-    const options = bindFamily<TrialOptions>(new.target, args, NO_CHANCE);
+    const options = bindFamily<TrialOptions>(new.target, args, PROBS_OR_LOGITS);
     super(options);
     if (options.probs !== null) this.constrain('probs', this.probs, constraints.positive);
   }
@@ -166,15 +167,15 @@ export class Geometric extends Trials {
 type CountedOrder = ['totalCount', 'probs', 'logits', 'validateArgs'];
 
 /** The number of successes in `totalCount` trials. */
-export class Binomial extends Trials {
+export class Binomial extends BernoulliBase {
   override readonly hasEnumerateSupport = true;
   override readonly support: Constraint;
   readonly totalCount: Tensor;
 
   constructor(...args: Arguments<CountedTrialOptions, CountedOrder>) {
-    const options = bindFamily<CountedTrialOptions>(new.target, args, { totalCount: 1, ...NO_CHANCE });
+    const options = bindFamily<CountedTrialOptions>(new.target, args, { totalCount: 1, ...PROBS_OR_LOGITS });
     super(options, constraints.unitInterval, options.totalCount);
-    const count = this.likeChance(options.totalCount);
+    const count = this.likeParam(options.totalCount);
     this.totalCount = this.constrain('totalCount', count, constraints.nonnegativeInteger);
     this.support = constraints.integerInterval(0, count);
   }
@@ -225,16 +226,19 @@ export class Binomial extends Trials {
 }
 
 /** The number of successes before `totalCount` failures. */
-export class NegativeBinomial extends Trials {
+export class NegativeBinomial extends BernoulliBase {
   override readonly support: Constraint = constraints.nonnegativeInteger;
   readonly totalCount: Tensor;
 
   constructor(...args: Arguments<CountedTrialOptions & { totalCount: number | Tensor }, CountedOrder>) {
-    const options = bindFamily<CountedTrialOptions>(new.target, args, { totalCount: required, ...NO_CHANCE });
+    const options = bindFamily<CountedTrialOptions>(new.target, args, {
+      totalCount: required,
+      ...PROBS_OR_LOGITS,
+    });
     super(options, constraints.halfOpenInterval(0, 1), options.totalCount);
     this.totalCount = this.constrain(
       'totalCount',
-      this.likeChance(options.totalCount),
+      this.likeParam(options.totalCount),
       constraints.nonnegative,
     );
   }

@@ -53,7 +53,7 @@ function plan(root: Module, program: Program, changes: readonly Change[]): Plan 
     throw corrupt("the graph's inputs do not match the arguments of its module");
   const metas = graph.inputs.map(({ as_tensor }) => as_tensor && graph.tensor_values[as_tensor.name]);
   const dtypes = metas.map((meta) => meta && dtypeOf(meta.dtype));
-  const home = {
+  const traced = {
     device: metas.find(Boolean)?.device.type ?? 'cpu',
     dtype: dtypes.find((dtype) => dtype?.includes('float')),
   };
@@ -61,8 +61,8 @@ function plan(root: Module, program: Program, changes: readonly Change[]): Plan 
   return {
     program,
     changes: String(changes),
-    graph: compileGraph(outline(root, graph, changes, state), home),
-    floats: dtypes.flatMap((dtype, i) => (dtype && dtype === home.dtype ? i : [])),
+    graph: compileGraph(outline(root, graph, changes, state), traced),
+    floats: dtypes.flatMap((dtype, i) => (dtype && dtype === traced.dtype ? i : [])),
     inputTree,
     outputTree,
     stateNames,

@@ -11,7 +11,7 @@ import type { Argument, DeviceEntry, Graph, Node, Numeral } from './schema';
 import { callSubmodule } from './submodules';
 
 /** Where a program was traced: the type of its device, and its floating-point dtype. */
-export interface Home {
+export interface TracedOn {
   device: string;
   dtype: DType | undefined;
 }
@@ -71,7 +71,7 @@ class Compiler {
   private readonly lastUse: number[] = [];
   private readonly steps: Step[] = [];
 
-  constructor(private readonly home: Home) {}
+  constructor(private readonly traced: TracedOn) {}
 
   compile(graph: Graph): CompiledGraph {
     const inputs = graph.inputs.map((input) => this.define(namesIn(input)[0], -1));
@@ -131,10 +131,10 @@ class Compiler {
         return this.argument(value as Argument);
       case 'as_device': {
         const device = value as DeviceEntry;
-        return device.type === this.home.device ? (_, host) => host.device : () => deviceOf(device);
+        return device.type === this.traced.device ? (_, host) => host.device : () => deviceOf(device);
       }
       case 'as_graph': {
-        const inner = compileGraph((value as { graph: Graph }).graph, this.home);
+        const inner = compileGraph((value as { graph: Graph }).graph, this.traced);
         return (_, host): Subgraph =>
           (operands) =>
             inner.run(operands, host);
@@ -149,13 +149,13 @@ class Compiler {
       const [on, off] = [this.argument(modal.train), this.argument(modal.eval)];
       return (slots, host) => (host.moduleAt(owner).training ? on : off)(slots, host);
     }
-    const { home } = this;
+    const { traced } = this;
     if (target.endsWith('.wrap_with_autocast')) {
-      if (arg.as_string === home.device)
-        return (_, { device }) => (device === 'meta' ? home.device : deviceTypeOf(device));
-    } else if ('as_scalar_type' in arg && dtypeOf(arg.as_scalar_type) === home.dtype) {
+      if (arg.as_string === traced.device)
+        return (_, { device }) => (device === 'meta' ? traced.device : deviceTypeOf(device));
+    } else if ('as_scalar_type' in arg && dtypeOf(arg.as_scalar_type) === traced.dtype) {
       // The trace writes `x.dtype` and a dtype that was chosen for its precision alike. Only widening is safe for both.
-      return (_, { dtype = home.dtype }) => (dtype === 'float64' || isGeneric ? dtype : home.dtype);
+      return (_, { dtype = traced.dtype }) => (dtype === 'float64' || isGeneric ? dtype : traced.dtype);
     }
     return this.argument(arg);
   }
@@ -227,6 +227,6 @@ function execute(steps: readonly Step[], slots: unknown[], host: Host): void {
 }
 
 /** Compiles `graph`. Throws if anything in it cannot run. */
-export function compileGraph(graph: Graph, home: Home): CompiledGraph {
-  return new Compiler(home).compile(graph);
+export function compileGraph(graph: Graph, traced: TracedOn): CompiledGraph {
+  return new Compiler(traced).compile(graph);
 }

@@ -33,7 +33,7 @@ export abstract class ConfusionMetric extends ClassificationMetric {
   update(preds: Tensor, target: Tensor): void {
     const rows = this.rowsOf(preds, target);
     const decisions = this.decisionsOf(rows, this.threshold);
-    this.noteYesesAsLogits(rows, decisions, this.threshold);
+    this.noteDecisionsAsLogits(rows, decisions, this.threshold);
     const cells = rows.target.mul(this.confmat.size(-1)).add(decisions);
     if (this.task === 'multilabel') cells.add_(arange(this.width, { device: cells.device }).mul(4));
     this.confmat.view(-1).scatterAdd_(0, cells.reshape(-1), rows.counts.long().reshape(-1));
@@ -42,8 +42,8 @@ export abstract class ConfusionMetric extends ClassificationMetric {
   /** @internal The counts, with all batches read in one way. */
   protected counts(): Tensor {
     if (this.task === 'multiclass') return this.confmat;
-    const yeses = this.correctionForLogits().t();
-    return this.confmat.add(stack([yeses.neg(), yeses], -1).reshapeAs(this.confmat));
+    const gained = this.correctionForLogits().t();
+    return this.confmat.add(stack([gained.neg(), gained], -1).reshapeAs(this.confmat));
   }
 }
 

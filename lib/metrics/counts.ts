@@ -127,7 +127,7 @@ export abstract class CountMetric extends ClassificationMetric {
   private byLabel(rows: Rows): Record<'tp' | 'predicted' | 'actual' | 'total', Tensor> {
     const { target, counts } = rows;
     const decisions = this.decisionsOf(rows, this.threshold);
-    this.noteYesesAsLogits(rows, decisions, this.threshold);
+    this.noteDecisionsAsLogits(rows, decisions, this.threshold);
     return {
       tp: decisions.mul(target).sum(0),
       predicted: decisions.sum(0),

@@ -135,7 +135,7 @@ export abstract class Metric<Result = Tensor> {
     // While the metric is busy, `update` and `compute` are the subclass's own, which detach nothing.
     const [batch, value] = this.#onState(
       unscoped(() => this.#initial()),
-      keepsGraph ? () => this.#busily(measure) : measure,
+      keepsGraph ? () => this.#whileBusy(measure) : measure,
     );
     if (fullStateUpdate) this.update(...inputs);
     else this.mergeState(batch);
@@ -266,7 +266,7 @@ export abstract class Metric<Result = Tensor> {
     this.#change(() => {
       this.#moveTo(inputs);
       const detached = inputs.map((input) => (input instanceof Tensor ? input.detach() : input));
-      this.#busily(() => update.apply(this, detached));
+      this.#whileBusy(() => update.apply(this, detached));
       this.updates++;
     });
   }
@@ -281,7 +281,7 @@ export abstract class Metric<Result = Tensor> {
     // The result is copied because it may be the state itself, which later updates change.
     return noGrad(() =>
       mapTensors(
-        unscoped(() => this.#busily(compute)),
+        unscoped(() => this.#whileBusy(compute)),
         (tensor) => tensor.clone(),
       ),
     );
@@ -292,7 +292,7 @@ export abstract class Metric<Result = Tensor> {
     return this.declared.size > 0 ? currentRanks.value.gather(this) : undefined;
   }
 
-  #busily<T>(fn: () => T): T {
+  #whileBusy<T>(fn: () => T): T {
     this.#busy = true;
     try {
       return fn();

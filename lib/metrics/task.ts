@@ -240,7 +240,11 @@ export abstract class ClassificationMetric<Result = Tensor> extends Metric<Resul
    * @internal For a binary or multilabel task, records as a correction `[2, L]` how many more negatives and
    * positives than in `decisions` would get a yes if the scores were logits.
    */
-  protected noteYesesAsLogits({ preds, target, counts }: Rows, decisions: Tensor, threshold: number): void {
+  protected noteDecisionsAsLogits(
+    { preds, target, counts }: Rows,
+    decisions: Tensor,
+    threshold: number,
+  ): void {
     if (this.task === 'multiclass' || !preds.isFloatingPoint()) return;
     scope(() => {
       const gained = preds.sigmoid().gt(threshold).logicalAnd_(counts).long().sub_(decisions);
