@@ -6,16 +6,32 @@ import type { Module } from './module';
 /** How the errors of operators and of the functions of `F` begin. Those of layers begin with a capital. */
 const FUNCTION_NAME = /^(?:(?:torch|F|Tensor)\.[\w.]+|[a-z_]\w*)(?=: )/;
 
-/** Whether only built-in code runs inside the `forward` of `layer`. Hooks run outside it. */
+const fromParametrizations = new WeakSet<object>();
+
+/** Runs a parametrization, which may be the user's code. The layer that reads its tensor leaves its errors as they are. */
+export function keepingErrorNames<T>(parametrization: () => T): T {
+  try {
+    return parametrization();
+  } catch (error) {
+    if (types.isNativeError(error)) fromParametrizations.add(error);
+    throw error;
+  }
+}
+
+/** Whether only built-in code runs inside the `forward` of `layer`, apart from its parametrizations. Hooks run outside it. */
 function runsOnlyBuiltIns(layer: Module): boolean {
   const hasFunction = Object.entries(layer).some(
     ([field, value]) => field !== 'forward' && typeof value === 'function',
   );
-  return !hasFunction && layer.children().every((child) => isSealed(child));
+  return (
+    !hasFunction &&
+    layer.namedChildren().every(([name, child]) => name === 'parametrizations' || isSealed(child))
+  );
 }
 
 function rename(error: unknown, layer: Module): void {
-  if (!types.isNativeError(error) || !FUNCTION_NAME.test(error.message) || !runsOnlyBuiltIns(layer)) return;
+  if (!types.isNativeError(error) || fromParametrizations.has(error)) return;
+  if (!FUNCTION_NAME.test(error.message) || !runsOnlyBuiltIns(layer)) return;
   const { message, stack } = error;
   error.message = message.replace(FUNCTION_NAME, () => layer.constructor.name);
   error.stack = stack?.replace(message, () => error.message);

@@ -12,6 +12,7 @@ test.each<[string, () => unknown]>([
   ['LSTM', () => new nn.LSTM(3, 2).forward(x.double())],
   ['CrossEntropyLoss', () => new nn.CrossEntropyLoss().forward(x, torch.zeros([5]).long())],
   ['Linear', () => new nn.Sequential(new nn.ReLU(), new nn.Linear(4, 2)).forward(x)],
+  ['Linear', () => nn.utils.parametrizations.weightNorm(new nn.Linear(4, 2)).forward(x)],
 ])('an error in %s names the layer', (name, call) => {
   expect(call).toThrow(new RegExp(`^${name}: `));
 });
@@ -30,4 +31,15 @@ test("an operator that the user's own module calls keeps its name inside a conta
     }
   }
   expect(() => new nn.Sequential(new Own()).forward(x)).toThrow(/^Tensor\.matmul: /);
+});
+
+test("an operator that the user's own parametrization calls keeps its name", () => {
+  class Squared extends nn.Module {
+    override forward(weight: Tensor): Tensor {
+      return weight.matmul(weight);
+    }
+  }
+  const layer = new nn.Linear(3, 2);
+  nn.utils.parametrize.registerParametrization(layer, 'weight', new Squared(), { unsafe: true });
+  expect(() => layer.forward(x)).toThrow(/^Tensor\.matmul: /);
 });

@@ -4,6 +4,7 @@ import { camelCase, suggest } from '../../common/names';
 import { describe, isArray } from '../../common/values';
 import { registerBuiltIns } from '../../serialization';
 import { noGrad, Parameter, runSynchronously, Tensor } from '../../tensor';
+import { keepingErrorNames } from '../layer-errors';
 import { ModuleDict, ModuleList } from '../layers/module-containers';
 import { checkModule, membersOf, onOwnerCopied, type TensorMember } from '../members';
 import type { Module } from '../module';
@@ -69,7 +70,9 @@ export class ParametrizationList extends ModuleList<Parametrization> {
   /** The tensor that the parametrizations give. */
   override forward(): Tensor {
     const [first, ...rest] = this;
-    return rest.reduce((value, module) => module.forward(value), first.forward(...this.originals()));
+    return keepingErrorNames(() =>
+      rest.reduce((value, module) => module.forward(value), first.forward(...this.originals())),
+    );
   }
 
   /** Changes the stored tensors so that {@link forward} gives `value`. */
