@@ -4,7 +4,10 @@ import { isCompiling, type CompileStats } from '../capture';
 import { MisconfigurationError } from '../common/errors';
 import type { Task } from '../common/task';
 import { describe } from '../common/values';
+import { warn } from '../common/warn';
+import type { RunRequest } from '../core';
 import { batchSizeOf } from '../core/batch-size';
+import { markedMode } from '../nn/compile';
 import { defineTravel } from '../serialization';
 import { mapTensors, type Device, type Tensor } from '../tensor';
 import type * as Xla from '../xla';
@@ -158,7 +161,7 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
     this.steps = undefined;
   }
 
-  override async setupEnvironment(): Promise<void> {
+  override async setupEnvironment({ trainerOptions }: RunRequest): Promise<void> {
     const launched = this.clusterEnvironment.worldSize() ?? 1;
     if (launched > 1) {
       refuse(
@@ -167,6 +170,11 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
     }
     if (this.module.truncatedBpttSteps && this.parallelDevices.length > 1)
       refuse(`${this.module.constructor.name}: on XLA, truncatedBpttSteps needs devices: 1.`);
+    if (trainerOptions.compile ?? markedMode(this.module)) {
+      warn(
+        'Trainer: the option compile and torch.compile do nothing on XLA, which compiles every step and rounds in its own way.',
+      );
+    }
     // A block such as `inferenceMode` around the caller would put the thread's dispatch keys back as it ends.
     await setImmediate();
     if (isCompiling())
@@ -202,12 +210,12 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
 
 /** `strategy: 'single_xla'`: the same on one device. */
 export class SingleDeviceXLAStrategy extends TPUSpawnStrategy {
-  override setupEnvironment(): Promise<void> {
+  override setupEnvironment(request: RunRequest): Promise<void> {
     const { length } = this.parallelDevices;
     if (length > 1)
       refuse(
         `Trainer: strategy 'single_xla' cannot use ${length} devices. Set devices: 1, or strategy: 'xla'.`,
       );
-    return super.setupEnvironment();
+    return super.setupEnvironment(request);
   }
 }

@@ -3,7 +3,6 @@
 // and `checkpoints/`. `remote/` sends a run to another process, and `job/` is a `fit` that runs there.
 import { checkOptions, type Arguments, type ContextArguments } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
-import { warn } from '../common/warn';
 import type { EvaluationData, LightningDataModule, LightningModule, Metrics } from '../core';
 import type { Rehearsal, RunRequest, TrainerView, TrainingData } from '../core';
 import { trainerOf } from '../core/lightning-module';
@@ -85,10 +84,6 @@ export class Trainer extends TrainerProperties implements TrainerView {
     const { strategy, setup: hardware } = choose(settings, process.env);
     strategy.configure(hardware);
     warnOfLauncherMismatch(strategy, settings);
-    if (settings.compile === 'exact' && strategy.deviceSteps)
-      warn(
-        "new Trainer: compile: 'exact' does not apply on XLA, which compiles every step and rounds in its own way.",
-      );
     this.#missingGpu = backendOf(hardware.parallelDevices[0]).isHost ? needsGpu : undefined;
     const setup: TrainerSetup = {
       trainer: this,

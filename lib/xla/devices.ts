@@ -13,6 +13,9 @@ import { DeviceMemory } from './memory';
 import { Client } from './pjrt';
 import { Programs } from './programs';
 
+/** The addon's limit for the CPU plugin. */
+const MAX_CPU_DEVICES = 64;
+
 /** The devices that one run uses. It must be closed. */
 export class Devices {
   /** What the work that is being traced is part of, for `debug`. */
@@ -37,7 +40,13 @@ export class Devices {
     private readonly debug: Debug,
   ) {
     const needed = Math.max(...indices) + 1;
-    const client = new Client(requirePjrtPlugin(), needed);
+    const plugin = requirePjrtPlugin();
+    if (plugin.kind === 'CPU' && needed > MAX_CPU_DEVICES) {
+      throw new MisconfigurationError(
+        `Trainer: devices asks for ${needed}, and XLA's CPU plugin can make at most ${MAX_CPU_DEVICES}.`,
+      );
+    }
+    const client = new Client(plugin, needed);
     if (needed > client.deviceCount) {
       throw new MisconfigurationError(
         `Trainer: the TPU devices [${indices.join(', ')}] were asked for, but this machine has ${client.deviceCount}.`,

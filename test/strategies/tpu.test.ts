@@ -1,8 +1,9 @@
 // What the TPU strategies refuse, which takes no plugin. The tests that train are in test/xla.
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { TPUAccelerator, TPUSpawnStrategy, type TrainerOptions } from 'fulmen';
+import path from 'node:path';
+import { MisconfigurationError, torch, TPUAccelerator, TPUSpawnStrategy, type TrainerOptions } from 'fulmen';
 import { BoringModel } from 'fulmen/testing';
-import { countTpuChips, findLibtpu } from '#lib/runtime/pjrt-plugins';
+import { countTpuChips, cpuPluginPaths, findLibtpu } from '#lib/runtime/pjrt-plugins';
 import { useScratch } from '../support/scratch';
 import { quietTrainer } from '../support/training';
 import { useWarnings } from '../support/warnings';
@@ -47,9 +48,23 @@ test.each<[TrainerOptions, RegExp]>([
   await expect(fit(options)).rejects.toThrow(message);
 });
 
-test("compile: 'exact' gets a warning, because XLA rounds in its own way", () => {
-  quietTrainer({ accelerator: 'tpu', compile: 'exact' });
-  expect(warnings).toEqual([expect.stringMatching(/'exact' does not apply on XLA/)]);
+test.each<[string, TrainerOptions, BoringModel]>([
+  ['compile: true', { compile: true }, new BoringModel()],
+  ["compile: 'exact'", { compile: 'exact' }, new BoringModel()],
+  ['a mark of torch.compile', {}, torch.compile(new BoringModel())],
+])('%s gets a warning, because XLA compiles in its own way', async (_, options, model) => {
+  await expect(quietTrainer({ accelerator: 'tpu', ...options }).fit(model)).rejects.toThrow(/shows no TPU/);
+  expect(warnings).toEqual([expect.stringMatching(/do nothing on XLA/)]);
+});
+
+test('more devices than the CPU plugin can make are a mistake in the configuration', async () => {
+  process.env.PJRT_DEVICE = 'CPU';
+  const { library } = cpuPluginPaths();
+  mkdirSync(path.dirname(library), { recursive: true });
+  writeFileSync(library, '');
+  await expect(fit({ devices: 65 })).rejects.toThrow(
+    new MisconfigurationError("Trainer: devices asks for 65, and XLA's CPU plugin can make at most 64."),
+  );
 });
 
 test('debug must be a boolean', () => {
