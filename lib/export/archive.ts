@@ -1,4 +1,5 @@
 // Reads the graph and the tensors out of a `.pt2` archive.
+import type { Layout } from '../common/layout';
 import { describe } from '../common/values';
 import { FileFormatError, type ZipReader } from '../serialization';
 import { allocate, fill, tensorOver, type View } from '../serialization/storage';
@@ -14,7 +15,7 @@ const MAX_JSON_BYTES = 256 * 2 ** 20;
 const GRAPH = 'models/model.json';
 const SAVE_AGAIN = 'Save it again with torch.export.save from PyTorch 2.9 or later.';
 
-async function readJson<T>(zip: ZipReader, name: string, layout: layouts.Layout): Promise<T> {
+async function readJson<T>(zip: ZipReader, name: string, layout: Layout): Promise<T> {
   return layouts.parseAs<T>(name, String(await zip.read(name, MAX_JSON_BYTES)), layout);
 }
 

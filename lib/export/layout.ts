@@ -1,53 +1,21 @@
 // Checks that the JSON of a `.pt2` archive has the layout of `schema.ts`, so that the rest can trust those types.
 // Fields and kinds that Fulmen does not read pass: a later version of the format may add them.
+import { faultIn, fields, flag, is, isTooDeep, keyed, list, optional, table, text } from '../common/layout';
+import type { Layout } from '../common/layout';
 import { MAX_DEPTH } from '../common/tree';
-import { describe, isArray, isPlainObject } from '../common/values';
+import { isArray, isPlainObject } from '../common/values';
 import { corrupt } from '../serialization/input-file';
 import { itemKindOf, parseJson } from './schema';
 
-/** Gives the path to the first thing in `value` that is wrong, and what stands there. */
-export type Layout = (value: unknown) => string | undefined;
-
-const is =
-  (test: (value: unknown) => boolean): Layout =>
-  (value) =>
-    test(value) ? undefined : ` is ${describe(value, 1)}`;
-
-const wrong = is(() => false);
-const text = is((value) => typeof value === 'string');
-const flag = is((value) => typeof value === 'boolean');
 const integer = is(
+  'an integer',
   (value) => Number.isInteger(value) || (typeof value === 'string' && /^-?\d+$/.test(value)),
 );
-const numeral = is((value) => typeof value === 'number' || typeof value === 'string');
-
-const optional =
-  (layout: Layout): Layout =>
-  (value) =>
-    value == null ? undefined : layout(value);
-
-function firstFault(holder: object, keys: Iterable<string | number>, layoutAt: (key: string) => Layout) {
-  for (const key of keys) {
-    const fault = layoutAt(String(key))(Reflect.get(holder, key));
-    if (fault !== undefined) return `.${String(key).slice(0, 60)}${fault}`;
-  }
-  return undefined;
-}
-
-const list =
-  (item: Layout): Layout =>
-  (value) =>
-    isArray(value) ? firstFault(value, value.keys(), () => item) : wrong(value);
-
-const table =
-  (entry: Layout): Layout =>
-  (value) =>
-    isPlainObject(value) ? firstFault(value, Object.keys(value), () => entry) : wrong(value);
-
-const fields =
-  (layouts: Record<string, Layout>): Layout =>
-  (value) =>
-    isPlainObject(value) ? firstFault(value, Object.keys(layouts), (key) => layouts[key]) : wrong(value);
+const numeral = is('a number', (value) => typeof value === 'number' || typeof value === 'string');
+const single = is(
+  'an object of one field',
+  (value) => isPlainObject(value) && Object.keys(value).length === 1,
+);
 
 /** An object of one field, whose name is its kind. */
 function oneOf(kinds: Record<string, Layout>): Layout {
@@ -55,10 +23,8 @@ function oneOf(kinds: Record<string, Layout>): Layout {
     Object.hasOwn(kinds, kind)
       ? kinds[kind]
       : (value) => (isArray(value) ? list(layoutOf(itemKindOf(kind)))(value) : undefined);
-  return (value) =>
-    isPlainObject(value) && Object.keys(value).length === 1
-      ? firstFault(value, Object.keys(value), layoutOf)
-      : wrong(value);
+  const field = keyed(layoutOf);
+  return (value) => single(value) ?? field(value);
 }
 
 const device = fields({ type: text, index: optional(integer) });
@@ -90,8 +56,8 @@ const argument = oneOf({
 
 const node = fields({
   // These two are for `ownership.ts` to set.
-  target: is((value) => typeof value === 'string' && value !== 'layer'),
-  modal: is((value) => value === undefined),
+  target: is("an operator's name", (value) => typeof value === 'string' && value !== 'layer'),
+  modal: is('absent', (value) => value === undefined),
   inputs: list(fields({ name: text, arg: argument })),
   outputs: list(argument),
   metadata: optional(fields({ nn_module_stack: optional(text) })),
@@ -132,17 +98,12 @@ export const payloadConfig = fields({
 });
 
 /** A tree of inputs or outputs, after its protocol number. */
-export const tree: Layout = (value) => (isArray(value) ? treeSpec(value[1]) : wrong(value));
-
-function isTooDeep(value: unknown, depth = 0): boolean {
-  if (typeof value !== 'object' || value === null) return false;
-  return depth > MAX_DEPTH || Object.values(value).some((inner) => isTooDeep(inner, depth + 1));
-}
+export const tree: Layout = (value) => treeSpec(isArray(value) ? value[1] : undefined);
 
 /** Throws unless `value`, which messages call `name`, has `layout`. */
 export function checkLayout(name: string, value: unknown, layout: Layout): void {
-  const fault = layout(value);
-  if (fault !== undefined) throw corrupt(`in ${name}, ${fault.replace(/^\./, '').replace(/^ /, 'all ')}`);
+  const fault = faultIn(value, layout);
+  if (fault !== undefined) throw corrupt(`in ${name}, ${fault}`);
 }
 
 /** The value of the JSON `json`, once it is known to have `layout`. */

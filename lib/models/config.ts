@@ -103,8 +103,8 @@ function labelsOf(call: string, id2label: unknown, count: unknown): Record<strin
 function checkKinds(call: string, config: Record<string, unknown>, defaults: ModelFamily['defaults']): void {
   for (const [key, usual] of Object.entries(defaults)) {
     const value = config[key];
-    if (usual === null || value === null || typeof value === typeof usual) continue;
-    if (typeof usual === 'number' && isArray(value)) continue;
+    const isAlike = isArray(usual) ? isArray(value) : value === null || typeof value === typeof usual;
+    if (usual === null || isAlike || (typeof usual === 'number' && isArray(value))) continue;
     throw new TypeError(`${call}: ${key} must be like ${describe(usual)}, received ${describe(value)}.`);
   }
 }

@@ -2,7 +2,7 @@
 import { checkChoice } from '../common/arguments';
 import { describe, isPlainObject } from '../common/values';
 import { deferInit, type Initializers } from '../nn/deferred-init';
-import { openSource, readJson, type Source, type SourceOptions } from '../pretrained/source';
+import { buildFrom, openSource, readJson, type Source, type SourceOptions } from '../pretrained/source';
 import type { PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
 import { exists, resolveLocation } from '../storage';
@@ -102,7 +102,7 @@ export async function readModel<Model extends PreTrainedModel>(
       `${call}: '${nameOrPath}' holds an adapter. Load its base model, and then call loadLora.`,
     );
   const settings = await readJson<Record<string, unknown>>(files, CONFIG_FILE);
-  const [model, initializers] = build(call, choose, settings, options);
+  const [model, initializers] = buildFrom(files, CONFIG_FILE, () => build(call, choose, settings, options));
   model.nameOrPath = (await exists(nameOrPath)) ? resolveLocation(nameOrPath) : nameOrPath;
   if ('generationConfig' in model && files.has(GENERATION_FILE))
     model.generationConfig = await readJson(files, GENERATION_FILE);

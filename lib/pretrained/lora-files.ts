@@ -1,20 +1,24 @@
 // Adapters saved alone, in a folder with the two files of the PEFT library.
+import { number, settings, text, whole } from '../common/layout';
 import { sameShape } from '../common/shapes';
 import { describe } from '../common/values';
 import type { Module } from '../nn/module';
-import { load, loadSafetensors, saveSafetensors, type PathLike } from '../serialization';
+import { loadSafetensors, saveSafetensors, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
 import { joinLocation } from '../storage';
-import { Parameter, type Tensor } from '../tensor';
+import { Parameter, Tensor } from '../tensor';
 import { adapt, headsOf, isAdaptable, LoraLinear, originOf, placesOf, tuned } from './lora';
 import type { Adaptable, AdapterOrigin } from './lora';
-import { openSource, readJson, writeJson, type SourceOptions } from './source';
+import { buildFrom, openSource, readJson, writeJson, type SourceOptions } from './source';
 import { TransposedLinear } from './transposed-linear';
+import { readPickled } from './weights';
 
 const CONFIG = 'adapter_config.json';
 const WEIGHTS = 'adapter_model.safetensors';
 const OLD_WEIGHTS = 'adapter_model.bin';
 const PREFIX = 'base_model.model.';
+/** What PEFT takes for a missing `r` or `lora_alpha`. */
+const PEFT_DEFAULT = 8;
 const ADAPTER_KEY = /\.lora_[AB]\.weight$/;
 
 /** The flags, lists and tables of PEFT that leave an adapter plain. Any other that is set makes it a variant. */
@@ -36,12 +40,20 @@ const PLAIN_SETTINGS = [
 const PLAIN_STARTS: unknown[] = [null, true, false, 'gaussian', 'eva', 'orthogonal'];
 
 interface AdapterConfig extends Record<string, unknown> {
-  r: number;
-  lora_alpha: number;
+  r?: number | null;
+  lora_alpha?: number | null;
   lora_dropout?: number;
   task_type?: AdapterOrigin['taskType'];
   base_model_name_or_path?: string | null;
 }
+
+const configLayout = settings({
+  r: whole(1),
+  lora_alpha: number,
+  lora_dropout: number,
+  task_type: text,
+  base_model_name_or_path: text,
+});
 
 /** The setting by which `config` computes something other than plain LoRA, if it has one. */
 function variantOf(config: AdapterConfig): string | undefined {
@@ -120,7 +132,8 @@ export async function saveLora(model: Module, folder: PathLike): Promise<void> {
 
 /** Checks all of `saved` against `model`, and only then adds the adapters that are missing and copies. */
 function restore(model: Module, saved: ReadonlyMap<string, Tensor>, config: AdapterConfig): void {
-  const { r, lora_alpha: loraAlpha, lora_dropout: loraDropout } = config;
+  const [r, loraAlpha] = [config.r ?? PEFT_DEFAULT, config.lora_alpha ?? PEFT_DEFAULT];
+  const loraDropout = config.lora_dropout;
   const before = new Map(Object.entries(model.stateDict({ keepVars: true })));
   const shapes = new Map([...before].map(([key, tensor]) => [key, tensor.shape]));
   const bare: Adaptable[] = [];
@@ -169,7 +182,7 @@ export async function loadLora<M extends Module>(
   options: SourceOptions = {},
 ): Promise<M> {
   const files = await openSource('loadLora', source, options);
-  const config = await readJson<AdapterConfig>(files, CONFIG);
+  const config = await readJson<AdapterConfig>(files, CONFIG, configLayout);
   const variant = variantOf(config);
   if (variant) {
     throw new Error(
@@ -178,10 +191,11 @@ export async function loadLora<M extends Module>(
   }
   const saved = Object.entries<Tensor>(
     files.has(OLD_WEIGHTS) && !files.has(WEIGHTS)
-      ? await load(await files.fetch(OLD_WEIGHTS), { mapLocation: 'cpu' })
+      ? await readPickled(files.call, await files.fetch(OLD_WEIGHTS))
       : await loadSafetensors(await files.fetch(WEIGHTS)),
-  );
+  ).filter(([, value]) => value instanceof Tensor);
   const unprefixed = (key: string): string => (key.startsWith(PREFIX) ? key.slice(PREFIX.length) : key);
-  restore(model, new Map(saved.map(([key, tensor]) => [unprefixed(key), tensor])), config);
+  const state = new Map(saved.map(([key, tensor]) => [unprefixed(key), tensor]));
+  buildFrom(files, 'the adapter', () => restore(model, state, config));
   return model;
 }

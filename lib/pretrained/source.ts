@@ -2,8 +2,11 @@
 // Its settings are JSON files, which are read and written here.
 import { stat } from 'node:fs/promises';
 import { bindArguments, checkOptions } from '../common/arguments';
+import { messageOf } from '../common/errors';
+import { faultIn, fields, isTooDeep, type Layout } from '../common/layout';
 import { snakeCase } from '../common/names';
-import { describe, isPlainObject } from '../common/values';
+import { MAX_DEPTH } from '../common/tree';
+import { describe } from '../common/values';
 import { FileFormatError, withInputFile, writeAtomically, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
 import { isUrl, joinLocation } from '../storage';
@@ -17,6 +20,8 @@ export type SourceOptions = HubOptions;
 export interface Source {
   /** What errors open with. */
   call: string;
+  /** The folder or the Hugging Face name. */
+  place: string;
   /** `name` is a file at the top, or one level down as in `1_Pooling/config.json`. */
   has(name: string): boolean;
   /** The path or URL of the file `name`, once it can be read. */
@@ -50,6 +55,7 @@ export async function openSource(call: string, source: PathLike, options: Source
   const has = (name: string): boolean => listing.names.includes(name);
   return {
     call,
+    place,
     has,
     async fetch(name) {
       if (has(name)) return listing.fetch(name);
@@ -96,18 +102,44 @@ export function readText(source: Source, name: string): Promise<string> {
   return readWith(source, name, (text) => text);
 }
 
-/** The object in the JSON file `name` of `source`. */
-export function readJson<T>(source: Source, name: string): Promise<T> {
+function parseJson(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    throw new FileFormatError(`it is not JSON (${messageOf(cause)}).`, { cause });
+  }
+}
+
+/** The value in the JSON file `name` of `source`, which must have `layout`. By default that is any object. */
+export function readJson<T>(source: Source, name: string, layout: Layout = fields({})): Promise<T> {
   return readWith(source, name, (text) => {
-    const value: unknown = JSON.parse(text);
-    if (!isPlainObject(value)) throw new FileFormatError(`it holds ${describe(value)}, not an object.`);
+    const value = parseJson(text);
+    if (isTooDeep(value)) throw new FileFormatError(`it is nested past the limit of ${MAX_DEPTH} levels.`);
+    const fault = faultIn(value, layout);
+    if (fault) throw new FileFormatError(`${fault}.`);
     return value as T;
   });
 }
 
 /** {@link readJson}, with an empty object for a file that `source` lacks. */
-export async function readOptionalJson<T>(source: Source, name: string): Promise<Partial<T>> {
-  return source.has(name) ? readJson<T>(source, name) : {};
+export async function readOptionalJson<T>(
+  source: Source,
+  name: string,
+  layout?: Layout,
+): Promise<Partial<T>> {
+  return source.has(name) ? readJson<T>(source, name, layout) : {};
+}
+
+/** Runs `build`, which makes `what` from the files of `source`, and says so in an error that names only a setting. */
+export function buildFrom<T>(source: Source, what: string, build: () => T): T {
+  try {
+    return build();
+  } catch (cause) {
+    const Failure = [TypeError, RangeError, FileFormatError].find((kind) => cause instanceof kind) ?? Error;
+    throw new Failure(`${messageOf(cause)}\nThis came up in loading ${what} of '${source.place}'.`, {
+      cause,
+    });
+  }
 }
 
 /** Writes `value` as the JSON file `name` of `folder`. */

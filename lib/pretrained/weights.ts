@@ -1,10 +1,11 @@
 // A pretrained model's configuration and weights, in the files that `transformers` and `timm` write.
 import { bindArguments } from '../common/arguments';
+import { fields, table, text } from '../common/layout';
 import { describe, isPlainObject } from '../common/values';
 import { checkModule } from '../nn/members';
 import type { Module } from '../nn/module';
 import type { IncompatibleKeys, LoadStateDictOptions, StateDict } from '../nn/state-dict';
-import { load, loadSafetensors, withInputFile, type PathLike } from '../serialization';
+import { FileFormatError, load, loadSafetensors, withInputFile, type PathLike } from '../serialization';
 import { readHeader } from '../serialization/safetensors-header';
 import { dtypeSize, fromBytes, Tensor, type DType } from '../tensor';
 import { openSource, readJson, SOURCE_DEFAULTS, type Source, type SourceOptions } from './source';
@@ -23,7 +24,13 @@ export interface StoredTensor {
 
 type Visit = (tensor: StoredTensor) => Promise<void>;
 
-const readPickled = (file: string): Promise<StateDict> => load(file, { mapLocation: 'cpu' });
+/** @internal The state dict in a file of `torch.save`. */
+export async function readPickled(call: string, file: string): Promise<StateDict> {
+  const state = await load<unknown>(file, { mapLocation: 'cpu' });
+  if (!isPlainObject(state))
+    throw new FileFormatError(`${call}: '${file}' holds ${describe(state, 1)}, not a state dict.`);
+  return state as StateDict;
+}
 
 function streamSafetensors(call: string, file: string, visit: Visit): Promise<void> {
   return withInputFile(call, file, async (input) => {
@@ -42,8 +49,10 @@ function streamSafetensors(call: string, file: string, visit: Visit): Promise<vo
 }
 
 /** A pickle can only be read whole, so each tensor is freed once it has been visited. */
-async function streamPickled(_call: string, file: string, visit: Visit): Promise<void> {
-  const tensors = Object.entries(await readPickled(file)).filter(([, value]) => value instanceof Tensor);
+async function streamPickled(call: string, file: string, visit: Visit): Promise<void> {
+  const tensors = Object.entries(await readPickled(call, file)).filter(
+    ([, value]) => value instanceof Tensor,
+  );
   const lastNames = new Map(tensors.map(([name, tensor]) => [tensor, name]));
   for (const [name, tensor] of tensors) {
     await visit({ name, shape: tensor.shape, dtype: tensor.dtype, pieces: () => lend(tensor.reshape([-1])) });
@@ -61,7 +70,11 @@ function* lend(tensor: Tensor): Generator<Tensor> {
 
 /** In order of preference. Each may instead be split into shards, which `<file>.index.json` lists. */
 const FORMATS = [
-  { file: 'model.safetensors', read: (file: string) => loadSafetensors(file), stream: streamSafetensors },
+  {
+    file: 'model.safetensors',
+    read: (_call: string, file: string) => loadSafetensors(file),
+    stream: streamSafetensors,
+  },
   { file: 'pytorch_model.bin', read: readPickled, stream: streamPickled },
 ];
 
@@ -77,16 +90,20 @@ async function findWeights(source: Source) {
   const index = `${format.file}.index.json`;
   if (source.has(format.file) || !source.has(index))
     return { format, index, files: [format.file], shards: {} };
-  const { weight_map: shards } = await readJson<{ weight_map?: unknown }>(source, index);
-  if (!isPlainObject(shards)) throw new Error(`${source.call}: ${index} has no weight_map.`);
-  return { format, index, files: [...new Set(Object.values(shards))].map(String), shards };
+  const { weight_map: shards } = await readJson<{ weight_map: Record<string, string> }>(
+    source,
+    index,
+    fields({ weight_map: table(text) }),
+  );
+  return { format, index, files: [...new Set(Object.values(shards))], shards };
 }
 
 /** @internal All the weights of `source`. */
 export async function readWeights(source: Source): Promise<StateDict> {
   const { format, index, files, shards } = await findWeights(source);
   let state: StateDict = {};
-  for (const file of files) state = { ...state, ...(await format.read(await source.fetch(file))) };
+  for (const file of files)
+    state = { ...state, ...(await format.read(source.call, await source.fetch(file))) };
   const absent = Object.entries(shards).find(([key]) => !Object.hasOwn(state, key));
   if (absent === undefined) return state;
   throw new Error(`${source.call}: ${index} puts '${absent[0]}' in ${describe(absent[1])}, which lacks it.`);

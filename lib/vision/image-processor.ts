@@ -4,6 +4,7 @@ import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isArray, isPlainObject } from '../common/values';
 import { warnOnce } from '../common/warn';
 import {
+  buildFrom,
   openSource,
   readJson,
   splitSourceOptions,
@@ -66,6 +67,9 @@ const OPTIONS = [
 ] as const;
 const INTERPOLATIONS: InterpolationMode[] = ['nearest-exact', 'lanczos', 'bilinear', 'bicubic'];
 
+/** An image of this side takes 3 GiB as floats. */
+const MAX_SIDE = 2 ** 14;
+
 /** From this size on, a model with `crop_pct` sees the whole image, squeezed into a square. */
 const UNCROPPED_SIZE = 384;
 
@@ -108,7 +112,8 @@ const KINDS: Record<string, { defaults: Settings; modelTypes: string[] }> = {
 
 /** `size` as `[height, width]`, or as `[shorterSide]`. */
 function sidesOf(name: string, size: ImageSize, isSquare: boolean): number[] {
-  const check = (...sides: unknown[]): number[] => sides.map((side) => checkWhole(CALL, name, side, 1));
+  const check = (...sides: unknown[]): number[] =>
+    sides.map((side) => checkWhole(CALL, name, side, 1, MAX_SIDE));
   if (isArray(size) && size.length === 2) return check(...size);
   if (!isPlainObject(size)) return isSquare ? check(size, size) : check(size);
   const { height, width, shortest_edge, ...others } = size as Record<string, unknown>;
@@ -163,7 +168,7 @@ export class ImageProcessor extends Transform {
     this.cropTo = settings.do_center_crop ? sidesOf('crop_size', settings.crop_size, true) : null;
     if (defaults.crop_pct && this.resizeTo?.length === 1) {
       const [side] = this.resizeTo;
-      const share = checkRange(CALL, 'crop_pct', settings.crop_pct, Number.EPSILON);
+      const share = checkRange(CALL, 'crop_pct', settings.crop_pct, side / MAX_SIDE);
       this.resizeTo = side < UNCROPPED_SIZE ? [Math.trunc(side / share)] : [side, side];
       this.cropTo ??= [side, side];
     }
@@ -242,6 +247,6 @@ export abstract class AutoImageProcessor {
       config.image_processor_type =
         Object.keys(KINDS).find((kind) => KINDS[kind].modelTypes.includes(type)) ?? type;
     }
-    return new ImageProcessor({ ...config, ...overrides });
+    return buildFrom(files, FILE, () => new ImageProcessor({ ...config, ...overrides }));
   }
 }

@@ -38,7 +38,7 @@ function storedCredentials(): Map<string, string> {
   } catch {
     // The file is optional, and Python also skips one that it cannot read.
   }
-  const section = text.split(/^\s*\[/m).find((part) => part.startsWith('mlflow]')) ?? '';
+  const section = text.split(/^[^\S\r\n]*\[/m).find((part) => part.startsWith('mlflow]')) ?? '';
   const entries = section.matchAll(/^[ \t]*(\w+)[ \t]*[=:](.*)$/gm);
   return new Map(
     Array.from(entries, ([, key, value]) => [key.toLowerCase(), value.trim().replaceAll('%%', '%')]),

@@ -152,19 +152,23 @@ function checkList<T>(call: string, name: string, value: unknown, check: (item: 
   throw new TypeError(`${call}: ${name} must be an array, received ${describe(value)}.`);
 }
 
-function checkNumbers(call: string, settings: Required<GenerationSettings>): void {
+/** What an error calls a setting. */
+type Label = (name: keyof GenerationSettings) => string;
+
+function checkNumbers(call: string, settings: Required<GenerationSettings>, label: Label): void {
   for (const name of ['minLength', 'topK', 'noRepeatNgramSize'] as const)
-    checkWhole(call, name, settings[name]);
+    checkWhole(call, label(name), settings[name]);
   for (const name of ['minNewTokens', 'forcedBosTokenId', 'padTokenId', 'decoderStartTokenId'] as const)
-    checkWhole(call, name, settings[name] ?? 0);
-  for (const name of ['maxNewTokens', 'maxLength'] as const) checkWhole(call, name, settings[name] ?? 1, 1);
-  for (const name of ['topP', 'minP'] as const) checkRange(call, name, settings[name], 0, 1);
-  checkRange(call, 'lengthPenalty', settings.lengthPenalty, -100, 100);
-  checkWhole(call, 'numBeams', settings.numBeams, 1, MAX_ROWS_A_PROMPT);
-  checkWhole(call, 'numReturnSequences', settings.numReturnSequences, 1, MAX_ROWS_A_PROMPT);
-  if (checkRange(call, 'repetitionPenalty', settings.repetitionPenalty) === 0)
+    checkWhole(call, label(name), settings[name] ?? 0);
+  for (const name of ['maxNewTokens', 'maxLength'] as const)
+    checkWhole(call, label(name), settings[name] ?? 1, 1);
+  for (const name of ['topP', 'minP'] as const) checkRange(call, label(name), settings[name], 0, 1);
+  checkRange(call, label('lengthPenalty'), settings.lengthPenalty, -100, 100);
+  checkWhole(call, label('numBeams'), settings.numBeams, 1, MAX_ROWS_A_PROMPT);
+  checkWhole(call, label('numReturnSequences'), settings.numReturnSequences, 1, MAX_ROWS_A_PROMPT);
+  if (checkRange(call, label('repetitionPenalty'), settings.repetitionPenalty) === 0)
     throw new RangeError(`${call}: repetitionPenalty must be above 0. With 1 there is no penalty.`);
-  if (checkRange(call, 'temperature', settings.temperature) === 0 && settings.doSample)
+  if (checkRange(call, label('temperature'), settings.temperature) === 0 && settings.doSample)
     throw new RangeError(
       `${call}: temperature must be above 0. For the likeliest token, pass doSample: false.`,
     );
@@ -210,11 +214,13 @@ export function resolveSettings(
   if (given.minLength != null) chosen.minNewTokens = given.minNewTokens ?? null;
   // Some files give -1 for a padding token that the model lacks.
   if (given.padTokenId === undefined && chosen.padTokenId === -1) chosen.padTokenId = null;
-  checkNumbers(call, chosen);
+  const label: Label = (name) =>
+    given[name] === undefined ? `${snakeCase(name)} in the model's generationConfig` : name;
+  checkNumbers(call, chosen, label);
   checkSearch(call, chosen, given);
 
-  const tokens = (name: string, ids: unknown): number[] =>
-    checkList(call, name, ids, (id) => checkWhole(call, name, id));
+  const tokens = (name: keyof GenerationSettings, ids: unknown): number[] =>
+    checkList(call, label(name), ids, (id) => checkWhole(call, label(name), id));
   const stopStrings = [chosen.stopStrings].flat();
   if (!stopStrings.every((text) => typeof text === 'string' && text !== ''))
     throw new TypeError(
@@ -234,6 +240,8 @@ export function resolveSettings(
     forcedEosTokenId: tokens('forcedEosTokenId', [chosen.forcedEosTokenId ?? []].flat()),
     suppressTokens: tokens('suppressTokens', chosen.suppressTokens),
     beginSuppressTokens: tokens('beginSuppressTokens', chosen.beginSuppressTokens),
-    badWordsIds: checkList(call, 'badWordsIds', chosen.badWordsIds, (word) => tokens('badWordsIds', word)),
+    badWordsIds: checkList(call, label('badWordsIds'), chosen.badWordsIds, (word) =>
+      tokens('badWordsIds', word),
+    ),
   };
 }

@@ -1,16 +1,17 @@
 // The modules that `modules.json` lists after the transformer, each in a folder of its own.
 import { checkChoice } from '../../common/arguments';
-import { describe, isArray, isPlainObject } from '../../common/values';
+import { fields, flag, list, optional, text, whole } from '../../common/layout';
+import { describe } from '../../common/values';
 import * as nn from '../../nn';
 import * as F from '../../nn/functional';
 import { readWeights } from '../../pretrained/weights';
-import { readJson, readText, writeJson, type Source } from '../../pretrained/source';
+import { buildFrom, readJson, writeJson, type Source } from '../../pretrained/source';
 import { saveSafetensors } from '../../serialization';
 import { joinLocation } from '../../storage';
 import type { Tensor } from '../../tensor';
 import { refuseUnsupported } from '../config';
 import { mergedWeights } from '../saving';
-import { Pooling } from './pooling';
+import { Pooling, poolingLayout, type PoolingConfig } from './pooling';
 
 /** What the `config.json` of a dense module holds. */
 interface DenseConfig {
@@ -21,6 +22,14 @@ interface DenseConfig {
   activation_function?: string;
   [setting: string]: unknown;
 }
+
+const MAX_FEATURES = 2 ** 16;
+const denseLayout = fields({
+  in_features: whole(1, MAX_FEATURES),
+  out_features: whole(1, MAX_FEATURES),
+  bias: optional(flag),
+  activation_function: optional(text),
+});
 
 const MODULES_FILE = 'modules.json';
 const ACTIVATIONS = ['Identity', 'Tanh', 'ReLU', 'GELU', 'SiLU', 'Sigmoid'] as const;
@@ -58,36 +67,40 @@ export type SentenceModules = [Pooling, ...(Dense | Normalize)[]];
 function within(source: Source, folder: string): Source {
   return {
     call: source.call,
+    place: `${source.place}/${folder}`,
     has: (name) => source.has(`${folder}/${name}`),
     fetch: (name) => source.fetch(`${folder}/${name}`),
   };
 }
 
 async function readDense(files: Source): Promise<Dense> {
-  const dense = new Dense(await readJson<DenseConfig>(files, 'config.json'));
-  dense.loadStateDict(await readWeights(files));
-  return dense;
+  const config = await readJson<DenseConfig>(files, 'config.json', denseLayout);
+  const weights = await readWeights(files);
+  return buildFrom(files, 'the dense layer', () => {
+    const dense = new Dense(config);
+    dense.loadStateDict(weights);
+    return dense;
+  });
+}
+
+async function readPooling(files: Source): Promise<Pooling> {
+  const config = await readJson<PoolingConfig>(files, 'config.json', poolingLayout);
+  return buildFrom(files, 'config.json', () => new Pooling(config));
 }
 
 /** The modules that `source` lists, or `undefined` if it has no list. */
 export async function readModules(source: Source): Promise<SentenceModules | undefined> {
   if (!source.has(MODULES_FILE)) return undefined;
-  const entries: unknown = JSON.parse(await readText(source, MODULES_FILE));
-  if (!isArray(entries) || !entries.every(isPlainObject))
-    throw new TypeError(`${source.call}: ${MODULES_FILE} must list modules, and holds ${describe(entries)}.`);
-  const listed = entries.map(({ type, path }) => ({
-    kind: String(type).split('.').at(-1),
-    folder: String(path),
-  }));
+  const layout = list(fields({ type: text, path: text }));
+  const entries = await readJson<{ type: string; path: string }[]>(source, MODULES_FILE, layout);
+  const listed = entries.map(({ type, path }) => ({ kind: type.split('.').at(-1), folder: path }));
   const kinds = listed.map(({ kind }) => kind).join(', ');
   if (!/^Transformer, Pooling(, Dense|, Normalize)*$/.test(kinds) || listed[0].folder !== '') {
     throw new Error(
       `${source.call}: ${MODULES_FILE} lists ${kinds}. Supported are a Transformer in the top folder, then Pooling, and then Dense and Normalize.`,
     );
   }
-  const modules: SentenceModules = [
-    new Pooling(await readJson(within(source, listed[1].folder), 'config.json')),
-  ];
+  const modules: SentenceModules = [await readPooling(within(source, listed[1].folder))];
   for (const { kind, folder } of listed.slice(2))
     modules.push(kind === 'Dense' ? await readDense(within(source, folder)) : new Normalize());
   return modules;
@@ -114,11 +127,11 @@ export async function writeModules(
         joinLocation(own, 'model.safetensors'),
       );
   }
-  const list = entries.map(({ kind, path }, idx) => ({
+  const listed = entries.map(({ kind, path }, idx) => ({
     idx,
     name: String(idx),
     path,
     type: `sentence_transformers.models.${kind}`,
   }));
-  await writeJson(call, folder, MODULES_FILE, list);
+  await writeJson(call, folder, MODULES_FILE, listed);
 }

@@ -1,5 +1,6 @@
 // The ways to make one vector of the vectors of a text's tokens.
 import { checkChoice } from '../../common/arguments';
+import { flag, settings } from '../../common/layout';
 import { Module } from '../../nn';
 import * as torch from '../../tensor';
 import type { Tensor } from '../../tensor';
@@ -47,6 +48,12 @@ const MODES = {
 type Mode = keyof typeof MODES;
 
 const NAMES = Object.keys(MODES) as Mode[];
+
+/** The flags of a {@link PoolingConfig}. */
+export const poolingLayout = settings({
+  include_prompt: flag,
+  ...Object.fromEntries(NAMES.map((mode) => [`pooling_mode_${MODES[mode].flag}`, flag])),
+});
 
 /** Pools by each of its modes, and joins the results. */
 export class Pooling extends Module {

@@ -1,6 +1,7 @@
 // Embeddings of whole texts, by the settings that the Sentence Transformers library keeps beside a model.
 import { setImmediate } from 'node:timers/promises';
 import { bindArguments, checkChoice, checkSignal } from '../../common/arguments';
+import * as layout from '../../common/layout';
 import { checkWhole } from '../../common/ranges';
 import { describe, isArray } from '../../common/values';
 import { Module, Sequential } from '../../nn';
@@ -47,6 +48,13 @@ interface Settings {
   default_prompt_name?: string | null;
   [setting: string]: unknown;
 }
+
+const settingsLayout = layout.settings({
+  max_seq_length: layout.whole(1),
+  do_lower_case: layout.flag,
+  prompts: layout.table(layout.optional(layout.text)),
+  default_prompt_name: layout.text,
+});
 
 const TEXT_FILE = 'sentence_bert_config.json';
 const MODEL_FILE = 'config_sentence_transformers.json';
@@ -110,8 +118,8 @@ export class SentenceTransformer extends Module {
     const call = 'SentenceTransformer.fromPretrained';
     const [files, others] = await openModel(call, source, options);
     const settings = {
-      ...(await readOptionalJson<Settings>(files, TEXT_FILE)),
-      ...(await readOptionalJson<Settings>(files, MODEL_FILE)),
+      ...(await readOptionalJson<Settings>(files, TEXT_FILE, settingsLayout)),
+      ...(await readOptionalJson<Settings>(files, MODEL_FILE, settingsLayout)),
     };
     refuseUnsupported(call, `${TEXT_FILE} or ${MODEL_FILE}`, settings, FIXED);
     const listed = await readModules(files);

@@ -1,5 +1,6 @@
 // SentencePiece's table of normalisation rules: the size of a double-array trie over UTF-8, the trie, and then
 // the replacements, each closed by a zero byte.
+import { FileFormatError } from '../../serialization';
 
 const HAS_LEAF = 1 << 8;
 const IS_WIDE = 1 << 9;
@@ -10,7 +11,9 @@ const offsetOf = (unit: number): number => (unit >>> 10) << (unit & IS_WIDE ? 8 
 /** The function that gives the replacement of the shortest prefix of a text that has a rule in `base64`. */
 export function readCharsmap(base64: string): (text: string) => string | undefined {
   const table = Buffer.from(base64, 'base64');
-  const trieBytes = table.readUInt32LE(0);
+  const trieBytes = table.length < 4 ? Infinity : table.readUInt32LE(0);
+  if (trieBytes % 4 !== 0 || 4 + trieBytes > table.length)
+    throw new FileFormatError('Tokenizer: the precompiled_charsmap is truncated or corrupt.');
   const replacements = table.subarray(4 + trieBytes);
   const unitAt = (node: number): number =>
     4 * node < trieBytes ? table.readInt32LE(4 + 4 * node) : IS_VALUE;

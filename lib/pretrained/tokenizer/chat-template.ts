@@ -31,7 +31,13 @@ function parse(source: string): Template {
       '@huggingface/jinja',
     );
     if (parsed.size === MAX_PARSED) parsed.clear();
-    parsed.set(source, new Template(source));
+    try {
+      parsed.set(source, new Template(source));
+    } catch (cause) {
+      // The parser reads on past its last token.
+      const fault = /of undefined/.test(messageOf(cause)) ? 'it ends inside a block' : messageOf(cause);
+      throw new SyntaxError(`${CALL}: the chat template is not valid Jinja: ${fault}`, { cause });
+    }
   }
   return parsed.get(source)!;
 }

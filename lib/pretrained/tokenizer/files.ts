@@ -7,6 +7,7 @@ import { vocabularyOf } from './added-tokens';
 import { contentOf, ROLES, stagesOf, withFlags } from './definition';
 import type { Config, Definition, ModelDefinition } from './definition';
 import { familyOf } from './families';
+import * as layouts from './layouts';
 import type { BertNormalizer } from './normalizers';
 import { typeOf } from './subwords';
 
@@ -24,13 +25,15 @@ async function readLines(source: Source, name: string): Promise<string[]> {
 
 /** The configuration, with what older versions of `transformers` kept in files beside it. */
 async function readConfig(source: Source): Promise<Config> {
-  const config = await readOptionalJson<Config>(source, CONFIG);
+  const config = await readOptionalJson<Config>(source, CONFIG, layouts.config);
   if (source.has(TEMPLATE)) config.chat_template = (await readText(source, TEMPLATE)).replace(/\r\n/g, '\n');
   if (config.added_tokens_decoder) return config;
-  const added = Object.entries(await readOptionalJson<Record<string, number>>(source, 'added_tokens.json'));
+  const added = Object.entries(
+    await readOptionalJson<Record<string, number>>(source, 'added_tokens.json', layouts.ids),
+  );
   return {
     ...config,
-    ...(await readOptionalJson<Config>(source, 'special_tokens_map.json')),
+    ...(await readOptionalJson<Config>(source, 'special_tokens_map.json', layouts.config)),
     added_tokens_decoder: Object.fromEntries(added.map(([content, id]) => [String(id), { content }])),
   };
 }
@@ -50,25 +53,30 @@ async function readVocabulary(source: Source, config: Config): Promise<ModelDefi
   const merges = (await readLines(source, 'merges.txt')).filter(
     (line) => line && !line.startsWith('#version'),
   );
-  return { type: 'BPE', vocab: await readJson(source, 'vocab.json'), merges };
+  return { type: 'BPE', vocab: await readJson(source, 'vocab.json', layouts.ids), merges };
 }
 
 /** The definition and the whole configuration of the tokenizer in `source`, with `overrides` over its files. */
 export async function readTokenizer(source: Source, overrides: Config): Promise<[Definition, Config]> {
-  const { call } = source;
+  const { call, place } = source;
   const given = { ...(await readConfig(source)), ...overrides };
-  const model = await readOptionalJson<Config & { model_type: string }>(source, 'config.json');
+  const model = await readOptionalJson<Config & { model_type: string }>(
+    source,
+    'config.json',
+    layouts.modelConfig,
+  );
   const name = given.tokenizer_class ?? model.tokenizer_class;
   const family = familyOf(name, model.model_type);
   const vocabulary = source.has(DEFINITION) || !family ? undefined : await readVocabulary(source, given);
   const refusal = (): Error =>
     new Error(
-      `${call}: there is no ${DEFINITION}${name ? ` for the ${describe(name)}` : ''}, nor the vocab.txt of a BERT, nor the vocab.json and merges.txt of a GPT-2 or RoBERTa. In Python, AutoTokenizer.from_pretrained(name).save_pretrained(folder) writes one.`,
+      `${call}: '${place}' has no ${DEFINITION}${name ? ` for the ${describe(name)}` : ''}, nor the vocab.txt of a BERT, nor the vocab.json and merges.txt of a GPT-2 or RoBERTa. In Python, AutoTokenizer.from_pretrained(name).save_pretrained(folder) writes one.`,
     );
   if (!vocabulary && !source.has(DEFINITION)) throw refusal();
-  const read = vocabulary ? { model: vocabulary } : await readJson<Definition>(source, DEFINITION);
+  const read = vocabulary
+    ? { model: vocabulary }
+    : await readJson<Definition>(source, DEFINITION, layouts.definition);
   const file = { added_tokens: [], ...read } as unknown as Definition;
-  if (!file.model?.vocab) throw new Error(`${call}: ${DEFINITION} has no model with a vocab.`);
 
   const ids = vocabularyOf(file);
   // A token of the class that this vocabulary lacks would get an id that the model has no embedding for.
@@ -79,7 +87,9 @@ export async function readTokenizer(source: Source, overrides: Config): Promise<
   const stages = family?.stages(config, file, (role) => {
     const token = contentOf(config[`${role}_token`] ?? '');
     if (ids.has(token)) return [token, ids.get(token)!];
-    throw new Error(`${call}: the vocabulary has no ${role} token, which a ${family.name} needs.`);
+    throw new Error(
+      `${call}: the vocabulary of '${place}' has no ${role} token, which a ${family.name} needs.`,
+    );
   });
   const definition = { ...file, ...stages } as Definition;
   if (vocabulary && !definition.pre_tokenizer) throw refusal();

@@ -1,4 +1,6 @@
 // The post-processors of `tokenizer.json`: where a model's own tokens go around one text or two.
+import { describe } from '../../common/values';
+import { FileFormatError } from '../../serialization';
 import { buildStages, type Builders, type Stage } from './definition';
 import type { ByteLevel } from './pre-tokenizers';
 
@@ -40,9 +42,13 @@ const builders: Builders<Partial<Template>> = {
     return { single, pair: [...single, token(sep), text(1), token(sep)], ...trimmingOf(settings) };
   },
   TemplateProcessing({ single, pair, special_tokens }: TemplateProcessing) {
+    const idsOf = (name: string): number[] => {
+      if (Object.hasOwn(special_tokens, name)) return special_tokens[name].ids;
+      throw new FileFormatError(`Tokenizer: the post-processor has no ids for its token ${describe(name)}.`);
+    };
     const slotsOf = ({ SpecialToken: own, Sequence: given }: Item): Slot[] =>
       own
-        ? special_tokens[own.id].ids.map((id) => ({ id, typeId: own.type_id }))
+        ? idsOf(own.id).map((id) => ({ id, typeId: own.type_id }))
         : [text(given!.id === 'A' ? 0 : 1, given!.type_id)];
     return { single: single.flatMap(slotsOf), pair: pair.flatMap(slotsOf) };
   },

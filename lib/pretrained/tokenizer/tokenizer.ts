@@ -5,7 +5,7 @@ import { describe, isArray, isPlainObject } from '../../common/values';
 import type { PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import type { Tensor } from '../../tensor';
-import { openSource, splitSourceOptions, type SourceOptions } from '../source';
+import { buildFrom, openSource, splitSourceOptions, type SourceOptions } from '../source';
 import type { Config, Definition } from './definition';
 import { contentOf, Encoder, listOf, pad, PAD_DEFAULTS, Pipeline, readTokenizer } from './parts';
 import { renderChat, ROLES, withTokens, withTokensOf, writeTokenizer } from './parts';
@@ -363,7 +363,9 @@ export async function openTokenizer(
     ...settings,
     ...ROLES.map((role) => `${role}Token`),
   ]);
-  return new Tokenizer(...(await readTokenizer(await openSource(call, source, where), overrides)));
+  const files = await openSource(call, source, where);
+  const contents = await readTokenizer(files, overrides);
+  return buildFrom(files, 'the tokenizer', () => new Tokenizer(...contents));
 }
 
 /** The tokenizer of a folder or a Hugging Face name. */

@@ -1,14 +1,17 @@
 // Starts a run from a checkpoint, ours or Lightning's: first the weights, then once optimizers exist the rest.
 import { MisconfigurationError } from '../../common/errors';
+import { faultIn } from '../../common/layout';
 import { drive, wait, type Task } from '../../common/task';
 import type { Checkpoint, State } from '../../core';
 import { callbackState, checkCheckpoint, otherModelError } from '../../core/checkpoint';
+import { FileFormatError } from '../../serialization';
 import type { Strategy } from '../../strategies';
 import { watchesMetrics, type Hooks } from '../hooks';
 import type { OptimizerSet } from '../optimization/configure';
 import type { FitHistory } from '../state/history';
 import { Progress } from '../state/progress';
 import type { RankState, ResumePoint } from '../state/resume-point';
+import { checkpointLayout } from './layout';
 import { readLoops } from './lightning-loops';
 import { hpcCheckpoints } from './hpc';
 import { rewound } from './rewind';
@@ -42,6 +45,12 @@ export class CheckpointReader {
     if (resumes && Number(checkpoint.fulmen?.format) > FORMAT) {
       throw new MisconfigurationError(
         `${call}: '${path}' was written by a later version of Fulmen. Upgrade to resume it.`,
+      );
+    }
+    const fault = resumes && faultIn(checkpoint, checkpointLayout);
+    if (fault) {
+      throw new FileFormatError(
+        `${call}: training cannot resume from '${path}', in which ${fault}. loadFromCheckpoint takes only its weights.`,
       );
     }
     return { call, path, checkpoint: resumes ? rewound(checkpoint) : checkpoint };
