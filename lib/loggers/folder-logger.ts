@@ -6,7 +6,15 @@ import { describe } from '../common/values';
 import { Logger, type Awaitable } from '../core';
 import { defineTravel, formatYaml, writeAtomically } from '../serialization';
 import { causeOf, checkLogFolder, makeFolder } from '../serialization/folders';
-import { fromFileUrl, isUrl, joinLocation, listFolder, resolveLocation, withStore } from '../storage';
+import {
+  expandHome,
+  fromFileUrl,
+  isUrl,
+  joinLocation,
+  listFolder,
+  resolveLocation,
+  withStore,
+} from '../storage';
 import { BackgroundWriter } from './background-writer';
 import { isRankZero } from './rank';
 import { plainHyperparams } from './values';
@@ -48,7 +56,7 @@ export abstract class FolderLogger extends Logger {
     if (typeof saveDir !== 'string') {
       throw new TypeError(`${call}: saveDir must be the path of a folder, received ${describe(saveDir)}.`);
     }
-    this.folder = fromFileUrl(saveDir);
+    this.folder = expandHome(fromFileUrl(saveDir));
     this.name = checkFolderName(call, 'name', name ?? '');
     const isNumber = Number.isSafeInteger(version) && (version as number) >= 0;
     this.chosenVersion =

@@ -11,7 +11,7 @@ import { requirePeer } from '../common/peers';
 import { describe } from '../common/values';
 import { warn } from '../common/warn';
 import { writeAtomically } from '../serialization';
-import { checkLocal } from '../storage';
+import { checkLocal, expandHome } from '../storage';
 import { HttpError } from '../storage/http';
 import { isTransient } from '../storage/retry';
 import { HubClient, isSet, isWorthRetrying, storedToken } from './hub-client';
@@ -48,7 +48,7 @@ export async function openRepository(
   const { revision } = options;
   if (!REVISION.test(revision)) throw new TypeError(`${call}: ${describe(revision)} is not a revision.`);
   const hub = requirePeer<typeof Hub>(call, '@huggingface/hub');
-  const cacheDir = checkLocal(call, 'cacheDir', options.cacheDir ?? hub.getHFHubCachePath());
+  const cacheDir = expandHome(checkLocal(call, 'cacheDir', options.cacheDir ?? hub.getHFHubCachePath()));
   const folder = path.join(cacheDir, hub.getRepoFolderName({ name: repo, type: 'model' }));
   const hubUrl = process.env.HF_ENDPOINT?.replace(/\/+$/, '') || hub.HUB_URL;
   const client = new HubClient(hubUrl, options.token ?? (await storedToken()));

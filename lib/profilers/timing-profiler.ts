@@ -5,7 +5,7 @@ import { warn } from '../common/warn';
 import { Profiler, type Awaitable, type ProfilerContext } from '../core';
 import { writeAtomically, type Contents } from '../serialization/atomic-write';
 import { checkLogFolder, isOutOfRoom } from '../serialization/folders';
-import { joinLocation } from '../storage';
+import { expandHome, joinLocation } from '../storage';
 
 /** Where a profiler writes. */
 export interface ReportOptions {
@@ -37,8 +37,7 @@ export abstract class TimingProfiler extends Profiler {
     this.context = context;
     this.startedAt = performance.now();
     this.open = new Map();
-    if (this.writesFile)
-      return checkLogFolder(this.constructor.name, this.location.dirpath ?? context.logDir);
+    if (this.writesFile) return checkLogFolder(this.constructor.name, this.folder);
   }
 
   /** @internal Whether the report goes to a file. */
@@ -90,10 +89,14 @@ export abstract class TimingProfiler extends Profiler {
 
   /** The path of this run's report. */
   protected reportPath(defaultName: string, extension: string): string {
-    const { stage, localRank, logDir = '' } = this.context ?? {};
+    const { stage, localRank } = this.context ?? {};
     const parts = [stage, this.location.filename ?? defaultName, localRank].filter(
       (part) => part !== undefined,
     );
-    return joinLocation(this.location.dirpath ?? logDir, parts.join('-') + extension);
+    return joinLocation(this.folder, parts.join('-') + extension);
+  }
+
+  private get folder(): string {
+    return expandHome(this.location.dirpath ?? this.context?.logDir ?? '');
   }
 }

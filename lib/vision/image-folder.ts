@@ -8,7 +8,7 @@ import { blankLike } from '../nn/deep-copy';
 import type { Layer } from '../nn/module';
 import { defineTravel, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
-import { joinLocation, listFolder, resolveLocation, statFile } from '../storage';
+import { expandHome, joinLocation, listFolder, resolveLocation, statFile } from '../storage';
 import type { Tensor } from '../tensor';
 import { decodeImage, loadSharp } from './decode';
 import { asLayer, type TransformLike } from './transforms/containers';
@@ -116,7 +116,7 @@ export class ImageFolder extends Dataset<[image: Tensor, label: bigint]> {
     );
     const isImage = isValidFile ?? ((file: string) => IMAGE.test(file));
     checkFunction(CALL, 'isValidFile', isImage);
-    const top = resolveLocation(checkPath(CALL, root));
+    const top = resolveLocation(expandHome(checkPath(CALL, root)));
     const { files, folders } = await contentsOf(top);
     if (folders.length === 0)
       throw new Error(`${CALL}: '${top}' is not a folder that has a folder for each class.`);

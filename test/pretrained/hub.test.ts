@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import os from 'node:os';
 import type { Duplex } from 'node:stream';
 import { loadPretrainedConfig, loadPretrainedWeights, torch } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
@@ -254,4 +255,10 @@ test('a file one level down is found on the Hub, in the cache and in a folder', 
   const online = await read(NAME);
   process.env.HF_HUB_OFFLINE = '1';
   expect([online, await read(NAME), await read(scratch('model'))]).toEqual(['{}', '{}', '{}']);
+});
+
+test("a leading ~ in the cache's folder is the home folder", async () => {
+  const home = jest.spyOn(os, 'homedir').mockReturnValue(scratch('home'));
+  await loadPretrainedConfig(NAME, { cacheDir: '~/hub' }).finally(() => home.mockRestore());
+  expect(readdirSync(scratch('home', 'hub'))).toEqual(['models--team--tiny']);
 });

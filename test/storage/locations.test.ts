@@ -1,4 +1,5 @@
 import { readdirSync } from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { AsyncCheckpointIO, ChromeTraceProfiler, DeepSpeedStrategy, loadPretrainedConfig } from 'fulmen';
@@ -123,5 +124,20 @@ describe('bytes', () => {
 
   test('are not what a path that is undefined asks for', async () => {
     await expect(torch.save(value, undefined as never)).rejects.toThrow('expected the path of a file');
+  });
+});
+
+describe('a leading ~ is the home folder', () => {
+  beforeEach(() => void jest.spyOn(os, 'homedir').mockImplementation(() => scratch()));
+  afterEach(() => jest.restoreAllMocks());
+
+  test('in defaultRootDir', () =>
+    expect(quietTrainer({ defaultRootDir: '~/runs' }).defaultRootDir).toBe(scratch('runs')));
+
+  test("in a logger's saveDir", () => expect(new TensorBoardLogger('~/logs').saveDir).toBe(scratch('logs')));
+
+  test("in a profiler's dirpath", async () => {
+    await quietTrainer({ maxSteps: 1, profiler: new ChromeTraceProfiler('~/traces') }).fit(new BoringModel());
+    expect(readdirSync(scratch('traces'))).toEqual(['fit-trace.json']);
   });
 });

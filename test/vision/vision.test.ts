@@ -1,4 +1,5 @@
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import os from 'node:os';
 import path from 'node:path';
 import { DataLoader, deserialize, nn, Predictor, serialize, torch, type Tensor } from 'fulmen';
 import { assertClose } from 'fulmen/testing';
@@ -108,6 +109,11 @@ describe('an ImageFolder', () => {
     const opened = await Unlabelled.open(await writeImages('cat/a.png'));
     const dataset: Unlabelled = method === 'open' ? opened : opened.withTransform(new T.ToTensor());
     expect((await dataset.get(0))[1]).toBe(-1n);
+  });
+
+  test('takes a leading ~ for the home folder', async () => {
+    const home = jest.spyOn(os, 'homedir').mockReturnValue(await writeImages('cat/a.png'));
+    expect(await ImageFolder.open('~').finally(() => home.mockRestore())).toHaveLength(1);
   });
 
   test('refuses a class with no images', async () =>

@@ -3,7 +3,7 @@ import { A_DURATION, milliseconds, type Duration } from '../../common/duration';
 import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import { Callback, Logger, Profiler } from '../../core';
-import { resolveLocation } from '../../storage';
+import { expandHome, resolveLocation } from '../../storage';
 import type { HardwareOptions } from '../../strategies/connector';
 import type { CurrentOptions } from './options';
 
@@ -133,7 +133,7 @@ export function resolveSettings(options: CurrentOptions): Settings {
     ...(given.barebones && barebones(given)),
     fastDevRun: Number(given.fastDevRun ?? 0),
     checkValEveryNEpoch: options.checkValEveryNEpoch === null ? null : (given.checkValEveryNEpoch ?? 1),
-    defaultRootDir: resolveLocation(given.defaultRootDir ?? '.'),
+    defaultRootDir: resolveLocation(expandHome(given.defaultRootDir ?? '.')),
   };
   if (settings.maxSteps === -1 && !settings.maxTime)
     settings.maxEpochs ??= Math.max(1000, settings.minEpochs ?? 0);
