@@ -73,6 +73,14 @@ test('a change of shape is refused, and leaves the module as it was', () => {
   assertClose([isParametrized(layer), layer.weight.detach()], [false, before]);
 });
 
+test("isParametrized takes the tensor's name by name", () => {
+  const layer = nn.utils.parametrizations.weightNorm(new nn.Linear(2, 2));
+  expect(['weight', 'bias'].map((tensorName) => isParametrized(layer, { tensorName }))).toEqual([
+    true,
+    false,
+  ]);
+});
+
 test('a buffer can be parametrized, and given back', () => {
   const norm = registerParametrization(new nn.BatchNorm1d(2), 'runningVar', new Double());
   assertClose(

@@ -217,9 +217,11 @@ export function registerParametrization<M extends Module>(
 /** Whether the tensor `tensorName` of `module` is parametrized, or with no name, whether any is. */
 export function isParametrized<M extends Module>(
   module: M,
-  tensorName: string | null = null,
+  ...args: Arguments<{ tensorName?: string | null }, ['tensorName']>
 ): module is Parametrized<M> {
-  checkModule('isParametrized', module);
+  const call = 'isParametrized';
+  const { tensorName } = bindArguments<{ tensorName?: string | null }>(call, args, { tensorName: null });
+  checkModule(call, module);
   const lists = listsOf(module);
   return (tensorName === null ? lists : keyAmong(lists, tensorName)) !== undefined;
 }
