@@ -169,7 +169,7 @@ export class OneHotCategoricalStraightThrough extends OneHotCategorical {
 
 /** The parameters of {@link Multinomial}. */
 export interface MultinomialOptions extends CategoricalOptions {
-  /** The number of draws. */
+  /** The number of draws. Default 1. */
   totalCount?: number;
 }
 

@@ -10,7 +10,10 @@ import { sumLast } from './parameters';
 
 /** The option that every transform takes last. */
 export interface TransformOptions {
-  /** With 1, the last input and output are remembered, so that inverting that very output is exact and free. */
+  /**
+   * With 1, the last input and output are remembered, so that inverting that very output is exact and free.
+   * Default 0.
+   */
   cacheSize?: 0 | 1;
 }
 

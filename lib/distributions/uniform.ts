@@ -8,7 +8,9 @@ import { bindElementwise, type DistributionOptions } from './parameters';
 
 /** The parameters of {@link Uniform}. */
 export interface UniformOptions extends DistributionOptions {
+  /** The lower bound, which is included. */
   low: number | Tensor;
+  /** The upper bound, which is not. */
   high: number | Tensor;
 }
 

@@ -185,7 +185,7 @@ class Compiler {
   }
 }
 
-/** Calls a module on `input`. One of the original's also gets its `work`, with what that reads beside the input. */
+/** Calls a module on `input`. A hooked submodule also gets its subgraph, `work`, and that graph's other operands. */
 function callModule(module: Module, [input, work, ...operands]: unknown[]): Tensor {
   const output = work
     ? callSubmodule(module, input, (given) => (work as Subgraph)([given, ...operands])[0])

@@ -6,7 +6,10 @@ import { bindInOrder, forTask, type Binary, type Multiclass, type Multilabel } f
 
 /** The options of {@link AveragePrecision}. */
 export interface AveragePrecisionOptions extends CurveOptions {
-  /** How the scores of the classes combine. `'micro'`, which pools the labels, is for a multilabel task. */
+  /**
+   * How the scores of the classes combine. `'micro'`, which pools the labels, is for a multilabel task.
+   * Default `'macro'`.
+   */
   average?: 'micro' | 'macro' | 'weighted' | 'none' | null;
 }
 

@@ -7,9 +7,9 @@ import type { Binary, ClassificationOptions, Multiclass, Rows } from './task';
 
 /** The options of {@link CalibrationError}. */
 export interface CalibrationErrorOptions extends ClassificationOptions {
-  /** How many even bins the confidences are sorted into. */
+  /** How many even bins the confidences are sorted into. Default 15. */
   nBins?: number;
-  /** How the bins' gaps combine: by their mean, the root of their mean square, or the largest. */
+  /** How the bins' gaps combine: by their mean, the root of their mean square, or the largest. Default `'l1'`. */
   norm?: 'l1' | 'l2' | 'max';
 }
 

@@ -8,7 +8,7 @@ import { checkSameShape, shapeError } from './task';
 
 /** The options of {@link PearsonCorrCoef} and {@link SpearmanCorrCoef}. */
 export interface CorrelationOptions extends MetricOptions {
-  /** With more than one, the inputs are `[N, numOutputs]` and each column has its own coefficient. */
+  /** With more than one, the inputs are `[N, numOutputs]` and each column has its own coefficient. Default 1. */
   numOutputs?: number;
 }
 

@@ -13,7 +13,7 @@ import { checkSameShape, shapeError } from './task';
 export interface ImageOptions extends MetricOptions {
   /** The distance from the darkest value to the brightest, or those two, to which the images are then clamped. */
   dataRange?: number | readonly [number, number] | null;
-  /** How the scores of the images combine. With `'none'` or `null`, each is kept. */
+  /** How the scores of the images combine. With `'none'` or `null`, each is kept. By default, their mean. */
   reduction?: 'elementwise_mean' | 'sum' | 'none' | null;
 }
 
@@ -66,7 +66,7 @@ abstract class ImageMetric extends Metric {
 /** The options of {@link PeakSignalNoiseRatio}. */
 export interface PeakSignalNoiseRatioOptions extends ImageOptions {
   dataRange: number | readonly [number, number];
-  /** The base of the logarithm. */
+  /** The base of the logarithm. Default 10. */
   base?: number;
   /** The dimensions of one image, which then has a score of its own. With `null`, all pixels share one error. */
   dim?: number | readonly number[] | null;
@@ -119,14 +119,15 @@ export class PeakSignalNoiseRatio extends ImageMetric {
 
 /** The options of {@link StructuralSimilarityIndexMeasure}. With no `dataRange`, each batch's own is used. */
 export interface StructuralSimilarityOptions extends ImageOptions {
-  /** Whether the window is a Gaussian, which reaches `3.5·sigma` each way, or a box of `kernelSize`. */
+  /** Whether the window is a Gaussian, which reaches `3.5·sigma` each way, or a box of `kernelSize`. Default `true`. */
   gaussianKernel?: boolean;
+  /** The Gaussian's standard deviation, or one for each axis. Default 1.5. */
   sigma?: number | readonly number[];
-  /** Odd. */
+  /** The box's side, which is odd, or one for each axis. Default 11. */
   kernelSize?: number | readonly number[];
-  /** Times `dataRange`, what steadies the comparison of brightness. */
+  /** Times `dataRange`, what steadies the comparison of brightness. Default 0.01. */
   k1?: number;
-  /** Times `dataRange`, what steadies the comparison of contrast. */
+  /** Times `dataRange`, what steadies the comparison of contrast. Default 0.03. */
   k2?: number;
 }
 

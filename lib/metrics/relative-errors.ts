@@ -27,9 +27,9 @@ export class MeanAbsolutePercentageError extends MeanError {
 
 /** The options of {@link R2Score}. */
 export interface R2ScoreOptions extends MetricOptions {
-  /** The number of regressors, for the adjusted score. */
+  /** The number of regressors, for the adjusted score. Default 0. */
   adjusted?: number;
-  /** How the scores of the columns combine. */
+  /** How the scores of the columns combine. Default `'uniform_average'`. */
   multioutput?: 'uniform_average' | 'raw_values' | 'variance_weighted';
 }
 

@@ -11,13 +11,16 @@ import { checkLabels, checkSameShape, shapeError } from './task';
 
 /** The options of the retrieval metrics. */
 export interface RetrievalOptions extends MetricOptions {
-  /** What a query with no relevant document does: scores 0 (`'neg'`) or 1 (`'pos'`), is left out, or throws. */
+  /**
+   * What a query with no relevant document does: scores 0 (`'neg'`) or 1 (`'pos'`), is left out, or throws.
+   * Default `'neg'`.
+   */
   emptyTargetAction?: 'neg' | 'pos' | 'skip' | 'error';
   /** A target value whose documents do not count. */
   ignoreIndex?: number | null;
   /** Only this many of each query's best documents count. */
   topK?: number | null;
-  /** How the scores of the queries combine. */
+  /** How the scores of the queries combine. Default `'mean'`. */
   aggregation?: 'mean' | 'median' | 'min' | 'max' | ((scores: Tensor) => Tensor);
 }
 

@@ -90,7 +90,7 @@ export class CharErrorRate extends ErrorRate {
 
 /** The options of {@link BLEUScore}. */
 export interface BLEUScoreOptions extends MetricOptions {
-  /** The longest run of words that is compared. */
+  /** The longest run of words that is compared. Default 4. */
   nGram?: number;
   /** Adds one to the matches and the totals of runs longer than a word (Lin and Och, 2004). */
   smooth?: boolean;

@@ -37,7 +37,7 @@ export interface ModelFamily {
   aliases?: Readonly<Record<string, string>>;
   /** Settings of which only one value is implemented. Any other but `null` is refused. */
   fixed?: Readonly<Record<string, unknown>>;
-  /** Parts of keys that files spell otherwise than the model does. They are replaced in order, and back when saving. */
+  /** Parts of keys that files spell differently from the model. They are replaced in order, and back when saving. */
   renames?: readonly (readonly [stored: string, own: string])[];
   /** Keys that files may hold and the model has no use for. */
   ignoredKeys?: RegExp;

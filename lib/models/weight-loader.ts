@@ -129,7 +129,7 @@ export class WeightLoader {
       );
     }
 
-    // Another task's head is dropped without a word, but not a part of the bare model.
+    // Unused weights of another task's head are expected. Those inside the bare model mean a config that does not fit.
     const parts = model.baseModel.namedChildren().map(([name]) => `${name}.`);
     const dropped = this.#unused.filter(
       (key) =>

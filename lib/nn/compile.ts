@@ -7,7 +7,7 @@ import type { Module } from './module';
 
 /** The options of {@link compile}. */
 export interface CompileOptions {
-  /** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round otherwise. */
+  /** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round differently. */
   mode?: CompileMode;
 }
 
@@ -36,7 +36,7 @@ function compileForward(module: Module): void {
     return compiler.run(() => forward.apply(this, args));
   }
   wrappers.add(compiled);
-  // Unless it stands for hooks it is no field, so a copy of the module gets only the mark.
+  // A new property is not enumerable, so a copy of the module gets the mark and not this module's compiler.
   Object.defineProperty(module, 'forward', { value: compiled, writable: true, configurable: true });
 }
 

@@ -11,11 +11,11 @@ import type { ParamState } from './state';
 
 /** The options of {@link Adafactor}. */
 export interface AdafactorOptions extends Omit<CommonOptions, 'differentiable'> {
-  /** At step `t`, the averages move `t^beta2Decay` of the way to the new square. */
+  /** At step `t`, the averages move `t^beta2Decay` of the way to the new square. Default -0.8. */
   beta2Decay?: number;
   /** The least root of a variance, by default the dtype's epsilon, and the least size of a parameter. */
   eps?: readonly [number | null, number];
-  /** The root mean square that an update is clipped to. */
+  /** The root mean square that an update is clipped to. Default 1. */
   d?: number;
 }
 

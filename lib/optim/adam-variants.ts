@@ -11,9 +11,9 @@ import type { ParamState } from './state';
 
 /** The options of {@link Adamax}. */
 export interface AdamaxOptions extends CommonOptions {
-  /** How slowly the two statistics of the gradient forget. */
+  /** How slowly the two statistics of the gradient forget. Default `[0.9, 0.999]`. */
   betas?: readonly [number, number];
-  /** Keeps the denominator above 0. */
+  /** Keeps the denominator above 0. Default 1e-8. */
   eps?: number;
   /** Carried in the state dict only. */
   capturable?: boolean;
@@ -27,7 +27,7 @@ export interface RAdamOptions extends AdamaxOptions {
 
 /** The options of {@link NAdam}. */
 export interface NAdamOptions extends RAdamOptions {
-  /** How fast the momentum warms up. */
+  /** How fast the momentum warms up. Default 4e-3. */
   momentumDecay?: number;
 }
 

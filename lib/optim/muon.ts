@@ -10,19 +10,19 @@ import type { OptimizerParams, ParamGroup } from './param-groups';
 
 /** The options of {@link Muon}. */
 export interface MuonOptions {
-  /** The learning rate. */
+  /** The learning rate. Default 1e-3. */
   lr?: number;
-  /** Each step first multiplies the weights by `1 − lr·weightDecay`. */
+  /** Each step first multiplies the weights by `1 − lr·weightDecay`. Default 0.1. */
   weightDecay?: number;
-  /** How slowly the average of the gradient forgets. */
+  /** How slowly the average of the gradient forgets. Default 0.95. */
   momentum?: number;
-  /** Looks ahead along the momentum. */
+  /** Looks ahead along the momentum. Default `true`. */
   nesterov?: boolean;
   /** The coefficients of the odd quintic that each Newton–Schulz iteration applies. */
   nsCoefficients?: readonly [number, number, number];
-  /** The least norm that an update is divided by. */
+  /** The least norm that an update is divided by. Default 1e-7. */
   eps?: number;
-  /** The number of Newton–Schulz iterations. */
+  /** The number of Newton–Schulz iterations. Default 5. */
   nsSteps?: number;
   /** How the rate follows a matrix's shape. With `'match_rms_adamw'`, AdamW's rate and decay carry over. */
   adjustLrFn?: 'original' | 'match_rms_adamw' | 'spectral_unclamped' | null;

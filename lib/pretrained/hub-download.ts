@@ -33,7 +33,7 @@ export async function downloadBlob(blobs: string, remote: RemoteFile): Promise<s
   const [partial, parked] = [temporaryFile(blobs, remote.id), `${blob}.partial`];
   const leftovers = [parked, ...(await abandonedFiles(blobs, remote.id))];
   for (const leftover of leftovers) await rename(leftover, partial).catch(() => undefined);
-  // A power cut may have spoilt what was left, so a download that began with some gets a second chance without.
+  // A power cut may have corrupted the partial file, so a resumed download with a wrong hash starts again from 0.
   for (let chances = existsSync(partial) ? 2 : 1; chances > 0; chances--) {
     try {
       await complete(partial, remote);

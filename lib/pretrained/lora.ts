@@ -43,7 +43,7 @@ export interface AdapterOrigin {
   taskType?: (typeof TASK_TYPES)[number] | null;
 }
 
-/** What a model of `fulmen/models`, a layer above this one, tells of itself. */
+/** The fields that a model of `fulmen/models` has. That folder is a layer above this one, and cannot be imported. */
 interface Pretrained extends Module {
   nameOrPath?: string | null;
   taskType?: AdapterOrigin['taskType'];

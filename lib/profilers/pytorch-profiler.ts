@@ -80,7 +80,7 @@ export class PyTorchProfiler extends TimingProfiler {
   private readonly options: Required<PyTorchProfilerOptions>;
   private module: Module | undefined;
   private loops = new Map<string, Loop>();
-  /** For each action under way in a step that is being recorded, what ends it. */
+  /** While a step is recorded: a function for each open action, innermost last, that closes its range. */
   private closers: (() => void)[] = [];
 
   constructor(...args: Arguments<PyTorchProfilerOptions, Order>) {

@@ -26,14 +26,21 @@ export type ImageSize =
 
 /** Options of {@link AutoImageProcessor.fromPretrained}. Each setting takes the place of the one in the file. */
 export interface ImageProcessorOptions extends SourceOptions {
+  /** Whether to resize to `size`. */
   doResize?: boolean;
+  /** The size that an image is resized to. */
   size?: ImageSize;
+  /** Whether to keep only the middle `cropSize`. */
   doCenterCrop?: boolean;
+  /** The size of that middle part. */
   cropSize?: ImageSize;
   /** Turn it off for images that are floats from 0 to 1 already. */
   doRescale?: boolean;
+  /** Whether to subtract `imageMean` and divide by `imageStd`. */
   doNormalize?: boolean;
+  /** One for each channel, or one for all. */
   imageMean?: number | readonly number[];
+  /** One for each channel, or one for all. */
   imageStd?: number | readonly number[];
 }
 

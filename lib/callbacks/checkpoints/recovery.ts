@@ -6,8 +6,8 @@ import type { Checkpoint, State, TrainerView } from '../../core';
 import { StoredCheckpoints } from '../../plugins/stored-checkpoints';
 import { filesOf, readRanking, resumed, without, type Ranking, type RankingRule } from './ranking';
 
-/** A read loads a whole checkpoint, so with no sign that the run went on, the search ends after this many in vain. */
-const MAX_VAIN_READS = 3;
+/** Each read loads a whole checkpoint. Unless files are missing, the search ends after this many that add nothing. */
+const MAX_USELESS_READS = 3;
 
 /** What `checkpoint` records of a callback: its whole ranking and its `run`, or in an older file its state. */
 function recordIn(checkpoint: unknown, stateKey: string): State | undefined {
@@ -73,13 +73,14 @@ export async function recoverRanking(
   for (const file of await stored.newestFirst(callback.files, ckptPath)) if (await consider(file)) break;
   for (const file of records.stored ? [own.bestModelPath] : filesOf(own)) if (file) await consider(file);
   // Copying a folder changes its files' times, so those that the ranking does not explain are read as well.
-  let tries = (await records.missingFrom(latest)).size > 0 ? Infinity : callback.monitor ? MAX_VAIN_READS : 0;
+  let tries =
+    (await records.missingFrom(latest)).size > 0 ? Infinity : callback.monitor ? MAX_USELESS_READS : 0;
   for (const file of await stored.newestFirst(callback.files)) {
     if (tries === 0 || filesOf(latest).includes(file)) continue;
     const before = latest;
     await consider(file);
     if (latest === before) tries--;
-    else if ((await records.missingFrom(latest)).size === 0) tries = Math.min(tries, MAX_VAIN_READS);
+    else if ((await records.missingFrom(latest)).size === 0) tries = Math.min(tries, MAX_USELESS_READS);
   }
 
   const ranking = without(rewound(latest, own, step), await records.missingFrom(latest), callback);

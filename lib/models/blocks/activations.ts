@@ -11,7 +11,7 @@ export class QuickGELU extends nn.Module {
 }
 
 /**
- * The estimate of GELU by tanh, one operator at a time as `transformers` has it. The fused kernel rounds otherwise,
+ * The estimate of GELU by tanh, one operator at a time as `transformers` has it. The fused kernel rounds differently,
  * which moves GPT-2's logits by 3e-4.
  */
 export class NewGELU extends nn.Module {

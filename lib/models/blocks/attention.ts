@@ -23,7 +23,7 @@ export function headSizeOf(width: number, heads: number): number {
 
 /** The base of attention layers. A subclass has the projections, and its `forward` calls {@link attend}. */
 export abstract class Attention extends ModelPart {
-  /** It is not called: the fused kernel drops attention weights with its probability. */
+  /** Holds the probability and the mode with which the fused kernel drops attention weights. It is never called. */
   dropout: Dropout;
 
   /** Scores are multiplied by `scale`. */

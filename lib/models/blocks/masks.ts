@@ -34,6 +34,7 @@ export function relativePositions(hidden: Tensor, past: number): Tensor {
 
 /** Options of {@link causalMask}. */
 export interface CausalMaskOptions {
+  /** 1 for a token and 0 for padding, the cached tokens included. */
   attentionMask?: Tensor;
   /** The number of cached tokens that come before those of `hidden`. */
   past?: number;

@@ -30,7 +30,7 @@ export interface RotaryConfig {
   rope_parameters: RopeParameters | null;
 }
 
-/** The turn of each position, `[batch, 1, length, headSize]`. The first half of `sin` is negated. */
+/** The rotation of each position, `[batch, 1, length, headSize]`. The first half of `sin` is negated. */
 export interface Rotation {
   cos: Tensor;
   sin: Tensor;
@@ -40,7 +40,7 @@ const CALL = 'RotaryEmbedding';
 const TYPES = ['default', 'linear', 'dynamic', 'llama3', 'yarn'] as const;
 const FIXED = { partial_rotary_factor: 1, mscale: null, mscale_all_dim: null };
 
-/** Turns the pairs of features of `heads` that lie half a head apart. `addcmul` would round otherwise than `transformers`. */
+/** Rotates each pair of features that lie half a head apart. It avoids `addcmul`, to round as `transformers` does. */
 export function rotate(heads: Tensor, { cos, sin }: Rotation): Tensor {
   return heads.mul(cos).add_(heads.roll(heads.size(-1) / 2, -1).mul(sin));
 }

@@ -99,7 +99,7 @@ export class T5ForConditionalGeneration extends Seq2SeqLM<T5Config> {
 
   constructor(config?: Partial<T5Config>) {
     super(config);
-    // Older files say it only through the tie, which merging an adapter can undo.
+    // Older files imply the scaling by tied weights. Record it, because merging an adapter can untie them.
     this.config.scale_decoder_outputs ??= this.config.tie_word_embeddings;
   }
 

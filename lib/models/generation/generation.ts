@@ -52,7 +52,7 @@ function stopCondition(
   const isOver = (row: readonly number[]): boolean => row.length >= max || eosTokenId.includes(row.at(-1)!);
   if (stopStrings.length === 0) return isOver;
   const tokenizer = checkDetokenizer(call, settings.tokenizer);
-  // A token has at least one byte, and one more token settles whether the first starts with a space.
+  // A stop string spans at most one token for each of its bytes. The token before those decides a leading space.
   const reach = Math.max(...stopStrings.map((text) => Buffer.byteLength(text))) + 1;
   return (row) => {
     if (isOver(row)) return true;

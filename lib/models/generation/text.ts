@@ -72,6 +72,7 @@ export class IncrementalDecoder {
 export interface TextStreamerOptions {
   /** Leaves the prompt out. */
   skipPrompt?: boolean;
+  /** Leaves out the model's own tokens, such as the one that ends a text. */
   skipSpecialTokens?: boolean;
   /** Is given each piece of text. By default it is written to the standard output. */
   onText?: (text: string) => unknown;

@@ -56,9 +56,9 @@ class WeightNorm extends Module {
 
 /** The options of {@link weightNorm}. */
 export interface WeightNormOptions {
-  /** The tensor to parametrize. */
+  /** The tensor to parametrize. Default `'weight'`. */
   name?: string;
-  /** Each slice along it has its own length. With `null`, the whole tensor has one. */
+  /** Each slice along it has its own length. With `null`, the whole tensor has one. Default 0. */
   dim?: number | null;
 }
 
@@ -138,11 +138,11 @@ class SpectralNorm extends Module {
 
 /** The options of {@link spectralNorm}. */
 export interface SpectralNormOptions {
-  /** The tensor to parametrize. */
+  /** The tensor to parametrize. Default `'weight'`. */
   name?: string;
-  /** The rounds of power iteration in each read while the module trains. */
+  /** The rounds of power iteration in each read while the module trains. Default 1. */
   nPowerIterations?: number;
-  /** The least norm that a vector is divided by. */
+  /** The least norm that a vector is divided by. Default 1e-12. */
   eps?: number;
   /** The dimension of the outputs: by default 1 in a transposed convolution, and otherwise 0. */
   dim?: number | null;
@@ -242,11 +242,14 @@ class InvertibleOrthogonal extends Orthogonal {
 
 /** The options of {@link orthogonal}. */
 export interface OrthogonalOptions {
-  /** The tensor to parametrize. */
+  /** The tensor to parametrize. Default `'weight'`. */
   name?: string;
   /** By default `'matrix_exp'` for a square or complex matrix, and otherwise `'householder'`. */
   orthogonalMap?: OrthogonalMap | null;
-  /** Stores a square matrix to start from, which speeds up training. Without it, only `'householder'` starts from the weight. */
+  /**
+   * Stores a square matrix to start from, which speeds up training. Without it, only `'householder'` starts from
+   * the weight. Default `true`.
+   */
   useTrivialization?: boolean;
 }
 

@@ -11,20 +11,23 @@ export interface CyclicLROptions extends SchedulerOptions {
   baseLr: PerGroup<number>;
   /** The rate at the top of a cycle of full height. */
   maxLr: PerGroup<number>;
-  /** The steps spent climbing. */
+  /** The steps spent climbing. Default 2000. */
   stepSizeUp?: number;
   /** The steps spent descending, by default as many. */
   stepSizeDown?: number | null;
-  /** The height stays, halves with each cycle, or falls by `gamma` with each step. */
+  /** The height stays, halves with each cycle, or falls by `gamma` with each step. Default `'triangular'`. */
   mode?: 'triangular' | 'triangular2' | 'exp_range';
+  /** The factor of `'exp_range'`. Default 1. */
   gamma?: number;
   /** In place of `mode`, the height from 0 to 1 for the number that `scaleMode` names. */
   scaleFn?: ((count: number) => number) | null;
-  /** Whether `scaleFn` gets the cycle, from 1, or the step, from 0. */
+  /** Whether `scaleFn` gets the cycle, from 1, or the step, from 0. Default `'cycle'`. */
   scaleMode?: 'cycle' | 'iterations';
-  /** Moves the momentum, or Adam's first beta, against the rate. */
+  /** Moves the momentum, or Adam's first beta, against the rate. Default `true`. */
   cycleMomentum?: boolean;
+  /** The momentum at the top of a cycle. Default 0.8. */
   baseMomentum?: PerGroup<number>;
+  /** The momentum at the bottom of a cycle. Default 0.9. */
   maxMomentum?: PerGroup<number>;
 }
 

@@ -15,9 +15,13 @@ import type { TextInput, TokenFields, TokenTensors } from './types';
 
 /** Options of {@link loadTokenizer}. Each setting takes the place of the one in the tokenizer's files. */
 export interface TokenizerOptions extends SourceOptions, SpecialTokens {
+  /** The end at which rows are padded. */
   paddingSide?: Side;
+  /** The end that truncation cuts off. */
   truncationSide?: Side;
+  /** The length that `truncation: true` cuts to. */
   modelMaxLength?: number;
+  /** The Jinja source of `applyChatTemplate`. */
   chatTemplate?: string;
   /** Treats the first word like any other, which GPT-2 and RoBERTa need for `isSplitIntoWords`. */
   addPrefixSpace?: boolean;

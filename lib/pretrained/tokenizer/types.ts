@@ -38,7 +38,7 @@ export interface EncodePlusOptions extends EncodeOptions {
 
 /** Options of {@link Tokenizer.pad}. */
 export interface PadOptions {
-  /** Pads to the longest sequence (`true` or `'longest'`), or to `maxLength`. */
+  /** Pads to the longest sequence (`true` or `'longest'`), or to `maxLength`. In `batch`, it is off by default. */
   padding?: boolean | 'longest' | 'max_length' | 'do_not_pad';
   /** The length for `padding: 'max_length'`. Default: the tokenizer's `modelMaxLength`. */
   maxLength?: number | null;

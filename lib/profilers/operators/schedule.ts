@@ -20,6 +20,7 @@ export type Schedule = (step: number) => ProfilerAction;
 export interface ScheduleOptions {
   /** At the start of a cycle, with nothing recorded. */
   wait: number;
+  /** After those, which are recorded and dropped. */
   warmup: number;
   /** At the end of a cycle, which are kept. */
   active: number;

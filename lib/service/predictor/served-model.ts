@@ -44,7 +44,7 @@ export class ServedModel {
   private constructor(
     private readonly model: Module,
     private readonly settings: ThreadSettings,
-    /** Those that its checkpoint has other values of, unless the user has said whose to serve. */
+    /** The hyperparameters that differ from its checkpoint's. It is empty if the option `hparams` was given. */
     readonly differingHparams: string[],
   ) {
     this.#precision = precisionPluginFor('Predictor', settings.precision);
@@ -122,7 +122,7 @@ export class ServedModel {
     );
   }
 
-  /** As a field, because a loader reads a sample that is an array of numbers as a tuple and not as a vector. */
+  /** Each sample is wrapped in a field, because `collate` reads a bare array of numbers as a tuple and not a vector. */
   #collate({ dtypes, padding }: Collation, samples: unknown[]): unknown {
     try {
       const fields = samples.map((sample) => ({ input: unpack(sample) }));
