@@ -4,13 +4,13 @@ import type { NativeScalar } from '../tensor/native';
 import { randomContext } from '../tensor/random-stream';
 import { native, type Session } from './native';
 
-/** A number that is wanted in its turn. Unless it is `known`, the addon has it once the step has run. */
+/** A call of `readLater` that has yet to be answered. Unless its number is `known`, the addon has it once the step has run. */
 interface Read {
   known: number | undefined;
   use: (value: number) => void;
 }
 
-/** What puts steps off in place of a session, for as long as a run on XLA's devices lasts. */
+/** The steps of a run on XLA, which traces them in place of a session for as long as it lasts. */
 export interface DeferredSteps {
   readonly isInStep: boolean;
   readLater(value: number | Tensor, use: (value: number) => void): void;
@@ -39,7 +39,7 @@ export function isDeferredStep(): boolean {
 /** Begins a step of `session`. */
 export function beginStep(session: Session): void {
   // Swapping the caller's stream in at its first draw would interrupt the step.
-  randomContext.value.stream.takeTurn();
+  randomContext.value.stream.makeCurrent();
   native.beginCompiledStep(session);
   running = session;
 }
@@ -54,7 +54,7 @@ export function finishStep(session: Session, onEnd: (reason: string | null) => v
   }
 }
 
-/** There are too few `values` only if the step has failed. */
+/** Answers the waiting reads in order. A step that has failed gives too few `values`, and its last reads are dropped. */
 function deliver(values: readonly NativeScalar[]): void {
   let next = 0;
   for (const { known, use } of reads.splice(0)) {
@@ -107,7 +107,7 @@ export function leadsTo(output: Tensor, leaves: readonly Tensor[]): boolean {
 
 /**
  * Runs `body` ahead of what a compiled step has put off. It must use no tensors but those that it makes, and may
- * read `subject`. If the step has already used that, `body` runs in its turn.
+ * read `subject`. If the step has already used that, the calls that were put off run first.
  */
 export function aside<T>(body: () => T, subject?: Tensor): T {
   return running && !(subject && native.isTouched(subject.handle)) ? native.aside(body) : body();

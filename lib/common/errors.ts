@@ -13,3 +13,22 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }
+
+/** What `action` returns, or `undefined` if it throws. It is for a look at something that may be absent or hidden. */
+export function attempt<T>(action: () => T): T | undefined {
+  try {
+    return action();
+  } catch {
+    return undefined;
+  }
+}
+
+/** The lines of the caller's stack, the innermost first. There are up to `limit`, whatever `Error.stackTraceLimit` is. */
+export function stackFrames(limit: number): string[] {
+  const { stackTraceLimit } = Error;
+  const holder: { stack?: string } = {};
+  Error.stackTraceLimit = limit;
+  Error.captureStackTrace(holder, stackFrames);
+  Error.stackTraceLimit = stackTraceLimit;
+  return String(holder.stack).split('\n').slice(1);
+}

@@ -23,7 +23,7 @@ export interface Registration<Class> {
 export class Registry<Product extends object> {
   readonly #entries = new Map<string, Registration<new (initParams: never) => object>>();
 
-  /** `title` and `kind` word the errors. */
+  /** @internal `title` and `kind` word the errors. */
   constructor(
     private readonly title: string,
     private readonly kind: string,

@@ -64,20 +64,6 @@ export function map(
   return visit(tree);
 }
 
-/** A tree shaped like the first of `trees`, where each leaf is made from what all of them have in its place. */
-export function zip(
-  trees: readonly unknown[],
-  combine: (leaves: unknown[], path: Path) => unknown,
-  isLeaf?: (nodes: unknown[]) => boolean,
-): unknown {
-  const nodesAt = (path: Path): unknown[] => trees.map((tree) => path.reduce(childOf, tree));
-  return map(
-    trees[0],
-    (_, path) => combine(nodesAt(path), path),
-    isLeaf && ((_, path) => isLeaf(nodesAt(path))),
-  );
-}
-
 /** The leaves of `tree` in order, and its structure: the same containers, with `null` for each leaf. */
 export function flatten(tree: unknown): { leaves: unknown[]; structure: unknown } {
   const leaves: unknown[] = [];

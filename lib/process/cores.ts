@@ -3,14 +3,11 @@
 import { readFileSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import path from 'node:path';
+import { attempt } from '../common/errors';
 
 /** The lines of a kernel's file, or none where it is absent or may not be read. */
 function linesOf(file: string): string[] {
-  try {
-    return readFileSync(file, 'utf8').trim().split('\n');
-  } catch {
-    return [];
-  }
+  return attempt(() => readFileSync(file, 'utf8').trim().split('\n')) ?? [];
 }
 
 /** The folders of this process's CPU control group and of the groups above it, under cgroup v1 or v2. */

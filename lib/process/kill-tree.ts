@@ -1,20 +1,12 @@
-// Ends a process together with whatever it started.
+// Ends a process together with whatever it started. Any of them may end by itself while it is read or signalled.
 import { readdirSync, readFileSync } from 'node:fs';
-
-/** What `action` returns, or nothing if it throws: any process may end while it is read or signalled. */
-function unlessGone<T>(action: () => T): T | undefined {
-  try {
-    return action();
-  } catch {
-    return undefined;
-  }
-}
+import { attempt } from '../common/errors';
 
 /** The processes below `root`, as far as `/proc` shows them. */
 function descendantsOf(root: number): number[] {
-  const pids = (unlessGone(() => readdirSync('/proc')) ?? []).map(Number).filter(Number.isInteger);
+  const pids = (attempt(() => readdirSync('/proc')) ?? []).map(Number).filter(Number.isInteger);
   const parents = pids.map((pid) => {
-    const stat = unlessGone(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '';
+    const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '';
     // The fields are: pid (command) state parent. The command may hold spaces and parentheses.
     return Number(stat.slice(stat.lastIndexOf(')')).split(' ')[2]);
   });
@@ -25,12 +17,12 @@ function descendantsOf(root: number): number[] {
 
 /** Kills the process group that `leader` leads or led. Orphans stay in it, where `killTree` cannot find them. */
 export function killGroup(leader: number): void {
-  unlessGone(() => process.kill(-leader, 'SIGKILL'));
+  attempt(() => process.kill(-leader, 'SIGKILL'));
 }
 
 /** Kills a running process, its descendants, and the process group that it leads. It may be this process. */
 export function killTree(root: number): void {
-  for (const pid of descendantsOf(root)) unlessGone(() => process.kill(pid, 'SIGKILL'));
+  for (const pid of descendantsOf(root)) attempt(() => process.kill(pid, 'SIGKILL'));
   killGroup(root);
-  unlessGone(() => process.kill(root, 'SIGKILL'));
+  attempt(() => process.kill(root, 'SIGKILL'));
 }

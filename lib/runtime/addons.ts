@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import path from 'node:path';
 import type * as NodeGypBuild from 'node-gyp-build';
+import { attempt } from '../common/errors';
 import { SetupError } from './errors';
 import { isReadable } from './files';
 import type { Libtorch } from './libtorch';
@@ -63,20 +64,13 @@ function loadNodeGypBuild(): typeof NodeGypBuild {
 
 function prebuiltFile(name: AddonName): string | undefined {
   const nodeGypBuild = loadNodeGypBuild();
-  try {
-    return nodeGypBuild.resolve(prebuildRoot(name));
-  } catch {
-    return undefined;
-  }
+  return attempt(() => nodeGypBuild.resolve(prebuildRoot(name)));
 }
 
 function readAddon(file: string | undefined): Addon[] {
   if (!file || !isReadable(file)) return [];
-  try {
-    return [{ file, stamp: JSON.parse(readFileSync(stampFile(file), 'utf8')) as Stamp }];
-  } catch {
-    return [];
-  }
+  const stamp = attempt(() => JSON.parse(readFileSync(stampFile(file), 'utf8')) as Stamp);
+  return stamp ? [{ file, stamp }] : [];
 }
 
 function builtAddons(name: AddonName): Addon[] {

@@ -1,5 +1,5 @@
-// A file is written in pieces, and a `fit` in the same thread goes on between them. So whatever saves its weights
-// from beside it copies them first, and gets those of one step.
+// A file is written in pieces, and a `fit` in the same thread trains on between them. So a save from outside that `fit`
+// first copies the tensors that it changes, and the file holds the weights of one step.
 import type { Tensor } from '../tensor';
 
 /** The tensors that one `fit` changes in place. */

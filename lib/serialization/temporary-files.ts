@@ -4,7 +4,7 @@ import { readFileSync, readlinkSync } from 'node:fs';
 import { readdir, rm, stat } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import path from 'node:path';
-import { codeOf } from '../common/errors';
+import { attempt, codeOf } from '../common/errors';
 
 /** A file that has not grown for this long has no writer, whichever machine made it. */
 const ABANDONED_AFTER_MS = 24 * 3600 * 1000;
@@ -16,17 +16,9 @@ type Writer = Record<'host' | 'pid' | 'namespace' | 'start', string>;
 const self: Writer = {
   host: hostname().replace(/\W/g, '_'),
   pid: String(process.pid),
-  namespace: fromProc(() => /\d+/.exec(readlinkSync('/proc/self/ns/pid'))?.[0]),
-  start: fromProc(() => readFileSync('/proc/self/stat', 'utf8').split(') ').at(-1)?.split(' ')[19]),
+  namespace: attempt(() => /\d+/.exec(readlinkSync('/proc/self/ns/pid'))?.[0]) ?? '0',
+  start: attempt(() => readFileSync('/proc/self/stat', 'utf8').split(') ').at(-1)?.split(' ')[19]) ?? '0',
 };
-
-function fromProc(read: () => string | undefined): string {
-  try {
-    return read() ?? '0';
-  } catch {
-    return '0';
-  }
-}
 
 /** A new path in `folder`. A `tag` of letters and digits says what it is for. */
 export function temporaryFile(folder: string, tag = ''): string {

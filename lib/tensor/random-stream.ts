@@ -156,7 +156,7 @@ export class RandomStream {
   }
 
   /** Puts this stream's states in the default generators, ahead of any draw. */
-  takeTurn(): void {
+  makeCurrent(): void {
     for (const device of this.#states.keys()) this.#hold(device);
   }
 

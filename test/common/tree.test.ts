@@ -1,4 +1,4 @@
-import { flatten, map, MAX_DEPTH, unflatten, zip } from '#lib/common/tree';
+import { flatten, map, MAX_DEPTH, unflatten } from '#lib/common/tree';
 
 const tree = { list: [1, 2], table: new Map([['key', { deep: 3 }]]), set: new Set([4]) };
 
@@ -32,14 +32,6 @@ test('a value that holds itself is refused', () => {
   const ring: unknown[] = [];
   ring.push(ring);
   expect(() => map(ring, (leaf) => leaf)).toThrow(`nested more than ${MAX_DEPTH} deep`);
-});
-
-test('zip combines what each tree has in one place', () => {
-  const trees = [1, 2].map((n) => ({ list: [n], table: new Map([['key', 10 * n]]) }));
-  expect(zip(trees, (leaves) => leaves.join())).toEqual({
-    list: ['1,2'],
-    table: new Map([['key', '10,20']]),
-  });
 });
 
 test('unflatten undoes flatten', () => {

@@ -3,6 +3,7 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import path from 'node:path';
+import { attempt } from '../../common/errors';
 
 /** A bundler by its name, with the call that mends its build. */
 type Bundler = readonly [name: string, plugin: string];
@@ -26,20 +27,12 @@ const SIGNS: readonly [RegExp, Bundler][] = [
 
 /** The text of `file`, if it can be read. */
 export function textOf(file: string): string | undefined {
-  try {
-    return readFileSync(file, 'utf8');
-  } catch {
-    return undefined;
-  }
+  return attempt(() => readFileSync(file, 'utf8'));
 }
 
 /** The real path of what `node file` would run. */
 function resolved(file: string | undefined): string | undefined {
-  try {
-    return file && createRequire(__filename).resolve(path.resolve(file));
-  } catch {
-    return undefined;
-  }
+  return file && attempt(() => createRequire(__filename).resolve(path.resolve(file)));
 }
 
 /** PM2 starts a program through a script of its own. */

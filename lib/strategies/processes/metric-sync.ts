@@ -1,6 +1,7 @@
 // Makes a metric's own `compute()` cover all the ranks that call it. Some ranks may make calls that the others
 // leave out, so in each round the ranks describe their calls, and only the one that comes first is answered.
 import { deserialize, serialize } from 'node:v8';
+import { stackFrames } from '../../common/errors';
 import { warn } from '../../common/warn';
 import type { OptionalGather } from '../../distributed';
 import type { Metric, MetricState } from '../../metrics';
@@ -120,8 +121,9 @@ export class MetricSync implements Ranks {
 }
 
 /**
- * Ranks with unequal shares of the data call from one site after unequal numbers of updates, and the branches of
- * an `if` on the rank call from two sites after equally many. An `await` shortens a site.
+ * Whether two ranks make the same call: in one hook, of one metric, and either from one site or after equally many
+ * updates. Unequal shares of the data differ only in the count, and the branches of an `if` on the rank only in the
+ * site. An `await` cuts a stack short, so a prefix of a site counts as that site.
  */
 function isSameCall(a: Call, b: Call): boolean {
   const isSameSite = a.site.startsWith(b.site) || b.site.startsWith(a.site);
@@ -129,8 +131,9 @@ function isSameCall(a: Call, b: Call): boolean {
 }
 
 /**
- * The call to answer now, while the others wait for its ranks to catch up. That is a repeat, which needs nobody.
- * Or else it is the call of the fewest ranks, then one that the other's rank has overtaken, then the lowest rank's.
+ * Which of the ranks' different calls to answer now, while the others wait for its ranks to catch up. In order of
+ * preference: a repeat, which needs no other rank; the call that the fewest ranks make; a call of a metric that
+ * another rank has updated further; the call of the lowest rank.
  */
 function firstOf(calls: Call[]): Call {
   const ranksIn = (call: Call): number => calls.filter((other) => isSameCall(call, other)).length;
@@ -144,10 +147,8 @@ function firstOf(calls: Call[]): Call {
 
 /** The stack as far as the hook or the latest `await`. It has no file names, which may differ between machines. */
 function callSite(): string {
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = MAX_FRAMES;
-  const { stack } = new Error();
-  Error.stackTraceLimit = stackTraceLimit;
-  const [frames] = String(stack).split(/\bHooks\.|at async |node:/);
+  const [frames] = stackFrames(MAX_FRAMES)
+    .join('\n')
+    .split(/\bHooks\.|at async |node:/);
   return Array.from(frames.matchAll(/:\d+:\d+/g), ([place]) => `${place};`).join('');
 }

@@ -15,11 +15,11 @@ export class GradcheckError extends Error {
 
 /** The options of {@link gradcheck}. The defaults suit float64. */
 export interface GradcheckOptions {
-  /** How far each element is moved. */
+  /** How far each element is moved. Default: 1e-6. */
   eps?: number;
-  /** The absolute tolerance. */
+  /** The absolute tolerance. Default: 1e-5. */
   atol?: number;
-  /** The relative tolerance. */
+  /** The relative tolerance. Default: 1e-3. */
   rtol?: number;
   /** With `false`, a mismatch gives `false` in place of an error. */
   raiseException?: boolean;

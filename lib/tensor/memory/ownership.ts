@@ -1,4 +1,5 @@
 // Who frees a handle: the scope that was open when it was made, or else the garbage collector.
+import { stackFrames } from '../../common/errors';
 import { dtypeOfCode } from '../dtype';
 import { isLarge, native, type Handle } from '../native';
 
@@ -35,12 +36,10 @@ export function runBeforeFreeing(): void {
 const traces = process.env.FULMEN_TRACE_TENSORS === '1' ? new WeakMap<Owned, string>() : undefined;
 
 function trace(owned: Owned, event: string): void {
-  const { stackTraceLimit } = Error;
-  Error.stackTraceLimit = 40;
-  const frames = new Error().stack?.split('\n').slice(2) ?? [];
-  Error.stackTraceLimit = stackTraceLimit;
   const layer = __dirname.replace(/memory$/, '');
-  const callers = frames.filter((frame) => !frame.includes(layer)).slice(0, 8);
+  const callers = stackFrames(40)
+    .filter((frame) => !frame.includes(layer))
+    .slice(0, 8);
   traces?.set(owned, [traces.get(owned) ?? '', `It was ${event}`, ...callers].join('\n'));
 }
 
