@@ -5,7 +5,7 @@ import { checkChoice } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
 import { warn } from '../common/warn';
-import type { Awaitable, ReduceFx } from '../core';
+import type { Awaitable, ReduceFx, RunRequest } from '../core';
 import {
   checkSameShape,
   checkTimeout,
@@ -28,7 +28,7 @@ import type { ModelPlacement } from './placement/model-placement';
 import { launch } from './processes/launcher';
 import { rankCommand } from './processes/children';
 import type { RankGroup } from './processes/rank-group';
-import type { LaunchRequest, RunRequest, StepHook, StrategyOptions } from './strategy';
+import type { LaunchRequest, StepHook, StrategyOptions } from './strategy';
 
 /** Options of every strategy with several processes. */
 export interface DistributedOptions extends StrategyOptions {
@@ -56,7 +56,7 @@ function meetingsOf(strategy: DistributedStrategy): Meet {
   return (point, value) => strategy.meetRanks(point, value);
 }
 
-/** Goes through the strategy at each use: a subclass may have its own `meet`, `reduce` or group, or change a setting. */
+/** The ranks as a placement sees them. Each use asks the strategy again, because a subclass may override or change what it gives. */
 function peersOf(strategy: DistributedStrategy, ranks: RankGroup, trains: boolean): Peers {
   return {
     size: ranks.size,

@@ -62,8 +62,6 @@ export interface StrategySetup {
   precisionPlugin: PrecisionPlugin;
 }
 
-export type { RunRequest };
-
 /** @internal What a Trainer or a Fabric tells a strategy that is to start its ranks. */
 export interface LaunchRequest {
   /** The call that opens error messages. */
@@ -82,10 +80,9 @@ export type StepHook = 'trainingStep' | 'validationStep' | 'testStep' | 'predict
 /** @internal The steps of a strategy that compiles them for its devices, all of which are in this process. */
 export interface DeviceSteps {
   /** How many batches a training step takes: one for each replica. */
-  readonly replicas: number;
+  readonly numReplicas: number;
   /** The replica whose forward pass is running, or 0. */
   readonly replica: number;
-  readonly stats: CompileStats;
   /** The batches of the other replicas in the coming training step. Hooks get that of the first. */
   otherBatches: readonly unknown[];
   /** Runs `step`, whose operators wait for {@link finish} or for a read on the host. */
@@ -154,7 +151,12 @@ export abstract class Strategy<Options extends StrategyOptions = StrategyOptions
     return (this.localPlacement = new ModelPlacement(this.module, replicas));
   }
 
-  /** @internal What runs the steps, unless they run as they are called or under `compile`. */
+  /** @internal What has become of the steps, if the strategy compiles them itself. */
+  get compileStats(): CompileStats | undefined {
+    return undefined;
+  }
+
+  /** @internal What runs the steps of such a strategy, during a run. */
   get deviceSteps(): DeviceSteps | undefined {
     return undefined;
   }

@@ -1,15 +1,13 @@
 // The strategies for TPUs, whose steps XLA compiles and runs.
 import { setImmediate } from 'node:timers/promises';
 import { isCompiling, type CompileStats } from '../capture';
+import { checkFlag } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
-import type { Task } from '../common/task';
-import { describe } from '../common/values';
 import { warn } from '../common/warn';
 import type { RunRequest } from '../core';
-import { batchSizeOf } from '../core/batch-size';
 import { markedMode } from '../nn/compile';
 import { defineTravel } from '../serialization';
-import { mapTensors, type Device, type Tensor } from '../tensor';
+import { mapTensors, type Device } from '../tensor';
 import type * as Xla from '../xla';
 import { ParallelStrategy } from './parallel';
 import type { ModelPlacement } from './placement/model-placement';
@@ -22,69 +20,8 @@ export interface TPUSpawnOptions extends StrategyOptions {
   debug?: boolean;
 }
 
-const NO_STATS: CompileStats = { replayed: 0, eager: 0, programs: 0, reasons: [] };
-
 function refuse(problem: string): never {
   throw new MisconfigurationError(problem);
-}
-
-/** The steps of the strategy's runs. Between runs it has no devices. */
-class XlaSteps implements DeviceSteps {
-  open: { steps: Xla.Steps; placement: XlaPlacement } | undefined;
-  otherBatches: readonly unknown[] = [];
-  /** How the running replica's batch compares in size with the first's. */
-  share = 1;
-  #earlier = NO_STATS;
-
-  constructor(readonly replicas: number) {}
-
-  get replica(): number {
-    return this.open?.placement.replica ?? 0;
-  }
-
-  get stats(): CompileStats {
-    const { replayed, programs } = this.open?.steps.stats ?? NO_STATS;
-    return {
-      ...NO_STATS,
-      replayed: this.#earlier.replayed + replayed,
-      programs: this.#earlier.programs + programs,
-    };
-  }
-
-  get current(): NonNullable<typeof this.open> {
-    return (
-      this.open ?? refuse("Trainer: XLA's devices are open only during fit, validate, test and predict.")
-    );
-  }
-
-  run<T>(kind: 'training' | 'evaluation', step: () => T): T {
-    return this.current.steps.run(kind, step);
-  }
-
-  onReplicas<T extends { loss: Tensor | null }>(batch: unknown, pass: (batch: unknown) => T): T[] {
-    const batches = [batch, ...this.otherBatches];
-    return this.current.placement.onReplicas((replica) => {
-      this.share = batchSizeOf(batches[replica]) / batchSizeOf(batch) || 1;
-      try {
-        return pass(batches[replica]);
-      } finally {
-        this.share = 1;
-      }
-    });
-  }
-
-  finish(): Task {
-    this.otherBatches = [];
-    return this.current.steps.finish();
-  }
-
-  close(): void {
-    const steps = this.open?.steps;
-    this.#earlier = this.stats;
-    this.open = undefined;
-    this.otherBatches = [];
-    steps?.close();
-  }
 }
 
 /**
@@ -95,27 +32,35 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
   static override distributedBackend = 'tpu_spawn';
   protected static override optionNames = [...ParallelStrategy.optionNames, 'debug'];
 
-  private steps: XlaSteps | undefined;
+  /** It has the devices, from `setupEnvironment` until the run ends. */
+  private runPlacement: XlaPlacement | undefined;
+  private earlierStats: CompileStats | undefined;
 
   static {
-    defineTravel(this, { staysBehind: ['steps'] });
+    defineTravel(this, { staysBehind: ['runPlacement', 'earlierStats'] });
   }
 
   constructor(options: TPUSpawnOptions = {}) {
     super({ ...options, accelerator: 'tpu' });
-    const { debug = false } = options;
-    if (typeof debug !== 'boolean')
-      throw new TypeError(`new ${new.target.name}: debug must be a boolean, received ${describe(debug)}.`);
+    checkFlag(`new ${new.target.name}`, 'debug', options.debug ?? false);
   }
 
   /** @internal */
-  override get deviceSteps(): XlaSteps {
-    return (this.steps ??= new XlaSteps(this.parallelDevices.length));
+  override get compileStats(): CompileStats {
+    const { runPlacement, earlierStats } = this;
+    const replayed = (earlierStats?.replayed ?? 0) + (runPlacement?.steps.training ?? 0);
+    const programs = (earlierStats?.programs ?? 0) + (runPlacement?.devices.programs ?? 0);
+    return { replayed, eager: 0, programs, reasons: [] };
+  }
+
+  /** @internal */
+  override get deviceSteps(): DeviceSteps | undefined {
+    return this.runPlacement;
   }
 
   /** @internal */
   protected override get modelPlacement(): ModelPlacement {
-    return this.steps?.open?.placement ?? super.modelPlacement;
+    return this.runPlacement ?? super.modelPlacement;
   }
 
   override get numProcesses(): number {
@@ -144,7 +89,7 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
   }
 
   override get batchShare(): number {
-    return this.deviceSteps.share;
+    return this.runPlacement?.batchShare ?? 1;
   }
 
   override configure(setup: StrategySetup): void {
@@ -158,7 +103,7 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
       refuse('new Trainer: syncBatchnorm does not work on XLA, where each replica has its own statistics.');
     super.configure({ ...setup, parallelDevices: [this.rootDevice] });
     this.parallelDevices = setup.parallelDevices;
-    this.steps = undefined;
+    this.earlierStats = undefined;
   }
 
   override async setupEnvironment({ trainerOptions }: RunRequest): Promise<void> {
@@ -181,27 +126,30 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
       refuse('Trainer: another run on this thread is on XLA, or in the middle of a compiled step.');
 
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- few programs need it, and it is large
-    const { Devices, Steps } = require('../xla') as typeof Xla;
-    const indices = this.parallelDevices.map((device, index) => Number(device.split(':').at(1) ?? index));
+    const { Devices } = require('../xla') as typeof Xla;
     const debug = this.options.debug ? (message: string) => console.error(`XLA: ${message}`) : undefined;
-    const devices = new Devices(indices, debug);
-    this.deviceSteps.open = { steps: new Steps(devices), placement: new XlaPlacement(this.module, devices) };
+    this.runPlacement = new XlaPlacement(this.module, new Devices(this.trainer.deviceIds, debug));
   }
 
   /** A copy, because all of a storage goes to a device, and a batch may be a slice of its dataset. */
   override batchToDevice(batch: unknown): unknown {
-    const { devices } = this.deviceSteps.current.steps;
+    const { devices } =
+      this.runPlacement ??
+      refuse("Trainer: XLA's devices are open only during fit, validate, test and predict.");
     return mapTensors(batch, (tensor) => devices.adopt(tensor.clone()));
   }
 
   /** @internal */
   override waitForDevices(): void {
-    this.steps?.open?.steps.synchronize();
+    this.runPlacement?.devices.synchronize();
   }
 
   override async teardown(): Promise<void> {
+    const devices = this.runPlacement?.devices;
+    this.earlierStats = this.compileStats;
+    this.runPlacement = undefined;
     try {
-      this.steps?.close();
+      devices?.close();
     } finally {
       await super.teardown();
     }

@@ -46,7 +46,7 @@ export abstract class TrainerProperties implements Omit<
 
   /** What `compile` has made of this Trainer's steps so far, on this rank. */
   get compileStats(): CompileStats {
-    return this.strategy.deviceSteps?.stats ?? this.context.setup.compilation.stats;
+    return this.strategy.compileStats ?? this.context.setup.compilation.stats;
   }
 
   get training(): boolean {

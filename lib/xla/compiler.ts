@@ -3,7 +3,7 @@ import { wait, type Task } from '../common/task';
 import { DiskCache } from './disk-cache';
 import type { Client, Executable, Source } from './pjrt';
 
-/** Is told of what the `debug` option reports. */
+/** Prints a line for the strategy's option `debug`, if that is on. */
 export type Debug = ((message: string) => void) | undefined;
 
 /** One client's compiler. */
@@ -19,7 +19,7 @@ export class Compiler {
     this.#cache = new DiskCache(client);
   }
 
-  /** It suspends while another thread works, or with `blocks` does the work itself. */
+  /** Compiles on another thread while the task is suspended, or with `blocks` on this one. `cause` is for `debug`. */
   *compile(source: Source, cause: string, blocks: boolean): Task<Executable> {
     const started = performance.now();
     const cached = this.#cache.read(source);

@@ -1,12 +1,14 @@
 // XLA's devices for the length of one run. A step's operators on their tensors are traced and not run. The traces
-// wait in a queue, which is started at the end of the step, or sooner if the host needs a value.
+// wait in a queue, which is started at the end of the step, or sooner if the host needs a value. The host runs
+// ahead: it looks at a step's checks and logged values only after it has started later steps.
+import { deferStepsTo, type DeferredSteps } from '../capture';
 import { run, type Task } from '../common/task';
 import { MisconfigurationError } from '../common/errors';
 import { requirePjrtPlugin } from '../runtime/pjrt-plugins';
-import { collectGarbage, type Tensor } from '../tensor';
+import { collectGarbage, Tensor } from '../tensor';
 import { findCallSite } from '../tensor/call-site';
 import { Compiler, type Debug } from './compiler';
-import { SumJob, TraceJob, type Job, type JobParts } from './jobs';
+import { AllReduce, TracedComputation, type Computation, type ComputationParts } from './computations';
 import { native, Trace, type LazyMode, type StorageId } from './lazy-mode';
 import { hasRule, UnsupportedError } from './lowering';
 import { DeviceMemory } from './memory';
@@ -16,22 +18,25 @@ import { Programs } from './programs';
 /** The addon's limit for the CPU plugin. */
 const MAX_CPU_DEVICES = 64;
 
-/** The devices that one run uses. It must be closed. */
-export class Devices {
+/** The cause of the transfers that a step has asked for in advance. */
+const LOGGED = 'a logged value';
+
+/** The devices that one run uses. They take over from `compile` until they are closed. */
+export class Devices implements DeferredSteps {
   /** What the work that is being traced is part of, for `debug`. */
   occasion = '';
-  /** The steps that have ended. */
-  steps = 0;
-
   readonly #mode: LazyMode;
-  readonly #parts: JobParts;
-  readonly #queue: Job[] = [];
+  readonly #parts: ComputationParts;
+  readonly #queue: Computation[] = [];
   readonly #checks: { step: number; check: () => void }[] = [];
+  readonly #reads: { step: number; value: number | Tensor; use: (value: number) => void }[] = [];
+  /** How many steps have ended. */
+  #steps = 0;
   #selected: readonly number[];
   #isTracing = false;
   /** Why the host is reading tensors, where it is not for a line of the user's. */
   #cause: string | undefined;
-  /** The error of a job that could not start. What it was to compute is lost, so the run cannot go on. */
+  /** The error of a computation that could not start. What it was to compute is lost, so the run cannot go on. */
   #failure: { error: unknown } | undefined;
 
   /** Opens the devices with these `indices`, or throws what is missing. */
@@ -59,10 +64,11 @@ export class Devices {
       memory: new DeviceMemory(client, (storage) => native.hostCopy(this.#mode, storage)),
       programs: new Programs(compiler),
       sums: new Map(),
-      checkLater: (check) => this.#checks.push({ step: this.steps, check }),
+      checkLater: (check) => this.#checks.push({ step: this.#steps, check }),
     };
     this.#selected = indices;
     this.#mode = native.openLazyMode(describeOperation, this.#onHostAccess);
+    deferStepsTo(this);
   }
 
   /** How many programs have been compiled or loaded. */
@@ -70,16 +76,11 @@ export class Devices {
     return this.#parts.compiler.count;
   }
 
-  get isTracing(): boolean {
+  get isInStep(): boolean {
     return this.#isTracing;
   }
 
-  /** Whether a step's operators on `tensor` are for the devices. */
-  holds(tensor: Tensor): boolean {
-    return native.isLazy(tensor.handle);
-  }
-
-  /** Makes them so, for all that shares its storage. Nothing is copied until a program needs it. */
+  /** Makes a step's operators on `tensor`, and on all that shares its storage, the devices'. Nothing is copied yet. */
   adopt(tensor: Tensor): Tensor {
     native.makeLazy(this.#mode, tensor.handle);
     return tensor;
@@ -108,21 +109,33 @@ export class Devices {
   /** Takes a new, flat tensor from each replica, and gives their sum, which all of them have. */
   allReduce(terms: readonly Tensor[]): Tensor {
     this.#cut();
-    this.#queue.push(new SumJob(this.#parts, terms, this.indices));
+    this.#queue.push(new AllReduce(this.#parts, terms, this.indices));
     return terms[0].detach();
   }
 
-  /** Starts all that has been traced, compiling on another thread. Only the last `lead` steps then stay unchecked. */
+  /** Starts all that has been traced, compiling on another thread. It then waits for all but the last `lead` steps. */
   *finishStep(lead: number): Task {
     if (this.#failure) throw this.#failure.error;
     yield* this.#startQueue(false);
-    this.#check(++this.steps - lead);
+    const end = ++this.#steps - lead;
+    this.#check(end);
+    this.#deliver(end);
   }
 
-  /** Starts all that has been traced, and throws if a check in any program has failed. */
+  readLater(value: number | Tensor, use: (value: number) => void): void {
+    const own = value instanceof Tensor ? value.detach().clone().keep() : value;
+    this.#reads.push({ step: this.#steps, value: own, use });
+  }
+
+  finishReads(): void {
+    if (this.#reads.length > 0) this.synchronize();
+  }
+
+  /** Starts all that has been traced and waits for it. It throws if any check has failed, and serves every read. */
   synchronize(): void {
     void run(this.#startQueue(true));
     this.#check(Infinity);
+    this.#deliver(Infinity);
   }
 
   /** Runs `body`, whose transfers to the host `debug` puts down to `cause`. */
@@ -146,7 +159,8 @@ export class Devices {
     try {
       this.synchronize();
     } finally {
-      this.#checks.length = 0;
+      deferStepsTo(undefined);
+      this.#checks.length = this.#reads.length = 0;
       collectGarbage();
       try {
         this.because('the end of the run', () => native.closeLazyMode(this.#mode));
@@ -158,7 +172,7 @@ export class Devices {
 
   #cut(): void {
     const trace = Trace.cut(this.#mode);
-    if (trace) this.#queue.push(new TraceJob(this.#parts, trace, this.#selected, this.occasion));
+    if (trace) this.#queue.push(new TracedComputation(this.#parts, trace, this.#selected, this.occasion));
   }
 
   /** While it waits for the compiler, a read on the host may work through the queue in its place. */
@@ -169,11 +183,11 @@ export class Devices {
     native.collectYoung();
     let hasCollectedAll = false;
     try {
-      for (let job; (job = this.#queue.at(0));) {
-        if (job.start()) {
+      for (let computation; (computation = this.#queue.at(0));) {
+        if (computation.start()) {
           this.#queue.shift()!.release();
         } else if (hasCollectedAll) {
-          yield* job.compile(blocks);
+          yield* computation.compile(blocks);
         } else {
           collectGarbage();
           hasCollectedAll = true;
@@ -181,7 +195,7 @@ export class Devices {
       }
     } catch (error) {
       this.#failure = { error };
-      for (const job of this.#queue.splice(0)) job.release();
+      for (const computation of this.#queue.splice(0)) computation.release();
       throw error;
     } finally {
       for (const storage of native.takeFreed(this.#mode)) this.#parts.memory.free(storage);
@@ -198,11 +212,20 @@ export class Devices {
     }
   }
 
+  /** Serves the reads of the steps before `end`. */
+  #deliver(end: number): void {
+    while (this.#reads.length > 0 && this.#reads[0].step < end) {
+      const { value, use } = this.#reads.shift()!;
+      use(value instanceof Tensor ? Number(this.because(LOGGED, () => value.item())) : value);
+      if (value instanceof Tensor) value.dispose();
+    }
+  }
+
   readonly #onHostAccess = (storage: StorageId, writes: boolean): Uint8Array | undefined => {
     const { memory } = this.#parts;
+    void run(this.#startQueue(true));
     // A logged value is read once its own step has been checked, and must not wait for later ones.
-    if (this.#cause === LOGGED) void run(this.#startQueue(true));
-    else this.synchronize();
+    if (this.#cause !== LOGGED) this.#check(Infinity);
     const bytes = memory.takeNewer(storage);
     if (writes) memory.free(storage);
     if (bytes && this.debug) {
@@ -215,9 +238,6 @@ export class Devices {
     return bytes;
   };
 }
-
-/** The cause of the transfers that a step has asked for in advance. */
-export const LOGGED = 'a logged value';
 
 function describeOperation(op: string, obstacle: string, forward: string): string {
   const name = op.replace(/^aten::/, '');

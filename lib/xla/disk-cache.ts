@@ -2,7 +2,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
-import { messageOf } from '../common/errors';
+import { attempt, messageOf } from '../common/errors';
 import { warnOnce } from '../common/warn';
 import { cacheRoot } from '../runtime';
 import { readIfReadable } from '../runtime/files';
@@ -13,7 +13,7 @@ const DIGEST_BYTES = 32;
 
 const digestOf = (data: string | Uint8Array): Buffer => createHash('sha256').update(data).digest();
 
-/** All but the program that decides what a compiler makes. The CPU's uses every instruction that it finds. */
+/** What decides an executable besides its source. The processor counts, because the CPU's compiler uses all its features. */
 function describeCompiler({ plugin, version, deviceKind }: Client): unknown[] {
   const { size, mtimeMs } = statSync(plugin.file);
   const instructions = /^flags.*/m.exec(String(readIfReadable('/proc/cpuinfo')))?.[0];
@@ -34,13 +34,10 @@ export class DiskCache {
 
   /** What `source` was compiled to. A damaged file, which XLA would trust, counts as none. */
   read(source: Source): Uint8Array | undefined {
-    try {
-      const contents = readFileSync(this.#fileOf(source));
-      const executable = contents.subarray(DIGEST_BYTES);
-      return digestOf(executable).equals(contents.subarray(0, DIGEST_BYTES)) ? executable : undefined;
-    } catch {
-      return undefined;
-    }
+    const contents = attempt(() => readFileSync(this.#fileOf(source)));
+    if (!contents) return undefined;
+    const executable = contents.subarray(DIGEST_BYTES);
+    return digestOf(executable).equals(contents.subarray(0, DIGEST_BYTES)) ? executable : undefined;
   }
 
   /** A cache that cannot be written costs only time, so that is a warning. */
@@ -52,6 +49,7 @@ export class DiskCache {
       writeFileSync(partial, Buffer.concat([digestOf(executable), executable]));
       renameSync(partial, this.#fileOf(source));
     } catch (error) {
+      attempt(() => rmSync(partial));
       const reason = messageOf(error).split(',')[0];
       warnOnce(
         `XLA's executables cannot be kept in ${this.folder} (${reason}). FULMEN_CACHE sets another folder.`,

@@ -1,3 +1,2 @@
 // Steps on XLA's devices: see docs/tpu.md. The TPU strategy loads this folder when a run starts.
 export { Devices } from './devices';
-export { Steps } from './steps';

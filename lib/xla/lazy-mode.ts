@@ -26,7 +26,6 @@ interface LazyAddon {
   closeLazyMode(mode: LazyMode): void;
   /** Whether operators on lazy tensors join the trace, or else run on the host. */
   setRecording(mode: LazyMode, isRecording: boolean): void;
-  isLazy(tensor: Handle): boolean;
   makeLazy(mode: LazyMode, tensor: Handle): void;
   bringBack(tensor: Handle): void;
   hostCopy(mode: LazyMode, storage: StorageId): Uint8Array;

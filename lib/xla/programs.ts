@@ -39,13 +39,12 @@ export class Programs {
     const { key, precision } = trace;
     const [program, storages] = [trace.describe(), trace.storages()];
     const buffers = program.buffers.map((_, buffer) => buffer);
-    const whole = buffers.filter((buffer) => program.buffers[buffer].kind === 'input');
-    // It also keeps what the last variant did, so that results which are held by turns need no more than one.
+    // A result that the last variant kept is kept again, or results that are held in alternate steps would each need a variant.
     const earlier = new Set(this.#like(trace).at(-1)?.dropped ?? buffers);
     const dropped = buffers.filter((buffer) => !storages[buffer] && earlier.delete(buffer));
     const unwanted = new Set(dropped);
     const keep = buffers.filter((buffer) => !unwanted.has(buffer));
-    const { text, ...lowered } = lower(program, { keep, whole, precision });
+    const { text, ...lowered } = lower(program, { keep, precision });
     const values = trace.numbers(lowered.constants);
 
     const cause = `${occasion}: ${this.#explain(trace, program)}`;

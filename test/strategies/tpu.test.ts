@@ -68,7 +68,7 @@ test('more devices than the CPU plugin can make are a mistake in the configurati
 });
 
 test('debug must be a boolean', () => {
-  expect(() => new TPUSpawnStrategy({ debug: 'no' as never })).toThrow(/debug must be a boolean/);
+  expect(() => new TPUSpawnStrategy({ debug: 'no' as never })).toThrow(/debug must be true or false/);
 });
 
 test('eight devices are those of one process', () => {

@@ -1,5 +1,5 @@
 // The Trainer's features on one device of XLA's CPU plugin.
-import { readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import {
   EarlyStopping,
@@ -277,6 +277,17 @@ describe('the cache on disk', () => {
     writeFileSync(executables(), '');
     await run();
     expect(warnings).toEqual([expect.stringMatching(/cannot be kept in/)]);
+  });
+
+  test('keeps no part of a file that it could not finish', async () => {
+    await run();
+    const names = readdirSync(executables());
+    for (const file of names.map((name) => path.join(executables(), name))) {
+      rmSync(file);
+      mkdirSync(file);
+    }
+    await run();
+    expect(readdirSync(executables())).toEqual(names);
   });
 
   test('keeps the precisions of matrix products apart', async () => {

@@ -1,7 +1,9 @@
 // A module on XLA's devices, all of which one process drives. Each replica runs the training step on a batch of its
 // own, as a rank of DDP would, and all of them then apply the summed gradients to their copies of the weights.
 import { MisconfigurationError } from '../../common/errors';
+import type { Task } from '../../common/task';
 import type { State } from '../../core';
+import { batchSizeOf } from '../../core/batch-size';
 import type { Module } from '../../nn';
 import { tensorMembers, type TensorMember } from '../../nn/members';
 import type { StateDict } from '../../nn/state-dict';
@@ -9,29 +11,58 @@ import type { Optimizer } from '../../optim';
 import { autograd, cat, forEachTensor, gradientOf, Parameter, zerosLike, type Tensor } from '../../tensor';
 import { queueCallback } from '../../tensor/autograd/hooks';
 import type { Devices } from '../../xla';
+import type { DeviceSteps } from '../strategy';
 import { ModelPlacement, type Forward, type StepKind, type Update } from './model-placement';
 
 /** What a replica uses in place of the module's tensors. */
 type StandIns = Map<Tensor, Tensor>;
 
 /** One module's place for one run. */
-export class XlaPlacement extends ModelPlacement {
-  /** The replica whose forward pass is running, or 0. */
+export class XlaPlacement extends ModelPlacement implements DeviceSteps {
   replica = 0;
-  /** Those of each replica in the latest training step. */
+  otherBatches: readonly unknown[] = [];
+  /** How the running replica's batch compares in size with the first's. */
+  batchShare = 1;
+  /** The steps of each kind that have been traced. */
+  readonly steps = { training: 0, evaluation: 0 };
+  /** How many steps the host may be ahead of the devices. */
+  #lead = 1;
+  /** The stand-ins of each replica in the latest training step. */
   #standIns: StandIns[] = [];
   /** Whether a backward pass has reached them since their gradients were gathered. */
   #haveGradients = false;
 
   constructor(
     module: Module,
-    private readonly devices: Devices,
+    readonly devices: Devices,
   ) {
     super(module);
   }
 
+  get numReplicas(): number {
+    return this.devices.indices.length;
+  }
+
+  /** The devices take evaluation steps in turn, so as many of those can be under way as there are devices. */
+  run<T>(kind: 'training' | 'evaluation', step: () => T): T {
+    const { devices, numReplicas } = this;
+    if (devices.isInStep) return step();
+    const count = ++this.steps[kind];
+    this.#lead = kind === 'training' ? 1 : numReplicas;
+    devices.occasion = `${kind} step ${count}`;
+    return devices.trace(() => {
+      if (kind === 'evaluation') devices.select((count - 1) % numReplicas);
+      return step();
+    });
+  }
+
+  finish(): Task {
+    this.otherBatches = [];
+    return this.devices.finishStep(this.#lead);
+  }
+
   override forward(kind: StepKind, args: readonly unknown[], pass: Forward): unknown {
-    if (kind === 'manual' && this.devices.indices.length > 1) {
+    if (kind === 'manual' && this.numReplicas > 1) {
       throw new MisconfigurationError(
         `${this.module.constructor.name}: with manual optimization each replica would step the optimizer. Use devices: 1.`,
       );
@@ -41,21 +72,24 @@ export class XlaPlacement extends ModelPlacement {
     return this.devices.trace(() => pass(args));
   }
 
-  /** Runs `pass` as each replica in turn. The backward pass that follows must start from all their losses. */
-  onReplicas<T extends { loss: Tensor | null }>(pass: (replica: number) => T): T[] {
+  /** The backward pass that follows must start from all their losses. */
+  onReplicas<T extends { loss: Tensor | null }>(batch: unknown, pass: (batch: unknown) => T): T[] {
     const { devices } = this;
+    const batches = [batch, ...this.otherBatches];
     const members = tensorMembers(this.module);
     return devices.trace(() => {
       this.#standIns = devices.indices.map((_, replica) => this.#standInsFor(replica, members));
       try {
         return this.#standIns.map((standIns, replica) => {
           devices.select((this.replica = replica));
-          const result = withStandIns(members, standIns, () => pass(replica));
+          this.batchShare = batchSizeOf(batches[replica]) / batchSizeOf(batch) || 1;
+          const result = withStandIns(members, standIns, () => pass(batches[replica]));
           if (result.loss) this.#followBackward(result.loss, replica);
           return result;
         });
       } finally {
         this.replica = 0;
+        this.batchShare = 1;
         devices.select();
       }
     });

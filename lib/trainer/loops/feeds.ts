@@ -44,7 +44,7 @@ interface SplitData extends Loaders, Pick<PassPlan, 'feeds'> {
   lengths: number[];
   /** Whether any rank has a batch. */
   hasBatches: boolean;
-  /** Which run of `reloadDataloadersEveryNEpochs` epochs it was loaded for. */
+  /** The epoch that it was loaded for, divided by `reloadDataloadersEveryNEpochs` and rounded down. */
   period: number;
 }
 
@@ -213,7 +213,7 @@ export class Feeds {
 
   /** Replicas in one process read the training data as ranks would. They evaluate whole batches in turn. */
   #replicasOf(split: Split): number {
-    return (split === 'train' && this.parts.strategy.deviceSteps?.replicas) || 1;
+    return (split === 'train' && this.parts.strategy.deviceSteps?.numReplicas) || 1;
   }
 
   #feedOf(loader: DataLoader, split: Split, index: number, replica: number): DataFeed {
@@ -254,7 +254,7 @@ export class Feeds {
     feeds.forEach((feed, index) => {
       const last = earlier.at(index);
       const goesOn = done > 0 && last && last.dataset === feed.dataset && hasStreamState(last.state);
-      // A position that fewer replicas saved has that of the first for each loader.
+      // A replica that the saved run did not have takes the first replica's position in the same loader.
       const saved = goesOn
         ? last.state
         : (position?.feeds.at(index) ?? position?.feeds.at(index % loaders.length));
@@ -280,7 +280,7 @@ export class Feeds {
     });
   }
 
-  /** A count of batches finds the same sample only in a loader of the same length. */
+  /** Warns if a loader that resumes by counting batches has another length now, so that the count leads to another sample. */
   #warnIfLost(before: FeedState | undefined, feed: DataFeed, done: number): void {
     if (done === 0 || before?.epoch !== this.#epoch) return;
     const { length, worldSize } = feed.stateDict();
@@ -330,7 +330,10 @@ export class Feeds {
     return seen;
   }
 
-  /** An evaluation loader gave no batch. One with a length was reported as it was loaded, and a rank may have no share. */
+  /**
+   * Reports an evaluation stream that gave no batch. A loader of length 0 was reported as it was loaded, and among
+   * several ranks one may simply have no share.
+   */
   reportEmptyStream(split: Split, loader: number): void {
     const { strategy, state } = this.parts;
     if (strategy.worldSize > 1 || state.stage === 'sanity_check') return;

@@ -44,7 +44,7 @@ export class StepRunner {
     const { deviceSteps } = this.strategy;
     if (!deviceSteps) return;
     const batches: unknown[] = [];
-    for (let replica = 1; replica < deviceSteps.replicas; replica++)
+    for (let replica = 1; replica < deviceSteps.numReplicas; replica++)
       batches.push(yield* this.prepare(collate(replica), 0));
     deviceSteps.otherBatches = batches;
   }

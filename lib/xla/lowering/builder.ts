@@ -1,8 +1,9 @@
 // Collects StableHLO operations and prints them. An operation that is asked for twice is made once, and one that no
 // result needs is not printed, so rules need not be thrifty.
+import { product } from '../../common/shapes';
 import type { DType } from '../../tensor';
 import type { Literal } from './program';
-import { countOf, type Shape } from './shapes';
+import type { Shape } from './shapes';
 import { convertLiteral, integer, literalText, typeText, type TensorType } from './syntax';
 import { Value } from './value';
 
@@ -72,7 +73,7 @@ export class Builder {
   /** A tensor with the `elements`, in row-major order. */
   constant(elements: readonly Literal[], { dtype, shape }: TensorType): Value {
     const texts = elements.map((element) => literalText(element, dtype)).join(', ');
-    const type = { dtype, shape: shape.length === 0 ? [] : [countOf(shape)] };
+    const type = { dtype, shape: shape.length === 0 ? [] : [product(shape)] };
     const value = `dense<${elements.length > 1 ? `[${texts}]` : texts}> : ${typeText(type)}`;
     return this.emit('constant', [], type, { value }).reshape(shape);
   }

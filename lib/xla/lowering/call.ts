@@ -1,4 +1,6 @@
 // Applies a rule to one operation: reads the arguments that it asks for, and writes its results.
+import { camelCase } from '../../common/names';
+import { product } from '../../common/shapes';
 import type { DType } from '../../tensor';
 import type { Builder } from './builder';
 import type { Memory } from './memory';
@@ -8,7 +10,7 @@ import type { Argument, Program, ProgramNode, ProgramValue } from './program';
 import { resultType, type Promotable } from './promotion';
 import type { Reporter } from './report';
 import { UnsupportedError, type Call, type Rule } from './rule';
-import { countOf, type Shape } from './shapes';
+import type { Shape } from './shapes';
 import type { Check, NumberSource } from './signature';
 import { hasElementType, type TensorType } from './syntax';
 import type { Value } from './value';
@@ -36,9 +38,7 @@ const ALWAYS_IMPLIED = [
   'keepdim',
 ];
 
-const camelCase = (name: string): string =>
-  name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
-
+/** One application of a rule. {@link Call} documents what the rule may ask of it. */
 export class RuleCall implements Call {
   readonly builder: Builder;
   readonly precision: Call['precision'];
@@ -92,7 +92,7 @@ export class RuleCall implements Call {
       const converted = content.to(dtype);
       memory.write(
         place,
-        content.count === countOf(shape) ? converted.reshape(shape) : converted.expand(shape),
+        content.count === product(shape) ? converted.reshape(shape) : converted.expand(shape),
       );
     }
   }
@@ -138,15 +138,11 @@ export class RuleCall implements Call {
     );
   }
 
-  read(scalar: Value): void {
-    this.context.reporter.read(scalar);
-  }
-
   randomBits(dtype: 'uint32' | 'uint64', shape: Shape): Value {
     const key = this.context.seeds.narrow(0, this.node.call, 1);
     const random = this.#random ?? key.concat(0, this.builder.full(0, key));
     const attributes = { rng_algorithm: '#stablehlo<rng_algorithm THREE_FRY>' };
-    const types = [random, { dtype, shape: [countOf(shape)] }];
+    const types = [random, { dtype, shape: [product(shape)] }];
     const [state, bits] = this.builder.emitAll('rng_bit_generator', [random], types, attributes);
     this.#random = state;
     return bits.reshape(shape);

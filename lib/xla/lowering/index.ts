@@ -2,6 +2,6 @@
 export { lower } from './lower';
 export { hasRule } from './operators';
 export type * from './program';
-export { readReport } from './report';
+export { throwIfFailed } from './report';
 export { UnsupportedError } from './rule';
 export type * from './signature';

@@ -17,9 +17,9 @@ function lowerNode(context: Context, node: ProgramNode): void {
 
 /** `program` as StableHLO. It throws an `UnsupportedError` for an operator or an argument that has no rule. */
 export function lower(program: Program, options: LoweringOptions = {}): Lowered {
-  const { keep = [], whole = [], donate = true, precision = 'highest' } = options;
+  const { keep = [], precision = 'highest' } = options;
   const builder = new Builder();
-  const memory = new Memory(builder, program, new Set(whole));
+  const memory = new Memory(builder, program);
   const numbers = new ChangingNumbers(builder, program);
   const reporter = new Reporter(builder);
   const seeds = builder.parameter({ dtype: 'uint64', shape: [program.calls.length] });
@@ -32,7 +32,8 @@ export function lower(program: Program, options: LoweringOptions = {}): Lowered 
   const returned = results.map(([value]) => value);
 
   const needed = builder.needs(returned);
-  const resultOf = new Map<unknown, number>(written.map(([, stretch], i) => [stretch, i]));
+  // A written input gives its memory to its result.
+  const resultOf = new Map<unknown, number>(written.map(([, meaning], i) => [meaning, i]));
   const offered: Port<Lowered['parameters'][number]>[] = [
     ...memory.inputs(),
     ...numbers.parameters,
@@ -40,8 +41,7 @@ export function lower(program: Program, options: LoweringOptions = {}): Lowered 
   ];
   const parameters = offered.filter(([{ name }, meaning]) => needed.has(name) || resultOf.has(meaning));
   const head = parameters.map(([value, meaning]) => {
-    const alias =
-      donate && resultOf.has(meaning) ? ` {tf.aliasing_output = ${resultOf.get(meaning)} : i32}` : '';
+    const alias = resultOf.has(meaning) ? ` {tf.aliasing_output = ${resultOf.get(meaning)} : i32}` : '';
     return `${value.name}: ${typeText(value)}${alias}`;
   });
 

@@ -2,13 +2,12 @@
 import { dtypeSize, type DType } from '../../tensor';
 import type { Builder } from './builder';
 import type { Program, ProgramValue } from './program';
-import { countOf } from './shapes';
-import type { Stretch } from './signature';
+import type { BufferArray } from './signature';
 import type { Value } from './value';
-import { endOf, readView, writeView } from './views';
+import { readView, writeView } from './views';
 
 interface Contents {
-  stretch: Stretch;
+  meaning: BufferArray;
   array: Value;
   /** For an input, what the function is given. */
   parameter?: Value;
@@ -17,59 +16,53 @@ interface Contents {
 /** A parameter or result of the function, and what it stands for. */
 export type Port<Meaning> = [Value, Meaning];
 
+/** What each buffer holds at the present point of the program. */
 export class Memory {
   readonly #contents = new Map<number, Contents>();
-  /** The values of each buffer. */
-  readonly #views: ProgramValue[][];
+  /** The dtype of each buffer's first value. */
+  readonly #dtypes: DType[] = [];
 
   constructor(
     private readonly builder: Builder,
     private readonly program: Program,
-    private readonly whole: ReadonlySet<number>,
   ) {
-    this.#views = program.buffers.map(() => []);
-    for (const value of program.values) this.#views[value.buffer].push(value);
+    for (const { buffer, dtype } of program.values) this.#dtypes[buffer] ??= dtype;
   }
 
   /** The dtype of the elements of `buffer`. */
   dtypeOf(buffer: number): DType {
-    return this.#views[buffer][0]?.dtype ?? 'uint8';
+    return this.#dtypes[buffer] ?? 'uint8';
   }
 
   read(value: ProgramValue): Value {
-    const { array, stretch } = this.#open(value.buffer);
-    return readView(array, { ...value, offset: value.offset - stretch.start });
+    return readView(this.#open(value.buffer).array, value);
   }
 
   /** `content` has the dtype and the shape of `value`. */
   write(value: ProgramValue, content: Value): void {
     const contents = this.#open(value.buffer);
-    contents.array = writeView(
-      contents.array,
-      { ...value, offset: value.offset - contents.stretch.start },
-      content,
-    );
+    contents.array = writeView(contents.array, value, content);
   }
 
   /** The inputs that have been read or written. */
-  inputs(): Port<Stretch>[] {
-    return [...this.#contents.values()].flatMap(({ parameter, stretch }) =>
-      parameter ? [[parameter, stretch]] : [],
+  inputs(): Port<BufferArray>[] {
+    return [...this.#contents.values()].flatMap(({ parameter, meaning }) =>
+      parameter ? [[parameter, meaning]] : [],
     );
   }
 
   /** What the written inputs hold now. */
-  written(): Port<Stretch>[] {
+  written(): Port<BufferArray>[] {
     const changed = [...this.#contents.values()].filter(
       ({ parameter, array }) => parameter && array.name !== parameter.name,
     );
-    return changed.map(({ array, stretch }) => [array, stretch]);
+    return changed.map(({ array, meaning }) => [array, meaning]);
   }
 
   /** What `buffer` holds now. */
-  contentsOf(buffer: number): Port<Stretch> {
-    const { array, stretch } = this.#open(buffer);
-    return [array, stretch];
+  contentsOf(buffer: number): Port<BufferArray> {
+    const { array, meaning } = this.#open(buffer);
+    return [array, meaning];
   }
 
   #open(buffer: number): Contents {
@@ -80,31 +73,16 @@ export class Memory {
 
   #create(buffer: number): Contents {
     const { builder } = this;
-    const { kind, elements } = this.program.buffers[buffer];
-    const stretch = this.#stretchOf(buffer);
-    const type = { dtype: stretch.dtype, shape: [stretch.length] };
+    const { kind, bytes, elements } = this.program.buffers[buffer];
+    const dtype = this.dtypeOf(buffer);
+    const length = Math.floor(bytes / dtypeSize(dtype));
+    const meaning: BufferArray = { kind: 'buffer', buffer, dtype, length };
+    const type = { dtype, shape: [length] };
     if (kind === 'input') {
       const parameter = builder.parameter(type);
-      return { stretch, array: parameter, parameter };
+      return { meaning, array: parameter, parameter };
     }
-    if (elements?.length === 1) return { stretch, array: builder.scalar(elements[0], type.dtype).flatten() };
-    return { stretch, array: elements ? builder.constant(elements, type) : builder.full(0, type) };
-  }
-
-  #stretchOf(buffer: number): Stretch {
-    const { kind, bytes } = this.program.buffers[buffer];
-    const dtype = this.dtypeOf(buffer);
-    const stretch = {
-      kind: 'buffer',
-      buffer,
-      dtype,
-      start: 0,
-      length: Math.floor(bytes / dtypeSize(dtype)),
-    } as const;
-    if (kind !== 'input' || this.whole.has(buffer)) return stretch;
-    const views = this.#views[buffer].filter(({ shape }) => countOf(shape) > 0);
-    const end = views.reduce((last, view) => Math.max(last, endOf(view)), 0);
-    const start = views.reduce((first, { offset }) => Math.min(first, offset), end);
-    return { ...stretch, start, length: end - start };
+    if (elements?.length === 1) return { meaning, array: builder.scalar(elements[0], dtype).flatten() };
+    return { meaning, array: elements ? builder.constant(elements, type) : builder.full(0, type) };
   }
 }

@@ -37,6 +37,7 @@ function* sourcesOf({ buffers, values, nodes }: Program): Generator<[NumberSourc
   }
 }
 
+/** The two parameters of one program that carry such numbers, and the value of each number in them. */
 export class ChangingNumbers {
   readonly parameters: Port<Numbers>[];
   /** Those that a rule has had to take as they were recorded. */

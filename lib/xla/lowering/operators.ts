@@ -53,6 +53,7 @@ export function valueOf(given: Argument): number | undefined {
   return given !== null && typeof given === 'object' && 'value' in given ? given.value : undefined;
 }
 
+/** The applications of its rule that a node needs: one, or for a `_foreach` operator one for each tensor. */
 export function operationsOf({ op, arguments: args, results, call }: ProgramNode): Operation[] {
   const bindings = args.map((argument, position) => ({ ...argument, source: { call, position } }));
   if (!op.startsWith(`aten::${FOREACH}`)) return [{ bindings, results }];

@@ -1,20 +1,18 @@
-// What a run tells the host, in one array: the first check that failed, the value at fault, and the numbers to read.
+// What a run tells the host, in one array: the first check that failed, and the value at fault.
 import { TorchError } from '../../tensor';
 import type { Builder } from './builder';
 import type { Port } from './memory';
-import type { Check, Lowered, Report } from './signature';
+import type { Check, Report } from './signature';
 import type { Value } from './value';
 
-const HEAD = 2;
-
+/** Collects the checks of one program into its report. */
 export class Reporter {
   readonly checks: Check[] = [];
-  readonly #reads: Value[] = [];
   /** The number of the failed check, counted from 1, and the value at fault. */
   #failure: Value;
 
   constructor(private readonly builder: Builder) {
-    this.#failure = builder.full(0, { dtype: 'float64', shape: [HEAD] });
+    this.#failure = builder.full(0, { dtype: 'float64', shape: [2] });
   }
 
   /** Fails the run if any element of `isWrong` is true. `subject` has the values to blame. */
@@ -28,22 +26,17 @@ export class Reporter {
     this.#failure = this.#failure.fill(isFirst, number.concat(0, culprit));
   }
 
-  read(scalar: Value): void {
-    this.#reads.push(scalar.to('float64').flatten());
-  }
-
-  /** The report, unless there is nothing to tell. */
+  /** The report, unless the program checks nothing. */
   results(): Port<Report>[] {
-    if (this.checks.length + this.#reads.length === 0) return [];
-    const report = this.#failure.concat(0, ...this.#reads);
-    return [[report, { kind: 'report', dtype: 'float64', length: report.count }]];
+    if (this.checks.length === 0) return [];
+    return [[this.#failure, { kind: 'report', dtype: 'float64', length: this.#failure.count }]];
   }
 }
 
-/** The numbers that a run has read, in order. If one of its checks failed, this throws as eager mode would have. */
-export function readReport({ checks }: Pick<Lowered, 'checks'>, report: Float64Array): number[] {
-  const [failed, culprit] = report;
-  if (failed === 0) return [...report.subarray(HEAD)];
+/** Throws as eager mode would have, if the bytes of a run's `report` say that one of its `checks` failed. */
+export function throwIfFailed(checks: readonly Check[], report: Uint8Array): void {
+  const [failed, culprit] = new Float64Array(report.buffer);
+  if (failed === 0) return;
   const { kind, message, call } = checks[failed - 1];
   const text = `${message.replace('{}', String(culprit))}\nThe failing call ran on XLA: ${call}`;
   throw kind === 'IndexError' ? new RangeError(text) : new TorchError(text);

@@ -34,8 +34,6 @@ export interface Call {
   write(name: string, content: Value, item?: number): void;
   /** Fails a run in which any element of `isWrong` is true. `{}` in `message` stands for that element of `subject`. */
   check(isWrong: Value, kind: Check['kind'], message: string, subject?: Value): void;
-  /** Hands a scalar to JavaScript. */
-  read(scalar: Value): void;
   randomBits(dtype: 'uint32' | 'uint64', shape: Shape): Value;
   /** Refuses the operator `what`, as in "with a boolean mask". */
   refuse(what: string): never;

@@ -7,15 +7,6 @@ export function range(start: number, end: number): number[] {
   return Array.from({ length: Math.max(end - start, 0) }, (_, i) => start + i);
 }
 
-/** How many elements `shape` has. */
-export function countOf(shape: Shape): number {
-  return shape.reduce((count, size) => count * size, 1);
-}
-
-export function isSame(a: Shape, b: Shape): boolean {
-  return a.length === b.length && a.every((size, i) => size === b[i]);
-}
-
 /** The shape to which all of `shapes` broadcast. */
 export function broadcastShapes(...shapes: Shape[]): number[] {
   const rank = Math.max(...shapes.map(({ length }) => length));

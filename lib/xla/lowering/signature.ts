@@ -6,10 +6,6 @@ import type { DType } from '../../tensor';
 export interface LoweringOptions {
   /** The buffers, other than inputs, that are to be results. */
   keep?: Iterable<number>;
-  /** The input buffers that are passed whole. Of any other, only the stretch that the program uses is. */
-  whole?: Iterable<number>;
-  /** Whether a written input gives its memory to its result. The default is `true`. */
-  donate?: boolean;
   /** As `setFloat32MatmulPrecision` takes it. The default is `'highest'`. */
   precision?: 'highest' | 'high' | 'medium';
 }
@@ -20,11 +16,10 @@ export interface Flat {
   length: number;
 }
 
-/** Elements of a buffer, from element `start` of its storage as that was recorded. */
-export interface Stretch extends Flat {
+/** All the elements of a buffer. */
+export interface BufferArray extends Flat {
   kind: 'buffer';
   buffer: number;
-  start: number;
 }
 
 /** Where a run finds a number: in an input that is a wrapped number, or in an argument of a call, which may be a list. */
@@ -42,7 +37,7 @@ export interface Seed extends Flat {
   kind: 'seed';
 }
 
-/** An array of `float64` for `readReport`: which check has failed, and the numbers that JavaScript reads. */
+/** Two `float64` for `throwIfFailed`: which check has failed, and the value at fault. */
 export interface Report extends Flat {
   kind: 'report';
 }
@@ -59,9 +54,9 @@ export interface Check {
 /** A program as StableHLO. It has only the parameters and results that it needs. */
 export interface Lowered {
   text: string;
-  parameters: (Stretch | Numbers | Seed)[];
-  /** The written inputs, each with the stretch of its parameter, then the kept buffers, then the report. */
-  results: (Stretch | Report)[];
+  parameters: (BufferArray | Numbers | Seed)[];
+  /** The written inputs, each of which takes over the memory of its parameter, then the kept buffers, then the report. */
+  results: (BufferArray | Report)[];
   checks: Check[];
   /** The numbers that may change, but that the text holds as they were recorded. Another value needs another text. */
   constants: NumberSource[];

@@ -1,8 +1,9 @@
 // A StableHLO value, with the operations that rules are written in.
+import { product, sameShape } from '../../common/shapes';
 import { dtypeSize, isFloatDType, type DType } from '../../tensor';
 import type { Attributes, Builder } from './builder';
 import type { Literal } from './program';
-import { broadcastShapes, countOf, isSame, range, without, type Shape } from './shapes';
+import { broadcastShapes, range, without, type Shape } from './shapes';
 import { integer, integers, type TensorType } from './syntax';
 
 /** The other side of an operation. It is converted to the dtype of the first, and the two are broadcast. */
@@ -46,7 +47,7 @@ export class Value implements TensorType {
   }
 
   get count(): number {
-    return countOf(this.shape);
+    return product(this.shape);
   }
 
   get isFloat(): boolean {
@@ -87,7 +88,7 @@ export class Value implements TensorType {
 
   reshape(shape: Shape): Value {
     const source = this.facts.source ?? this;
-    if (isSame(shape, source.shape)) return source;
+    if (sameShape(shape, source.shape)) return source;
     const reshaped = source.#rearranged('reshape', shape);
     return new Value(this.builder, reshaped.name, reshaped, { source });
   }
@@ -98,12 +99,12 @@ export class Value implements TensorType {
 
   /** Broadcasts to `shape`, in which its own axes are `axes`. By default they are the last. */
   expand(shape: Shape, axes = range(shape.length - this.rank, shape.length)): Value {
-    if (isSame(shape, this.shape)) return this;
+    if (sameShape(shape, this.shape)) return this;
     return this.#rearranged('broadcast_in_dim', shape, { broadcast_dimensions: integers(axes) });
   }
 
   permute(order: readonly number[]): Value {
-    if (isSame(order, this.axes())) return this;
+    if (sameShape(order, this.axes())) return this;
     const shape = order.map((axis) => this.shape[axis]);
     return this.#rearranged('transpose', shape, { permutation: integers(order) });
   }
@@ -133,7 +134,7 @@ export class Value implements TensorType {
 
   /** A copy with `part` in place of the elements from `start` along `dim`. */
   splice(dim: number, start: number, part: Value): Value {
-    if (isSame(part.shape, this.shape)) return part;
+    if (sameShape(part.shape, this.shape)) return part;
     const starts = this.axes().map((axis) =>
       this.builder.scalar(axis === this.axis(dim) ? start : 0, 'int64'),
     );
@@ -357,7 +358,7 @@ export class Value implements TensorType {
 
   /** How many elements a reduction along `dims` combines. */
   countAlong(dims?: Axes): number {
-    return countOf(this.axes(dims).map((axis) => this.shape[axis]));
+    return product(this.axes(dims).map((axis) => this.shape[axis]));
   }
 
   #rearranged(op: string, shape: Shape, attributes?: Attributes): Value {

@@ -3,8 +3,9 @@
 // Nearly every view nests: along each axis, from the longest stride down, the steps do not overlap. Such a view is
 // reached by cutting the array into rows of one stride, axis by axis, which costs XLA nothing where the view is
 // dense. Only one that overlaps itself, as `unfold` makes, needs indices.
+import { product } from '../../common/shapes';
 import { gather, replace, scatter, type Selection } from './elements';
-import { countOf, inverseOf, type Shape } from './shapes';
+import { inverseOf, type Shape } from './shapes';
 import type { Value } from './value';
 
 /** Where a tensor's elements lie in a flat array. */
@@ -34,11 +35,6 @@ function nests(steps: readonly Step[]): boolean {
   return steps.every(({ stride }, i) => spanOf(steps.slice(i + 1)) <= stride);
 }
 
-/** The position after the last element of `view`, which must have some. */
-export function endOf(view: View): number {
-  return view.offset + spanOf(stepsOf(view));
-}
-
 /** Cuts the last axis of `array` into a row for each position of the first step, at whole strides if it can. */
 function cut(array: Value, [{ size, stride }, ...inner]: readonly Step[], offset: number) {
   const within = (offset % stride) + spanOf(inner) <= stride ? offset % stride : 0;
@@ -56,7 +52,7 @@ function readNested(array: Value, steps: readonly Step[], offset: number): Value
 function writeNested(array: Value, steps: readonly Step[], offset: number, content: Value): Value {
   if (steps.length === 0) return array.splice(-1, offset, content.reshape([...content.shape, 1]));
   const { rows, start, within } = cut(array, steps, offset);
-  const length = countOf(rows.shape.slice(-2));
+  const length = product(rows.shape.slice(-2));
   const joined = writeNested(rows, steps.slice(1), within, content).reshape(array.shape.with(-1, length));
   return array.splice(-1, start, joined.narrow(-1, 0, Math.min(length, array.shape.at(-1)! - start)));
 }
@@ -76,7 +72,7 @@ function orderOf(steps: readonly Step[]): { axes: number[]; order: number[] } {
 
 export function readView(array: Value, view: View): Value {
   const { shape, offset } = view;
-  if (countOf(shape) === 0) return array.builder.full(0, { dtype: array.dtype, shape });
+  if (product(shape) === 0) return array.builder.full(0, { dtype: array.dtype, shape });
   const steps = stepsOf(view);
   const { axes, order } = orderOf(steps);
   const stored = nests(steps)
@@ -89,7 +85,7 @@ export function readView(array: Value, view: View): Value {
 /** `array` with `content` in the elements of `view`. */
 export function writeView(array: Value, view: View, content: Value): Value {
   const { shape, offset } = view;
-  if (countOf(shape) === 0) return array;
+  if (product(shape) === 0) return array;
   const steps = stepsOf(view);
   const { axes, order } = orderOf(steps);
   const stored = shape

@@ -104,13 +104,6 @@ test.each<[string, (x: Tensor) => Tensor]>([
   expect(() => compile(recording)({ ...recording, inputs: [torch.zeros([2])] })).toThrow(message);
 });
 
-test('reads come back in order', () => {
-  const x = torch.tensor([1.5, -2]);
-  const recording = record([x], () => (x.sum().item(), x.argmin().item(), x.gt(0).any().item(), []));
-
-  expect(compile(recording)().reads).toEqual([-0.5, 1, 1]);
-});
-
 describe('numbers that change', () => {
   test.each<[string, (params: Tensor[], lr: number) => optim.Optimizer]>([
     ['SGD', (params, lr) => new optim.SGD(params, { lr, momentum: 0.9, weightDecay: lr })],
@@ -145,17 +138,10 @@ describe('numbers that change', () => {
 });
 
 describe('parameters and results', () => {
-  test('only the stretch of an input that is used is a parameter', () => {
+  test('an input is passed whole, however little of it is used', () => {
     expect(lowered((x) => x.narrow(0, 2, 3).neg()).parameters).toEqual([
-      { kind: 'buffer', buffer: 0, dtype: 'float32', start: 2, length: 3 },
+      { kind: 'buffer', buffer: 0, dtype: 'float32', length: 6 },
     ]);
-  });
-
-  test('an input can be asked for whole', () => {
-    const x = torch.zeros([6]);
-    const { program } = record([x], () => [x.narrow(0, 2, 3).neg_()]);
-
-    expect(lower(program, { whole: [0] }).results).toMatchObject([{ start: 0, length: 6 }]);
   });
 
   test('a written input gives its memory to its result', () => {

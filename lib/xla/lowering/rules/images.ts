@@ -1,8 +1,9 @@
 // Operators that rearrange the pixels and channels of images.
+import { product } from '../../../common/shapes';
 import { accumulate, along, gather, replace, scatter, type Selection } from '../elements';
 import { widen } from '../promotion';
 import type { Rules } from '../rule';
-import { countOf, type Shape } from '../shapes';
+import type { Shape } from '../shapes';
 import type { Value } from '../value';
 import { checked } from './indexing';
 
@@ -14,7 +15,7 @@ interface Arguments
 
 /** Reorders the axes that `x` has when its last ones are cut into `sizes`. All those before count as the first. */
 function shuffle(x: Value, sizes: Shape, order: number[]): Value {
-  return x.reshape([x.count / countOf(sizes), ...sizes]).permute(order);
+  return x.reshape([x.count / product(sizes), ...sizes]).permute(order);
 }
 
 /** The pixels of the patches in planes of the `padded` size, by their place in a patch and then by the patch. */
@@ -43,7 +44,7 @@ export const images: Rules<Arguments> = {
       [0, 2, 4, 1, 3],
     ),
   channel_shuffle: ({ self, groups }) =>
-    shuffle(self, [groups, self.shape[1] / groups, countOf(self.shape.slice(2))], [0, 2, 1, 3]),
+    shuffle(self, [groups, self.shape[1] / groups, product(self.shape.slice(2))], [0, 2, 1, 3]),
   im2col(args) {
     const { self, padding } = args;
     const planes = shuffle(self, self.shape.slice(-2), [0, 1, 2]).pad([0, ...padding], [0, ...padding]);
@@ -56,14 +57,14 @@ export const images: Rules<Arguments> = {
     const pixels = shuffle(widen(self), patches.indices[0].shape, [1, 2, 3, 4, 0]);
     const zeros = builder.full(0, {
       dtype: pixels.dtype,
-      shape: [countOf(result.shape.slice(0, -2)), ...padded],
+      shape: [product(result.shape.slice(0, -2)), ...padded],
     });
     const cut = [0, ...padding.map((size) => -size)];
     return scatter(zeros, patches, pixels, accumulate).pad(cut, cut);
   },
   max_unpool2d({ self, indices, outputSize }, call) {
     const planes = (x: Value): Value => shuffle(x, [x.countAlong([-2, -1])], [0, 1]);
-    const size = countOf(outputSize);
+    const size = product(outputSize);
     const places = checked(planes(indices), size, call, 'RuntimeError', 'Found an invalid max index: {}');
     const zeros = call.builder.full(0, { dtype: self.dtype, shape: [places.shape[0], size] });
     return scatter(zeros, along(1, places), planes(self), replace);

@@ -69,8 +69,4 @@ export const logic: Rules<Arguments> = {
     );
     return [];
   },
-  _local_scalar_dense({ self }, call) {
-    call.read(self);
-    return [];
-  },
 };

@@ -1,8 +1,9 @@
 // Operators that move elements to places that the shapes decide: joining, padding, repeating, and views' derivatives.
+import { product } from '../../../common/shapes';
 import { accumulate, scatter, select } from '../elements';
 import { widen } from '../promotion';
 import type { Call, Rule, Rules } from '../rule';
-import { countOf, range, type Shape } from '../shapes';
+import { range, type Shape } from '../shapes';
 import type { Value } from '../value';
 import { readView, writeView, type View } from '../views';
 
@@ -63,7 +64,7 @@ function paddingRules(name: string, fold: Fold): Rules<Arguments> {
 }
 
 function denseView(shape: Shape): View {
-  return { shape, strides: shape.map((_, axis) => countOf(shape.slice(axis + 1))), offset: 0 };
+  return { shape, strides: shape.map((_, axis) => product(shape.slice(axis + 1))), offset: 0 };
 }
 
 /** Zeros of the result's type, with `content` in the view that `locate` makes of them. */

@@ -1,8 +1,9 @@
 // Pooling over windows of a fixed size, and adaptive max pooling.
+import { product } from '../../../common/shapes';
 import { accumulate, along, scatter, select } from '../elements';
 import { widen } from '../promotion';
 import type { Call, Rule, Rules } from '../rule';
-import { countOf, range, type Shape } from '../shapes';
+import { range, type Shape } from '../shapes';
 import { integers, paddings } from '../syntax';
 import type { Value } from '../value';
 import { contestOf, findExtreme } from './ordering';
@@ -79,7 +80,7 @@ function divisorOf(
 
 /** `x` with its last `rank` axes as one. */
 const planesOf = (x: Value, rank: number): Value =>
-  x.reshape([...x.shape.slice(0, -rank), countOf(x.shape.slice(-rank))]);
+  x.reshape([...x.shape.slice(0, -rank), product(x.shape.slice(-rank))]);
 
 /** Each element's position in its plane, which is how PyTorch tells where a maximum was. */
 const placesOf = (x: Value, rank: number): Value => planesOf(x, rank).positions(-1).reshape(x.shape);

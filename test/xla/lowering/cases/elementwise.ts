@@ -118,7 +118,6 @@ export const logic: Cases = {
   ],
   masked_fill: (d) => d.floats([2, 3]).maskedFill(d.mask(d.within([2, 3])), d.pick(-Infinity, d.real())),
   assertion: (d) => (aten._assert_async.msg(d.integers([], 1, 5), 'never'), null),
-  item: (d) => (d.data([]).item(), null),
 };
 
 export const activations: Cases = {

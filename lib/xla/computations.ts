@@ -1,28 +1,28 @@
-// The two kinds of work that the devices are given: a trace, and a sum over the replicas.
+// The two kinds of work that the devices are given: a trace, and an all-reduce over the replicas.
 import type { Task } from '../common/task';
 import { bytesOf, type Tensor } from '../tensor';
 import type { Compiler } from './compiler';
 import type { StorageId, Trace } from './lazy-mode';
-import { readReport, type Lowered } from './lowering';
+import { throwIfFailed, type Check, type Lowered } from './lowering';
 import { typeText } from './lowering/syntax';
 import type { DeviceMemory } from './memory';
 import type { ArrayType, Client, DeviceArray, Executable } from './pjrt';
 import type { Programs } from './programs';
 
-/** What jobs work with. */
-export interface JobParts {
+/** What computations work with. */
+export interface ComputationParts {
   client: Client;
   compiler: Compiler;
   memory: DeviceMemory;
   programs: Programs;
-  /** The executables that add arrays, by their text. */
+  /** The executables of all-reduces, by their text. */
   sums: Map<string, Executable>;
   /** Takes a function that waits for a program, and throws if one of its checks has failed. */
   checkLater(check: () => void): void;
 }
 
-/** Work that waits for its turn. */
-export interface Job {
+/** Work in the devices' queue. */
+export interface Computation {
   /** Starts it on the devices, and does not wait. It gives `false` if it must be compiled first. */
   start(): boolean;
   compile(blocks: boolean): Task;
@@ -31,9 +31,9 @@ export interface Job {
 }
 
 /** A trace, which each of `devices` runs alike. */
-export class TraceJob implements Job {
+export class TracedComputation implements Computation {
   constructor(
-    private readonly parts: JobParts,
+    private readonly parts: ComputationParts,
     private readonly trace: Trace,
     private readonly devices: readonly number[],
     private readonly occasion: string,
@@ -43,7 +43,7 @@ export class TraceJob implements Job {
     const { client, memory, programs } = this.parts;
     const compiled = programs.find(this.trace);
     if (!compiled) return false;
-    const { executable, parameters, results } = compiled;
+    const { executable, parameters, results, checks } = compiled;
     if (!executable) return true;
 
     const storages = this.trace.storages();
@@ -60,7 +60,7 @@ export class TraceJob implements Job {
 
     results.forEach((result, i) => {
       const arrays = outputs.map((output) => output[i]);
-      if (result.kind === 'report') this.parts.checkLater(() => verify(compiled, arrays));
+      if (result.kind === 'report') this.parts.checkLater(() => verify(checks, arrays));
       else if (storages[result.buffer]) memory.set(storages[result.buffer], result, arrays);
       else transient.push(...arrays);
     });
@@ -84,19 +84,20 @@ export class TraceJob implements Job {
   }
 }
 
-function verify(program: Pick<Lowered, 'checks'>, reports: readonly DeviceArray[]): void {
+/** Waits for a program. Every device has run the same one, so the first report stands for all. */
+function verify(checks: readonly Check[], reports: readonly DeviceArray[]): void {
   const bytes = reports[0].read();
   for (const report of reports) report.dispose();
-  readReport(program, new Float64Array(bytes.buffer));
+  throwIfFailed(checks, bytes);
 }
 
 /** Adds one flat tensor from each of `devices`. The first tensor then holds the sum, on all of them. */
-export class SumJob implements Job {
+export class AllReduce implements Computation {
   readonly #type: ArrayType;
   readonly #text: string;
 
   constructor(
-    private readonly parts: JobParts,
+    private readonly parts: ComputationParts,
     private readonly terms: readonly Tensor[],
     private readonly devices: readonly number[],
   ) {
