@@ -1,5 +1,5 @@
 // `save` and `load`: ordinary files with whole state dicts, under any strategy. Every rank takes part.
-import { checkFunction, checkOptions } from '../common/arguments';
+import { bindArguments, checkFunction, checkOptions } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
 import * as tree from '../common/tree';
 import { describe, isPlainObject } from '../common/values';
@@ -7,12 +7,23 @@ import type { Awaitable, Checkpoint, State } from '../core';
 import { RankError } from '../distributed';
 import { Module, type StateDict } from '../nn';
 import { Optimizer } from '../optim';
+import { checkPath } from '../serialization/input-file';
 import { hollow, hollowParameters } from '../strategies/sharding/gathering';
 import type { Placements } from './placements';
 import { unwrap } from './wrappers';
 
 /** For some keys of the state, which entries of that object's state dict to save. */
 export type SaveFilter = Readonly<Record<string, (key: string, value: unknown) => boolean>>;
+
+/** Options of `load` and `loadRaw`. */
+export interface FabricLoadOptions {
+  /** Whether a key that the file lacks, or a module's that differs, is an error. Default: true. */
+  strict?: boolean;
+  /** It takes any value, because loading never runs code. */
+  weightsOnly?: boolean | null;
+}
+
+const LOAD_DEFAULTS = { strict: true, weightsOnly: null };
 
 /** A module, an optimizer, a scheduler, or anything else with their two methods. */
 interface Stateful {
@@ -40,16 +51,11 @@ function statefulIn(state: unknown): { owner: Stateful; path: tree.Path }[] {
 
 const at = (root: unknown, path: tree.Path): unknown => path.reduce(tree.childOf, root);
 
-/** What stands for `own` after a load: what was saved, but for the objects that are restored in place. */
+/** `own` with its plain values replaced by those in `saved`. Objects with a state dict stay, as they are restored in place. */
 function withSavedValues(own: unknown, saved: unknown): unknown {
   if (saved === undefined || isStateful(own)) return own;
   if (!tree.isContainer(own) || statefulIn(own).length === 0) return saved;
   return tree.mapChildren(own, (child, key) => withSavedValues(child, tree.childOf(saved, key)));
-}
-
-function checkPath(call: string, path: unknown): void {
-  if (typeof path !== 'string' || path === '')
-    throw new TypeError(`${call}: expected a path, received ${describe(path)}.`);
 }
 
 function checkState(call: string, state: unknown): void {
@@ -59,18 +65,29 @@ function checkState(call: string, state: unknown): void {
   );
 }
 
-/** Writes and reads the checkpoints of one launch. */
+/** The filter in the last argument of `save`, which is `{ filter }` or the filter itself. */
+function readFilter(call: string, options: unknown, state: State): SaveFilter {
+  const isNamed = isPlainObject(options) && 'filter' in options && typeof options.filter !== 'function';
+  const given = bindArguments(call, [isNamed ? options : { filter: options }], { filter: null }).filter;
+  const filter: SaveFilter = given ?? {};
+  checkOptions(`${call}: filter`, filter, Object.keys(state));
+  for (const [key, keeps] of Object.entries(filter)) checkFunction(call, `filter.${key}`, keeps);
+  return filter;
+}
+
+/** One call of `save`, `load` or `loadRaw`. */
 export class Checkpoints {
-  constructor(private readonly placements: Placements) {}
+  constructor(
+    private readonly call: string,
+    private readonly placements: Placements,
+  ) {}
 
-  async save(path: string, state: State, filter: SaveFilter): Promise<void> {
-    const call = 'Fabric.save';
+  async save(file: unknown, state: State, options: unknown): Promise<void> {
+    const { call } = this;
     const { strategy } = this.placements;
-    checkPath(call, path);
+    const path = checkPath(call, file);
     checkState(call, state);
-    checkOptions(`${call}: filter`, filter, Object.keys(state));
-    for (const [key, keeps] of Object.entries(filter)) checkFunction(call, `filter.${key}`, keeps);
-
+    const filter = readFilter(call, options, state);
     this.placements.serveOthers();
     const states = new Map<unknown, unknown>();
     for (const { owner } of statefulIn(state)) states.set(owner, await this.#stateOf(owner));
@@ -90,10 +107,12 @@ export class Checkpoints {
   }
 
   /** Restores `state` in place, and gives the entries of the file that it has no key for. */
-  async load(path: string, state: State, strict: boolean): Promise<State> {
-    const call = 'Fabric.load';
+  async load(file: unknown, state: State, args: readonly unknown[]): Promise<State> {
+    const { call } = this;
+    const { strict } = bindArguments(call, args, LOAD_DEFAULTS);
+    const path = checkPath(call, file);
     checkState(call, state);
-    const checkpoint = await this.#read(call, path, state);
+    const checkpoint = await this.#read(path, state);
     if (!isPlainObject(checkpoint))
       throw new MisconfigurationError(`${call}: '${path}' holds ${describe(checkpoint)}, which has no keys.`);
     const places = [...Object.keys(state).map((key) => [key]), ...statefulIn(state).map(({ path }) => path)];
@@ -111,11 +130,12 @@ export class Checkpoints {
   }
 
   /** Restores one object from a file that holds only its state dict. */
-  async loadRaw(path: string, target: unknown, strict: boolean): Promise<void> {
-    const call = 'Fabric.loadRaw';
+  async loadRaw(file: unknown, target: unknown, args: readonly unknown[]): Promise<void> {
+    const { call } = this;
+    const { strict } = bindArguments(call, args, LOAD_DEFAULTS);
     if (!isStateful(target))
       throw new TypeError(`${call}: expected a module or an optimizer, received ${describe(target)}.`);
-    await this.#restore(target, await this.#read(call, path, target), strict);
+    await this.#restore(target, await this.#read(checkPath(call, file), target), strict);
   }
 
   #stateOf(owner: Stateful): Awaitable<unknown> {
@@ -138,9 +158,8 @@ export class Checkpoints {
   }
 
   /** Under sharding only rank 0 reads. The others get placeholders for the tensors of which they will receive a part. */
-  async #read(call: string, path: string, state: unknown): Promise<unknown> {
+  async #read(path: string, state: unknown): Promise<unknown> {
     const { strategy, sharded } = this.placements;
-    checkPath(call, path);
     this.placements.serveOthers();
     if (!sharded) return strategy.loadCheckpoint(path);
 

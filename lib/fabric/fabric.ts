@@ -1,44 +1,35 @@
-// Fabric: a table of contents. `job.ts` is the life of its ranks, and `placements.ts` where its modules are.
-// `module.ts`, `optimizer.ts` and `loader.ts` make what the `setup` methods return.
+// Fabric: a table of contents. `lifecycle.ts` starts and ends its ranks, and `placements.ts` knows where its modules
+// are. `setup.ts` prepares a user's objects, for which `module.ts`, `optimizer.ts` and `loader.ts` make stand-ins.
 import type { Accelerator } from '../accelerators';
 import type { CompileStats } from '../capture';
 import { bindArguments, bindContext, checkChoice, checkFunction, nameArguments } from '../common/arguments';
 import type { Arguments, ContextArguments } from '../common/arguments';
-import { MisconfigurationError } from '../common/errors';
 import { run, wait, type Task } from '../common/task';
 import { describe, isPlainObject, isThenable } from '../common/values';
 import { warnOnce } from '../common/warn';
-import { LightningModule, type Awaitable, type BackwardOptions, type Logger } from '../core';
-import type { FabricView, Nullable, ReduceFx, State } from '../core';
+import type { Awaitable, BackwardOptions, FabricView, Logger, Nullable, ReduceFx, State } from '../core';
 import { allGather, allReduce, type AllGatherOptions, type AsTensors } from '../core/all-gather';
 import { seedEverything } from '../core/seed';
-import { DataLoader } from '../data';
+import type { DataLoader } from '../data';
 import { moveBatch } from '../data/transfer';
 import type { ProcessGroup } from '../distributed';
 import { checkStep, readMetrics, type MetricValue } from '../loggers/values';
 import { Module } from '../nn';
 import { Optimizer } from '../optim';
-import { defineTravel, registerBuiltIns } from '../serialization';
+import { defineTravel, registerBuiltIns, type PathLike } from '../serialization';
 import type { Strategy } from '../strategies';
 import { builderOf, type InitModuleOptions } from '../strategies/init-module';
 import { checkTensor, runSynchronously, type Device, type Tensor } from '../tensor';
-import { Checkpoints, type SaveFilter } from './checkpoints';
+import { Checkpoints, type FabricLoadOptions, type SaveFilter } from './checkpoints';
 import { clipGradients, type ClipGradientsOptions } from './clipping';
-import { Job } from './job';
-import { wrapLoader, type FabricDataLoader, type SetupDataloadersOptions } from './loader';
-import { wrapModule, type FabricModule } from './module';
-import { attachToFabric } from './module-host';
-import { wrapOptimizer, type FabricOptimizer } from './optimizer';
+import { Lifecycle } from './lifecycle';
+import type { FabricDataLoader, SetupDataloadersOptions } from './loader';
+import type { FabricModule } from './module';
+import type { FabricOptimizer } from './optimizer';
 import { readOptions, type FabricOptions } from './options';
-import type { Placements } from './placements';
+import { Setup, splitOptions, type SetupModuleOptions } from './setup';
 import type { Launch } from './spawn';
-import { isWrapped, unwrap } from './wrappers';
-
-/** Options of `setupModule`. */
-export interface SetupModuleOptions {
-  /** With `false` the module stays where it is, as for one that you spread over devices yourself. Default: true. */
-  moveToDevice?: boolean;
-}
+import { unwrap } from './wrappers';
 
 /** Options of `allReduce`. */
 export interface AllReduceOptions {
@@ -48,40 +39,12 @@ export interface AllReduceOptions {
   reduceOp?: ReduceFx | 'avg' | null;
 }
 
-/** Options of `load` and `loadRaw`. */
-export interface FabricLoadOptions {
-  /** Whether a key that the file lacks, or a module's that differs, is an error. Default: true. */
-  strict?: boolean;
-  /** It takes any value, because loading never runs code. */
-  weightsOnly?: boolean | null;
-}
-
 type LogStep = number | null | { step?: number | null };
 type Optimizers = readonly [Optimizer, ...Optimizer[]];
 type SetUp<All extends readonly Optimizer[]> = { -readonly [I in keyof All]: FabricOptimizer<All[I]> };
 type Loader = Pick<DataLoader, 'dataset' | 'batchSampler'>;
 type Loaders = readonly [Loader, Loader, ...Loader[]];
 type SetUpLoaders<All> = { -readonly [I in keyof All]: FabricDataLoader<All[I]> };
-
-const LOAD_DEFAULTS = { strict: true, weightsOnly: null };
-
-/** The leading arguments, which must all be of the class `kind`, and the options after them. */
-function splitOptions<T>(
-  call: string,
-  kind: abstract new (...args: never) => T,
-  args: unknown[],
-): [T[], unknown[]] {
-  const count = isPlainObject(args.at(-1)) ? args.length - 1 : args.length;
-  const items = args.slice(0, count);
-  const wrong = items.findIndex((item) => !(item instanceof kind));
-  if (wrong < 0) return [items as T[], args.slice(count)];
-  throw new TypeError(`${call}: expected an instance of ${kind.name}, received ${describe(items[wrong])}.`);
-}
-
-function oneOrAll<T>(call: string, items: T[]): T | T[] {
-  if (items.length === 0) throw new TypeError(`${call}: there is nothing to set up. Pass at least one.`);
-  return items.length === 1 ? items[0] : items;
-}
 
 /**
  * Runs a training loop of your own on the hardware, and at the precision, that its options select.
@@ -101,9 +64,7 @@ export class Fabric implements FabricView {
   readonly #strategy: Strategy;
   readonly #callbacks: object[];
   readonly #loggers: readonly Logger[];
-  readonly #job: Job;
-  /** The launch for which each optimizer was set up. */
-  readonly #optimizers = new WeakMap<Optimizer, Placements>();
+  readonly #lifecycle: Lifecycle;
 
   static {
     defineTravel(this, { refusal: 'a Fabric, and each process has its own. Use the one that launch passes' });
@@ -115,10 +76,10 @@ export class Fabric implements FabricView {
     this.#strategy = strategy;
     this.#callbacks = callbacks;
     this.#loggers = loggers;
-    this.#job = new Job(strategy, loggers);
+    this.#lifecycle = new Lifecycle(strategy, loggers);
     const main = this.run.bind(this);
     const launchMain = (...args: never[]): unknown =>
-      this.#job.run(this.#launch('run', args), () => main(...args));
+      this.#lifecycle.run(this.#launch('run', args), () => main(...args));
     Object.defineProperty(this, 'run', { value: launchMain, writable: true, configurable: true });
   }
 
@@ -178,7 +139,7 @@ export class Fabric implements FabricView {
 
   /** What has become of this rank's steps, if `torch.compile` has marked a module. */
   get compileStats(): CompileStats {
-    return this.#job.compilation.stats;
+    return this.#lifecycle.compilation.stats;
   }
 
   // The life of the ranks.
@@ -192,9 +153,9 @@ export class Fabric implements FabricView {
   ): Promise<T>;
   async launch(main?: (fabric: this, ...args: unknown[]) => unknown, ...args: unknown[]): Promise<unknown> {
     const launch = this.#launch(main, args);
-    if (main === undefined) return this.#job.launch(launch);
+    if (main === undefined) return this.#lifecycle.launch(launch);
     checkFunction('Fabric.launch', 'main', main);
-    return this.#job.run(launch, () => main(this, ...args));
+    return this.#lifecycle.run(launch, () => main(this, ...args));
   }
 
   /** A subclass may put its loop here. Calling it launches that method, as `launch` does a function. */
@@ -204,7 +165,7 @@ export class Fabric implements FabricView {
 
   /** Waits for the other ranks, finalizes the loggers, and leaves whole, ordinary modules. Every rank calls it. */
   teardown(): Promise<void> {
-    return this.#job.teardown();
+    return this.#lifecycle.teardown();
   }
 
   // Setting up.
@@ -218,7 +179,7 @@ export class Fabric implements FabricView {
    */
   initModule<T>(...args: ContextArguments<InitModuleOptions, ['emptyInit'], () => T>): T {
     const call = 'Fabric.initModule';
-    const placements = this.#job.placements(call);
+    const placements = this.#lifecycle.placements(call);
     const built = placements.build(builderOf<T>(call, this.#strategy, args));
     const place = (made: T): T =>
       made instanceof Module && !placements.sharded ? made.to(this.device) : made;
@@ -256,7 +217,7 @@ export class Fabric implements FabricView {
     const { scheduler, moveToDevice } = bindArguments(call, named, { scheduler: null, moveToDevice: true });
     if (scheduler && given.length === 0)
       throw new TypeError(`${call}: a scheduler needs its optimizer. Pass both.`);
-    const { wrapper, optimizers } = await this.#setup(call, module, given, moveToDevice);
+    const [wrapper, optimizers] = await this.#setup(call).module(module, given, moveToDevice);
     await this.call('onAfterSetup', { fabric: this, module: wrapper });
     return optimizers.length === 0 ? wrapper : [wrapper, ...optimizers, ...(scheduler ? [scheduler] : [])];
   }
@@ -268,19 +229,15 @@ export class Fabric implements FabricView {
   ): Promise<FabricModule<M>> {
     const call = 'Fabric.setupModule';
     const { moveToDevice } = bindArguments(call, args, { moveToDevice: true });
-    return (await this.#setup(call, module, [], moveToDevice)).wrapper;
+    const [wrapper] = await this.#setup(call).module(module, [], moveToDevice);
+    return wrapper;
   }
 
   /** {@link setup} for optimizers alone. One may hold the parameters of several modules. */
   setupOptimizers<O extends Optimizer>(optimizer: O): FabricOptimizer<O>;
   setupOptimizers<All extends readonly [Optimizer, ...Optimizers]>(...optimizers: All): SetUp<All>;
   setupOptimizers(...args: unknown[]): unknown {
-    const call = 'Fabric.setupOptimizers';
-    const [optimizers, named] = splitOptions(call, Optimizer, args);
-    bindArguments(call, named, {});
-    const placements = this.#job.placements(call);
-    this.#checkOptimizers(call, optimizers, placements);
-    return oneOrAll(call, this.#wrapOptimizers(optimizers, placements));
+    return this.#setup('Fabric.setupOptimizers').optimizers(args);
   }
 
   /** Gives loaders whose passes are divided among the ranks, with each batch on this rank's device. */
@@ -288,16 +245,7 @@ export class Fabric implements FabricView {
   setupDataloaders<All extends Loaders>(...loaders: All): SetUpLoaders<All>;
   setupDataloaders<All extends Loaders>(...args: [...All, SetupDataloadersOptions]): SetUpLoaders<All>;
   setupDataloaders(...args: unknown[]): unknown {
-    const call = 'Fabric.setupDataloaders';
-    const [loaders, named] = splitOptions<DataLoader>(call, DataLoader, args);
-    const options = bindArguments(call, named, { useDistributedSampler: true, moveToDevice: true });
-    const placements = this.#job.placements(call);
-    if (loaders.some(isWrapped))
-      throw new MisconfigurationError(`${call}: this loader has been set up already.`);
-    return oneOrAll(
-      call,
-      loaders.map((loader) => wrapLoader(loader, placements, options)),
-    );
+    return this.#setup('Fabric.setupDataloaders').loaders(args);
   }
 
   /** Moves a module, or the tensors in nested arrays, objects and Maps, to this rank's device. */
@@ -325,7 +273,7 @@ export class Fabric implements FabricView {
     checkTensor(call, 'loss', loss);
     const order = ['gradient', 'retainGraph', 'createGraph', 'inputs', 'model'] as const;
     const { model, ...options } = nameArguments<BackwardOptions & { model?: Module }>(call, args, order);
-    const placements = this.#job.placements(call);
+    const placements = this.#lifecycle.placements(call);
     const scaled = this.#strategy.precisionPlugin.preBackward(loss);
     placements.backward(scaled, () => scaled.backward(options), options.inputs !== undefined);
   }
@@ -340,13 +288,13 @@ export class Fabric implements FabricView {
   ): T {
     const call = 'Fabric.noBackwardSync';
     const { body, enabled } = bindContext<{ enabled?: boolean }, () => T>(call, args, { enabled: true });
-    const placements = this.#job.placements(call);
+    const placements = this.#lifecycle.placements(call);
     if (!placements.has(unwrap(module)))
       throw new TypeError(
         `${call}: expected a module that setup has returned, received ${describe(module)}.`,
       );
     const runBody = (): T => runSynchronously(call, body);
-    return enabled ? placements.hold(unwrap(module), runBody) : runBody();
+    return enabled ? placements.withoutSync(unwrap(module), runBody) : runBody();
   }
 
   /** Clips the true gradients of the optimizer's parameters by their norm over all ranks, and gives that norm. */
@@ -367,7 +315,7 @@ export class Fabric implements FabricView {
       throw new TypeError(
         `${call}: expected a module and its optimizer, received ${describe([module, optimizer])}.`,
       );
-    return clipGradients(this.#job.placements(call), unwrap(optimizer), args);
+    return clipGradients(this.#lifecycle.placements(call), unwrap(optimizer), args);
   }
 
   // Collectives. Every rank makes the same calls, in the same order.
@@ -375,19 +323,19 @@ export class Fabric implements FabricView {
   /** Resolves once every rank is here. */
   async barrier(...args: Arguments<{ name?: string | null }, ['name']>): Promise<void> {
     const { name } = nameArguments<{ name?: string }>('Fabric.barrier', args, ['name']);
-    await this.#together('Fabric.barrier').barrier(name);
+    await this.#forCollective('Fabric.barrier').barrier(name);
   }
 
   /** Gives every rank the value of rank `src`. Its tensors arrive on this rank's device. */
   async broadcast<T>(value: T, ...args: Arguments<{ src?: number }, ['src']>): Promise<T> {
     const { src } = bindArguments('Fabric.broadcast', args, { src: 0 });
-    const received = await this.#together('Fabric.broadcast').broadcast(value, src);
+    const received = await this.#forCollective('Fabric.broadcast').broadcast(value, src);
     return src === this.globalRank ? received : (this.#strategy.batchToDevice(received) as T);
   }
 
   /** Stacks every rank's tensors and numbers along a new first dimension. In one process they gain none. */
   allGather<Data>(data: Data, ...args: Arguments<AllGatherOptions, ['group', 'syncGrads']>): AsTensors<Data> {
-    return allGather('Fabric.allGather', this.#together('Fabric.allGather', args), data, args);
+    return allGather('Fabric.allGather', this.#forCollective('Fabric.allGather', args), data, args);
   }
 
   /** Combines every rank's tensors and numbers, element by element, into new tensors. */
@@ -398,7 +346,7 @@ export class Fabric implements FabricView {
       reduceOp: 'mean',
     });
     const op = checkChoice(call, 'reduceOp', reduceOp ?? 'sum', ['mean', 'avg', 'sum', 'max', 'min']);
-    return allReduce(call, this.#together(call, args), data, group, op === 'avg' ? 'mean' : op);
+    return allReduce(call, this.#forCollective(call, args), data, group, op === 'avg' ? 'mean' : op);
   }
 
   /** Runs `body` on rank 0, or with `local` on the first rank of each machine, and only then on the others. */
@@ -423,35 +371,29 @@ export class Fabric implements FabricView {
 
   /** Writes `state`, with a whole state dict in place of each module, optimizer or other object that has one. */
   async save(
-    path: string,
+    path: PathLike,
     state: State,
     options: { filter?: SaveFilter | null } | SaveFilter | null = {},
   ): Promise<void> {
-    const isNamed = isPlainObject(options) && 'filter' in options && typeof options.filter !== 'function';
-    const { filter } = bindArguments('Fabric.save', [isNamed ? options : { filter: options }], {
-      filter: null,
-    });
-    await this.#checkpoints('Fabric.save').save(path, state, filter ?? {});
+    await this.#checkpoints('Fabric.save').save(path, state, options);
   }
 
   /** Restores the objects in `state` and replaces its other values. It gives the entries that `state` has no key for. */
   async load(
-    path: string,
+    path: PathLike,
     state: State | null = {},
     ...args: Arguments<FabricLoadOptions, ['strict']>
   ): Promise<State> {
-    const { strict } = bindArguments('Fabric.load', args, LOAD_DEFAULTS);
-    return this.#checkpoints('Fabric.load').load(path, state ?? {}, strict);
+    return this.#checkpoints('Fabric.load').load(path, state ?? {}, args);
   }
 
   /** Restores a module or an optimizer from a file that holds only its state dict. */
   async loadRaw(
-    path: string,
+    path: PathLike,
     target: Module | Optimizer,
     ...args: Arguments<FabricLoadOptions, ['strict']>
   ): Promise<void> {
-    const { strict } = bindArguments('Fabric.loadRaw', args, LOAD_DEFAULTS);
-    await this.#checkpoints('Fabric.loadRaw').loadRaw(path, target, strict);
+    await this.#checkpoints('Fabric.loadRaw').loadRaw(path, target, args);
   }
 
   // Callbacks and loggers.
@@ -470,8 +412,10 @@ export class Fabric implements FabricView {
     const { step } = nameArguments<{ step?: number }>(call, [at], ['step']);
     if (step !== undefined) checkStep(call, step);
     // Reading a tensor waits for its device, so a rank with no logger does not.
-    if (this.#job.loggers.length === 0) return;
-    readMetrics(call, metrics, (values) => this.#job.loggers.forEach((logger) => logger.log(values, step)));
+    if (this.#lifecycle.loggers.length === 0) return;
+    readMetrics(call, metrics, (values) =>
+      this.#lifecycle.loggers.forEach((logger) => logger.log(values, step)),
+    );
   }
 
   print(...values: unknown[]): void {
@@ -482,60 +426,24 @@ export class Fabric implements FabricView {
     return { subclass: this.constructor, fields: { ...this }, options: this.#options, main, args };
   }
 
-  /** The strategy, once no rank needs this one for anything else. The ranks outside a group in `args` do not come. */
-  #together(call: string, args: readonly unknown[] = []): Strategy {
-    const placements = this.#job.placements(call);
+  /**
+   * The strategy, for a collective. If that is among all ranks, and not among a `group` in `args`, this one first
+   * serves those that still need its shards.
+   */
+  #forCollective(call: string, args: readonly unknown[] = []): Strategy {
+    const placements = this.#lifecycle.placements(call);
     const [first] = args;
-    if (!(isPlainObject(first) ? first.group : first)) placements.serveOthers();
+    const group = isPlainObject(first) ? first.group : first;
+    if (!group) placements.serveOthers();
     return this.#strategy;
   }
 
   #checkpoints(call: string): Checkpoints {
-    return new Checkpoints(this.#job.placements(call));
+    return new Checkpoints(call, this.#lifecycle.placements(call));
   }
 
-  async #setup<M extends Module>(
-    call: string,
-    given: M,
-    optimizers: readonly Optimizer[],
-    moveToDevice: boolean,
-  ): Promise<{ wrapper: FabricModule<M>; optimizers: FabricOptimizer[] }> {
-    const [module, placements] = [unwrap(given), this.#job.placements(call)];
-    if (!(module instanceof Module))
-      throw new TypeError(`${call}: expected an nn.Module, received ${describe(module)}.`);
-    if (placements.has(module)) {
-      throw new MisconfigurationError(
-        `${call}: this ${module.constructor.name} has been set up already. Pass further optimizers to setupOptimizers.`,
-      );
-    }
-    this.#checkOptimizers(call, optimizers, placements);
-    await placements.add(call, module, moveToDevice);
-    const wrapped = this.#wrapOptimizers(optimizers, placements);
-    if (module instanceof LightningModule) {
-      attachToFabric(module, this, placements, wrapped);
-      if (!this.#callbacks.includes(module)) this.#callbacks.push(module);
-    }
-    return { wrapper: wrapModule(module, placements), optimizers: wrapped };
-  }
-
-  #checkOptimizers(call: string, optimizers: readonly Optimizer[], placements: Placements): void {
-    const again = optimizers.find((optimizer) => this.#optimizers.get(unwrap(optimizer)) === placements);
-    if (again)
-      throw new MisconfigurationError(`${call}: this ${again.constructor.name} has been set up already.`);
-  }
-
-  #wrapOptimizers(optimizers: readonly Optimizer[], placements: Placements): FabricOptimizer[] {
-    return optimizers.map(unwrap).map((optimizer) => {
-      this.#optimizers.set(optimizer, placements);
-      placements.addOptimizer(optimizer);
-      const context = { strategy: this.#strategy, optimizer };
-      const afterStep = (): Awaitable<void> => this.call('onAfterOptimizerStep', context);
-      return wrapOptimizer(
-        optimizer,
-        placements,
-        () => void runSynchronously('onAfterOptimizerStep', afterStep),
-      );
-    });
+  #setup(call: string): Setup {
+    return new Setup(call, this, this.#lifecycle.placements(call), this.#callbacks);
   }
 
   *#call(hookName: string, args: readonly unknown[]): Task {

@@ -1,7 +1,7 @@
 // Reads the options of `new Fabric`.
 import { checkOptions } from '../common/arguments';
 import { describe } from '../common/values';
-import { Logger } from '../core';
+import { Logger, type Nullable } from '../core';
 import type { Strategy } from '../strategies';
 import { choose, type HardwareOptions } from '../strategies/connector';
 import { warnOfLauncherMismatch } from '../strategies/launcher-mismatch';
@@ -19,15 +19,15 @@ const NAMES = [
 ];
 
 /** Options of {@link Fabric}. Those that concern hardware mean what they mean for a Trainer. */
-export interface FabricOptions extends HardwareOptions {
+export interface FabricOptions extends Nullable<HardwareOptions> {
   /** Objects of any class, whose methods `call` runs by name. */
-  callbacks?: object | readonly object[] | null;
+  callbacks?: object | readonly object[] | null | undefined;
   /** Where `log` and `logDict` send their values. Default: nowhere. */
-  loggers?: Logger | readonly Logger[] | null;
+  loggers?: Logger | readonly Logger[] | null | undefined;
 }
 
-/** Accelerators and strategies, also a user's, open their errors with the Trainer's name. */
-function chooseStrategy(options: HardwareOptions): Strategy {
+/** Accelerators and strategies, a user's too, open their errors with `new Trainer`, which is replaced here. */
+function chooseStrategy(options: FabricOptions): Strategy {
   try {
     const { strategy, setup } = choose(options, process.env);
     strategy.configure(setup);

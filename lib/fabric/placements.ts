@@ -27,8 +27,9 @@ export class Placements {
   readonly #ofParameter = new WeakMap<Tensor, ModelPlacement>();
   /** The placements that communicate, in the order that all ranks have, and their optimizers. */
   readonly #distributed = new Map<ModelPlacement, Optimizer[]>();
+  readonly #optimizers = new WeakSet<Optimizer>();
   /** The modules that are inside `noBackwardSync`. */
-  readonly #held = new Set<Module>();
+  readonly #unsynced = new Set<Module>();
   #moduleCount = 0;
   #isInForward = false;
 
@@ -43,6 +44,11 @@ export class Placements {
   /** Whether `module` has been set up. */
   has(module: Module): boolean {
     return !this.isClosed && this.#ofModule.has(module);
+  }
+
+  /** Whether `optimizer` has been set up. */
+  hasOptimizer(optimizer: Optimizer): boolean {
+    return this.#optimizers.has(optimizer);
   }
 
   /** The placement of the module whose parameters `optimizer` updates. */
@@ -84,6 +90,7 @@ export class Placements {
 
   /** Tells DDP of an optimizer. Sharding waits for its first use, by when all its modules have been set up. */
   addOptimizer(optimizer: Optimizer): void {
+    this.#optimizers.add(optimizer);
     const placement = this.of(optimizer);
     const optimizers = this.#distributed.get(placement);
     if (!optimizers || this.sharded) return;
@@ -103,13 +110,13 @@ export class Placements {
   }
 
   /** Runs `body`, whose backward passes only add to the gradients that `module` has on this rank. */
-  hold<T>(module: Module, body: () => T): T {
-    if (this.#held.has(module)) return body();
-    this.#held.add(module);
+  withoutSync<T>(module: Module, body: () => T): T {
+    if (this.#unsynced.has(module)) return body();
+    this.#unsynced.add(module);
     try {
       return body();
     } finally {
-      this.#held.delete(module);
+      this.#unsynced.delete(module);
     }
   }
 
@@ -126,17 +133,17 @@ export class Placements {
   #backward(loss: Tensor, pass: () => void, isPartial: boolean): void {
     if (this.#distributed.size === 0) return pass();
     this.serveOthers();
-    if (this.sharded) return this.sharded.backward(loss, this.#held.size < this.#moduleCount, pass);
+    if (this.sharded) return this.sharded.backward(loss, this.#unsynced.size < this.#moduleCount, pass);
 
     const all = [...this.#distributed.keys()];
-    const held = all.filter(({ module }) => this.#held.has(module));
+    const unsynced = all.filter(({ module }) => this.#unsynced.has(module));
     const { due, isAlike } =
-      held.length < all.length ? this.#agreeOnDue(all, loss) : { due: [], isAlike: true };
+      unsynced.length < all.length ? this.#agreeOnDue(all, loss) : { due: [], isAlike: true };
     // Buckets may leave during the pass only if every rank fills the same ones.
     const overlaps = isAlike && !isPartial;
     const through = (inner: () => void, placement: ModelPlacement) => (): void =>
       placement.backward(loss, overlaps && due.includes(placement), inner);
-    [...held, ...due].reduce(through, pass)();
+    [...unsynced, ...due].reduce(through, pass)();
     if (!overlaps) for (const placement of due) placement.skipBackward(true);
   }
 
@@ -156,7 +163,7 @@ export class Placements {
   /** The placements whose gradients some rank is about to complete, and whether each rank has the same ones. */
   #agreeOnDue(all: ModelPlacement[], loss: Tensor): { due: ModelPlacement[]; isAlike: boolean } {
     const meet = (point: string, value?: number): number[] => this.strategy.meetRanks(point, value);
-    const own = all.map((placement) => !this.#held.has(placement.module) && placement.isReachedBy(loss));
+    const own = all.map((placement) => !this.#unsynced.has(placement.module) && placement.isReachedBy(loss));
     const isAlike = findDisagreement(meet, BACKWARD, own.join()) === undefined;
     return {
       due: all.filter((_, i) => (isAlike ? own[i] : meet(BACKWARD, Number(own[i])).includes(1))),

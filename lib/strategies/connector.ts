@@ -5,6 +5,7 @@ import { autoAccelerator } from '../accelerators/registry';
 import { checkChoice } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { describe } from '../common/values';
+import type { Nullable } from '../core';
 import * as plugins from '../plugins';
 import { CheckpointIO, ClusterEnvironment, PrecisionPlugin } from '../plugins';
 import { precisionPluginFor, type PrecisionOption } from '../plugins/precision/names';
@@ -43,7 +44,7 @@ function refuse(problem: string): never {
 
 /** Resolves the hardware options. */
 export function choose(
-  options: HardwareOptions & { syncBatchnorm?: boolean },
+  options: Nullable<HardwareOptions> & { syncBatchnorm?: boolean },
   env: plugins.Variables,
 ): Choice {
   const given = [options.plugins ?? []].flat();
@@ -84,7 +85,7 @@ export function choose(
   return { strategy: strategy ?? StrategyRegistry.get(defaultStrategy(setup)), setup };
 }
 
-function namedStrategy(choice: HardwareOptions['strategy']): Strategy | undefined {
+function namedStrategy(choice: HardwareOptions['strategy'] | null): Strategy | undefined {
   if (choice == null || choice === 'auto') return undefined;
   if (choice instanceof Strategy) return choice;
   const name = checkChoice('new Trainer', 'strategy', choice, StrategyRegistry.availableStrategies());
@@ -119,7 +120,7 @@ function kindOf(devices: readonly Device[] | undefined): string | undefined {
 }
 
 function chooseAccelerator(
-  option: HardwareOptions['accelerator'],
+  option: HardwareOptions['accelerator'] | null,
   ofStrategy: HardwareOptions['accelerator'],
 ): Accelerator {
   const [asked, needed] = [option, ofStrategy].map((choice) => {

@@ -1,5 +1,6 @@
 // An outside launcher decides how many ranks there are. This says so when the options ask for something else.
 import { warn } from '../common/warn';
+import type { Nullable } from '../core';
 import { SLURMEnvironment } from '../plugins';
 import type { HardwareOptions } from './connector';
 import type { ParallelStrategy } from './parallel';
@@ -8,7 +9,7 @@ import { Strategy } from './strategy';
 /** Warns where the processes that were started are not those that `options` lead the user to expect. */
 export function warnOfLauncherMismatch(
   strategy: Strategy,
-  options: HardwareOptions,
+  options: Nullable<HardwareOptions>,
   call = 'new Trainer',
 ): void {
   const problem = countsProcesses(strategy)
@@ -22,7 +23,10 @@ function countsProcesses(strategy: Strategy): strategy is ParallelStrategy {
   return 'numProcesses' in strategy;
 }
 
-function parallelProblem(strategy: ParallelStrategy, { devices }: HardwareOptions): string | undefined {
+function parallelProblem(
+  strategy: ParallelStrategy,
+  { devices }: Nullable<HardwareOptions>,
+): string | undefined {
   const { clusterEnvironment: cluster, numNodes, numProcesses } = strategy;
   const launched = cluster.worldSize();
   if (launched === undefined || cluster.globalRank()) return undefined;
@@ -48,7 +52,7 @@ function parallelProblem(strategy: ParallelStrategy, { devices }: HardwareOption
 /** The tasks of a SLURM step may be meant as separate runs, as in a sweep, so they are not joined unasked. */
 function loneProblem(
   { clusterEnvironment: cluster }: Strategy,
-  { strategy, plugins }: HardwareOptions,
+  { strategy, plugins }: Nullable<HardwareOptions>,
 ): string | undefined {
   const isChosen =
     (strategy ?? 'auto') !== 'auto' || [plugins].flat().some((plugin) => plugin instanceof Strategy);

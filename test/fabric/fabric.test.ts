@@ -1,5 +1,6 @@
 // Fabric in one process.
 import { readFileSync } from 'node:fs';
+import { pathToFileURL } from 'node:url';
 import {
   CSVLogger,
   DataLoader,
@@ -99,6 +100,18 @@ describe('a module that was set up', () => {
     const [model] = await setUp(new Fabric({ precision }));
     expect([model.weight.dtype, model.forward(torch.ones([2])).dtype]).toEqual([weights, outputs]);
   });
+});
+
+test('an option that is null takes its default, as for a Trainer', () => {
+  const nulls = {
+    accelerator: null,
+    devices: null,
+    numNodes: null,
+    strategy: null,
+    precision: null,
+    plugins: null,
+  };
+  expect(new Fabric(nulls).strategy.constructor).toBe(new Fabric().strategy.constructor);
 });
 
 test('setup gives the scheduler back after the optimizers', async () => {
@@ -247,6 +260,12 @@ describe('checkpoints', () => {
     expect([before.step, state]).toEqual([0, { step: 7, epoch: 0 }]);
   });
 
+  test('take a URL object for a path, as torch.save does', async () => {
+    const [fabric, url] = [new Fabric(), pathToFileURL(scratch('by url.ckpt'))];
+    await fabric.save(url, { step: 7 });
+    expect(await fabric.load(url)).toEqual({ step: 7 });
+  });
+
   test('of a bare state dict load with loadRaw', async () => {
     const [fabric, source] = [new Fabric(), new nn.Linear(2, 1)];
     const [model] = await setUp(fabric);
@@ -354,6 +373,14 @@ describe('mistakes', () => {
     [
       'an optimizer set up twice',
       async (fabric) => fabric.setupOptimizers((await setUp(fabric))[1]),
+      /set up already/,
+    ],
+    [
+      'an optimizer given twice in one call',
+      (fabric) => {
+        const optimizer = new optim.SGD(new nn.Linear(1, 1).parameters(), { lr: 1 });
+        return fabric.setupOptimizers(optimizer, optimizer);
+      },
       /set up already/,
     ],
     [

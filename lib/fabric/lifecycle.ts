@@ -8,21 +8,21 @@ import { refuseDuringImport } from '../serialization';
 import { ParallelStrategy, type Strategy } from '../strategies';
 import { MetricSync } from '../strategies/processes/metric-sync';
 import { emptyHostCache } from '../tensor';
-import { LoggerQueue } from './logging';
 import { FabricCompilation } from './compilation';
+import { LoggerQueue } from './logging';
 import { Placements } from './placements';
 import { spawnCommand, type Launch } from './spawn';
 
 const CALL = 'Fabric.launch';
 
-/** This process's part in a Fabric's job. */
-export class Job {
+/** Starts and ends a Fabric's ranks, and holds what lasts from one launch to the next. */
+export class Lifecycle {
   /** The loggers that this rank calls. */
   readonly loggers: readonly LoggerQueue[];
   readonly compilation = new FabricCompilation();
   #placements: Placements | undefined;
   #launching: Promise<void> | undefined;
-  /** Whether the job is the script's own, and not that of one function. */
+  /** Whether the ranks were launched for the rest of the script, and not for one function. */
   #spansScript = false;
 
   constructor(
@@ -115,7 +115,7 @@ export class Job {
     for (const logger of this.loggers) await logger.finalize(status);
   }
 
-  /** With one process there is nothing to undo, so what was set up stays usable. */
+  /** Ends the launch. A strategy of one process has nothing to undo, so what it has set up stays usable. */
   #close(failed: boolean): void {
     const placements = this.#placements;
     if (this.#spansScript) setScriptRanks(undefined);
