@@ -2,11 +2,10 @@
 import { codeOf, messageOf, MisconfigurationError } from '../common/errors';
 import { parseUrl } from './locations';
 import type { ObjectStore } from './object-store';
-import { S3Store } from './s3';
+import { s3Store } from './s3';
 
-let s3: S3Store | undefined;
-
-const STORES = new Map<string, () => ObjectStore>([['s3', () => (s3 ??= new S3Store())]]);
+/** Each store is behind a function, so that its files load when it is first used. */
+const STORES = new Map<string, () => ObjectStore>([['s3', () => s3Store]]);
 
 /** The store that serves `url`. */
 export function storeOf(url: string): ObjectStore {

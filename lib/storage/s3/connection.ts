@@ -32,20 +32,12 @@ interface SignedRequest {
   body?: string | Uint8Array;
 }
 
-let current: { variables: string; connection: Connection } | undefined;
-
-/** The connection for the present `AWS_` variables. It is kept, because finding credentials can take requests. */
-export function connect(): Connection {
-  const variables = JSON.stringify(Object.entries(process.env).filter(([name]) => name.startsWith('AWS_')));
-  if (current?.variables !== variables) current = { variables, connection: new Connection() };
-  return current.connection;
-}
-
 /** One server and one identity. */
 export class Connection {
   readonly #client: Sdk.S3;
   #hasAnswered = false;
   #hasWarned = false;
+  #lastStamp = 0;
 
   constructor() {
     const { S3, S3Client } = requirePeer<typeof Sdk>('s3://', '@aws-sdk/client-s3');
@@ -66,8 +58,13 @@ export class Connection {
     });
   }
 
-  /** Makes `request` until the server gives a lasting answer, or has been away for too long. A refusal is an `HttpError`. */
-  async ask<T>(request: (client: Sdk.S3) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  /** The time in milliseconds, and later than any that it has given before. */
+  timestamp(): number {
+    return (this.#lastStamp = Math.max(Date.now(), this.#lastStamp + 1));
+  }
+
+  /** Makes `request`, and again while it fails in a way that may pass and patience lasts. A refusal is an `HttpError`. */
+  async send<T>(request: (client: Sdk.S3) => Promise<T>, signal?: AbortSignal): Promise<T> {
     const patience = Math.min(patienceMs(), this.#hasAnswered ? Infinity : FIRST_CONTACT_PATIENCE_MS);
     const goesOn = ({ error, failures, elapsedMs }: Setback): boolean => {
       if (failures === FAILURES_BEFORE_WARNING && !this.#hasWarned) {
@@ -87,8 +84,8 @@ export class Connection {
     }
   }
 
-  /** Makes `request` once, and does not mind if it fails. */
-  async tell(request: (client: Sdk.S3) => Promise<unknown>): Promise<void> {
+  /** Makes `request` once, and ignores a failure. */
+  async trySend(request: (client: Sdk.S3) => Promise<unknown>): Promise<void> {
     await request(this.#client).catch(() => undefined);
   }
 }

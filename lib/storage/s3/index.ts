@@ -2,4 +2,4 @@
 import { deferExports } from '../../common/lazy';
 
 deferExports(module);
-export { S3Store } from './store';
+export { s3Store } from './store';

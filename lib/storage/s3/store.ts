@@ -5,7 +5,7 @@ import { BlockReader } from '../block-reader';
 import { HttpError, readBody } from '../http';
 import { parseUrl } from '../locations';
 import type { ByteSource, FileStats, FolderEntry, ObjectStore, Pieces } from '../object-store';
-import { connect } from './connection';
+import { Connection } from './connection';
 import { put, upload, WRITTEN_AT, type Address } from './upload';
 
 const hasStatus = (error: unknown, ...statuses: number[]): boolean =>
@@ -25,40 +25,11 @@ function objectAt(url: string): Address {
   throw new MisconfigurationError('it is a bucket or a folder. Give the URL of a file.');
 }
 
-async function head(address: Address): Promise<HeadObjectCommandOutput | undefined> {
-  try {
-    return await connect().ask((client) => client.headObject(address));
-  } catch (error) {
-    if (hasStatus(error, 404)) return undefined;
-    throw error;
-  }
-}
+class S3Store implements ObjectStore {
+  #latest: { variables: string; connection: Connection } | undefined;
 
-/** The bytes from `start` up to `end` of the version of an object that `IfMatch` names. */
-async function fetchRange(
-  version: Address & { IfMatch?: string },
-  start: number,
-  end: number,
-  signal: AbortSignal,
-): Promise<Buffer> {
-  const request = { ...version, Range: `bytes=${start}-${end - 1}` };
-  try {
-    return await connect().ask(async (client) => {
-      const { Body } = await client.getObject(request, { abortSignal: signal });
-      const bytes = await readBody(Body as AsyncIterable<Uint8Array>, end - start);
-      if (bytes?.length === end - start) return bytes;
-      throw new Error('the server did not send the range of bytes that it was asked for.');
-    }, signal);
-  } catch (cause) {
-    if (!hasStatus(cause, 404, 412, 416)) throw cause;
-    throw Object.assign(new Error('it was replaced while it was read.', { cause }), { code: 'ESTALE' });
-  }
-}
-
-/** It loads the AWS SDK at its first request. */
-export class S3Store implements ObjectStore {
   async stat(url: string): Promise<FileStats | undefined> {
-    const found = await head(objectAt(url));
+    const found = await this.#head(objectAt(url));
     if (!found) return undefined;
     const modifiedMs = Number(found.Metadata?.[WRITTEN_AT]) || Number(found.LastModified);
     return { size: found.ContentLength ?? 0, modifiedMs };
@@ -71,7 +42,7 @@ export class S3Store implements ObjectStore {
     let ContinuationToken: string | undefined;
     do {
       const request = { Bucket, Prefix, Delimiter: '/', ContinuationToken };
-      const page = await connect().ask((client) => client.listObjectsV2(request));
+      const page = await this.#connect().send((client) => client.listObjectsV2(request));
       for (const { Key: key = '' } of page.Contents ?? [])
         entries.push({ name: key.slice(Prefix.length), isFile: true });
       for (const { Prefix: prefix = '' } of page.CommonPrefixes ?? [])
@@ -84,25 +55,25 @@ export class S3Store implements ObjectStore {
 
   async open(url: string): Promise<ByteSource> {
     const address = objectAt(url);
-    const found = await head(address);
+    const found = await this.#head(address);
     if (!found) throw Object.assign(new Error('there is no such object.'), { code: 'ENOENT' });
     const version = { ...address, IfMatch: found.ETag };
-    return new BlockReader(found.ContentLength ?? 0, (...range) => fetchRange(version, ...range));
+    return new BlockReader(found.ContentLength ?? 0, (...range) => this.#fetchRange(version, ...range));
   }
 
   async write(url: string, pieces: Pieces): Promise<void> {
-    await upload(connect(), objectAt(url), pieces);
+    await upload(this.#connect(), objectAt(url), pieces);
   }
 
   async create(url: string, contents: Uint8Array): Promise<boolean> {
     try {
-      await put(connect(), { ...objectAt(url), IfNoneMatch: '*' }, contents);
+      await put(this.#connect(), { ...objectAt(url), IfNoneMatch: '*' }, contents);
     } catch (error) {
       if (hasStatus(error, 409, 412)) return false;
       // Some servers have no conditional writes.
       if (!hasStatus(error, 501)) throw error;
       if (await this.stat(url)) return false;
-      await put(connect(), objectAt(url), contents);
+      await put(this.#connect(), objectAt(url), contents);
     }
     return true;
   }
@@ -110,9 +81,49 @@ export class S3Store implements ObjectStore {
   async remove(url: string): Promise<void> {
     const address = objectAt(url);
     try {
-      await connect().ask((client) => client.deleteObject(address));
+      await this.#connect().send((client) => client.deleteObject(address));
     } catch (error) {
       if (!hasStatus(error, 404)) throw error;
     }
   }
+
+  /** The connection for the present `AWS_` variables. It is kept, because finding credentials can take requests. */
+  #connect(): Connection {
+    const variables = JSON.stringify(Object.entries(process.env).filter(([name]) => name.startsWith('AWS_')));
+    if (this.#latest?.variables !== variables) this.#latest = { variables, connection: new Connection() };
+    return this.#latest.connection;
+  }
+
+  async #head(address: Address): Promise<HeadObjectCommandOutput | undefined> {
+    try {
+      return await this.#connect().send((client) => client.headObject(address));
+    } catch (error) {
+      if (hasStatus(error, 404)) return undefined;
+      throw error;
+    }
+  }
+
+  /** The bytes from `start` up to `end` of the version of an object that `IfMatch` names. */
+  async #fetchRange(
+    version: Address & { IfMatch?: string },
+    start: number,
+    end: number,
+    signal: AbortSignal,
+  ): Promise<Buffer> {
+    const request = { ...version, Range: `bytes=${start}-${end - 1}` };
+    try {
+      return await this.#connect().send(async (client) => {
+        const { Body } = await client.getObject(request, { abortSignal: signal });
+        const bytes = await readBody(Body as AsyncIterable<Uint8Array>, end - start);
+        if (bytes?.length === end - start) return bytes;
+        throw new Error('the server did not send the range of bytes that it was asked for.');
+      }, signal);
+    } catch (cause) {
+      if (!hasStatus(cause, 404, 412, 416)) throw cause;
+      throw Object.assign(new Error('it was replaced while it was read.', { cause }), { code: 'ESTALE' });
+    }
+  }
 }
+
+/** The store of `s3://` URLs. It loads the AWS SDK at its first request. */
+export const s3Store: ObjectStore = new S3Store();

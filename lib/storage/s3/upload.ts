@@ -20,12 +20,7 @@ export interface Address {
   Key: string;
 }
 
-let lastStamp = 0;
-
-function stamp(): Record<string, string> {
-  lastStamp = Math.max(Date.now(), lastStamp + 1);
-  return { [WRITTEN_AT]: String(lastStamp) };
-}
+const stamp = (s3: Connection): Record<string, string> => ({ [WRITTEN_AT]: String(s3.timestamp()) });
 
 /** With its checksum, a body that was damaged on the way is refused. */
 function checked(body: Uint8Array): { Body: Uint8Array; ContentMD5: string } {
@@ -38,8 +33,8 @@ export async function put(
   target: Address & { IfNoneMatch?: '*' },
   body: Uint8Array,
 ): Promise<void> {
-  const request = { ...target, ...checked(body), Metadata: stamp() };
-  await s3.ask((client) => client.putObject(request));
+  const request = { ...target, ...checked(body), Metadata: stamp(s3) };
+  await s3.send((client) => client.putObject(request));
 }
 
 /** Writes `pieces` as one object. Each part is tried again by itself, and a failure discards those that were sent. */
@@ -92,8 +87,8 @@ class MultipartUpload {
   ) {}
 
   static async start(s3: Connection, address: Address): Promise<MultipartUpload> {
-    const Metadata = stamp();
-    const { UploadId } = await s3.ask((client) => client.createMultipartUpload({ ...address, Metadata }));
+    const Metadata = stamp(s3);
+    const { UploadId } = await s3.send((client) => client.createMultipartUpload({ ...address, Metadata }));
     return new MultipartUpload(s3, { ...address, UploadId }, Metadata[WRITTEN_AT]);
   }
 
@@ -103,7 +98,7 @@ class MultipartUpload {
     const PartNumber = this.#parts.length + 1;
     const request = { ...this.upload, ...checked(bytes), PartNumber };
     const sent = this.s3
-      .ask((client) => client.uploadPart(request, { abortSignal: signal }), signal)
+      .send((client) => client.uploadPart(request, { abortSignal: signal }), signal)
       .then(({ ETag }) => ({ PartNumber, ETag }));
     void markHandled(sent);
     this.#parts.push(sent);
@@ -113,7 +108,7 @@ class MultipartUpload {
   async complete(): Promise<void> {
     const request = { ...this.upload, MultipartUpload: { Parts: await Promise.all(this.#parts) } };
     try {
-      await this.s3.ask((client) => client.completeMultipartUpload(request));
+      await this.s3.send((client) => client.completeMultipartUpload(request));
     } catch (error) {
       // If only the answer to an earlier attempt was lost, the upload is gone because it has become the object.
       if (!(error instanceof HttpError && error.status === 404 && (await this.#isStored()))) throw error;
@@ -123,12 +118,12 @@ class MultipartUpload {
   async abort(): Promise<void> {
     this.#aborting.abort();
     await Promise.allSettled(this.#parts);
-    await this.s3.tell((client) => client.abortMultipartUpload(this.upload));
+    await this.s3.trySend((client) => client.abortMultipartUpload(this.upload));
   }
 
   async #isStored(): Promise<boolean> {
     const { Bucket, Key } = this.upload;
-    const head = await this.s3.ask((client) => client.headObject({ Bucket, Key })).catch(() => undefined);
+    const head = await this.s3.send((client) => client.headObject({ Bucket, Key })).catch(() => undefined);
     return head?.Metadata?.[WRITTEN_AT] === this.writtenAt;
   }
 }
