@@ -2,12 +2,14 @@
 import { bindArguments, type Arguments } from '../common/arguments';
 import { suggest } from '../common/names';
 import { product } from '../common/shapes';
+import { MAX_DEPTH } from '../common/tree';
 import { describe, isArray, isPlainObject } from '../common/values';
 import {
   backendOf,
   dtypeOfScalar,
   empty,
   kernels,
+  MAX_DIMENSIONS,
   scope,
   stack,
   Tensor,
@@ -63,8 +65,6 @@ interface Field extends CollateOptions {
   /** Whether tensors are stacked straight into pinned memory. */
   pins?: boolean;
 }
-
-const MAX_DEPTH = 64;
 
 function fail({ naming, path }: Field, position: number, problem: string): never {
   const sample = `sample ${naming.indices?.[position] ?? position}`;
@@ -129,7 +129,7 @@ function leafSettings(field: Field): { dtype: DType | undefined; padding: number
 function collateNumbers(values: readonly unknown[], example: Element, field: Field): Tensor {
   const { dtype = dtypeOfScalar(example), padding } = leafSettings(field);
   const lengthOf = (value: unknown): number => (isArray(value) ? value.length : 0);
-  const shapeOf = (value: unknown, room = MAX_DEPTH): number[] =>
+  const shapeOf = (value: unknown, room = MAX_DIMENSIONS): number[] =>
     isArray(value) && room > 0 ? [value.length, ...shapeOf(value[0], room - 1)] : [];
   const model =
     padding === undefined ? values[0] : values.reduce((a, b) => (lengthOf(b) > lengthOf(a) ? b : a));
@@ -234,7 +234,7 @@ function collateRecords(values: readonly unknown[], field: Field): unknown {
 /** One of the numbers in a field of arrays, if that is what the field holds. */
 function exampleIn(values: readonly unknown[]): Element | undefined {
   for (const value of values) {
-    const element = firstElement(value, MAX_DEPTH);
+    const element = firstElement(value, MAX_DIMENSIONS);
     if (element !== null) return element;
   }
   return 0;

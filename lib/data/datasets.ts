@@ -4,7 +4,6 @@ import { bindArguments, type Arguments } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
 import { describe, isArray } from '../common/values';
 import {
-  backendOf,
   copyRows,
   empty,
   fromBytes,
@@ -12,6 +11,7 @@ import {
   randperm,
   scope,
   Tensor,
+  type Device,
   type Generator,
 } from '../tensor';
 import { isPinnable } from './collate';
@@ -185,26 +185,35 @@ export function isRows(dataset: unknown): dataset is TensorDataset | Tensor {
   );
 }
 
-/** Reused, because making a typed array costs more than gathering a small batch. */
-let staging = new Int32Array();
+/** Gives a copy of the rows at `indices`: the batch that collating them one by one would give. */
+export type RowGatherer = (rows: TensorDataset | Tensor, indices: readonly number[]) => Tensor | Tensor[];
 
-/** A copy of the rows at `indices`: the batch that collating them one by one would give. It `pins` those on the CPU. */
-export function gatherRows(
-  rows: TensorDataset | Tensor,
-  indices: readonly number[],
-  pins: boolean,
-): Tensor | Tensor[] {
-  if (staging.length !== indices.length) staging = new Int32Array(indices.length);
-  staging.set(indices);
-  const gather = (tensor: Tensor): Tensor =>
-    (!pins && copyRows(tensor, staging)) ||
-    scope(() => selectRows(tensor, fromBytes(staging, 'int32', [indices.length]), pins));
-  return rows instanceof Tensor ? gather(rows) : rows.tensors.map(gather);
+/** Gathers one loader's batches. With `pins`, rows on the CPU go into pinned memory. */
+export function rowGatherer(pins: boolean): RowGatherer {
+  // Reused, because making a typed array costs more than gathering a small batch.
+  let staging = new Int32Array();
+  return (rows, indices) => {
+    if (staging.length !== indices.length) staging = new Int32Array(indices.length);
+    staging.set(indices);
+    const tensors = rows instanceof Tensor ? [rows] : rows.tensors;
+    const copies = tensors.map((tensor) => (pins ? null : copyRows(tensor, staging)));
+    const batch = copies.every((copy) => copy instanceof Tensor)
+      ? copies
+      : scope(() => {
+          const select = rowSelector(fromBytes(staging, 'int32', [indices.length]), pins);
+          return copies.map((copy, i) => copy ?? select(tensors[i]));
+        });
+    return rows instanceof Tensor ? batch[0] : batch;
+  };
 }
 
-function selectRows(tensor: Tensor, index: Tensor, pins: boolean): Tensor {
-  if (!backendOf(tensor.device).isHost) return tensor.indexSelect(0, index.to(tensor.device));
-  if (!pins || !isPinnable(tensor)) return tensor.indexSelect(0, index);
-  const out = empty(tensor.shape.with(0, index.numel()), { dtype: tensor.dtype, pinMemory: true });
-  return indexSelect(tensor, 0, index, { out });
+/** Selects the rows at `index` of any tensor. The index is copied once to each device. */
+function rowSelector(index: Tensor, pins: boolean): (tensor: Tensor) => Tensor {
+  const indexOn: Partial<Record<Device, Tensor>> = { cpu: index };
+  return (tensor) => {
+    const { device } = tensor;
+    if (!pins || !isPinnable(tensor)) return tensor.indexSelect(0, (indexOn[device] ??= index.to(device)));
+    const out = empty(tensor.shape.with(0, index.numel()), { dtype: tensor.dtype, pinMemory: true });
+    return indexSelect(tensor, 0, index, { out });
+  };
 }

@@ -18,9 +18,9 @@ export interface FeedState {
   partial?: number;
   /** The batches in the whole epoch, where that was known. */
   length?: number;
-  /** How often the loader has started again within the epoch, beside a longer one. */
+  /** @internal How often the loader has started again within the epoch, beside a longer one. */
   lap?: number;
-  /** How the random streams are derived. A state without it goes on with those of the version that saved it. */
+  /** @internal How the random streams are derived. A state without it goes on with those of the version that saved it. */
   version?: number;
 }
 

@@ -189,9 +189,9 @@ export class DataFeed<Batch = unknown> {
   }
 
   /**
-   * @internal Goes on after `done` batches of `epoch`: from the `saved` position, or with none by counting batches.
-   * Gives `done` in today's batch size and share, if the position says where that lies. A loader that `cycles` has
-   * started again at each of its ends.
+   * @internal Goes on after `done` batches of `epoch`: from the `saved` position, or with none by counting batches,
+   * in laps if the loader `cycles`. If the batch size or the number of ranks has changed, it gives the number of
+   * present batches that cover the same samples.
    */
   resume(saved: FeedState | undefined, epoch: number, done: number, cycles: boolean): number | undefined {
     const length = this.length || Infinity;

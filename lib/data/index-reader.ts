@@ -10,8 +10,8 @@ import type { MapDataset } from './dataset';
 import {
   asMapDataset,
   checkMapDataset,
-  gatherRows,
   isRows,
+  rowGatherer,
   unwrap,
   type Indexable,
   type TensorDataset,
@@ -91,12 +91,11 @@ export function gathersWhole(dataset: unknown, { collateFn, batchSize }: Collati
 export function fetcherOf(dataset: unknown, collation: Collation): Fetch {
   if (gathersWhole(dataset, collation)) {
     const { dtypes, pins = false } = collation;
+    const gather = rowGatherer(pins);
     return (request) => () => {
       const [rows, indices] = unwrap(dataset, request.indices) as [TensorDataset | Tensor, number[]];
-      if (!dtypes) return gatherRows(rows, indices, pins);
-      return scope(() =>
-        convertRows(gatherRows(rows, indices, pins), dtypes, { call: 'DataLoader', indices }),
-      );
+      if (!dtypes) return gather(rows, indices);
+      return scope(() => convertRows(gather(rows, indices), dtypes, { call: 'DataLoader', indices }));
     };
   }
   return (request) => {

@@ -65,7 +65,7 @@ test.each<[unknown[], CollateOptions, RegExp]>([
   [[{ y: 256 }], { dtypes: { y: 'uint8' } }, /is 256, which uint8 cannot hold/],
   [[Int32Array.of(0), Int32Array.of(2049)], { dtypes: 'float16' }, /sample 1 is 2049n?, which float16/],
   [[{ label: 1 }], { dtypes: { lable: 'int64' } }, /no field 'lable'.*'label'/],
-  [[cyclic], {}, /nested more than 64 deep/],
+  [[cyclic], {}, /nested more than 256 deep/],
 ])('samples that cannot be joined are refused by field: %#', (samples, options, message) => {
   expect(() => defaultCollate(samples, options)).toThrow(message);
 });
