@@ -32,16 +32,12 @@ export abstract class Accelerator {
   /** The indices of the devices that the option asks for. Throws if it makes no sense here. */
   parseDevices(option: DevicesOption): number[] {
     const devices = this.readDevices(option);
-    const indices = isIndex(devices) ? Array.from({ length: devices }, (_, index) => index) : devices;
-    if (
-      isArray(indices) &&
-      indices.length > 0 &&
-      indices.every(isIndex) &&
-      new Set(indices).size === indices.length
-    )
-      return [...indices];
+    if (isIndex(devices) && devices > 0) return Array.from({ length: devices }, (_, index) => index);
+    const isList = isArray(devices) && devices.length > 0 && devices.every(isIndex);
+    if (this.hasIndices && isList && new Set(devices).size === devices.length) return [...devices];
+    const otherForms = this.hasIndices ? ', a list of different indices, or -1' : '';
     throw new MisconfigurationError(
-      `new Trainer: devices must be a count from 1 to ${MAX_DEVICES}${this.otherFormsOfDevices()}, received ${describe(option)}.`,
+      `new Trainer: devices must be a count from 1 to ${MAX_DEVICES}${otherForms}, received ${describe(option)}.`,
     );
   }
 
@@ -58,16 +54,20 @@ export abstract class Accelerator {
     return undefined;
   }
 
-  /** @internal The option as a count or a list, not yet checked. */
-  protected readDevices(option: DevicesOption): unknown {
-    if (option === 'auto') return this.autoDeviceCount();
-    if (typeof option !== 'string') return option;
-    const numbers = option.split(',').flatMap((item) => (item.trim() ? [Number(item)] : []));
-    return option.includes(',') ? numbers : numbers[0];
+  /** @internal Whether its devices can be told apart, so that a list can choose some and `-1` can ask for all. */
+  protected get hasIndices(): boolean {
+    return true;
   }
 
-  /** @internal What `devices` may be besides a count, for the error. */
-  protected otherFormsOfDevices(): string {
-    return ', or a list of different indices';
+  /** @internal The option as a count or a list, not yet checked. */
+  private readDevices(option: DevicesOption): unknown {
+    const devices = typeof option === 'string' && option !== 'auto' ? parseText(option) : option;
+    return devices === 'auto' || (devices === -1 && this.hasIndices) ? this.autoDeviceCount() : devices;
   }
+}
+
+/** `'2'` is a count, and `'0, 1'` and `'2,'` are lists. */
+function parseText(text: string): number | number[] {
+  const numbers = text.split(',').flatMap((item) => (item.trim() ? [Number(item)] : []));
+  return text.includes(',') ? numbers : numbers[0];
 }

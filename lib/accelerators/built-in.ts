@@ -1,6 +1,6 @@
 // The accelerators that come with Fulmen.
 import { MisconfigurationError } from '../common/errors';
-import { describe, isArray } from '../common/values';
+import { describe } from '../common/values';
 import { failureOf } from '../runtime/errors';
 import { countTpuChips, requirePjrtPlugin } from '../runtime/pjrt-plugins';
 import type { Device } from '../tensor';
@@ -15,15 +15,9 @@ export class CPUAccelerator extends Accelerator {
     return indices.map(() => 'cpu');
   }
 
-  /** @internal Processes have no indices to choose among. */
-  protected override readDevices(option: DevicesOption): unknown {
-    const devices = super.readDevices(option);
-    return isArray(devices) ? undefined : devices;
-  }
-
   /** @internal */
-  protected override otherFormsOfDevices(): string {
-    return '';
+  protected override get hasIndices(): boolean {
+    return false;
   }
 }
 
@@ -60,17 +54,6 @@ export class CUDAAccelerator extends Accelerator {
   override setupDevice(device: Device): void {
     setDevice(device);
   }
-
-  /** @internal */
-  protected override readDevices(option: DevicesOption): unknown {
-    const devices = super.readDevices(option);
-    return devices === -1 ? this.autoDeviceCount() : devices;
-  }
-
-  /** @internal */
-  protected override otherFormsOfDevices(): string {
-    return ', a list of different indices, or -1';
-  }
 }
 
 /** TPUs, or under `PJRT_DEVICE=CPU` the devices of XLA's CPU back end. */
@@ -96,12 +79,6 @@ export class TPUAccelerator extends Accelerator {
       "A TPU runs only the steps of a Trainer whose strategy is 'tpu_spawn', 'xla' or 'single_xla'. " +
         "For another strategy or a Fabric, use accelerator: 'cpu' or 'cuda'.",
     );
-  }
-
-  /** @internal */
-  protected override readDevices(option: DevicesOption): unknown {
-    const devices = super.readDevices(option);
-    return devices === -1 ? this.autoDeviceCount() : devices;
   }
 
   /** @internal */
