@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import { isArray } from '../common/values';
 import { Tensor } from '../tensor';
 
-/** The search also enters instances of classes, which may lead anywhere, so it gives up early. */
+/** Far below a tree's limit, because the search also enters instances of classes, whose fields may lead round in circles. */
 const SEARCH_DEPTH = 8;
 
 /** How many samples a batch holds: the first size of its first tensor, or else the length of a flat list, or 1. */

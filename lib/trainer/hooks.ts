@@ -1,6 +1,7 @@
 // Calls the hooks of the callbacks and the module. A hook is looked up at each call, so one that is replaced or
 // switched off on the instance counts as such, and one that nobody defines costs a property read.
 import { MisconfigurationError } from '../common/errors';
+import { markHandled } from '../common/promises';
 import { wait, type Step, type Task } from '../common/task';
 import { isThenable } from '../common/values';
 import {
@@ -35,7 +36,7 @@ export function watchesMetrics(owner: Owner): boolean {
 /** Returns `result`, unless it is a promise, which the synchronous hook `name` must not return. */
 export function synchronous<T>(owner: Owner, name: SyncHookName, result: T): T {
   if (!isThenable(result)) return result;
-  result.then(undefined, () => undefined);
+  void markHandled(result);
   throw new MisconfigurationError(
     `${owner.constructor.name}.${name} returned a promise, but it must be synchronous. Remove 'async', and do ` +
       'the waiting in the dataset or in a batch-start or batch-end hook.',

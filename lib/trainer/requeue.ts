@@ -71,7 +71,7 @@ export function requeuedFrom(
   const slurm = requeuer(strategy);
   if (!slurm || (ckptPath != null && !slurm.wasRestarted)) return undefined;
   return hpcCheckpoints(folder, strategy).then(({ own, last }) => {
-    // An array task that was restarted has saved before, so a checkpoint that names no task is taken for its own.
+    // An array task that was restarted must have saved before, so a checkpoint with no task in its name is its own.
     if (own || !last || (slurm.wasRestarted && slurm.arrayTaskId !== undefined)) return last;
     warn(
       `Trainer.fit: '${last}' may be another job's, so it is not resumed. To resume it, pass ckptPath: 'hpc'.`,

@@ -53,7 +53,7 @@ export class NativeAMPPlugin extends PrecisionPlugin {
   }
 
   override preBackward(loss: Tensor): Tensor {
-    // A loop may leave out a step after it has clipped. That iteration ends here.
+    // A loop may clip and then leave out the optimizer's step. The scaler must end that iteration before it scales again.
     if (this.unscaledEarly.size > 0) this.scaler?.update();
     this.unscaledEarly.clear();
     return this.scaler ? this.scaler.scale(loss) : loss;

@@ -14,7 +14,7 @@ export function sharedLayersOf(module: Module, all: boolean): BatchNorm[] {
     .filter((layer) => (layer instanceof SyncBatchNorm ? layer.processGroup === null : all));
 }
 
-/** Carries the sums of batch-norm layers between the ranks. A layer's topics are `2 * index`, and one more backward. */
+/** Carries the sums of batch-norm layers between the ranks. A sum's topic is `2 * index` forward, and `2 * index + 1` backward. */
 export class BatchNormRelay {
   constructor(
     private readonly layers: readonly BatchNorm[],

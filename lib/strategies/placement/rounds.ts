@@ -62,7 +62,7 @@ export class Rounds {
     while (this.#hold('normalize', [topic]).some(isTransfer));
   }
 
-  /** Serves the other ranks until they have finished too. One that is out of batches also outlasts their steps. */
+  /** Serves the other ranks until they have finished too. A rank that is out of batches serves all their remaining steps. */
   settle(finished: Finished): void {
     for (;;) {
       const intents = this.#hold(finished, []);

@@ -8,8 +8,6 @@ import { warn } from '../../common/warn';
 import { RankError } from '../../distributed';
 import { encodeError, NodeProcess, type Command } from '../../process';
 
-export type { Command };
-
 /** Holds the id of the process that started this one as a rank. */
 const LAUNCHER = 'FULMEN_LAUNCHER';
 

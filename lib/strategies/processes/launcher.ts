@@ -3,8 +3,9 @@ import { MisconfigurationError } from '../../common/errors';
 import { describe } from '../../common/values';
 import * as dist from '../../distributed';
 import type { ClusterEnvironment } from '../../plugins';
+import type { Command } from '../../process';
 import { TorchError, type Device } from '../../tensor';
-import { Children, isOrphan, wasLaunched, type Command } from './children';
+import { Children, isOrphan, wasLaunched } from './children';
 import { coresInUse, shareCores } from './cores';
 import { RankGroup } from './rank-group';
 

@@ -1,7 +1,7 @@
 // Has chosen modules run again in the backward pass, in place of keeping their activations.
+import { overrideMethod } from '../../common/override';
 import type { Module } from '../../nn';
 import { checkpoint } from '../../tensor';
-import { overrideMethod } from './override';
 
 /** Makes each module's `forward` a checkpointed call. Gives the function that undoes it. */
 export function checkpointModules(modules: readonly Module[]): () => void {

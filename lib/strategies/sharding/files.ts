@@ -5,6 +5,7 @@ import { closeSync, mkdirSync, openSync, unlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { messageOf } from '../../common/errors';
+import { product } from '../../common/shapes';
 import { dtypeSize, empty, scope, type DType, type Tensor } from '../../tensor';
 import { mapFile } from '../../tensor/paging';
 
@@ -13,7 +14,7 @@ export const MIN_FILE_BYTES = 4096;
 
 /** An uninitialised tensor in a file in `folder`, unless it is tiny. */
 export function emptyInFile(shape: readonly number[], dtype: DType, folder = tmpdir()): Tensor {
-  const bytes = shape.reduce((product, size) => product * size, dtypeSize(dtype));
+  const bytes = product(shape) * dtypeSize(dtype);
   if (bytes < MIN_FILE_BYTES) return empty([...shape], { dtype });
   let descriptor: number | undefined;
   try {

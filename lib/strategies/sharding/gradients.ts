@@ -36,7 +36,7 @@ export class Gradients {
   #awaited: Set<Slot>[] = [];
   /** The slots that have been trainable since the last reduction. They are the same on every rank. */
   readonly #trained = new Set<Slot>();
-  /** The slots whose shard gradients are more than zeros that were summed on behalf of other parameters. */
+  /** The slots that a backward pass has reached. A unit travels whole, so the others' shard gradients hold only zeros. */
   readonly #reached = new Set<Slot>();
   readonly #pipeline: Pipeline;
 

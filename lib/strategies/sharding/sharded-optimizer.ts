@@ -1,6 +1,7 @@
 // The user's own optimizer, at work on shards. Its groups hold the model's parameters, so that schedulers,
 // `zeroGrad`, `addParamGroup` and toggling work as ever, and the shards only while it steps, saves or loads.
 import { MisconfigurationError } from '../../common/errors';
+import { overrideMethod } from '../../common/override';
 import { sameShape } from '../../common/shapes';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import type { State } from '../../core';
@@ -12,7 +13,6 @@ import { dropMappedPages } from '../../tensor/paging';
 import { parametersOf } from '../placement/model-placement';
 import { emptyInFile } from './files';
 import { gatherWhole, scatterWhole, type Allocate } from './gathering';
-import { overrideMethod } from './override';
 import type { ShardingSettings } from './settings';
 import { noGradScope, type Slot } from './slot';
 import type { Transport } from './transport';

@@ -1,7 +1,6 @@
 // Which file `ckptPath: 'last'` and `'best'` mean, and where the Trainer's own checkpoints go.
 import { saveUnderFixedName } from '../../callbacks/checkpoints/claims';
 import { MisconfigurationError } from '../../common/errors';
-import { describe } from '../../common/values';
 import { warn } from '../../common/warn';
 import type { TrainerView } from '../../core';
 import { StoredCheckpoints } from '../../plugins/stored-checkpoints';
@@ -30,11 +29,6 @@ export async function checkpointCandidates(
   strategy: Strategy,
 ): Promise<string[]> {
   const call = `Trainer.${trainer.state.fn}`;
-  if (typeof ckptPath !== 'string' || ckptPath === '') {
-    throw new TypeError(
-      `${call}: ckptPath must be a path, 'last' or 'best', received ${describe(ckptPath)}.`,
-    );
-  }
   let found = [ckptPath];
   if (ckptPath === 'best') found = listOf(trainer.checkpointCallback?.bestModelPath);
   if (ckptPath === 'last') found = await lastCheckpoints(trainer);
@@ -55,8 +49,8 @@ export async function checkpointCandidates(
 }
 
 /**
- * Each job, and each process with a logger, gets a new folder, so what it continues lies in an earlier one. This
- * gives the folder that holds them all, if the checkpoints in `own` are in such a run's folder.
+ * Each job, and each logger's version, has a new folder, so the checkpoint to resume lies in an earlier run's. This
+ * gives the parent of those folders, if `own` is the `checkpoints` of one of them.
  */
 function folderOfRuns({ defaultRootDir, logger }: TrainerView, own: string): string | undefined {
   const holdsOwn = (run?: string): boolean =>
@@ -90,7 +84,8 @@ async function lastCheckpoints(trainer: TrainerView): Promise<string[]> {
     found = await stored.newestFirst((await Promise.all(versions)).flat());
   }
   if (found.length > 0) return found;
-  // A CheckpointIO that cannot list leaves the callbacks' word, and in a new process the names that never change.
+  // Where the CheckpointIO cannot list, the callbacks know what they last saved. In a new process they do not, and only
+  // fixed names such as `last.ckpt` are left to try.
   const latest = callbacks.flatMap((each) => each.latestSave ?? { file: each.lastModelPath ?? '', step: 0 });
   found = latest.sort((a, b) => b.step - a.step).flatMap(({ file }) => listOf(file));
   if (found.length > 0) return found;

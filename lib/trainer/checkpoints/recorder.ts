@@ -33,7 +33,7 @@ export class Recorder {
   batchSource: DataPosition | undefined;
   /** Whether the validation or epoch end that is running is one that only a stopped run has. */
   isWindingDown = false;
-  /** What a checkpoint gets in place of the live state, while the run is in work that a resumed run does anew. */
+  /** The state from before work that a resumed run repeats, such as a validation. A checkpoint gets it in place of the live one. */
   #held: Partial<Pick<RankState, 'random' | 'data' | 'logbook'>> = {};
   #startUp: RankState['startUp'] = 'sanityCheck';
   /** The random state with which a run that resumes in `onTrainBatchStart` goes on, once it has its batch again. */
@@ -71,7 +71,7 @@ export class Recorder {
     yield* feeds.load('train');
   }
 
-  /** If the history's point lies before the end of the sanity check, gets ready for that, and gives true. */
+  /** Whether the run resumes before the end of its sanity check. If so, it gets the random state that the check started from. */
   resumeSanityCheck(): boolean {
     const { history, cursor, random, feeds, strategy } = this.parts;
     const own = history.ranks.at(strategy.globalRank);
@@ -82,7 +82,10 @@ export class Recorder {
     return true;
   }
 
-  /** Calls `onTrainStart`, which every `fit` does. Only the draws of the first one count. */
+  /**
+   * Calls `onTrainStart`. An unbroken run calls it once, so a resumed run that is past it keeps its saved random state
+   * held, and discards what the hook draws.
+   */
   *startTraining(): Task {
     const { hooks, random } = this.parts;
     if (this.#startUp) random.load((this.#held.random ??= random.state()));
@@ -107,7 +110,7 @@ export class Recorder {
     this.#held = {};
   }
 
-  /** The batch to train on. In a run that resumes in `onTrainBatchStart`, it is as the earlier hooks had left it. */
+  /** The batch to train on. A run that resumes in `onTrainBatchStart` gets the saved one, which earlier hooks may have changed. */
   takeUpBatch(batch: unknown): unknown {
     const { cursor, random, strategy } = this.parts;
     if (cursor.resumed?.hook !== 'onTrainBatchStart') return batch;
@@ -204,7 +207,10 @@ export class Recorder {
     };
   }
 
-  /** Where all ranks stand. For ranks that have gone it is what they left, or after a failure, this rank's state. */
+  /**
+   * Where all ranks stand. Once the other ranks have ended, it uses the states that they left in the history, and this
+   * rank's own for any that a failure has lost.
+   */
   *gather(): Task<ResumePoint> {
     const { history, strategy } = this.parts;
     const own = this.capture();
@@ -215,7 +221,7 @@ export class Recorder {
     return { progress, ranks: Array.from({ length: strategy.worldSize }, (_, rank) => left(rank)) };
   }
 
-  /** Adds to a whole `checkpoint` the state from before the hooks that a resumed run must not see, if any have run. */
+  /** If hooks have run that an unbroken run would not have, adds the state from before them to a whole `checkpoint`. */
   addRewind(checkpoint: Checkpoint): void {
     const { history, logbook, strategy } = this.parts;
     if (!history.rewind) return;

@@ -56,7 +56,7 @@ export class CheckpointReader {
     return { call, path, checkpoint: resumes ? rewound(checkpoint) : checkpoint };
   }
 
-  /** Loads the state of the module, the data module and the callbacks, but with `keepsScores` not of those that rank. */
+  /** Loads the state of the module, the data module and the callbacks. With `keepsScores`, monitors and checkpoints keep theirs. */
   *restoreModules({ call, path, checkpoint }: Loaded, keepsScores = false): Task {
     const { hooks, strategy } = this;
     const { module, datamodule } = hooks;

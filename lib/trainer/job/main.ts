@@ -48,7 +48,7 @@ class JobTrainer extends Trainer {
     }
   }
 
-  /** The checkpoint to serve. That of `fit` does if a metric chose it or training ended with it. */
+  /** The checkpoint to serve: the one that `fit` gave, if a metric chose it or it is of the last step, and otherwise a new one. */
   async finalCheckpoint({ checkpointPath: given }: FitResult): Promise<string> {
     const isBest = this.checkpointCallback?.bestModelScore !== undefined;
     if (given && (isBest || this.#reporter.wasSavedAt(given, this.globalStep))) return given;

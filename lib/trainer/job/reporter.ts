@@ -33,7 +33,7 @@ export class Reporter extends Callback implements RunObserver {
     if (keepsWhatSetupMakes(module)) this.#keys = new Set(Object.keys(module.stateDict()));
   }
 
-  /** The service's module never runs `setup`. Weights that it has no place for are refused before they are trained. */
+  /** Refuses layers that `setup` has made, before they are trained. The service's module never runs it, and would lack them. */
   wasSetUp(): void {
     const module = this.trainer().lightningModule;
     if (!keepsWhatSetupMakes(module)) return;

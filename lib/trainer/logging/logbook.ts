@@ -125,7 +125,7 @@ export class Logbook {
       );
     }
     const { totalBatches, isInBatch } = this.parts.progress;
-    series.expect(totalBatches + Number(isInBatch), this.parts.strategy.deviceSteps?.replica ?? 0);
+    series.setSource(totalBatches + Number(isInBatch), this.parts.strategy.deviceSteps?.replica ?? 0);
     if (typeof value === 'boolean') value = Number(value);
     if (value instanceof Metric) {
       this.#shared.noteLogged(value);

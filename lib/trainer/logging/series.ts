@@ -79,8 +79,8 @@ export class Series {
     return this.#state.settings;
   }
 
-  /** Says where the next value is from. Those that a process's replicas give for one batch make one step value. */
-  expect(batch: number, replica: number): void {
+  /** Names the batch and the replica of the next value. The values of one batch's replicas are reduced to one step value. */
+  setSource(batch: number, replica: number): void {
     this.#peers = batch === this.latestBatch && replica > this.#replica ? this.#peers + 1 : 0;
     this.latestBatch = batch;
     this.#replica = replica;

@@ -20,7 +20,7 @@ interface Contents extends Source {
 
 /** Watches the metrics of one run. */
 export class SharedMetrics implements MetricWatcher {
-  /** That of the batch under way. */
+  /** Where the batch under way comes from. */
   source: Source | undefined;
   readonly #contents = new Map<Metric<unknown>, Contents | undefined>();
   readonly #searchedStages = new Set<string>();

@@ -48,7 +48,7 @@ export class DataWaits {
     if (isThenable(closed)) yield* unlessInterrupted(wait(this.#watch(closed, PATIENCE, true)));
   }
 
-  /** Calls `hooks`, which may wait for data, on every rank that has them to call. See {@link together}. */
+  /** Calls hooks that may wait for data, such as `setup`, so that a request to stop ends the wait on all ranks. */
   forHooks<T>(hooks: () => Step<T>, rejoin?: () => Awaitable<void>): Task<T> {
     function* call(): Task<T> {
       return yield* hooks();
@@ -78,14 +78,14 @@ export class DataWaits {
     throw new Interruption();
   }
 
-  /** In `fit` a rank never leaves a meeting. It passes a request to stop on, so that a rank that is waiting comes. */
+  /** Waits for the other ranks. `fit` never gives this wait up: it announces a stop, which frees the rank that waits for data. */
   #forRanks<T>(value: Awaitable<T>): Step<T> {
     return wait(isThenable(value) ? this.#watch(value, Infinity) : value);
   }
 
   /**
-   * `promise`, which rejects if the run is asked to stop: with an `Interruption` once it has been pending for
-   * `patience` if it `interrupts`, and otherwise at once with the signal's reason.
+   * Waits for `promise`, and looks for a request to stop meanwhile. If the wait `interrupts`, a request ends it in an
+   * `Interruption` once it has lasted `patience` milliseconds. Otherwise the signal's reason ends it at once.
    */
   async #watch<T>(
     promise: PromiseLike<T>,

@@ -52,7 +52,7 @@ export class FitLoop {
       while (goesOn() && !progress.cutShort) yield* unlessInterrupted(this.#epoch());
     }
     recorder.stop();
-    // A wait for data that was given up leaves its batch, or its validation, unfinished.
+    // A wait for data that was given up leaves the counters inside a batch. Their saved form does not count that batch.
     Object.assign(progress, progress.stateDict());
     if (stopping.isInterrupted && onInterrupted) yield* onInterrupted();
     if (starts) yield* hooks.call('onTrainEnd');

@@ -1,9 +1,9 @@
 // Manual optimization: the module's `trainingStep` runs the backward pass and steps the optimizers itself.
+import { overrideMethod } from '../../common/override';
 import { warn } from '../../common/warn';
 import type { StepResult } from '../../core';
 import { proxyOptimizer } from '../../core/optimizer-proxy';
 import type { Optimizer } from '../../optim';
-import { overrideMethod } from '../../strategies/sharding/override';
 import type { StepParts } from './automatic';
 import { detached, resultOf, type StepArgs } from './step-result';
 import type { Updater } from './updater';

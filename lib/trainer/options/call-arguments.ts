@@ -66,7 +66,7 @@ export function readCall(method: TrainerFn | 'start', model: unknown, rest: read
   const named = nameArguments<Record<string, unknown>>(call, [...skipped, ...afterData, byName], names);
   // By name, null asks for the model's own weights where the best checkpoint's are the default.
   if (byName.ckptPath === null) named.ckptPath ??= null;
-  if (typeof (named.ckptPath ?? '') !== 'string') {
+  if (named.ckptPath != null && (typeof named.ckptPath !== 'string' || named.ckptPath === '')) {
     throw new TypeError(
       `${call}: ckptPath must be a path, 'last' or 'best', received ${describe(named.ckptPath)}.`,
     );

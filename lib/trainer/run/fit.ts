@@ -60,7 +60,7 @@ export class FitRun extends Run<FitResult> {
     };
   }
 
-  /** Readies the model, the optimizers and the place to start from. Gives whether it has used up a checkpoint. */
+  /** Readies the model, the optimizers and the place to start from. Gives whether it read a checkpoint, which is garbage now. */
   *#prepare(): Task<boolean> {
     const { hooks, feeds, reader, writer, history } = this;
     const loaded = yield* this.prepareModel();
@@ -95,7 +95,7 @@ export class FitRun extends Run<FitResult> {
     return [...module.parameters(), ...module.buffers(), ...moments];
   }
 
-  /** A few validation batches, so that a mistake there shows at once. A resumed run has it only if it is owed. */
+  /** A few validation batches, so that a mistake there shows at once. A resumed run has it only if the saved one had not finished it. */
   *#sanityCheck(): Task {
     const { cursor, recorder, runState } = this;
     const { settings, state } = this.setup;

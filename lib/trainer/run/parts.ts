@@ -107,14 +107,7 @@ export class RunParts {
     const { settings, strategy, profiler } = this.setup;
     const { progress } = this.history;
     const optimization = this.#optimizationFor('Trainer.fit');
-    const trainingBatch = new TrainingBatch({
-      hooks,
-      caller: cursor,
-      logbook,
-      optimization,
-      strategy,
-      profiler,
-    });
+    const trainingBatch = this.#trainingBatch(optimization, cursor);
     const schedulers = new Schedulers(optimization.set.schedulers, { hooks, progress, logbook, strategy });
     const place = { settings, progress, cursor, recorder };
     const batches = new EpochBatches({
@@ -132,18 +125,10 @@ export class RunParts {
 
   /** What runs a single batch for the Trainer's `method`. */
   byHand(method: string): ByHand {
-    const { hooks, logbook } = this;
-    const { state, strategy, profiler } = this.setup;
+    const { state } = this.setup;
     const optimization = this.#optimizationFor(`Trainer.${method}`);
-    const trainingBatch = new TrainingBatch({
-      hooks,
-      caller: hooks,
-      logbook,
-      optimization,
-      strategy,
-      profiler,
-    });
-    // What is trained by hand after `fit` comes on top of its end.
+    const trainingBatch = this.#trainingBatch(optimization, this.hooks);
+    // A batch that is trained by hand after `fit` builds on the state after its end hooks, so a resume must not undo those.
     if (state.status !== 'running') this.history.rewind = undefined;
     return new ByHand({ ...this.#batchParts(), state, optimization, trainingBatch });
   }
@@ -174,6 +159,12 @@ export class RunParts {
   /** What every loop needs to run a batch. */
   #batchParts(): { hooks: Hooks; logbook: Logbook; steps: StepRunner } {
     return { hooks: this.hooks, logbook: this.logbook, steps: this.#steps };
+  }
+
+  #trainingBatch(optimization: Optimization, caller: Hooks | HookCursor): TrainingBatch {
+    const { hooks, logbook } = this;
+    const { strategy, profiler } = this.setup;
+    return new TrainingBatch({ hooks, caller, logbook, optimization, strategy, profiler });
   }
 
   #optimizationFor(call: string): Optimization {

@@ -19,8 +19,9 @@ export class FitHistory {
   ranks: (RankState | null)[] = [];
   /** The state from before hooks that must leave no trace on a resumed run. */
   rewind: Rewind | undefined;
-  /** Whether any module has had a `fit`, and whether the counters are those of this one's. */
+  /** Whether this Trainer has run a `fit`. */
   hasFitted = false;
+  /** Whether it has run one of `module`, so that the counters are that model's. */
   hasFittedModule = false;
 
   /** `callbacks` are those in use, among which the module's own are mixed. */
@@ -37,7 +38,10 @@ export class FitHistory {
     if (fn === 'fit') this.progress = new Progress(this.hasFittedModule ? this.progress.stateDict() : {});
   }
 
-  /** Where a second `fit` goes on. It completes the epoch's hooks and logged values, with its own data and randomness. */
+  /**
+   * Where a second `fit` goes on. It takes over the unfinished epoch's hooks and logged values, but not the data's
+   * position or the random state.
+   */
   continuation(): ResumePoint {
     const ranks = this.progress.next === 'epochStart' ? [] : this.ranks;
     // Hooks may communicate, so one is taken up only where every rank knows its place in it.
