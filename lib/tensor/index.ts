@@ -9,7 +9,7 @@ export { copyRows, dtypeOfScalar, MAX_DIMENSIONS } from './creation';
 export { backendOf, type DeviceBackend } from './device-backends';
 export { deviceTypeOf, dtypes, dtypeSize, isComplexDType, isDevice, isFloatDType } from './dtype';
 export { markChanged, zeroGradient } from './in-place';
-export { collectGarbage, countHandles, endStep, Scope, unscoped } from './memory';
+export { collectCopiesOf, collectGarbage, countHandles, endStep, Scope, unscoped } from './memory';
 export { forEachTensor, mapTensors } from './nested';
 export { defaultGeneratorOf, withGeneratorOf } from './random';
 export { runSynchronously } from './synchronous';

@@ -1,6 +1,10 @@
 import { F, nn, optim, torch, type Tensor } from 'fulmen';
+import { BoringModel } from 'fulmen/testing';
 import { countHandles } from '#lib/tensor/index';
+import { native } from '#lib/tensor/native';
 import { inProcess } from '../support/node';
+import { useScratch } from '../support/scratch';
+import { quietTrainer } from '../support/training';
 
 test.each([
   ['in scopes', true],
@@ -84,6 +88,33 @@ test('training with large gradients and activations needs at most one full colle
     return profiler.stop().statistics.filter(({ gcType }) => gcType === 'MarkSweepCompact').length;
   });
   expect(fullCollections).toBeLessThanOrEqual(3);
+});
+
+describe.each([
+  ['large', 512, 1],
+  ['small', 8, 0],
+])('a %s model', (_, width, count) => {
+  const scratch = useScratch();
+  const model = () =>
+    Object.assign(new BoringModel(), { ballast: new nn.Parameter(torch.zeros([width, width])) });
+  async function collectionsIn(run: () => Promise<unknown>): Promise<number> {
+    const { mock } = jest.spyOn(native, 'collectGarbage');
+    await run();
+    return mock.calls.length;
+  }
+  afterEach(() => jest.restoreAllMocks());
+
+  test(`resumes with ${count} full collections to free its checkpoint`, async () => {
+    const [first, ckptPath] = [quietTrainer({ maxSteps: 1 }), scratch('first.ckpt')];
+    await first.fit(model());
+    await first.saveCheckpoint(ckptPath);
+    expect(await collectionsIn(() => quietTrainer({ maxSteps: 2 }).fit(model(), { ckptPath }))).toBe(count);
+  });
+
+  test(`ends a sharded fit with ${count} full collections to free its shards`, async () => {
+    const trainer = quietTrainer({ strategy: 'fsdp', devices: 1, maxSteps: 1 });
+    expect(await collectionsIn(() => trainer.fit(model()))).toBe(count);
+  });
 });
 
 test('the error for a freed tensor says where it was made and freed, on request', () => {

@@ -8,7 +8,7 @@ import type { State } from '../../core';
 import type { Optimizer } from '../../optim';
 import { COUNTER_KEYS } from '../../optim/state-dict';
 import type { ParamState } from '../../optim/state';
-import { collectGarbage, gradientOf, scope, Tensor } from '../../tensor';
+import { collectCopiesOf, gradientOf, scope, Tensor } from '../../tensor';
 import { dropMappedPages } from '../../tensor/paging';
 import { parametersOf } from '../placement/model-placement';
 import { emptyInFile } from './files';
@@ -102,7 +102,7 @@ export class ShardedOptimizer {
       state.delete(slot.shard);
     }
     // The shards' state may fill a GPU or a disk, but a user's optimizer or callback may still hold a part of it.
-    collectGarbage();
+    collectCopiesOf([...this.slotOf.keys()]);
   }
 
   #find(parameter: Tensor): Slot {

@@ -2,7 +2,7 @@
 import { drive, wait, type Task } from '../../common/task';
 import type { Rehearsal } from '../../core';
 import { markLive } from '../../serialization/live-tensors';
-import { collectGarbage, Tensor } from '../../tensor';
+import { collectCopiesOf, Tensor } from '../../tensor';
 import { saveInterrupted } from '../checkpoints/paths';
 import { unlessInterrupted } from '../loops/data-waits';
 import { VALIDATION } from '../loops/evaluation-loop';
@@ -22,7 +22,7 @@ export class FitRun extends Run<FitResult> {
   protected *body(): Task<FitResult> {
     const { strategy, random } = this.setup;
     const { runState } = this;
-    if (yield* this.#prepare()) collectGarbage();
+    if (yield* this.#prepare()) collectCopiesOf(this.#trainedTensors());
     const stopListening = listenForSignals((signal) => {
       runState.receivedSignal = true;
       runState.receivedSigterm ||= signal === 'SIGTERM';
