@@ -53,12 +53,12 @@ describe('the caller of ddp_spawn gets a rejection, and no process is left,', ()
     ['is killed', { kind: 'kill', rank: 1 }, /rank 1 ended without a word/],
     [
       'freezes',
-      { kind: 'spin', rank: 1 },
+      { kind: 'hang', rank: 1 },
       /rank 1 kept the others waiting for more than the timeout of 3500 ms/,
     ],
     ['is suspended', { kind: 'stop', rank: 1 }, /rank 1 (kept the others waiting|has shown no sign of life)/],
   ])('when another rank %s', async (_, plan, message) => {
-    const error = await fit(plan, 2, plan.kind === 'spin' || plan.kind === 'stop' ? TIMEOUT : undefined);
+    const error = await fit(plan, 2, plan.kind === 'hang' || plan.kind === 'stop' ? TIMEOUT : undefined);
     expect(error).toBeInstanceOf(RankError);
     expect(error).toMatchObject({ rank: 1, message: expect.stringMatching(message) as string });
     expectCleanEnd(Date.now(), 2);

@@ -6,6 +6,8 @@ import { LeakGuard } from './guard/leaks';
 
 // In a terminal, jest sets this for its workers. The programs that tests start would then colour what they print.
 delete process.env.FORCE_COLOR;
+// Only interop tests download. With this variable, each Node that a test starts would first parse every certificate.
+if (!('LIVE_REFERENCE' in globalThis)) delete process.env.NODE_EXTRA_CA_CERTS;
 
 beforeEach(() => expect.hasAssertions());
 const unrunAssertions = recordAssertions(expect.getState().testPath!);
