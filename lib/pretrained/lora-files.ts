@@ -7,7 +7,7 @@ import { loadSafetensors, saveSafetensors, type PathLike } from '../serializatio
 import { checkPath } from '../serialization/input-file';
 import { joinLocation } from '../storage';
 import { Parameter, Tensor } from '../tensor';
-import { adapt, headsOf, isAdaptable, LoraLinear, originOf, placesOf, tuned } from './lora';
+import { adapt, adaptersOf, headsOf, isAdaptable, LoraLinear, originOf, placesOf } from './lora';
 import type { Adaptable, AdapterOrigin } from './lora';
 import { buildFrom, openSource, readJson, writeJson, type SourceOptions } from './source';
 import { TransposedLinear } from './transposed-linear';
@@ -65,12 +65,10 @@ function variantOf(config: AdapterConfig): string | undefined {
   })?.[0];
 }
 
-const isTuned = (parameter: Tensor): boolean => parameter.requiresGrad || tuned.has(parameter);
-
-function isWhollyTuned(module: Module): boolean {
-  const parameters = module.parameters();
-  const isAdapted = module.modules().some((inner) => inner instanceof LoraLinear);
-  return parameters.length > 0 && parameters.every(isTuned) && !isAdapted;
+/** The parameters of `model` that are trainable, or were. */
+function tunedParameters(model: Module): Set<Tensor> {
+  const earlier = adaptersOf(model).flatMap(({ tuned }) => [...tuned]);
+  return new Set([...earlier, ...model.parameters().filter(({ requiresGrad }) => requiresGrad)]);
 }
 
 /**
@@ -78,10 +76,9 @@ function isWhollyTuned(module: Module): boolean {
  * because a frozen batch norm still gathers statistics.
  */
 function tunedState(model: Module, heads: readonly Module[]): [string, Tensor][] {
-  const ofHeads = new Set<Tensor>(heads.flatMap((head) => head.parameters()));
+  const changed = new Set([...tunedParameters(model), ...heads.flatMap((head) => head.parameters())]);
   return Object.entries(model.stateDict({ keepVars: true })).filter(
-    ([key, tensor]) =>
-      !(tensor instanceof Parameter) || isTuned(tensor) || ofHeads.has(tensor) || ADAPTER_KEY.test(key),
+    ([key, tensor]) => !(tensor instanceof Parameter) || changed.has(tensor) || ADAPTER_KEY.test(key),
   );
 }
 
@@ -99,10 +96,13 @@ export async function saveLora(model: Module, folder: PathLike): Promise<void> {
   }
   const heads = new Map(headsOf(call, model, origin));
   const inHeads = new Set([...heads.values()].flatMap((head) => head.modules()));
+  const tuned = tunedParameters(model);
+  const isWhollyTuned = (module: Module): boolean =>
+    module.parameters(false).length > 0 &&
+    module.parameters().every((parameter) => tuned.has(parameter)) &&
+    adaptersOf(module).length === 0;
   const trained = places.filter(
-    ([name, module]) =>
-      heads.has(name) ||
-      (!inHeads.has(module) && module.parameters(false).length > 0 && isWhollyTuned(module)),
+    ([name, module]) => heads.has(name) || (!inHeads.has(module) && isWhollyTuned(module)),
   );
   const state = tunedState(model, [...heads.values()]).map(
     ([key, tensor]) => [PREFIX + key, tensor] as const,
@@ -168,7 +168,7 @@ function restore(model: Module, saved: ReadonlyMap<string, Tensor>, config: Adap
     baseModelNameOrPath: originOf(model, {}).baseModelNameOrPath ?? config.base_model_name_or_path,
   };
   if (bare.length > 0) adapt(model, bare, parameters, { r, loraAlpha, loraDropout }, origin);
-  for (const parameter of parameters) tuned.add(parameter);
+  for (const { tuned } of adaptersOf(model)) for (const parameter of parameters) tuned.add(parameter);
   model.loadStateDict(saved, { strict: false });
 }
 

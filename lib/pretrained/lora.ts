@@ -81,6 +81,11 @@ export class LoraLinear extends Module {
   readonly loraAlpha: number;
   /** @internal What `applyLora` or a loaded adapter said of the base model. */
   origin: AdapterOrigin = {};
+  /**
+   * @internal The model's parameters that were left trainable or loaded beside this adapter, and so differ from the
+   * base model's even once they are frozen. As a field, the set follows the model into its copies.
+   */
+  tuned = new Set<Tensor>();
 
   constructor(baseLayer: Adaptable, options: AdapterOptions = {}) {
     super();
@@ -168,9 +173,7 @@ export function headsOf(call: string, model: Module, given: AdapterOrigin): [str
       return [...own, ...(inner.newModules ?? [])].map((child) => (name ? `${name}.${child}` : child));
     }),
   );
-  return places.filter(
-    ([name, module]) => names.has(name) && !module.modules().some((inner) => inner instanceof LoraLinear),
-  );
+  return places.filter(([name, module]) => names.has(name) && adaptersOf(module).length === 0);
 }
 
 function select(option: string, wanted: readonly string[], places: readonly [string, Module][]): Module[] {
@@ -193,8 +196,9 @@ function tiedParameters(model: Module): Set<Parameter> {
   return new Set(held.filter((parameter) => seen.has(parameter) || !seen.add(parameter)));
 }
 
-/** The parameters that were left trainable or loaded beside adapters, and so differ from the base model's. */
-export const tuned = new WeakSet<Tensor>();
+/** The adapters below `model`. */
+export const adaptersOf = (model: Module): LoraLinear[] =>
+  model.modules().filter((module) => module instanceof LoraLinear);
 
 /** Puts an adapter around each of `layers`, and freezes all of `model` but adapters and `trainable`. */
 export function adapt(
@@ -204,18 +208,16 @@ export function adapt(
   options: AdapterOptions,
   origin: AdapterOrigin,
 ): void {
+  const shared = { origin, tuned: new Set(trainable) };
   const adapters = new Map<Module, Module>(
-    [...new Set(layers)].map((layer) => [layer, Object.assign(new LoraLinear(layer, options), { origin })]),
+    [...new Set(layers)].map((layer) => [layer, Object.assign(new LoraLinear(layer, options), shared)]),
   );
   for (const [name, module] of placesOf('applyLora', model)) {
     if (adapters.has(module)) model.setSubmodule(name, adapters.get(module)!);
   }
   model.requiresGrad_(false);
-  const halves = model
-    .modules()
-    .flatMap((module) => (module instanceof LoraLinear ? [module.loraA, module.loraB] : []));
-  for (const half of halves) half.requiresGrad_(true);
-  for (const parameter of trainable) tuned.add(parameter.requiresGrad_());
+  const halves = adaptersOf(model).flatMap(({ loraA, loraB }) => [loraA.weight, loraB.weight]);
+  for (const parameter of [...halves, ...trainable]) parameter.requiresGrad_();
 }
 
 /**

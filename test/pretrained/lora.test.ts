@@ -176,6 +176,17 @@ describe('saved adapters bring back all that was trained beside them', () => {
     assertClose((await loadLora(base(), scratch('adapter'))).stateDict(), model.stateDict());
   });
 
+  test.each([
+    ['copied', (model: nn.Module) => Promise.resolve(nn.deepCopy(model))],
+    ['sent', async (model: nn.Module) => deserialize<nn.Module>(await serialize(model))],
+  ])('modulesToSave, after the model has been %s and frozen', async (_, copy) => {
+    const plain = new nn.Sequential(new nn.Linear(2, 2), new nn.Linear(2, 2));
+    const model = applyLora(nn.deepCopy(plain), { modulesToSave: ['1'] });
+    nn.init.normal_(model.getParameter('1.weight'));
+    await saveLora((await copy(model)).requiresGrad_(false), scratch('adapter'));
+    assertClose((await loadLora(plain, scratch('adapter'))).stateDict(), model.stateDict());
+  });
+
   test('modulesToSave, after the model has been frozen, loaded and saved again', async () => {
     const model = tune().requiresGrad_(false);
     await saveLora(model, scratch('first'));
