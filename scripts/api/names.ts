@@ -7,7 +7,9 @@ export type Names = Map<string, Set<string>>;
 
 /** Each export of a module under its full name, with namespaces opened. */
 function exportsOf(checker: ts.TypeChecker, path: string, module: ts.Symbol): [string, ts.Symbol][] {
-  return checker.getExportsOfModule(module).flatMap((exported): [string, ts.Symbol][] => {
+  // `Tensor_indexing` and its like are made by `emitDeclarations`, and are not in the package.
+  const exports = checker.getExportsOfModule(module).filter(({ name }) => !name.startsWith('Tensor_'));
+  return exports.flatMap((exported): [string, ts.Symbol][] => {
     const symbol = exported.flags & ts.SymbolFlags.Alias ? checker.getAliasedSymbol(exported) : exported;
     const name = `${path}.${exported.name}`;
     return symbol.declarations?.some(ts.isSourceFile) ? exportsOf(checker, name, symbol) : [[name, symbol]];
