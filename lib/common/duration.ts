@@ -27,8 +27,8 @@ export function milliseconds(duration: Duration): number {
     return milliseconds({ days, hours, minutes, seconds });
   }
   if (!isPlainObject(duration)) return NaN;
-  const parts = Object.entries(duration) as [keyof typeof UNITS, number][];
-  return parts.reduce((sum, [unit, count]) => sum + UNITS[unit] * count, 0);
+  const parts = Object.entries(duration) as [keyof typeof UNITS, number | undefined][];
+  return parts.reduce((sum, [unit, count = 0]) => sum + UNITS[unit] * count, 0);
 }
 
 /** The seconds in `duration`, which must be one. `call` opens the error otherwise. */

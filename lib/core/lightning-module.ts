@@ -1,6 +1,7 @@
 // The base class of models: an `nn.Module` that also says how it is trained.
-import { checkFunction, nameArguments, type Arguments } from '../common/arguments';
+import { checkChoice, checkFunction, nameArguments, type Arguments } from '../common/arguments';
 import { messageOf, MisconfigurationError } from '../common/errors';
+import { checkRange } from '../common/ranges';
 import { describe, isPlainObject } from '../common/values';
 import { MetricCollection } from '../metrics/collection';
 import type { Optimizer } from '../optim';
@@ -273,7 +274,9 @@ export class LightningModule<Hparams extends object = object> extends ModuleHook
     const host = hostOf(this, 'clipGradients');
     const value = named.gradientClipVal ?? host.trainer.gradientClipVal;
     const algorithm = named.gradientClipAlgorithm ?? host.trainer.gradientClipAlgorithm ?? 'norm';
-    if (value) host.clipGradients(optimizer, value, algorithm);
+    checkChoice('clipGradients', 'algorithm', algorithm, ['norm', 'value']);
+    if (value)
+      host.clipGradients(optimizer, checkRange('clipGradients', 'gradientClipVal', value), algorithm);
   }
 
   /** Stops gradients for every parameter and enters evaluation mode. */

@@ -1,10 +1,11 @@
 // What the `setup` methods do with a user's modules, optimizers and loaders.
-import { bindArguments } from '../common/arguments';
+import { bindArguments, checkOptions } from '../common/arguments';
 import { MisconfigurationError } from '../common/errors';
 import { describe, isPlainObject } from '../common/values';
 import { warnOnce } from '../common/warn';
 import { LightningModule, type FabricView, type GradientClipAlgorithm, type TrainerView } from '../core';
 import { attachModule } from '../core/lightning-module';
+import { LOG_ORDER } from '../core/log-arguments';
 import { DataLoader } from '../data';
 import { Module } from '../nn';
 import { Optimizer } from '../optim';
@@ -130,13 +131,15 @@ function attachToFabric(
   };
   attachModule(module, {
     trainer: trainer as TrainerView,
-    log(name, value, options) {
-      if (options?.onEpoch || options?.syncDist) {
+    log(name, value, options = {}) {
+      checkOptions(`log('${name}')`, options, LOG_ORDER);
+      if (options.onEpoch || options.syncDist) {
         warnOnce(
           `log('${name}'): onEpoch and syncDist need a Trainer. A Fabric logs the value of rank 0 at once: reduce it with a metric or fabric.allReduce.`,
         );
       }
-      if (options?.logger !== false) fabric.log(name, value as number | Tensor);
+      if (options.logger === false) return;
+      fabric.log(name, typeof value === 'boolean' ? Number(value) : (value as number | Tensor));
     },
     steppingOptimizers: () => optimizers,
     manualBackward: (loss, options) => fabric.backward(loss, options),

@@ -38,7 +38,9 @@ export class FabricSpikeDetection {
     const defaults = { fabric: required, loss: required, batch: null, batchIdx: required };
     // A loop passes one object to all of its callbacks, and each takes what it needs.
     const given =
-      args.length === 1 ? Object.keys(defaults).map((name) => Reflect.get(args[0], name) as unknown) : args;
+      args.length === 1
+        ? Object.keys(defaults).map((name) => Reflect.get(Object(args[0]), name) as unknown)
+        : args;
     const { fabric, loss, batchIdx } = bindArguments<BatchEnd>(call, given, defaults);
     return this.detector.check(
       fabric.strategy,

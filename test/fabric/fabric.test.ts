@@ -7,6 +7,7 @@ import {
   DeepSpeedStrategy,
   F,
   Fabric,
+  FabricSpikeDetection,
   FabricThroughputMonitor,
   isWrapped,
 } from 'fulmen';
@@ -347,6 +348,30 @@ test('a LightningModule logs, steps and calls hooks through the Fabric that set 
   expect([logger.rows, net.onStepped.mock.calls]).toEqual([[[{ slope: 0.5 }, undefined]], [[0]]]);
 });
 
+test.each<[string, (module: LightningModule) => void, RegExp]>([
+  [
+    'a misspelt algorithm',
+    (module) => module.clipGradients(module.optimizers(), 1, 'valeu' as never),
+    /Did you mean 'value'/,
+  ],
+  [
+    'a misspelt option of log',
+    (module) => module.log('loss', 1, { onEpohc: true } as never),
+    /Did you mean 'onEpoch'/,
+  ],
+])('a LightningModule that a Fabric has set up refuses %s', async (_, mistake, message) => {
+  const module = Object.assign(new LightningModule(), { layer: new nn.Linear(1, 1) });
+  await new Fabric().setup(module, new optim.SGD(module.parameters()));
+  expect(() => mistake(module)).toThrow(message);
+});
+
+test('a LightningModule logs a boolean as a number, as under a Trainer', async () => {
+  const [logger, module] = [new MemoryLogger(), new LightningModule()];
+  await new Fabric({ loggers: logger }).setup(module);
+  module.log('converged', true);
+  expect(logger.rows).toEqual([[{ converged: 1 }, undefined]]);
+});
+
 test('a sharded model is an ordinary one after its launch', async () => {
   const model = await new Fabric({ strategy: 'fsdp' }).launch((fabric) => fabric.setup(new nn.Linear(2, 1)));
   F.mseLoss(model.forward(torch.ones([2])), torch.ones([1])).backward();
@@ -387,6 +412,11 @@ describe('mistakes', () => {
       'a dataset for a loader',
       (fabric) => fabric.setupDataloaders([1] as never),
       /expected an instance of DataLoader/,
+    ],
+    [
+      'a SpikeDetection given nothing',
+      () => new FabricSpikeDetection().onTrainBatchEnd(undefined as never),
+      /'fabric' is missing/,
     ],
     ['a number for a loss', (fabric) => fabric.backward(1 as never), /Fabric\.backward.*loss/],
     [

@@ -186,6 +186,14 @@ test.each(['norm', 'value'] as const)(
   },
 );
 
+test('manual clipping refuses a negative limit, which would turn the gradients round', async () => {
+  const model = Object.assign(new Line(), { automaticOptimization: false });
+  model.trainingStep = () => model.clipGradients(model.optimizers(), -1);
+  await expect(quietTrainer().fit(model, [samples])).rejects.toThrow(
+    'gradientClipVal must be a number of at least 0',
+  );
+});
+
 test('trainingEpochEnd gets nothing for a batch that was skipped', async () => {
   const model = new Line();
   model.trainingStep = (_x, batchIdx) => (batchIdx === 1 ? null : { loss: model.weight.sum(), batchIdx });

@@ -1,5 +1,4 @@
 // Builds the parts of one run, and hands each the others that it uses.
-import { checkChoice } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { unwrapOptimizer } from '../../core/optimizer-proxy';
 import type { ModuleHost } from '../../core/trainer-view';
@@ -149,10 +148,8 @@ export class RunParts {
         }
         this.#updater.backward(loss, true, options);
       },
-      clipGradients: (optimizer, value, algorithm) => {
-        checkChoice('clipGradients', 'algorithm', algorithm, ['norm', 'value']);
-        this.#updater.clip(unwrapOptimizer(optimizer), value, algorithm);
-      },
+      clipGradients: (optimizer, value, algorithm) =>
+        this.#updater.clip(unwrapOptimizer(optimizer), value, algorithm),
     };
   }
 
