@@ -8,10 +8,9 @@ import type { RunRequest } from '../core';
 import { markedMode } from '../nn/compile';
 import { defineTravel } from '../serialization';
 import { mapTensors, type Device } from '../tensor';
-import type * as Xla from '../xla';
 import { ParallelStrategy } from './parallel';
 import type { ModelPlacement } from './placement/model-placement';
-import { XlaPlacement } from './placement/xla-placement';
+import type * as Xla from './placement/xla-placement';
 import type { DeviceSteps, StrategyOptions, StrategySetup } from './strategy';
 
 /** Options of {@link TPUSpawnStrategy}. */
@@ -33,7 +32,7 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
   protected static override optionNames = [...ParallelStrategy.optionNames, 'debug'];
 
   /** It has the devices, from `setupEnvironment` until the run ends. */
-  private runPlacement: XlaPlacement | undefined;
+  private runPlacement: Xla.XlaPlacement | undefined;
   private earlierStats: CompileStats | undefined;
 
   static {
@@ -126,9 +125,9 @@ export class TPUSpawnStrategy extends ParallelStrategy<TPUSpawnOptions> {
       refuse('Trainer: another run on this thread is on XLA, or in the middle of a compiled step.');
 
     // eslint-disable-next-line @typescript-eslint/no-require-imports -- few programs need it, and it is large
-    const { Devices } = require('../xla') as typeof Xla;
+    const { XlaPlacement } = require('./placement/xla-placement') as typeof Xla;
     const debug = this.options.debug ? (message: string) => console.error(`XLA: ${message}`) : undefined;
-    this.runPlacement = new XlaPlacement(this.module, new Devices(this.trainer.deviceIds, debug));
+    this.runPlacement = new XlaPlacement(this.module, this.trainer.deviceIds, debug);
   }
 
   /** A copy, because all of a storage goes to a device, and a batch may be a slice of its dataset. */

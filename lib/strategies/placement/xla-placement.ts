@@ -10,7 +10,7 @@ import type { StateDict } from '../../nn/state-dict';
 import type { Optimizer } from '../../optim';
 import { autograd, cat, forEachTensor, gradientOf, Parameter, zerosLike, type Tensor } from '../../tensor';
 import { queueCallback } from '../../tensor/autograd/hooks';
-import type { Devices } from '../../xla';
+import { Devices, type Debug } from '../../xla';
 import type { DeviceSteps } from '../strategy';
 import { ModelPlacement, type Forward, type StepKind, type Update } from './model-placement';
 
@@ -19,6 +19,7 @@ type StandIns = Map<Tensor, Tensor>;
 
 /** One module's place for one run. */
 export class XlaPlacement extends ModelPlacement implements DeviceSteps {
+  readonly devices: Devices;
   replica = 0;
   otherBatches: readonly unknown[] = [];
   /** How the running replica's batch compares in size with the first's. */
@@ -32,11 +33,10 @@ export class XlaPlacement extends ModelPlacement implements DeviceSteps {
   /** Whether a backward pass has reached them since their gradients were gathered. */
   #haveGradients = false;
 
-  constructor(
-    module: Module,
-    readonly devices: Devices,
-  ) {
+  /** Opens the devices with these `indices`. They must be closed. */
+  constructor(module: Module, indices: readonly number[], debug: Debug) {
     super(module);
+    this.devices = new Devices(indices, debug);
   }
 
   get numReplicas(): number {
