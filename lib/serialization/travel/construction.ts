@@ -1,9 +1,9 @@
 // How a user's object was constructed: as its class states it, or else as the class's text shows it.
 import { isDeepStrictEqual } from 'node:util';
-import { readClass, type ClassSource, type ParameterSource } from '../../common/source-code';
 import { describe, isArray, isPlainObject } from '../../common/values';
 import { Generator, withGenerator } from '../../tensor';
 import { builtInName } from '../built-ins';
+import { readClass, type ClassSource, type ParameterSource } from './class-source';
 import type { Callable } from './sources';
 
 /**
