@@ -6,7 +6,6 @@ import { Argument, program } from 'commander';
 import { packageRoot } from '#lib/runtime/index';
 import { hostArch } from '#lib/runtime/platform';
 import { packRelease } from '../release/index';
-import { packFulmen } from '../release/package';
 import { packRuntime } from '../release/runtime';
 import { ensureCorePrebuild } from '../support/prebuilds';
 import { temporaryFolder } from '../support/temporary';
@@ -86,8 +85,12 @@ const routes: Record<string, () => void | Promise<void>> = {
   },
 
   async 'release-files'() {
-    const [project, folder] = [new UserProject({ emptyCache: true }), temporaryFolder()];
-    project.install('--ignore-scripts', packFulmen(folder), await packRuntime(hostArch, folder));
+    const project = new UserProject({ emptyCache: true });
+    const [fulmen, ...runtimes] = (await packRelease(project.folder)).reverse();
+    project.install('--ignore-scripts', '--save-optional', ...runtimes);
+    project.install('--ignore-scripts', fulmen);
+    // A Docker build does this, and it fails unless the lock file has every runtime package.
+    project.run(['npm', 'ci', '--ignore-scripts']);
     project.train('node', 'module.mjs');
   },
 

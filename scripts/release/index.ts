@@ -5,8 +5,8 @@ import { packFulmen } from './package';
 import { packRuntime } from './runtime';
 
 /**
- * Writes every tarball into `folder`, and returns their paths. Both runtime packages
- * are always made, because Yarn refuses a package with an optional dependency that the registry lacks.
+ * Writes every tarball into `folder`, and returns their paths, with that of `fulmen` last. Both runtime packages are
+ * always made, because Yarn and `npm ci` refuse a package with an optional dependency that they cannot find.
  */
 export async function packRelease(folder: string): Promise<string[]> {
   mkdirSync(folder, { recursive: true });
