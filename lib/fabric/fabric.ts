@@ -20,14 +20,14 @@ import { defineTravel, registerBuiltIns, type PathLike } from '../serialization'
 import type { Strategy } from '../strategies';
 import { builderOf, type InitModuleOptions } from '../strategies/init-module';
 import { checkTensor, runSynchronously, type Device, type Tensor } from '../tensor';
-import { Checkpoints, type FabricLoadOptions, type SaveFilter } from './checkpoints';
-import { clipGradients, type ClipGradientsOptions } from './clipping';
-import { Lifecycle } from './lifecycle';
+import type { FabricLoadOptions, SaveFilter } from './checkpoints';
+import type { ClipGradientsOptions } from './clipping';
 import type { FabricDataLoader, SetupDataloadersOptions } from './loader';
 import type { FabricModule } from './module';
 import type { FabricOptimizer } from './optimizer';
-import { readOptions, type FabricOptions } from './options';
-import { Setup, splitOptions, type SetupModuleOptions } from './setup';
+import type { FabricOptions } from './options';
+import { Checkpoints, clipGradients, Lifecycle, readOptions, Setup, splitOptions } from './parts';
+import type { SetupModuleOptions } from './setup';
 import type { Launch } from './spawn';
 import { unwrap } from './wrappers';
 

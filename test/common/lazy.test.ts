@@ -8,7 +8,7 @@ import { useScratch } from '../support/scratch';
 
 const scratch = useScratch();
 const DEFERRED =
-  /dist\/(distributions\/index|optim\/muon|metrics\/index|optim\/lr-scheduler\/index|trainer\/job\/training-job|nn\/utils\/parametrize|tensor\/autograd\/gradcheck)\.js$/;
+  /dist\/(distributions\/index|optim\/muon|metrics\/index|optim\/lr-scheduler\/index|trainer\/job\/training-job|nn\/utils\/parametrize|tensor\/autograd\/gradcheck|fabric\/lifecycle|service\/predictor\/host)\.js$/;
 
 /** What an ES module prints after it has imported `names` from Fulmen. `loaded()` lists the deferred files so far. */
 function printedBy(names: string, body: string): unknown {

@@ -7,9 +7,8 @@ import { Logger, type LoggerStatus } from '../../core';
 import { defineTravel } from '../../serialization';
 import { isRankZero } from '../rank';
 import { checkStep, flatten, metricEntries, plainHyperparams, type MetricValue } from '../values';
-import { checkTrackingUri, Client } from './client';
-import { Outbox } from './outbox';
-import { checkId, type Run } from './run';
+import { checkId, checkTrackingUri, Client, Outbox } from './parts';
+import type { Run } from './run';
 
 /** The options of {@link MLFlowLogger}. */
 export interface MLFlowLoggerOptions {

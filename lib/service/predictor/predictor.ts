@@ -7,16 +7,11 @@ import type { Module } from '../../nn/module';
 import { defineTravel, refuseDuringImport, type PathLike } from '../../serialization';
 import { checkPath } from '../../serialization/input-file';
 import { resolveLocation } from '../../storage';
-import { asInput, Batcher } from './batcher';
-import { CallTimer, outcomeOf } from './diagnostics';
 import { closedError, type PredictorError } from './errors';
-import { Host } from './host';
-import { checkHasMethods, defaultMethodOf, type ServedMethod } from './methods';
-import { settle } from './options';
+import type { ServedMethod } from './methods';
 import type { PredictorCallOptions, PredictorOptions, PredictorStreamOptions, Settings } from './options';
-import { snapshotOf } from './snapshot';
-import { Streams } from './streams';
-import { pack } from './wire';
+import { asInput, Batcher, CallTimer, checkHasMethods, defaultMethodOf, Host, outcomeOf } from './parts';
+import { pack, settle, snapshotOf, Streams } from './parts';
 
 /** A Predictor's load now, and its counts since it was created. */
 export interface PredictorStats {
