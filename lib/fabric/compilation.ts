@@ -2,14 +2,17 @@
 // training step is what lies between a forward pass and the next backward pass.
 import type { CompileStats } from '../capture';
 import type { Module } from '../nn';
+import { countMarks } from '../nn/compile';
 import { isGradEnabled } from '../tensor';
 import { Compilation } from '../utilities/compilation';
 
 /** Finds the steps in a loop that uses one Fabric. */
 export class FabricCompilation {
   readonly #compilation = new Compilation('fabric');
-  /** The modules that have been set up since the last forward pass. Until then they may still be marked. */
-  #added: Module[] = [];
+  /** The modules that have been set up, held weakly so that one Fabric can train many in turn. */
+  #modules: WeakRef<Module>[] = [];
+  /** The count of marks when the modules were last searched for one. */
+  #marksSeen: number | undefined;
   #isEndQueued = false;
   /** What a step threw when nobody was there to hear it. */
   #failure: { error: unknown } | undefined;
@@ -19,13 +22,17 @@ export class FabricCompilation {
   }
 
   add(module: Module): void {
-    this.#added.push(module);
+    this.#modules = [...this.#modules.filter((each) => each.deref()), new WeakRef(module)];
+    this.#marksSeen = undefined;
   }
 
   /** Runs a forward pass. With gradients it begins a training step, or is a part of the one that is open. */
   forward<T>(pass: () => T): T {
     this.#throwFailure();
-    if (this.#added.length > 0 && !this.#compilation.isOpen) this.#compilation.include(this.#added.splice(0));
+    if (this.#marksSeen !== countMarks() && !this.#compilation.isOpen) {
+      this.#marksSeen = countMarks();
+      this.#compilation.include(this.#modules.flatMap((each) => each.deref() ?? []));
+    }
     if (!isGradEnabled()) return this.#compilation.run('evaluation', pass);
     if (this.#compilation.open() && !this.#isEndQueued) {
       this.#isEndQueued = true;

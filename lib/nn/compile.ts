@@ -12,6 +12,10 @@ export interface CompileOptions {
 }
 
 const wrappers = new WeakSet<object>();
+let marksMade = 0;
+
+/** A number that changes with each new mark, so that a caller of {@link markedMode} knows when to ask again. */
+export const countMarks = (): number => marksMade;
 
 /**
  * Marks `module` to be compiled, and returns it. A Trainer, a Fabric or a Predictor then compiles the steps of a model that
@@ -22,7 +26,10 @@ export function compile<M extends Module>(module: M, options: CompileOptions = {
   checkModule(call, module);
   const { mode } = bindArguments<CompileOptions>(call, [options], { mode: 'default' });
   module._compileMode = checkChoice(call, 'mode', mode, ['default', 'exact']);
-  if (unlessTurnedOff(mode) && !wrappers.has(Reflect.get(module, 'forward'))) compileForward(module);
+  marksMade++;
+  // A Fabric's stand-in lists the original, whose `forward` must not take on the Fabric's precision.
+  const [original] = module.modules();
+  if (unlessTurnedOff(mode) && !wrappers.has(Reflect.get(original, 'forward'))) compileForward(original);
   return module;
 }
 

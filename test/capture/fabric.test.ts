@@ -49,6 +49,22 @@ test('a mark on one module holds for another that runs before it', async () => {
   expect(fabric.compileStats).toMatchObject({ replayed: 3, reasons: [] });
 });
 
+test('a mark that comes after the first forward pass holds from then on', async () => {
+  const fabric = new Fabric({ accelerator: 'cpu' });
+  const model = await fabric.setup(new nn.Linear(2, 1));
+  torch.noGrad(() => model.forward(x));
+  torch.compile(model);
+  for (let step = 0; step < 6; step++) fabric.backward(model.forward(x).sum());
+  expect(fabric.compileStats).toMatchObject({ replayed: 3, reasons: [] });
+});
+
+test("marking what setup has returned keeps the Fabric's precision out of the original", async () => {
+  const net = new nn.Linear(2, 1);
+  const expected = net.forward(x).tolist();
+  torch.compile(await new Fabric({ accelerator: 'cpu', precision: 'bf16-mixed' }).setup(net));
+  expect(net.forward(x).tolist()).toEqual(expected);
+});
+
 test("the optimizer's step ends a step whose backward pass went around the Fabric", async () => {
   const { fabric, model, optimizer } = await setUp(new nn.Linear(2, 1));
   for (let step = 0; step < 5; step++) {
