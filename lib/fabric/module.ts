@@ -48,6 +48,7 @@ function gatheredState(module: Module, options?: Parameters<Module['stateDict']>
 /** A stand-in for `module`, which `placements` has. */
 export function wrapModule<M extends Module>(module: M, placements: Placements): FabricModule<M> {
   const forwardMethods = new Set<PropertyKey>(FORWARD_METHODS);
+  const { lazyMethods = [] } = module.constructor as { lazyMethods?: readonly PropertyKey[] };
   const members: FabricModuleMembers<M> = {
     module,
     markForwardMethod(method) {
@@ -64,6 +65,8 @@ export function wrapModule<M extends Module>(module: M, placements: Placements):
     const { strategy, sharded, isClosed } = placements;
     // A method cannot reach #private fields through a proxy, so its `this` is the module itself.
     const bound = method.bind(module);
+    // The precision's context refuses a promise, so the result leaves it in an array.
+    if (lazyMethods.includes(key)) return strategy.precisionPlugin.forwardContext(() => [bound(...args)])[0];
     if (forwardMethods.has(key))
       return placements.forward(module, args, (part) => inPrecision(strategy.precisionPlugin, part, bound));
     if (key === 'stateDict' && sharded?.shardedWeights && !isClosed)

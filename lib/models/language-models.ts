@@ -21,6 +21,8 @@ export abstract class LanguageModel<
 > extends ModelWithHead<Config> {
   /** @internal The method that a Predictor streams from. */
   static readonly streamMethod: string = 'stream';
+  /** @internal The methods that compute after they have returned, under the autocast that they were called in. */
+  static readonly lazyMethods: readonly PropertyKey[] = ['generate', 'stream', 'streamText'];
 
   /** The contents of `generation_config.json` under its own keys, which are the defaults of {@link generate}. */
   generationConfig: Record<string, unknown> = generationConfigOf(this.config);

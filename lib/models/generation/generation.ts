@@ -3,6 +3,7 @@ import { setImmediate } from 'node:timers/promises';
 import { checkFunction } from '../../common/arguments';
 import * as torch from '../../tensor';
 import type { Tensor } from '../../tensor';
+import { captureAutocast } from '../../tensor/modes';
 import type { LanguageModel } from '../language-models';
 import { BeamSearch } from './beam-search';
 import type { Decoder } from './decoders';
@@ -69,6 +70,9 @@ export class Generation {
   readonly #settings: Settings;
   readonly #decoder: Decoder;
   readonly #search: Search;
+  /** Tokens are computed after the call has returned, so an `autocast` around it is kept for them. */
+  readonly #inAutocast =
+    torch.isAutocastEnabled('cpu') || torch.isAutocastEnabled('cuda') ? captureAutocast() : undefined;
 
   constructor(
     private readonly model: LanguageModel,
@@ -139,10 +143,11 @@ export class Generation {
   }
 
   *#steps(): Generator<number[]> {
+    const step = (): number[] => this.#search.step();
     try {
       while (!this.#search.isDone) {
         this.#settings.signal?.throwIfAborted();
-        const tokens = torch.inferenceMode(() => this.#search.step());
+        const tokens = torch.inferenceMode(() => this.#inAutocast?.(step) ?? step());
         torch.endStep();
         yield tokens;
       }
