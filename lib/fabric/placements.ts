@@ -30,7 +30,8 @@ export class Placements {
   readonly #optimizers = new WeakSet<Optimizer>();
   /** The modules that are inside `noBackwardSync`. */
   readonly #unsynced = new Set<Module>();
-  #moduleCount = 0;
+  /** The modules whose placements communicate. */
+  readonly #modules: Module[] = [];
   #isInForward = false;
 
   constructor(
@@ -81,15 +82,16 @@ export class Placements {
       placement.setupOptimizers([]);
     }
     this.#ofModule.set(module, placement);
-    this.#moduleCount++;
     this.compilation.add(module);
     if (!(placement instanceof DistributedPlacement)) return;
     this.#distributed.set(placement, []);
+    this.#modules.push(module);
     for (const parameter of module.parameters()) this.#ofParameter.set(parameter, placement);
   }
 
   /** Tells DDP of an optimizer. Sharding waits for its first use, by when all its modules have been set up. */
   addOptimizer(optimizer: Optimizer): void {
+    this.#refuseLateParameters(optimizer);
     this.#optimizers.add(optimizer);
     const placement = this.of(optimizer);
     const optimizers = this.#distributed.get(placement);
@@ -133,7 +135,7 @@ export class Placements {
   #backward(loss: Tensor, pass: () => void, isPartial: boolean): void {
     if (this.#distributed.size === 0) return pass();
     this.serveOthers();
-    if (this.sharded) return this.sharded.backward(loss, this.#unsynced.size < this.#moduleCount, pass);
+    if (this.sharded) return this.sharded.backward(loss, this.#unsynced.size < this.#modules.length, pass);
 
     const all = [...this.#distributed.keys()];
     const unsynced = all.filter(({ module }) => this.#unsynced.has(module));
@@ -158,6 +160,19 @@ export class Placements {
     this.#distributed.clear();
     this.isClosed = true;
     for (const placement of placements) placement.close(failed);
+  }
+
+  /** A parameter that its module gained after `add` would train on each rank by itself. */
+  #refuseLateParameters(optimizer: Optimizer): void {
+    const unplaced = new Set(parametersOf(optimizer).filter((each) => !this.#ofParameter.has(each)));
+    for (const module of this.#modules) {
+      const late = module.namedParameters().find(([, parameter]) => unplaced.has(parameter));
+      if (!late) continue;
+      throw new MisconfigurationError(
+        `Fabric: ${module.constructor.name} got '${late[0]}' after it was set up, so the ranks would not share it. ` +
+          'Add layers and LoRA adapters before setup.',
+      );
+    }
   }
 
   /** The placements whose gradients some rank is about to complete, and whether each rank has the same ones. */
