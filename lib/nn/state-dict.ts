@@ -169,3 +169,12 @@ export function loadState(
   if (options.strict) fail(keyProblems(keys));
   return keys;
 }
+
+/** Adds to `state` the other names of each tied parameter of `module`, because a safetensors file has only one. */
+export function completeTies(module: Module, state: StateDict): void {
+  const names = module.namedParameters({ removeDuplicate: false });
+  const given = new Map<Tensor, Tensor>(
+    names.flatMap(([key, parameter]) => (key in state ? [[parameter, state[key]]] : [])),
+  );
+  for (const [key, parameter] of names) if (given.has(parameter)) state[key] ??= given.get(parameter)!;
+}

@@ -4,7 +4,12 @@ import { fields, table, text } from '../common/layout';
 import { describe, isPlainObject } from '../common/values';
 import { checkModule } from '../nn/members';
 import type { Module } from '../nn/module';
-import type { IncompatibleKeys, LoadStateDictOptions, StateDict } from '../nn/state-dict';
+import {
+  completeTies,
+  type IncompatibleKeys,
+  type LoadStateDictOptions,
+  type StateDict,
+} from '../nn/state-dict';
 import { FileFormatError, load, loadSafetensors, withInputFile, type PathLike } from '../serialization';
 import { readHeader } from '../serialization/safetensors-header';
 import { dtypeSize, fromBytes, Tensor, type DType } from '../tensor';
@@ -152,16 +157,10 @@ export async function loadPretrained(
     defaults,
   );
   const state = await readWeights(await openSource(call, source, where));
-  const completeTies = model.registerLoadStateDictPreHook((_, renamed) => {
-    const names = model.namedParameters({ removeDuplicate: false });
-    const given = new Map<Tensor, Tensor>(
-      names.flatMap(([key, each]) => (key in renamed ? [[each, renamed[key]]] : [])),
-    );
-    for (const [key, parameter] of names) if (given.has(parameter)) renamed[key] ??= given.get(parameter)!;
-  });
+  const hook = model.registerLoadStateDictPreHook((_, renamed) => completeTies(model, renamed));
   try {
     return model.loadStateDict(state, { strict, assign, keyMap });
   } finally {
-    completeTies.remove();
+    hook.remove();
   }
 }

@@ -2,7 +2,7 @@
 import { describe, isPlainObject } from '../../common/values';
 import { LightningModule, type Checkpoint } from '../../core';
 import type { Module } from '../../nn/module';
-import type { StateDict } from '../../nn/state-dict';
+import { completeTies, type StateDict } from '../../nn/state-dict';
 import { load, loadSafetensors } from '../../serialization';
 import { forEachTensor, Tensor } from '../../tensor';
 
@@ -28,6 +28,7 @@ export async function readWeights(file: string): Promise<Weights> {
 export async function applyWeights(model: Module, weights: Weights): Promise<void> {
   const lightning = model instanceof LightningModule ? model : undefined;
   if ('checkpoint' in weights) await lightning?.onLoadCheckpoint?.(weights.checkpoint);
+  else completeTies(model, weights.state);
   const state = 'state' in weights ? weights.state : weights.checkpoint.state_dict;
   const given = Object.keys(state);
   const { missingKeys, unexpectedKeys } = model.loadStateDict(state, { strict: lightning?.strictLoading });
