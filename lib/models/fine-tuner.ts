@@ -1,7 +1,7 @@
 // The usual recipe for fine-tuning, so that it needs no class of the user's.
 import { bindArguments } from '../common/arguments';
 import { checkRange, checkWhole } from '../common/ranges';
-import { describe } from '../common/values';
+import { describe, isPlainObject } from '../common/values';
 import { LightningModule, type OptimizerConfiguration } from '../core';
 import { AdamW, lrScheduler } from '../optim';
 import type { Tensor } from '../tensor';
@@ -47,6 +47,13 @@ export class FineTuner<Model extends ModelWithHead = ModelWithHead> extends Ligh
   /** Puts `model` in training mode. */
   constructor(model: Model, options: FineTunerOptions = {}) {
     super(bindOptions(options));
+    // `loadFromCheckpoint` passes the hparams first.
+    if (isPlainObject(model) && 'warmupSteps' in model) {
+      throw new TypeError(
+        'new FineTuner: the first argument must be the model, which a checkpoint cannot rebuild. Make the FineTuner as ' +
+          "for training, and call its loadStateDict with the checkpoint's state_dict.",
+      );
+    }
     if (!(model instanceof ModelWithHead))
       throw new TypeError(`new FineTuner: expected a model with a head, received ${describe(model)}.`);
     this.model = model.train();
