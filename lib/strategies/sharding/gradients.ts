@@ -2,7 +2,8 @@
 // its part of their mean to its shards. A parameter's own `grad` is then a token with no elements: reading it is
 // an error that says why, and clearing it, as every `zeroGrad` does, clears the shard's gradient too.
 import { MisconfigurationError } from '../../common/errors';
-import { gradientOf, scope, type DType, type RemovableHandle, type Tensor } from '../../tensor';
+import { gradientOf, scope, type DType, type Tensor } from '../../tensor';
+import { onAccumulated } from '../../tensor/autograd/hooks';
 import { paged } from '../../tensor/paging';
 import type { Peers } from '../placement/distributed-placement';
 import type { Pipeline } from './pipeline';
@@ -28,7 +29,8 @@ function denseGradientOf({ parameter }: Slot): Tensor | null {
 export class Gradients {
   readonly #units: Unit[] = [];
   readonly #slots: Slot[] = [];
-  readonly #hooks = new Map<Slot, RemovableHandle>();
+  /** What removes the hook of each parameter that has one. */
+  readonly #hooks = new Map<Slot, () => void>();
   readonly #tokens = new Map<Slot, Partial<Record<DType, Tensor>>>();
   /** The storage of the token that each parameter was last given, until a backward pass takes it away. */
   readonly #issued = new Map<Slot, Tensor['storageId']>();
@@ -103,7 +105,7 @@ export class Gradients {
 
   /** Leaves the parameters with no hooks and no gradients. */
   close(): void {
-    for (const hook of this.#hooks.values()) hook.remove();
+    for (const remove of this.#hooks.values()) remove();
     for (const { parameter, shard } of this.#slots) parameter.grad = shard.grad = null;
     for (const tokens of this.#tokens.values()) for (const token of Object.values(tokens)) token.dispose();
   }
@@ -118,8 +120,8 @@ export class Gradients {
       const trained = slots.filter(({ parameter }) => parameter.requiresGrad);
       for (const slot of trained) {
         if (this.#hooks.has(slot)) continue;
-        const hook = slot.parameter.registerPostAccumulateGradHook(() => this.#onReady(unit, slot));
-        this.#hooks.set(slot, hook);
+        const remove = onAccumulated(slot.parameter, () => this.#onReady(unit, slot));
+        this.#hooks.set(slot, remove);
       }
       return new Set(trained);
     });

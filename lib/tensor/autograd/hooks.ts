@@ -47,6 +47,14 @@ export function queueCallback(callback: () => void): void {
   native.afterBackward(callback);
 }
 
+/** `registerPostAccumulateGradHook` for the library's own hooks, which no copy needs. Gives the function that removes it. */
+export function onAccumulated(leaf: Tensor, hook: () => void): () => void {
+  const id = native.addAccumulateHook(leaf.handle, hook);
+  return () => {
+    if (!leaf.isDisposed) native.removeAccumulateHook(leaf.handle, id);
+  };
+}
+
 defineMethods({
   registerHook(hook) {
     checkHook('Tensor.registerHook', hook);
@@ -60,9 +68,7 @@ defineMethods({
 
   registerPostAccumulateGradHook(hook) {
     checkHook('Tensor.registerPostAccumulateGradHook', hook);
-    const id = native.addAccumulateHook(this.handle, () => void hook(this));
-    return counted(this, () => {
-      if (!this.isDisposed) native.removeAccumulateHook(this.handle, id);
-    });
+    const remove = onAccumulated(this, () => void hook(this));
+    return counted(this, remove);
   },
 });
