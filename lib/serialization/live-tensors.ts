@@ -17,6 +17,11 @@ export function markLive(tensors: LiveTensors): () => void {
   return () => sources.delete(tensors);
 }
 
+/** Whether a `fit` is training `tensor`, and the code that is running is no part of that `fit`. */
+export function isTrainedElsewhere(tensor: Tensor): boolean {
+  return [...sources].some((source) => !source.isInside() && source.list().includes(tensor));
+}
+
 /**
  * Gives a function that copies a tensor if it shares memory with a live one, and otherwise returns it. A hook of the
  * `fit` gets copies only with `evenInside`, which is for calls that hooks often leave running.

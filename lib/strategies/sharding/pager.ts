@@ -3,6 +3,7 @@
 // next the last time. Nothing depends on which module uses a parameter, so ties, weights that a parent reads
 // from a child, and recomputation need no care.
 import { MisconfigurationError } from '../../common/errors';
+import { isTrainedElsewhere } from '../../serialization/live-tensors';
 import type { DType, Parameter, Tensor } from '../../tensor';
 import type { Pipeline } from './pipeline';
 import { PagedSlot, type Paging } from './paged-slot';
@@ -141,6 +142,13 @@ export class Pager {
       );
     }
     const slots = storages.flatMap((storage) => this.#paging.slots.get(storage) ?? []);
+    // The other ranks would not expect this gather, and the run would fail and lose its weights.
+    if (this.transport.size > 1 && slots.some(({ parameter }) => isTrainedElsewhere(parameter))) {
+      throw new MisconfigurationError(
+        'This parameter is sharded by a fit on several ranks, so code beside that fit cannot read it. ' +
+          'Call trainer.saveCheckpoint and use the file, or wait for fit to end.',
+      );
+    }
     const needed = [...new Set(slots.flatMap((slot) => this.#unitOf.get(slot) ?? []))];
     this.#makeRoom(needed);
     for (const unit of needed) {
