@@ -86,6 +86,8 @@ export class RankGroup {
       const { work, heard } = buffers.run(() => this.#startMeeting(point, value));
       work.wait();
       return readMeeting(heard);
+    } catch (error) {
+      throw this.#blame(error) ?? error;
     } finally {
       buffers.close();
     }
@@ -98,6 +100,8 @@ export class RankGroup {
       const { work, heard } = buffers.run(() => this.#startMeeting(point, value));
       await work;
       return readMeeting(heard);
+    } catch (error) {
+      throw this.#blame(error) ?? error;
     } finally {
       buffers.close();
     }
@@ -189,7 +193,8 @@ export class RankGroup {
     if (known || laggard === undefined) return known;
     const account = timedOut
       ? `kept the others waiting for more than the timeout of ${world.group.settings.timeout} ms.`
-      : 'left while the others still needed it.';
+      : 'left while the others still needed it. All ranks must make the same collective calls, and a sharded model ' +
+        'needs them all. With a Fabric, end the script with `await fabric.teardown()` on every rank.';
     return new RankError(laggard, account, { cause });
   }
 
