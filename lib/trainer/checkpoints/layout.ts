@@ -73,7 +73,7 @@ const rank = fields({
 });
 
 const rewind = fields({
-  callbacks: table(object),
+  callbacks: table(is('a state', (value) => value != null)),
   schedules: optional(fields({ states: list(object), rates: list(list(anything)) })),
 });
 

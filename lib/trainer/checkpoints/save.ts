@@ -2,8 +2,8 @@
 import { nameArguments } from '../../common/arguments';
 import { MisconfigurationError } from '../../common/errors';
 import { drive, wait, type Task } from '../../common/task';
-import { describe } from '../../common/values';
-import { warn } from '../../common/warn';
+import { describe, isArray, isPlainObject } from '../../common/values';
+import { warn, warnOnce } from '../../common/warn';
 import type { Checkpoint, CheckpointCallback, State, TrainerState } from '../../core';
 import { keptHparams, savableHparams } from '../../core/hyperparameters';
 import type { Strategy } from '../../strategies';
@@ -182,4 +182,6 @@ function addHparams(checkpoint: Checkpoint, prefix: string, owner: { hparams: ob
 
 function addUnlessEmpty(target: State, key: string, state: unknown): void {
   if (Object.keys(state ?? {}).length > 0) target[key] = state;
+  else if (state != null && !isPlainObject(state) && !isArray(state))
+    warnOnce(`${key}.stateDict must return a plain object. What it returned is left out of the checkpoint.`);
 }
