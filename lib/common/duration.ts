@@ -28,6 +28,8 @@ export function milliseconds(duration: Duration): number {
   }
   if (!isPlainObject(duration)) return NaN;
   const parts = Object.entries(duration) as [keyof typeof UNITS, number | undefined][];
+  // `{ hours: settings.hours }` with no such setting must not end a run at once.
+  if (parts.length > 0 && parts.every(([, count]) => count === undefined)) return NaN;
   return parts.reduce((sum, [unit, count = 0]) => sum + UNITS[unit] * count, 0);
 }
 
