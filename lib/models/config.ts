@@ -123,12 +123,16 @@ function underOwnKeys(call: string, family: ModelFamily, settings: object): Reco
   return own;
 }
 
-/** Completes and checks the settings `given`, with the camelCase `overrides` in their place. */
+/**
+ * Completes and checks the settings `given`, with the camelCase `overrides` in their place. `otherOptions` are the
+ * names that the caller has taken out, which a misspelt override may also mean.
+ */
 export function resolveConfig(
   call: string,
   family: ModelFamily,
   given: unknown,
   overrides: ConfigOverrides = {},
+  otherOptions: readonly string[] = [],
 ): PretrainedConfig {
   if (!isPlainObject(given))
     throw new TypeError(`${call}: expected the object of a config.json, received ${describe(given)}.`);
@@ -141,7 +145,7 @@ export function resolveConfig(
   Object.assign(config, labelsOf(call, config.id2label, config.id2label ? null : config.num_labels));
 
   const keys = new Map([...known, ...Object.keys(config)].map((key) => [camelCase(key), key]));
-  checkOptions(call, overrides, [...keys.keys()]);
+  checkOptions(call, overrides, [...keys.keys(), ...otherOptions]);
   const { numLabels, id2label, ...others } = overrides;
   if (id2label !== undefined || (numLabels !== undefined && numLabels !== config.num_labels)) {
     const labels = labelsOf(call, id2label, numLabels);

@@ -32,6 +32,7 @@ export const CONFIG_FILE = 'config.json';
 export const GENERATION_FILE = 'generation_config.json';
 
 const DTYPES = ['float32', 'float64', 'float16', 'bfloat16'] as const;
+const FILE_OPTIONS = ['revision', 'cacheDir', 'token', 'ignoreMismatchedSizes'];
 
 function checkObject(call: string, what: string, value: unknown): void {
   if (!isPlainObject(value)) throw new TypeError(`${call}: expected ${what}, received ${describe(value)}.`);
@@ -43,9 +44,10 @@ function build<Model extends PreTrainedModel>(
   choose: ChooseClass<Model>,
   settings: Record<string, unknown>,
   { dtype = getDefaultDtype(), device, ...overrides }: FromConfigOptions,
+  otherOptions: readonly string[] = [],
 ): [Model, Initializers] {
   const type = choose(overrides.modelType ?? settings.model_type);
-  const config = resolveConfig(call, type.family, settings, overrides);
+  const config = resolveConfig(call, type.family, settings, overrides, ['dtype', 'device', ...otherOptions]);
   const named = dtype === 'auto' ? (config.dtype ?? config.torch_dtype ?? getDefaultDtype()) : dtype;
   const [model, initializers] = withDefaultDtype(checkChoice(call, 'dtype', named, DTYPES), () =>
     deferInit(() => new type(config)),
@@ -102,7 +104,9 @@ export async function readModel<Model extends PreTrainedModel>(
       `${call}: '${nameOrPath}' holds an adapter. Load its base model, and then call loadLora.`,
     );
   const settings = await readJson<Record<string, unknown>>(files, CONFIG_FILE);
-  const [model, initializers] = buildFrom(files, CONFIG_FILE, () => build(call, choose, settings, options));
+  const [model, initializers] = buildFrom(files, CONFIG_FILE, () =>
+    build(call, choose, settings, options, FILE_OPTIONS),
+  );
   model.nameOrPath = (await exists(nameOrPath)) ? resolveLocation(nameOrPath) : nameOrPath;
   if ('generationConfig' in model && files.has(GENERATION_FILE))
     model.generationConfig = await readJson(files, GENERATION_FILE);

@@ -2,6 +2,7 @@
 import { number, settings, text, whole } from '../common/layout';
 import { sameShape } from '../common/shapes';
 import { describe } from '../common/values';
+import { checkModule } from '../nn/members';
 import type { Module } from '../nn/module';
 import { loadSafetensors, saveSafetensors, type PathLike } from '../serialization';
 import { checkPath } from '../serialization/input-file';
@@ -181,6 +182,7 @@ export async function loadLora<M extends Module>(
   source: PathLike,
   options: SourceOptions = {},
 ): Promise<M> {
+  checkModule('loadLora', model);
   const files = await openSource('loadLora', source, options);
   const config = await readJson<AdapterConfig>(files, CONFIG, configLayout);
   const variant = variantOf(config);

@@ -269,6 +269,7 @@ describe('what does not fit', () => {
 
   test.each([
     [{ num_labels: 3 }, /write 'numLabels'/],
+    [{ dtpe: 'float16' }, /unknown option 'dtpe'.* 'dtype'/],
     [{ hiddenDropout: 0 }, /unknown option 'hiddenDropout'/],
     [{ numLabels: 3, id2label: ['a'] }, /numLabels is 3, but id2label has 1/],
     [{ dtype: 'int8' as never }, /'int8' is not a valid dtype/],

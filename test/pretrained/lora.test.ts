@@ -73,6 +73,9 @@ test('saved adapters hold no base weight, and load into a model with or without 
   assertClose((await loadLora(loaded, scratch('adapter'))).forward(x), model.forward(x));
 });
 
+test('loadLora refuses what is not a module before it reads a file', () =>
+  expect(loadLora(3 as never, scratch())).rejects.toThrow('loadLora: expected an nn.Module'));
+
 test('adapters that do not fit change nothing', async () => {
   await saveLora(trained(), scratch('adapter'));
   const other = Object.assign(fresh(), { head: new nn.Linear(4, 5) });
