@@ -4,7 +4,7 @@ import { addon, hasGpu } from '../tensor/cuda/addon';
 import { native, type Session } from './native';
 import { beginStep, finishStep, isCompiling } from './step';
 
-/** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round otherwise. */
+/** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round differently. */
 export type CompileMode = 'default' | 'exact';
 
 /** What `compile` has made of a Trainer's or a Fabric's steps. */

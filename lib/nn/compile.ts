@@ -7,7 +7,10 @@ import type { Module } from './module';
 
 /** The options of {@link compile}. */
 export interface CompileOptions {
-  /** `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round differently. */
+  /**
+   * `'exact'` gives eager mode's bits. `'default'` also uses Fulmen's own CPU kernels, which round differently.
+   * One `'exact'` mark holds for the whole model.
+   */
   mode?: CompileMode;
 }
 

@@ -245,7 +245,10 @@ export class Module {
     return saveState(this, prefix, keepVars);
   }
 
-  /** Copies `state` into the module. If a key or shape does not fit, it throws and has changed nothing. */
+  /**
+   * Copies `state` into the module. If a key or shape does not fit, it throws and has changed nothing. With a load
+   * post hook, the keys are checked only after the copy and that hook.
+   */
   loadStateDict(
     state: Readonly<StateDict> | ReadonlyMap<string, Tensor>,
     ...args: Arguments<LoadStateDictOptions, ['strict', 'assign']>

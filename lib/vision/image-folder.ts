@@ -102,7 +102,10 @@ export class ImageFolder extends Dataset<[image: Tensor, label: bigint]> {
     this.loader = loader;
   }
 
-  /** Lists the images below `root`, a folder or an `s3://` prefix. None is read yet. */
+  /**
+   * Lists the images below `root`, a folder or an `s3://` prefix. None is read yet. It skips hidden files, and with a
+   * warning images outside every class and formats such as BMP and HEIC.
+   */
   static async open<Folder extends ImageFolder>(
     this: new (...args: ConstructorParameters<typeof ImageFolder>) => Folder,
     root: PathLike,
@@ -161,7 +164,10 @@ export class ImageFolder extends Dataset<[image: Tensor, label: bigint]> {
     return this.samples.map(([, label]) => label);
   }
 
-  /** The same images under another transform, such as one without augmentation for a held-out `Subset`. */
+  /**
+   * The same images under another transform, such as one without augmentation for a held-out `Subset`. The copy has
+   * a subclass's public fields, and none of its `#private` members.
+   */
   withTransform(transform: TransformLike | null): this {
     const layer = transform === null ? null : asLayer('ImageFolder.withTransform', transform);
     return Object.assign(blankLike(this), this, { transform: layer });

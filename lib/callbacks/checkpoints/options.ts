@@ -11,7 +11,10 @@ import { fillTemplate } from './filename';
 export interface ModelCheckpointOptions {
   /** Default: `checkpoints` in the Trainer's `logDir`. */
   dirpath?: string | null;
-  /** A template such as `'{epoch}-{val_loss:.2f}'`, without the extension. Default: `'{epoch}-{step}'`. */
+  /**
+   * A template such as `'{epoch}-{val_loss:.2f}'`, without the extension. A format may have a `+`, zero padding, a
+   * width, a precision, and `d`, `e`, `f`, `g` or `%`. Default: `'{epoch}-{step}'`.
+   */
   filename?: string | null;
   /** The logged metric that ranks checkpoints. With none, the newest is the best. */
   monitor?: string | null;
@@ -21,7 +24,7 @@ export interface ModelCheckpointOptions {
   saveLast?: boolean | 'link' | null;
   /** How many of the best to keep; `-1` for all. Default: 1. */
   saveTopK?: number;
-  /** Also save when training fails. Default: false. */
+  /** Also save when training fails after it has started, unless there are several ranks. Default: false. */
   saveOnException?: boolean;
   /** Leave out what only resuming needs. Default: false. */
   saveWeightsOnly?: boolean;

@@ -39,7 +39,7 @@ export interface PredictorOptions<Input = unknown> extends PredictorCollation<In
   hparams?: 'model' | 'checkpoint' | null;
   /** Further methods of the model that a call may name, alone or each with a collation of its own. */
   methods?: readonly string[] | Readonly<Record<string, PredictorCollation>>;
-  /** The model's generator method that `stream` reads. Default `'generate'`. */
+  /** The model's generator method that `stream` reads. Default `'generate'`, or a language model's `'stream'`. */
   streamMethod?: string;
   /** The threads that one operator may use. Default: the caller's count, leaving a core for the event loop. */
   numThreads?: number;

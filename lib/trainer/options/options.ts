@@ -71,7 +71,7 @@ export interface CurrentOptions extends HardwareOptions {
 
   /**
    * Capture the steps and replay them natively. `'exact'` gives eager mode's bits, and `true` also uses Fulmen's own
-   * CPU kernels, which round otherwise. Default: as `torch.compile` has marked the model, and otherwise off.
+   * CPU kernels, which round differently. Default: as `torch.compile` has marked the model, and otherwise off.
    */
   compile?: boolean | 'exact';
   /** Refuse (or with `'warn'`, warn of) operators that are not repeatable, during the Trainer's runs. */
