@@ -89,5 +89,9 @@ export function measureFlops<Output>(
     const output = runSynchronously(call, forwardFn);
     toLoss?.(output).backward();
   });
-  return calls.reduce((sum, each) => sum + FORMULAS[each.name](each), 0);
+  return calls.reduce((sum, each) => {
+    const count = FORMULAS[each.name](each);
+    if (!Number.isNaN(count)) return sum + count;
+    throw new TypeError(`${call}: cannot count ${each.name} of nested tensors, which have no shape.`);
+  }, 0);
 }

@@ -138,7 +138,9 @@ class OperatorObserver {
     std::vector<Outline> outlines;
     for (const c10::IValue& value : values) {
       Outline& outline = outlines.emplace_back();
-      if (value.isTensor() && value.toTensor().defined()) outline = value.toTensor().sizes().vec();
+      // A nested tensor has no shape, and throws when it is asked for one.
+      if (value.isTensor() && value.toTensor().defined() && !value.toTensor().is_nested())
+        outline = value.toTensor().sizes().vec();
       if (value.isBool()) outline.push_back(value.toBool() ? 1 : 0);
       if (!value.isBoolList()) continue;
       for (const c10::IValue& flag : value.toListRef()) outline.push_back(flag.toBool() ? 1 : 0);
@@ -150,9 +152,9 @@ class OperatorObserver {
   static std::unique_ptr<at::ObserverContext> enter(const at::RecordFunction& call) {
     if (current == nullptr || current->open_ != nullptr) return nullptr;
     if (std::ranges::find(current->names_, call.name()) == current->names_.end()) return nullptr;
-    current->open_ = &call;
     const std::span inputs(call.inputs().data(), call.inputs().size());
     current->calls.push_back({.name = call.name(), .inputs = outlines_of(inputs), .outputs = {}});
+    current->open_ = &call;
     return nullptr;
   }
 

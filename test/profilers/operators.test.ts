@@ -183,6 +183,13 @@ describe('measureFlops', () => {
     expect(measureFlops(layer, () => torch.autocast({ deviceType: 'cpu' }, forward))).toBe(2 * 4 * 8 * 2);
   });
 
+  test('refuses a product of nested tensors, which have no shape', () => {
+    const nested = torch.ops.unchecked(() =>
+      torch.ops.aten._nested_tensor_from_tensor_list([torch.ones([2, 2]), torch.ones([2, 2])]),
+    );
+    expect(() => measureFlops(layer, () => nested.bmm(nested))).toThrow('cannot count aten::bmm of nested');
+  });
+
   test('counts again after a function that threw', () => {
     expect(() => measureFlops(layer, () => layer.forward(torch.ones([4, 3])))).toThrow(
       /shapes|features|size/,
