@@ -4,6 +4,7 @@
 
 #include "capture/recorder.h"
 #include "core/exports.h"
+#include "core/schemas.h"
 
 namespace fulmen::capture {
 namespace {
@@ -18,12 +19,6 @@ Napi::Object tagged(Napi::Env env, const char* tag, Napi::Value content) {
 Napi::Value describe_number(Napi::Env env, const at::Scalar& number) {
   const bool is_signed = number.isIntegral(false) && number.type() != at::kUInt64;
   return is_signed ? Napi::BigInt::New(env, number.toLong()) : write(env, number);
-}
-
-bool holds_numbers(const c10::TypePtr& type) {
-  if (type->kind() == c10::TypeKind::OptionalType || type->kind() == c10::TypeKind::ListType)
-    return holds_numbers(type->containedType(0));
-  return type->kind() == c10::TypeKind::NumberType || type->kind() == c10::TypeKind::FloatType;
 }
 
 bool is_nothing(const c10::IValue& given) {

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "core/schemas.h"
+
 namespace fulmen::capture {
 namespace {
 
@@ -13,8 +15,7 @@ constexpr size_t kBytesPerCost = size_t{4} << 20;
 constexpr size_t kMinNodes = 8;
 
 bool is_named(const Node& node, std::initializer_list<std::string_view> parts) {
-  const std::string& name = node.op.schema().name();
-  return std::ranges::any_of(parts, [&](auto part) { return name.find(part) != std::string::npos; });
+  return has_any(node.op.schema().name(), parts);
 }
 
 // These wait for the GPU, or call libraries that keep plans and state of their own.
@@ -61,8 +62,7 @@ void GraphPlanner::note_uses(const Node& node) {
   size_t next = 0;
   for (size_t i = 0; i < node.arguments.size(); ++i) {
     const c10::Argument& parameter = node.op.schema().arguments()[i];
-    const bool writes = (parameter.alias_info() != nullptr && parameter.alias_info()->isWrite()) ||
-                        (hides_writes && parameter.name().starts_with("running_"));
+    const bool writes = is_written(parameter) || (hides_writes && parameter.name().starts_with("running_"));
     for_each_tensor(node.arguments[i], [&](const at::Tensor& /*blank*/) {
       uses_[program_.values[node.operands[next++]].buffer].is_written |= writes;
     });

@@ -4,25 +4,18 @@
 
 #include "capture/graph.h"
 #include "capture/recorder.h"
+#include "core/schemas.h"
 
 namespace fulmen::capture {
 namespace {
 
-bool has_any(std::string_view name, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](auto part) { return name.find(part) != std::string_view::npos; });
-}
-
 // What an operator is known to do that the recorder cannot see.
 const char* hidden_obstacle(const Callee& callee) {
   if (callee.op == nullptr) return nullptr;
-  const auto is_read_directly = [](const c10::Argument& argument) {
-    return argument.type()->kind() == c10::TypeKind::TensorType &&
-           has_any(argument.name(), {"batch_sizes", "lengths", "indices_or_sections"});
-  };
-  if (std::ranges::any_of(callee.op->schema().arguments(), is_read_directly) ||
-      has_any(callee.name, {"_sobol_", "fbgemm", "quantize", "qparams"})) {
+  const c10::FunctionSchema& schema = callee.op->schema();
+  if (std::ranges::any_of(schema.arguments(),
+                          [&](const auto& each) { return is_read_directly(schema, each); }))
     return "depends on the values in a tensor";
-  }
   if (has_any(callee.name, {"as_strided"})) return "addresses a tensor's storage";
   const bool changes_tensor = callee.op->hasTag(at::Tag::inplace_view) || callee.name == "_backward" ||
                               has_any(callee.name, {"retain_grad", "requires_grad", "set_data",

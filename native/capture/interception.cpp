@@ -4,7 +4,8 @@
 
 #include <string_view>
 #include <unordered_map>
-#include <utility>
+
+#include "core/schemas.h"
 
 namespace fulmen::capture {
 namespace {
@@ -40,14 +41,8 @@ bool depends_on_elements(const c10::OperatorHandle& op) {
   const std::string_view name = bare_name(op);
   // A program may catch what `_linalg_check_errors` throws, and `_lazy_clone` shares memory unseen.
   return op.hasTag(at::Tag::data_dependent_output) || op.hasTag(at::Tag::dynamic_output_shape) ||
-         name.find("unique") != std::string_view::npos ||
+         has_any(name, {"unique"}) ||
          is_among(name, {"nonzero", "masked_select", "bincount", "_linalg_check_errors", "_lazy_clone"});
-}
-
-bool is_number(const c10::TypePtr& type) {
-  if (type->kind() == c10::TypeKind::OptionalType || type->kind() == c10::TypeKind::ListType)
-    return is_number(type->containedType(0));
-  return type->kind() == c10::TypeKind::NumberType || type->kind() == c10::TypeKind::FloatType;
 }
 
 std::vector<int> numbers_of(const c10::OperatorHandle& op) {
@@ -60,9 +55,9 @@ std::vector<int> numbers_of(const c10::OperatorHandle& op) {
                                            "normal", "bernoulli"});
   std::vector<int> positions;
   // A polynomial's degree has a precondition, which a replay would skip.
-  if (!keeps_shape || name.find("_polynomial_") != std::string_view::npos) return positions;
+  if (!keeps_shape || has_any(name, {"_polynomial_"})) return positions;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    if (is_number(arguments[i].type())) positions.push_back(static_cast<int>(i));
+    if (holds_numbers(arguments[i].type())) positions.push_back(static_cast<int>(i));
   }
   return positions;
 }
@@ -141,18 +136,22 @@ void run_operator(const c10::OperatorHandle& op, const Traits& traits, c10::Disp
   if (kernel == nullptr || !kernel(stack)) op.redispatchBoxed(keys, &stack);
 }
 
-Observation::Observation(Observer& observer) : outer_(std::exchange(current_observer, &observer)) {
+Observation::Observation(Observer& observer) {
+  // A recorder would pass a lazy tensor, which may have no memory, straight to a kernel.
+  TORCH_CHECK(current_observer == nullptr, "This thread's operators are being recorded or traced already.");
   register_interception();
+  current_observer = &observer;
 }
 
 Observation::~Observation() {
-  current_observer = outer_;
+  current_observer = nullptr;
 }
 
 void use_own_kernels(bool used) {
   register_interception();
   uses_own_kernels = used;
-  c10::impl::tls_set_dispatch_key_included(kInterception, used);
+  // A lazy mode stays open between steps, and its tensors must never reach a kernel unseen.
+  c10::impl::tls_set_dispatch_key_included(kInterception, used || current_observer != nullptr);
 }
 
 }  // namespace fulmen::capture

@@ -57,7 +57,7 @@ class Observer {
 void run_operator(const c10::OperatorHandle& op, const Traits& traits, c10::DispatchKeySet keys,
                   Stack& stack);
 
-// While one lives, `observer` gets this thread's operators.
+// While one lives, `observer` gets this thread's operators. A thread has at most one.
 class Observation {
  public:
   explicit Observation(Observer& observer);
@@ -66,7 +66,6 @@ class Observation {
   Observation& operator=(const Observation&) = delete;
 
  private:
-  Observer* outer_;
   c10::impl::IncludeDispatchKeyGuard key_{kInterception};
 };
 

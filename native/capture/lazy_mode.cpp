@@ -318,8 +318,8 @@ bool is_lazy(const at::Tensor& tensor) {
   return LazyMode::current != nullptr && LazyMode::current->holds(tensor);
 }
 
-void bring_back(const at::Tensor& tensor) {
-  if (is_lazy(tensor)) LazyMode::current->bring_back(tensor.storage(), false);
+void bring_back(const at::Tensor& tensor, bool writes) {
+  if (is_lazy(tensor)) LazyMode::current->bring_back(tensor.storage(), writes);
 }
 
 }  // namespace fulmen::capture

@@ -13,7 +13,7 @@ namespace fulmen::capture {
 // Whether the memory of `tensor` may be touched only through operators.
 bool is_lazy(const at::Tensor& tensor);
 
-// Makes that memory current, for code that reads it without an operator.
-void bring_back(const at::Tensor& tensor);
+// Makes that memory current, for code that reads it without an operator, or also `writes` to it.
+void bring_back(const at::Tensor& tensor, bool writes = false);
 
 }  // namespace fulmen::capture

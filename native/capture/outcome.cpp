@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "capture/recorder.h"
+#include "core/schemas.h"
 
 namespace fulmen::capture {
 namespace {
@@ -45,8 +46,7 @@ void append(std::string& text, const c10::IValue& value, bool may_change) {
 // Zero is an index that is in range, and one a divisor, a probability and an assertion that holds.
 at::Tensor stand_in_for(const at::Tensor& tensor, std::string_view op) {
   if (is_wrapped(tensor)) return tensor;
-  const auto is_named = [&](std::string_view part) { return op.find(part) != std::string_view::npos; };
-  const bool divides = is_named("div") || is_named("remainder") || is_named("mod");
+  const bool divides = has_any(op, {"div", "remainder", "mod"});
   const bool may_be_index = at::isIntegralType(tensor.scalar_type(), /*includeBool=*/false) && !divides;
   at::Tensor stand_in = at::empty_strided(tensor.sizes(), tensor.strides(), tensor.scalar_type());
   const auto count = static_cast<int64_t>(stand_in.storage().nbytes() / stand_in.itemsize());
@@ -81,9 +81,7 @@ std::vector<at::Tensor> written_by(const c10::OperatorHandle& op, const Stack& a
   std::vector<at::Tensor> written;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const c10::Argument& parameter = schema.arguments()[i];
-    const c10::AliasInfo* alias = parameter.alias_info();
-    if ((alias != nullptr && alias->isWrite()) ||
-        (updates_statistics && parameter.name().starts_with("running_")))
+    if (is_written(parameter) || (updates_statistics && parameter.name().starts_with("running_")))
       for_each_tensor(arguments[i], [&](const at::Tensor& tensor) { written.push_back(tensor); });
   }
   return written;

@@ -3,6 +3,8 @@
 #include <ATen/core/LegacyTypeDispatch.h>
 #include <c10/core/AutogradState.h>
 
+#include "core/schemas.h"
+
 namespace fulmen::capture {
 namespace {
 
@@ -181,13 +183,13 @@ void Recorder::add_results(Node& node, const Traits& traits, const Stack& result
 void Recorder::add_operands(Node& node, const Traits& traits, const Stack& arguments) {
   std::vector<int> written;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const c10::AliasInfo* alias = node.op.schema().arguments()[i].alias_info();
+    const bool writes = is_written(node.op.schema().arguments()[i]);
     for_each_tensor(arguments[i], [&](const at::Tensor& tensor) {
       const int value = node.operands.emplace_back(value_of(tensor));
       const int buffer = value < 0 ? -1 : program_.values[value].buffer;
       follow_growth(tensor, buffer);
       if (value < 0) return;
-      if (alias != nullptr && alias->isWrite()) {
+      if (writes) {
         written.push_back(buffer);
       } else if (is_unwritten(value) && !traits.ignores_elements) {
         refuse("reads memory that no operator has written");

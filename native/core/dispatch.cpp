@@ -8,8 +8,10 @@
 #include <unordered_map>
 
 #include "capture/calls.h"
+#include "capture/lazy_mode.h"
 #include "core/exports.h"
 #include "core/preconditions.h"
+#include "core/schemas.h"
 #include "kernels/operators.h"
 
 namespace fulmen {
@@ -98,10 +100,6 @@ Reader reader_for(const std::string& type, std::string_view parameter) {
   return found == readers.end() ? refuse : found->second;
 }
 
-bool is_written(const c10::Argument& argument) {
-  return argument.alias_info() != nullptr && argument.alias_info()->isWrite();
-}
-
 Napi::Value write_boxed(Napi::Env env, const c10::IValue& value) {
   if (value.isTensor()) return write(env, value.toTensor());
   if (value.isTensorList()) return write(env, value.toTensorVector());
@@ -134,6 +132,7 @@ class Overload {
                 .op = &handle} {
     for (const c10::Argument& argument : handle_.schema().arguments()) {
       const Type type = name_type(argument.real_type());
+      if (is_read_directly(handle.schema(), argument)) read_directly_.push_back(parameters_.size());
       parameters_.push_back({reader_for(type.name, argument.name()), type.optional});
     }
   }
@@ -156,6 +155,8 @@ class Overload {
         stack.push_back(parameters_[i].read(value));
       }
     }
+    for (const size_t i : read_directly_)
+      capture::bring_back(stack[i].toTensor(), is_written(schema.arguments()[i]));
     const Napi::Env env = info.Env();
     if (kernel != nullptr) {
       if (precondition_ != nullptr) precondition_({schema, stack});
@@ -186,6 +187,7 @@ class Overload {
   Precondition precondition_;
   capture::Callee callee_;
   std::vector<Parameter> parameters_;
+  std::vector<size_t> read_directly_;  // Positions among them.
 };
 
 Napi::Value describe(Napi::Env env, const std::vector<c10::Argument>& arguments) {

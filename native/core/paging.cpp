@@ -19,6 +19,7 @@
 
 #include "core/allocator.h"
 #include "core/exports.h"
+#include "core/schemas.h"
 
 namespace fulmen {
 namespace {
@@ -67,10 +68,8 @@ class Operands {
  public:
   Operands(const c10::FunctionSchema& schema, const torch::jit::Stack& stack) {
     const auto& arguments = schema.arguments();
-    for (size_t i = 0; i < arguments.size(); ++i) {
-      const c10::AliasInfo* alias = arguments[i].alias_info();
-      add(stack[stack.size() - arguments.size() + i], alias != nullptr && alias->isWrite());
-    }
+    for (size_t i = 0; i < arguments.size(); ++i)
+      add(stack[stack.size() - arguments.size() + i], is_written(arguments[i]));
   }
 
   bool are_resident() const { return first_missing() == nullptr; }

@@ -6,17 +6,8 @@
 #include <limits>
 #include <unordered_map>
 
-#include "capture/lazy_mode.h"
-
 namespace fulmen {
 namespace {
-
-// A composite operator reads these lists of sizes from memory, where no dispatch key sees it.
-void bring_back_sizes(const Arguments& arguments) {
-  for (const char* name : {"batch_sizes", "input_lengths", "target_lengths", "tensor_indices_or_sections"}) {
-    if (const c10::IValue& sizes = arguments[name]; sizes.isTensor()) capture::bring_back(sizes.toTensor());
-  }
-}
 
 // The processor traps on the one quotient that does not fit: the most negative integer over -1.
 void check_division(const Arguments& arguments) {
@@ -52,7 +43,6 @@ void check_batch_norm(const Arguments& arguments) {
 }
 
 void check_recurrent(const Arguments& arguments) {
-  bring_back_sizes(arguments);
   const int64_t layers = arguments["num_layers"].toInt();
   const auto weights = static_cast<int64_t>(arguments["params"].toListRef().size());
   const int64_t directions = arguments["bidirectional"].toBool() ? 2 : 1;
@@ -102,7 +92,6 @@ void check_lstm(const Arguments& arguments) {
 
 // The CPU kernel uses each target as an offset into the classes.
 void check_ctc_loss(const Arguments& arguments) {
-  bring_back_sizes(arguments);
   const at::Tensor& scores = arguments["log_probs"].toTensor();
   at::Tensor targets = arguments["targets"].toTensor();
   if (!scores.is_cpu() || !targets.is_cpu() || scores.dim() == 0) return;
@@ -204,9 +193,6 @@ Precondition precondition_for(std::string_view name) {
       {"aten::gru", check_recurrent},
       {"aten::rnn_tanh", check_recurrent},
       {"aten::rnn_relu", check_recurrent},
-      {"aten::_pad_packed_sequence", bring_back_sizes},
-      {"aten::_pack_padded_sequence_backward", bring_back_sizes},
-      {"aten::tensor_split", bring_back_sizes},
       {"aten::ctc_loss", check_ctc_loss},
       {"aten::_ctc_loss", check_ctc_loss},
       {"aten::embedding_bag", check_embedding_bag},
