@@ -26,6 +26,7 @@ describe('refusals', () => {
     ],
     ['aten::index.Tensor with a mask', (x) => x.get(x.gt(2))],
     ['aten::index_put_ with a mask, unless', (x) => x.indexPut_([x.gt(2)], x.narrow(0, 0, 3).clone())],
+    ['aten::index.Tensor with no index', (x) => aten.index(x.narrow(0, 0, 0), [null])],
     ['with the argument scalars', (x) => aten._foreach_addcmul<Tensor[]>([x], [x], [x], torch.ones([1]))[0]],
     ['with a tensor for its bound', (x) => aten.randint_like(x, x.max())],
     [

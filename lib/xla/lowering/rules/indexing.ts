@@ -10,7 +10,7 @@ import {
   type Selection,
 } from '../elements';
 import { widen } from '../promotion';
-import type { Call, Rules } from '../rule';
+import type { Call, Rule, Rules } from '../rule';
 import { broadcastShapes, inverseOf, range, without } from '../shapes';
 import type { Check } from '../signature';
 import { limitsOf, type Value } from '../value';
@@ -68,6 +68,15 @@ function updatesOf({ index, src, value }: Arguments): Value {
   return src ? index.shape.reduce((part, size, axis) => part.narrow(axis, 0, size), atLeast1d(src)) : value;
 }
 
+/** `rule`, unless the index is empty. PyTorch then leaves `self` as it is, and lets the others have any shape. */
+function unlessEmpty(rule: Rule<Arguments>): Rule<Arguments> {
+  return (args, call) => {
+    if (args.index.count > 0) return rule(args, call);
+    call.implied('dim', 'src', 'value', 'reduce', 'includeSelf');
+    return args.self;
+  };
+}
+
 function scatterElements(args: Arguments, combine: Combine, call: Call): Value {
   const updates = updatesOf(args);
   return scatter(atLeast1d(widen(args.self)), elementsOf(args, call), updates.to(args.self.dtype), combine);
@@ -90,6 +99,7 @@ const isMask = (index: Value | null): boolean => index?.dtype === 'bool' || inde
 function advancedIndexOf({ self, indices }: Arguments, call: Call): Selection & { order: number[] } {
   if (indices.some(isMask)) call.refuse('with a mask, which selects a number of elements that changes');
   const axes = range(0, indices.length).filter((axis) => indices[axis]);
+  if (axes.length === 0) call.refuse('with no index');
   const positions = axes.map((axis) => wrapped(indices[axis]!, self, axis, call));
   const leading = broadcastShapes(...positions.map(({ shape }) => shape)).length;
   // The indices' axes take the place of indexed axes that are neighbours, and otherwise come first.
@@ -185,9 +195,11 @@ export const indexing: Rules<Arguments> = {
     return scatter(flat, selection, source.flatten(), adds ? accumulate : replace);
   },
   gather: (args, call) => gather(atLeast1d(args.self), elementsOf(args, call)),
-  scatter: (args, call) => scatterElements(args, args.reduce ? COMBINATIONS[args.reduce] : replace, call),
-  scatter_add: (args, call) => scatterElements(args, accumulate, call),
-  scatter_reduce(args, call) {
+  scatter: unlessEmpty((args, call) =>
+    scatterElements(args, args.reduce ? COMBINATIONS[args.reduce] : replace, call),
+  ),
+  scatter_add: unlessEmpty((args, call) => scatterElements(args, accumulate, call)),
+  scatter_reduce: unlessEmpty((args, call) => {
     const { self, reduce, includeSelf } = args;
     const [target, selection] = [atLeast1d(widen(self)), elementsOf(args, call)];
     const hits = scatter(
@@ -204,5 +216,5 @@ export const indexing: Rules<Arguments> = {
     return self.isFloat
       ? combined.div(hits.add(includeSelf).max(1))
       : call.refuse('with the mean of integers');
-  },
+  }),
 };

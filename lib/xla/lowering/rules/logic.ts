@@ -5,7 +5,8 @@ import { limitsOf, type Value } from '../value';
 
 interface Arguments
   extends
-    Record<'self' | 'other' | 'condition' | 'mask' | 'value' | 'elements' | 'testElements', Value>,
+    Record<'self' | 'other' | 'condition' | 'mask' | 'value' | 'element' | 'testElement', Value>,
+    Partial<Record<'elements' | 'testElements', Value>>,
     Record<'nan' | 'posinf' | 'neginf', Value | null> {
   invert: boolean;
   assertMsg?: string;
@@ -41,9 +42,11 @@ export const logic: Rules<Arguments> = {
     bitwise_right_shift: shiftRight,
     __lshift__: shiftLeft,
     __rshift__: shiftRight,
-    isin({ elements, testElements, invert }, call) {
+    isin(args, call) {
       call.implied('assumeUnique');
-      return elements.reshape([elements.count, 1]).eq(testElements.flatten()).amax(1).ne(invert);
+      // Either may be a number, which goes by the singular.
+      const [elements, testElements] = [args.elements ?? args.element, args.testElements ?? args.testElement];
+      return elements.reshape([elements.count, 1]).eq(testElements.flatten()).amax(1).ne(args.invert);
     },
   }),
   logical_and: ({ self, other }) => truth(self).and(other),

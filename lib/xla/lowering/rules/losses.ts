@@ -72,6 +72,10 @@ const nllLossBackward: Rule<Arguments> = (args, call) => {
     .where(isLabel);
 };
 
+/** The input less the target, in the dtype of the loss, since the input may be of integers. */
+const errorOf = ({ self, target }: Arguments, call: Call): Value =>
+  self.to(wideOf(call.result.dtype)).sub(target);
+
 /** Quadratic within `width` of 0, and beyond that linear with a slope of 1. */
 function smoothAbs(error: Value, width: Value): Value {
   const size = error.abs();
@@ -87,14 +91,14 @@ export const losses: Rules<Arguments> = widened<Arguments>({
   nll_loss_backward: nllLossBackward,
   nll_loss2d_forward: nllLoss,
   nll_loss2d_backward: nllLossBackward,
-  mse_loss: lossRule(({ self, target }, call) => self.to(wideOf(call.result.dtype)).sub(target).square()),
+  mse_loss: lossRule((args, call) => errorOf(args, call).square()),
   mse_loss_backward: slopeRule(({ self, target }) => self.sub(target).mul(2)),
-  smooth_l1_loss: lossRule(({ self, target, beta }) => smoothAbs(self.sub(target), beta)),
+  smooth_l1_loss: lossRule((args, call) => smoothAbs(errorOf(args, call), args.beta)),
   smooth_l1_loss_backward: slopeRule(({ self, target, beta }) => {
     const error = self.sub(target);
     return error.div(beta).where(error.abs().lt(beta), error.sign());
   }),
-  huber_loss: lossRule(({ self, target, delta }) => smoothAbs(self.sub(target), delta).mul(delta)),
+  huber_loss: lossRule((args, call) => smoothAbs(errorOf(args, call), args.delta).mul(args.delta)),
   huber_loss_backward: slopeRule(({ self, target, delta }) => self.sub(target).clamp(delta.neg(), delta)),
   soft_margin_loss: lossRule(({ self, target }) => softplus(self.mul(target).neg())),
   soft_margin_loss_backward: slopeRule(({ self, target }) =>

@@ -110,6 +110,7 @@ export const logic: Cases = {
       [true, false].map((other) => aten[name](d.mask([6]), other)),
     ),
   bitwise_not: (d) => [d.integers().bitwiseNot(), d.mask().bitwiseNot()],
+  isinOfNumber: (d) => [aten.isin(d.integers(), d.int(0, 2)), aten.isin(d.int(0, 2), d.integers([8]))],
   isin: (d) => aten.isin(d.integers(), d.integers([8]), { invert: d.flag() }),
   nan_to_num: (d) => [d.among(SPECIAL, [9]).nanToNum(), d.among(SPECIAL, [9]).nanToNum(1, 2, 3)],
   where: (d) => [

@@ -253,6 +253,7 @@ export const losses: Cases = {
   ...reduced('cross entropy', (d, reduction) => classify(d, [6], reduction)),
   ...reduced('cross entropy of images', (d, reduction) => classify(d, [2, ...d.shape(1, 3)], reduction)),
   probabilities: (d) => F.crossEntropy(d.floats([3, 4]), d.floats([3, 4], 0, 1), { labelSmoothing: 0.1 }),
+  integerInput: (d) => aten.smooth_l1_loss(d.integers([2, 4]), d.data([2, 4]), 0, 0.5),
   allIgnored: (d) => F.crossEntropy(d.floats([3, 4]), d.among([-100], [3], 'int64')),
   ...reduced('mse', (d, reduction) => aten.mse_loss(d.floats([2, 3]), d.floats([2, 3]), reduction)),
   ...each(

@@ -209,6 +209,7 @@ export const indexing: Cases = {
     const [x, dim, index] = scattering(d);
     return [x.scatter(dim, index, d.floats(index.shape)), x.scatter(dim, index, d.real())];
   },
+  scatterOfNothing: (d) => d.data([3, 4]).scatterAdd(1, d.integers([0]), d.data([0])),
   scatterOfPart: (d) => d.data([3, 4]).scatterAdd(1, d.integers([2, 3], 0, 3), d.data([4, 5])),
   scatterOfNumber: (d) =>
     aten.scatter(d.data([3, 4]), 1, d.integers([2, 3], 0, 3), d.real(), {
