@@ -52,6 +52,7 @@ describe('a tokenizer', () => {
 
   test.each<[string, object]>([
     ["no ids for its token '</s>'", template({ SpecialToken: { id: '</s>', type_id: 0 } })],
+    ['for one text has a second text', template({ Sequence: { id: 'B', type_id: 0 } })],
     ['charsmap is truncated', { normalizer: { type: 'Precompiled', precompiled_charsmap: 'CAAAAA==' } }],
     ['Invalid regular expression', { normalizer: { type: 'Replace', pattern: { Regex: '(' }, content: '' } }],
   ])('names its folder beside "%s"', (fault, changes) =>

@@ -50,6 +50,8 @@ const builders: Builders<Partial<Template>> = {
       own
         ? idsOf(own.id).map((id) => ({ id, typeId: own.type_id }))
         : [text(given!.id === 'A' ? 0 : 1, given!.type_id)];
+    if (single.some((item) => item.Sequence?.id === 'B'))
+      throw new FileFormatError("Tokenizer: the post-processor's template for one text has a second text.");
     return { single: single.flatMap(slotsOf), pair: pair.flatMap(slotsOf) };
   },
 };
