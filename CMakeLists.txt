@@ -28,6 +28,12 @@ if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER "${CMAKE_COMMAND}" -E env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" "${CCACHE}")
 endif()
 
+option(FULMEN_SANITIZE "Build the addons with AddressSanitizer and UBSan, for `npm run test:sanitize`" OFF)
+if(FULMEN_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -O1 -g1 -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 function(add_addon name)
   add_library(${name} MODULE ${ARGN})
   set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node")
@@ -60,13 +66,6 @@ add_addon(core ${core_sources} ${kernel_sources})
 # The headers of the Reducer, which those of Gloo and NCCL include, reach into libtorch's C++ front end.
 set(front_end "-isystem;${LIBTORCH}/include/torch/csrc/api/include")
 
-option(FULMEN_SANITIZE "Build the core addon with AddressSanitizer and UBSan, for `npm run test:sanitize`" OFF)
-if(FULMEN_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined)
-  target_compile_options(core PRIVATE ${sanitizers} -O1 -g1 -fno-omit-frame-pointer)
-  target_link_options(core PRIVATE ${sanitizers})
-endif()
-
 # These builds are rare, so ccache seldom has them. Most of their time goes to libtorch's headers, so each folder
 # is compiled as one file.
 if(FULMEN_SANITIZE OR CMAKE_CROSSCOMPILING)
@@ -77,7 +76,7 @@ if(FULMEN_SANITIZE OR CMAKE_CROSSCOMPILING)
     set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${folder})
   endforeach()
 else()
-  set_source_files_properties(native/distributed/reducer.cpp native/distributed/rendezvous.cpp native/cuda/nccl.cpp
+  set_source_files_properties(native/distributed/reducer.cpp native/distributed/rendezvous.cpp
     PROPERTIES COMPILE_OPTIONS "${front_end}")
 endif()
 
@@ -85,6 +84,7 @@ endif()
 # wheels beside libtorch, or from the toolkit at CUDA_HOME.
 if(EXISTS "${LIBTORCH}/lib/libtorch_cuda.so")
   file(GLOB cuda_sources CONFIGURE_DEPENDS native/cuda/*.cpp)
+  set_source_files_properties(native/cuda/nccl.cpp PROPERTIES COMPILE_OPTIONS "${front_end}")
   file(GLOB cuda_roots "${LIBTORCH}/../nvidia/*" $ENV{CUDA_HOME})
   list(TRANSFORM cuda_roots APPEND /include OUTPUT_VARIABLE cuda_headers)
   list(TRANSFORM cuda_roots APPEND /lib*/libcudart.so.?? OUTPUT_VARIABLE cuda_runtime_patterns)
