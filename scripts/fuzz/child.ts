@@ -3,12 +3,7 @@ import { openSync, writeSync } from 'node:fs';
 import { setImmediate } from 'node:timers/promises';
 import { torch } from 'fulmen';
 import { messageOf } from '#lib/common/errors';
-import { compiled } from './compiled';
-import { distributed } from './distributed';
-import { files } from './files';
-import { functions } from './functions';
 import type { Order } from './main';
-import { operators } from './operators';
 import { isFinding, picker, type Subject } from './subject';
 
 const { target, seed, rounds, match, from, journal } = JSON.parse(process.argv[2]) as Order;
@@ -36,7 +31,9 @@ async function exercise(subject: Subject, index: number): Promise<void> {
 
 process.removeAllListeners('warning');
 torch.setNumThreads(1);
-const subjects: Subject[] = await { operators, functions, distributed, files, compiled }[target]();
+// Each target is a file, which exports a function of its name.
+const exported = (await import(`./${target}`)) as Record<string, () => Subject[] | Promise<Subject[]>>;
+const subjects = await exported[target]();
 for (const [index, subject] of subjects.entries()) {
   if (index < from || !new RegExp(match).test(subject.name)) continue;
   await exercise(subject, index);

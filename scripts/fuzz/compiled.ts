@@ -6,15 +6,11 @@ import { flatten } from '#lib/common/tree';
 import { describe } from '#lib/common/values';
 import { functions } from './functions';
 import { operators } from './operators';
-import { Finding, picker, type Subject } from './subject';
+import { drawTwins, Finding, UNREPEATABLE, type Subject } from './subject';
 
 /** One is traced, one is recorded, and one is replayed. */
 const STEPS = 3;
-const SEEDS = Array.from({ length: 4096 }, (_, seed) => String(seed));
 const MAX_COMPARED_ELEMENTS = 1000;
-
-/** What may leave memory as it was, differs from call to call, or gives a tensor's address. */
-const UNREPEATABLE = /empty|Empty|resize|^set\.|^native_group_norm\.|\.seed$|liveTensors|storage/;
 
 function bitsOf(value: unknown): string {
   if (!(value instanceof torch.Tensor)) return describe(value, 0);
@@ -36,9 +32,7 @@ function outcomeOf(step: () => unknown): string {
 
 function inSteps(subject: Subject): Subject {
   const draw: Subject['draw'] = async (pick) => {
-    const seed = subject.name + pick(SEEDS) + pick(SEEDS);
-    // A call may write to its arguments, so each way gets its own.
-    const [eager, compiled] = [await subject.draw(picker(seed)), await subject.draw(picker(seed))];
+    const [eager, compiled] = await drawTwins(subject, pick);
     const run = (): void => {
       const expected = outcomeOf(eager.run);
       if (expected === 'an error') return;

@@ -1,6 +1,8 @@
 // Gives the readers mutations of valid files. Most are made inside a sound archive, to get past its checksums.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { FileFormatError, nn, torch } from 'fulmen';
+import { decodeImage } from 'fulmen/vision';
+import sharp from 'sharp';
 import { messageOf } from '#lib/common/errors';
 import { readPickle } from '#lib/serialization/pickle/reader';
 import type { Pickled } from '#lib/serialization/pickle/values';
@@ -10,7 +12,7 @@ import { zipArchive } from '#lib/serialization/zip-writer';
 import { storageOf } from '#lib/serialization/python/loader';
 import { countHandles, dtypeSize } from '#lib/tensor/index';
 import { legacyFile, OBJECTS } from '../../test/serialization/archives';
-import { mutateBytes, mutateTree, type Mutant } from './mutations';
+import { mutateBytes, mutateJson, mutateTree, type Mutant } from './mutations';
 import { Finding, isFinding, type Pick, type Subject } from './subject';
 
 type Records = Record<string, Buffer>;
@@ -47,12 +49,6 @@ function reader<T>(
     return { text, run };
   };
   return { name, count, draw };
-}
-
-function mutateJson(pick: Pick, json: Buffer): Mutant<Buffer> {
-  // Python writes infinities that JSON lacks.
-  const [tree, change] = mutateTree<unknown>(pick, JSON.parse(String(json).replace(/Infinity|NaN/g, '1e9')));
-  return [Buffer.from(JSON.stringify(tree)), change];
 }
 
 function weights(): Record<string, torch.Tensor> {
@@ -150,7 +146,20 @@ function programs(): Subject[] {
   });
 }
 
-/** The readers of pickles, safetensors and exported programs. */
+function images(): Promise<Subject[]> {
+  const pixels = Uint8Array.from({ length: 8 * 8 * 4 }, (_, index) => index * 37);
+  const formats = ['jpeg', 'png', 'webp', 'gif', 'tiff', 'avif'] as const;
+  return Promise.all(
+    formats.map(async (format) => {
+      const whole = await sharp(pixels, { raw: { width: 8, height: 8, channels: 4 } })
+        .toFormat(format)
+        .toBuffer();
+      return reader(`image.${format}`, 200, (pick) => mutateBytes(pick, whole), decodeImage);
+    }),
+  );
+}
+
+/** The readers of pickles, safetensors, exported programs and images. */
 export async function files(): Promise<Subject[]> {
-  return [...(await checkpoints()), ...(await safetensors()), ...programs()];
+  return [...(await checkpoints()), ...(await safetensors()), ...programs(), ...(await images())];
 }

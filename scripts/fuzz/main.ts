@@ -7,7 +7,17 @@ import { tmpdir } from 'node:os';
 import path from 'node:path';
 import { Argument, program } from 'commander';
 
-const TARGETS = ['files', 'functions', 'distributed', 'operators', 'compiled'] as const;
+const TARGETS = [
+  'files',
+  'models',
+  'checkpoints',
+  'functions',
+  'addons',
+  'distributed',
+  'operators',
+  'compiled',
+  'xla',
+] as const;
 
 /** It makes a huge result an error, and not a threat to the machine. */
 const MEMORY_KIB = 1.5 * 2 ** 20;

@@ -1,5 +1,6 @@
 // Small changes to valid bytes and to valid trees.
-import { describe } from '#lib/common/values';
+import { map } from '#lib/common/tree';
+import { describe, isArray, isPlainObject } from '#lib/common/values';
 import type { Pick } from './subject';
 
 /** A changed copy, and what was changed. */
@@ -24,7 +25,7 @@ interface Place {
 }
 
 function placesIn(tree: unknown, path = ''): Place[] {
-  if (typeof tree !== 'object' || tree === null || ArrayBuffer.isView(tree)) return [];
+  if (!isArray(tree) && !isPlainObject(tree)) return [];
   const holder = tree as Place['holder'];
   return Object.keys(holder).flatMap((key) => [
     { holder, key, path: `${path}.${key}` },
@@ -32,19 +33,28 @@ function placesIn(tree: unknown, path = ''): Place[] {
   ]);
 }
 
+const copyOf = <T>(tree: T): T => map(tree, (leaf) => leaf) as T;
+
 const NUMBERS = [0, 1, -1, 3, 65, 0.5, 2 ** 31, 2 ** 53 - 1, -(2 ** 53)];
 
 /** Removes one value of `tree`, or replaces it by another of the tree or by an odd one. */
 export function mutateTree<T>(pick: Pick, tree: T): Mutant<T> {
-  const mutant = structuredClone(tree);
+  const mutant = copyOf(tree);
   const places = placesIn(mutant);
   const { holder, key, path } = pick(places);
   const sibling = pick(places.filter((place) => place.key === key));
-  const [like, other] = [sibling, pick(places)].map((place) => structuredClone(place.holder[place.key]));
-  const odd = pick([null, true, '', '__proto__', 'constructor', [], {}]);
+  const [like, other] = [sibling, pick(places)].map((place) => copyOf(place.holder[place.key]));
+  const odd = pick([null, true, '', '__proto__', 'constructor', [], [null], {}]);
   const value = pick([like, like, other, pick(NUMBERS), odd, undefined]);
   if (value !== undefined) holder[key] = value;
   else if (Array.isArray(holder)) holder.splice(Number(key), 1);
   else delete holder[key];
   return [mutant, `${path} is ${describe(value)}`];
+}
+
+/** {@link mutateTree} for the text of a JSON file. */
+export function mutateJson(pick: Pick, json: Buffer): Mutant<Buffer> {
+  // Python writes infinities that JSON lacks.
+  const [tree, change] = mutateTree<unknown>(pick, JSON.parse(String(json).replace(/Infinity|NaN/g, '1e9')));
+  return [Buffer.from(JSON.stringify(tree)), change];
 }

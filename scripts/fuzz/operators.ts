@@ -37,7 +37,7 @@ export function operators(): Subject[] {
         const values = new Values(pick);
         const args = positional.map((entry) => argument(values, entry));
         const call = torch.ops.aten[operator][overload || 'default'];
-        return { text: callText(name, args), run: () => call(...args) };
+        return { text: callText(name, args), args, run: () => call(...args) };
       };
       return [{ name, count: 8 * positional.length, draw }];
     }),
