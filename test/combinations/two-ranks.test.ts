@@ -40,6 +40,9 @@ describe('after a Fabric has trained adapters under fsdp', () => {
   test('rank 0 is told why it cannot run the model once the other has exited', () =>
     expect(report.alone).toMatch(/^RankError: .*rank 1 left while the others still needed it.*teardown/));
 
+  test('rank 1 is refused a job of two ranks, which would end its own run', () =>
+    expect(report.job).toMatch(/started as a rank of another run/));
+
   test('adapters that were added after setup are refused', () =>
     expect(report.lateAdapters).toMatch(/got '.*lora_A.weight' after it was set up/));
 });
