@@ -97,9 +97,9 @@ async function readWith<T>(source: Source, name: string, parse: (text: string) =
   });
 }
 
-/** The text of the file `name` of `source`. */
+/** The text of the file `name` of `source`, with `\n` for every kind of line ending, as Python reads it. */
 export function readText(source: Source, name: string): Promise<string> {
-  return readWith(source, name, (text) => text);
+  return readWith(source, name, (text) => text.replace(/\r\n?/g, '\n'));
 }
 
 function parseJson(text: string): unknown {

@@ -117,6 +117,12 @@ test.each<[string, object]>([
   return expect(loading).rejects.toThrow(message);
 });
 
+test('an image processor’s mean must be a number', () => {
+  const config = { image_processor_type: 'ViTImageProcessor', image_mean: '0.5' };
+  const loading = AutoImageProcessor.fromPretrained(folderWith({ 'preprocessor_config.json': config }));
+  return expect(loading).rejects.toThrow("image_mean must be a number, received '0.5'");
+});
+
 test.each<[string, Record<string, object>]>([
   ["modules.json': 0 is null", { 'modules.json': [null] }],
   ["config.json': pooling_mode_cls_token is 'false'", pooledBy({ pooling_mode_cls_token: 'false' })],

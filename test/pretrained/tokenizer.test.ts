@@ -196,6 +196,18 @@ describe('files', () => {
     });
   });
 
+  test.each([
+    ['CR alone', '\r', ''],
+    ['spaces after its lines', ' \n', ''],
+    ['blank lines at its end', '\n', '\n\n \n'],
+  ])('a vocab.txt with %s reads as a clean one', async (_, newline, end) => {
+    const vocabulary = ['[PAD]', '[UNK]', '[CLS]', '[SEP]', 'a'].join(newline) + end;
+    const tokenizer = await loadTokenizer(
+      writeFolder({ 'vocab.txt': vocabulary, 'config.json': { model_type: 'bert' } }),
+    );
+    expect([tokenizer.encode('a'), tokenizer.length]).toEqual([[CLS, A, SEP], 5]);
+  });
+
   test("a GPT-2's vocab.json and merges.txt are enough, and take addPrefixSpace", async () => {
     const folder = writeFolder({
       'vocab.json': { '<|endoftext|>': 0, Ġ: 1, a: 2, Ġa: 3 },

@@ -18,15 +18,17 @@ const TEMPLATE = 'chat_template.jinja';
 /** The class of `transformers` that runs a `tokenizer.json` as it is. */
 const PLAIN_CLASS = 'PreTrainedTokenizerFast';
 
+/** Spaces after a line, and blank lines after the last, are no part of a vocabulary. Other white space may be a token. */
 async function readLines(source: Source, name: string): Promise<string[]> {
-  const lines = (await readText(source, name)).split(/\r?\n/);
-  return lines.at(-1) === '' ? lines.slice(0, -1) : lines;
+  const lines = (await readText(source, name)).split('\n').map((line) => line.replace(/(?<! ) +$/, ''));
+  while (lines.at(-1) === '') lines.pop();
+  return lines;
 }
 
 /** The configuration, with what older versions of `transformers` kept in files beside it. */
 async function readConfig(source: Source): Promise<Config> {
   const config = await readOptionalJson<Config>(source, CONFIG, layouts.config);
-  if (source.has(TEMPLATE)) config.chat_template = (await readText(source, TEMPLATE)).replace(/\r\n/g, '\n');
+  if (source.has(TEMPLATE)) config.chat_template = await readText(source, TEMPLATE);
   if (config.added_tokens_decoder) return config;
   const added = Object.entries(
     await readOptionalJson<Record<string, number>>(source, 'added_tokens.json', layouts.ids),
