@@ -148,6 +148,15 @@ void check_weight_norm(const Arguments& arguments) {
       "v must not be empty, and g needs one element for each of its slices.");
 }
 
+// The CPU kernel takes a stride of 0 for 1, and reads past the elements.
+void check_median(const Arguments& arguments) {
+  const at::Tensor& self = arguments["self"].toTensor();
+  const c10::IValue& dim = arguments["dim"];
+  if (!dim.isInt() || !self.is_cpu() || self.dim() == 0) return;
+  TORCH_CHECK(self.size(dim.toInt()) <= 1 || self.stride(dim.toInt()) != 0, "Dimension ", dim.toInt(),
+              " is expanded from one element. Call contiguous() first.");
+}
+
 void check_combinations(const Arguments& arguments) {
   constexpr int64_t kMaxLength = 64;
   TORCH_CHECK_INDEX(arguments["r"].toInt() <= kMaxLength, "r may be at most ", kMaxLength, ".");
@@ -204,6 +213,8 @@ Precondition precondition_for(std::string_view name) {
       {"aten::_fused_sgd_", check_fused_optimizer},
       {"aten::_weight_norm", check_weight_norm},
       {"aten::_weight_norm_interface", check_weight_norm},
+      {"aten::median", check_median},
+      {"aten::nanmedian", check_median},
       {"aten::combinations", check_combinations},
       {"aten::random", check_random},
       {"aten::random_", check_random},

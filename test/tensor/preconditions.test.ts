@@ -89,6 +89,8 @@ test.each<[string, () => unknown, RegExp]>([
   ['bags with a matrix of offsets', () => bags(ones(2, 0)), /start of each bag/],
   ['indices with no bag', () => bags(ones(0)), /start of each bag/],
   ['a bag that ends before it starts', () => bags(torch.tensor([0, 1e6, 1])), /must not decrease/],
+  ['a median along an expanded dimension', () => ones(1).expand([9]).median(0), /contiguous\(\) first/],
+  ['the same without NaNs', () => ones(1).expand([9]).nanmedian(0), /contiguous\(\) first/],
   ['a search in -1 bins', () => torch.ops.aten.choose_qparams_optimized(ones(2), 2, -1, 2, 8), /unchecked/],
   ['an internal kernel', () => torch.ops.aten._stack.default([], 1000), /torch\.ops\.unchecked/],
 ])('%s is an error', (_what, call, message) => {
@@ -105,6 +107,7 @@ test('the checks let sound calls through', () => {
   expect(ones(100).split(many(1).slice(0, 100))).toHaveLength(100);
   expect(torch.special.legendrePolynomialP(ones(1).mul(0.5), 2).item()).toBe(-0.125);
   expect(padded).toBe(plain);
+  expect(ones(3).expand([2, 3]).median(1)[0].tolist()).toEqual([1, 1]);
   // Not `_stack`: libtorch for arm64 has SVE instructions in it, which end the process on a core without them.
   expect(torch.ops.unchecked(() => torch.ops.aten.gelu_backward(ones(2, 1), ones(2, 1))).shape).toEqual([
     2, 1,
