@@ -20,7 +20,7 @@ const MAX_ELEMENTS = 1000;
 /** In the text of a call, a value at which rounding or the order of operations decides the result. */
 const EXTREME = /NaN|Infinity|\d{7}/;
 /** libtorch takes the shapes and values of their operands on trust, because its own callers have made those. */
-const TRUSTING = /_backward|^binary_cross_entropy/;
+const TRUSTING = /_backward|^binary_cross_entropy|^native_group_norm/;
 
 const tensorsIn = (tree: unknown) => flatten(tree).leaves.filter((leaf) => leaf instanceof torch.Tensor);
 

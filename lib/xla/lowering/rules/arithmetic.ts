@@ -25,7 +25,6 @@ const FUNCTIONS = {
   atanh: 'chlo.atanh',
   cos: 'cosine',
   cosh: 'chlo.cosh',
-  digamma: 'chlo.digamma',
   erf: 'chlo.erf',
   erfc: 'chlo.erfc',
   erfinv: 'chlo.erf_inv',
@@ -95,6 +94,8 @@ for (const [name, op] of Object.entries(FUNCTIONS)) functions[name] = ({ self })
 export const arithmetic: Rules<Arguments> = {
   ...promoted<Arguments>({
     ...functions,
+    // At zero XLA gives NaN, and PyTorch an infinity.
+    digamma: ({ self }) => self.map('chlo.digamma').where(self.ne(0), self.reciprocal().neg()),
     add: ({ self, other, alpha }) => self.add(other.mul(alpha ?? 1)),
     sub: ({ self, other, alpha }) => self.sub(other.mul(alpha ?? 1)),
     rsub: ({ self, other, alpha }) => other.sub(self.mul(alpha ?? 1)),

@@ -111,8 +111,12 @@ export const movement: Rules<Arguments> = {
       call,
     ),
   flip: ({ self, dims }) => (dims.length > 0 ? self.reverse(self.axes(dims)) : self),
-  roll: ({ self, shifts, dims }) =>
-    shifts.reduce((x, shift, i) => roll(x, dims[i] ?? 0, shift), dims.length > 0 ? self : self.flatten()),
+  roll({ self, shifts, dims }) {
+    // PyTorch does not look at the dimensions of an empty tensor.
+    if (self.count === 0) return self;
+    const start = dims.length > 0 ? self : self.flatten();
+    return shifts.reduce((x, shift, i) => roll(x, dims[i] ?? 0, shift), start);
+  },
   repeat({ self, repeats }) {
     const shape = repeats.map((_, i) => self.shape.at(i - repeats.length) ?? 1);
     return self

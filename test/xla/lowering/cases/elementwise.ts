@@ -30,6 +30,7 @@ export const arithmetic: Cases = {
   sgn: (d) => d.data().sgn(),
   roundToDecimals: (d) => d.among([-126, 0.26, 1.74, 37], [6]).round({ decimals: d.pick(-1, 1) }),
   ...each('ceil floor round trunc frac', (op) => (d) => op(d.among([-2.5, -1.25, -0.5, 0, 0.5, 1.5, 2.75]))),
+  digammaOfPoles: (d) => d.among([0, -0, -1, 1], [12]).digamma(),
   ...each('asin acos atanh erfinv tan', (op) => (d) => op(d.floats(d.shape(), -0.9, 0.9))),
   ...each(
     'sqrt rsqrt reciprocal log log2 log10 log1p acosh lgamma',

@@ -109,6 +109,7 @@ export const movement: Cases = {
     const x = d.floats();
     return x.flip(d.dims(x));
   },
+  rollOfNothing: (d) => d.data([0, 2]).roll([1], [3]),
   roll: (d) => [d.floats().roll([d.int(-7, 7)]), d.floats([3, 4]).roll(d.ints(2, -5, 5), [-1, 0])],
   repeat: (d) => d.floats(d.shape(0, 2)).repeat(d.ints(3, 1, 3)),
   ...each('tril triu', (op) => (d) => op(d.floats(d.shape(2)), d.int(-2, 2))),
