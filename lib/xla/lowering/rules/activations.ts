@@ -1,5 +1,5 @@
 // Activation functions and softmax, with their derivatives.
-import { promoted, widened } from '../promotion';
+import { promoted, widen, widened } from '../promotion';
 import type { Rules } from '../rule';
 import type { Axes, Value } from '../value';
 
@@ -164,7 +164,10 @@ const softmaxes = widened<Arguments>({
     call.implied('halfToFloat');
     return softmax(self, dim);
   },
-  _safe_softmax: ({ self, dim }) => softmax(self, dim).fill(self.amax(dim).eq(-Infinity), 0),
+  _safe_softmax({ self, dim }, call) {
+    const scores = widen(self.to(call.result.dtype));
+    return softmax(scores, dim).fill(scores.amax(dim).eq(-Infinity), 0);
+  },
   _softmax_backward_data({ gradOutput, output, dim }, call) {
     call.implied('inputDtype');
     return output.mul(gradOutput.sub(gradOutput.mul(output).sum(dim)));

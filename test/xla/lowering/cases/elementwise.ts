@@ -141,5 +141,6 @@ export const activations: Cases = {
     const x = d.floats(d.shape(0), -9, 9);
     return op(x, d.dim(x));
   }),
+  safeSoftmaxOfIntegers: (d) => aten._safe_softmax(d.integers([4, 3]), -1, d.dtype),
   _safe_softmax: (d) => aten._safe_softmax(d.floats([4, 3]).maskedFill(d.mask([4, 1]), -Infinity), -1),
 };
