@@ -19,15 +19,21 @@ const MAX_ELEMENTS = 1000;
 
 /** In the text of a call, a value at which rounding or the order of operations decides the result. */
 const EXTREME = /NaN|Infinity|\d{7}/;
+/** In the text of a call, what has several right results: the index of a tie, or a write to shared elements. */
+const AMBIGUOUS = /^(kthvalue|median|topk)\.|^\w+_\.\w+\(.* expanded/;
 /** libtorch takes the shapes and values of their operands on trust, because its own callers have made those. */
 const TRUSTING = /_backward|^binary_cross_entropy|^native_group_norm/;
 
 const tensorsIn = (tree: unknown) => flatten(tree).leaves.filter((leaf) => leaf instanceof torch.Tensor);
 
+/** An empty tensor may still have a huge size, which a rule would build a table for. */
+const isSmall = (tensor: torch.Tensor): boolean =>
+  [tensor.numel(), ...tensor.shape].every((size) => Math.abs(size) <= MAX_ELEMENTS);
+
 function eagerResults({ run }: Attempt): torch.Tensor[] | undefined {
   try {
     const results = tensorsIn(run());
-    return results.every((result) => result.numel() <= MAX_ELEMENTS) ? results : undefined;
+    return results.every(isSmall) ? results : undefined;
   } catch {
     return undefined;
   }
@@ -55,10 +61,12 @@ function onDevices(subject: Subject, isRepeatable: boolean): Subject {
     const run = (): void => {
       try {
         const results = tracedResults(traced);
-        if (isRepeatable && !EXTREME.test(traced.text))
+        if (isRepeatable && !EXTREME.test(traced.text) && !AMBIGUOUS.test(traced.text))
           assertClose(results, expected, { rtol: 0.02, atol: 1e-3, equalNan: true });
       } catch (error) {
         const message = messageOf(error).replace(/\n+/g, ' ');
+        // Eager mode checks no index or divisor for an empty result, and XLA does.
+        if (/ran on XLA/.test(message) && expected?.every((result) => result.numel() === 0)) return;
         if (expected && !/cannot run/.test(message)) throw new Finding(message);
       }
     };
