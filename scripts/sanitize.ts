@@ -24,6 +24,9 @@ const TESTS = {
   'simulated-gpu': ['graphs', 'steps-over-nccl', 'faults'].map((name) => `test/simulated-gpu/${name}`),
 };
 
+/** These tests count on Fulmen's allocator to weigh tensors, and AddressSanitizer takes its place. */
+const SKIPPED = 'a loop that uses no scope and never yields|the large tensors of a scope go before';
+
 const folder = path.join(packageRoot, 'build', 'sanitize');
 const reports = path.join(folder, 'reports');
 
@@ -45,7 +48,8 @@ function passes(project: keyof typeof TESTS, variables: Record<string, string> =
     UBSAN_OPTIONS: `${log}:print_stacktrace=1:halt_on_error=1:abort_on_error=1`,
   };
   const given = process.argv.slice(2);
-  const tests = given.length > 0 ? ['--passWithNoTests', ...given] : TESTS[project];
+  const tests =
+    given.length > 0 ? ['--passWithNoTests', ...given] : ['-t', `^(?!${SKIPPED})`, ...TESTS[project]];
   const args = ['--selectProjects', project, '--no-watchman', '--runInBand', ...tests];
   return spawnSync('jest', args, { stdio: 'inherit', env }).status === 0;
 }
