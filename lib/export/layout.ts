@@ -75,6 +75,11 @@ const inputSpec = oneOf({
   buffer: fields({ buffer_name: text, persistent: flag }),
   tensor_constant: fields({ tensor_constant_name: text }),
 });
+const outputSpec = oneOf({
+  buffer_mutation: fields({ buffer_name: text }),
+  parameter_mutation: fields({ parameter_name: text }),
+  user_input_mutation: fields({ user_input_name: text }),
+});
 const moduleSignature = fields({ in_spec: text, out_spec: text, forward_arg_names: optional(list(text)) });
 const treeSpec: Layout = fields({ type: optional(text), children_spec: list((value) => treeSpec(value)) });
 
@@ -86,7 +91,7 @@ export const program = fields({
   range_constraints: table(fields({ min_val: optional(numeral), max_val: optional(numeral) })),
   graph_module: fields({
     graph,
-    signature: fields({ input_specs: list(inputSpec), output_specs: list(oneOf({})) }),
+    signature: fields({ input_specs: list(inputSpec), output_specs: list(outputSpec) }),
     module_call_graph: list(fields({ fqn: text, signature: optional(moduleSignature) })),
     treespec_namedtuple_fields: optional(table(fields({ field_names: list(text) }))),
   }),

@@ -242,6 +242,7 @@ describe('torch.export.load', () => {
     ['"as_float":', '"as_float":[],"as_int":', 'arg is {as_float: [], as_int: '],
     ['torch.ops.aten.relu_.default', 'layer', "target is 'layer'"],
     ['"input_specs":[', '"input_specs":[{"user_input":{}},', 'does not match its signature'],
+    ['"output_specs":[', '"output_specs":[{"buffer_mutation":{"buffer_name":3}},', 'buffer_name is 3'],
     ['children_spec', 'children', 'in a signature, children_spec is undefined'],
     ['"nodes"', `"deep":${'['.repeat(300)}${']'.repeat(300)},"nodes"`, 'nested past the limit'],
     ['{', '[', 'truncated or corrupt'],

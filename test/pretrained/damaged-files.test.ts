@@ -31,6 +31,7 @@ describe('a tokenizer', () => {
     ["model.vocab.a is '4', not a whole number", { model: { vocab: { a: '4' } } }],
     ['model.vocab.a is 2147483648, not a whole number from 0 to', { model: { vocab: { a: 2 ** 31 } } }],
     ['model.merges.0.1 is undefined, not a text', { model: { type: 'BPE', vocab: {}, merges: [['a']] } }],
+    ['model.merges.1 is [', { model: { type: 'BPE', vocab: {}, merges: ['a b', ['a', 'b']] } }],
     ['model.vocab is {}, not a list', { model: { type: 'Unigram', vocab: {} } }],
     ['normalizer.normalizers.0 is null', { normalizer: { type: 'Sequence', normalizers: [null] } }],
     ["normalizer.lowercase is 'false'", { normalizer: { type: 'BertNormalizer', lowercase: 'false' } }],

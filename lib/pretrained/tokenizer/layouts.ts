@@ -12,6 +12,7 @@ import {
   optional,
 } from '../../common/layout';
 import { row, settings, table, text, whole, type Layout } from '../../common/layout';
+import { isArray } from '../../common/values';
 import { ROLES, type ModelDefinition, type Stage } from './definition';
 import { typeOf } from './subwords';
 
@@ -91,8 +92,10 @@ const modelSettings = settings({
   max_input_chars_per_word: whole(),
   ...flags('fuse_unk', 'byte_fallback', 'ignore_merges'),
 });
+/** Pairs or, in older files, texts. The first merge decides which. */
+const merges: Layout = (value) => list(isArray(value) && isArray(value[0]) ? row(text, text) : text)(value);
 const VOCABULARIES = new Map([
-  ['BPE', fields({ vocab: ids, merges: list(either(text, row(text, text))) })],
+  ['BPE', fields({ vocab: ids, merges })],
   ['Unigram', fields({ vocab: list(row(text, number)) })],
 ]);
 const model: Layout = (value) =>
