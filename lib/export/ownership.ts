@@ -121,7 +121,8 @@ class Pass implements Roles {
     const tracks = this.tensors.has(within(owner, COUNTER)) && stateOf('running_mean') !== undefined;
     if (!tracks && !(node.target.includes('.batch_norm.') && !stateOf('running_mean') && stateOf('weight')))
       return;
-    const rank = graph.tensor_values[namesIn(argumentOf(node, 'input'))[0] ?? '']?.sizes.length;
+    const input = namesIn(argumentOf(node, 'input'))[0] ?? '';
+    const rank = Object.hasOwn(graph.tensor_values, input) ? graph.tensor_values[input].sizes.length : 0;
     const [eps, momentum] = ['eps', 'momentum'].map((name) => Number(argumentOf(node, name)?.as_float));
     const isPlain = rank >= 2 && rank <= 5 && eps + momentum >= 0;
     if (!owner || !isPlain || !['weight', 'bias', 'running_mean', 'running_var'].every(isOwn)) {

@@ -254,6 +254,12 @@ describe('torch.export.load', () => {
     expect(torch.liveTensors()).toBeLessThanOrEqual(before);
   });
 
+  test('names an operand that only Object.prototype has', () => {
+    const operand = /(batch_norm.default","inputs":\[{"name":"input","arg":{"as_tensor":{"name":")\w+/;
+    const loading = load('normEval', (json) => json.replace(operand, '$1constructor'));
+    return expect(loading).rejects.toThrow('constructor');
+  });
+
   test('points to torch.load for a file of weights', async () => {
     await torch.save({ x: torch.ones([1]) }, scratch('weights.pt'));
     await expect(torch.export.load(scratch('weights.pt'))).rejects.toThrow('Try torch.load');
