@@ -91,6 +91,7 @@ test.each<[string, () => unknown, RegExp]>([
   ['a bag that ends before it starts', () => bags(torch.tensor([0, 1e6, 1])), /must not decrease/],
   ['a median along an expanded dimension', () => ones(1).expand([9]).median(0), /contiguous\(\) first/],
   ['the same without NaNs', () => ones(1).expand([9]).nanmedian(0), /contiguous\(\) first/],
+  ['a bigint of groups', () => F.groupNorm(ones(2, 2), 2n as never), /numGroups must be a whole number/],
   ['a search in -1 bins', () => torch.ops.aten.choose_qparams_optimized(ones(2), 2, -1, 2, 8), /unchecked/],
   ['an internal kernel', () => torch.ops.aten._stack.default([], 1000), /torch\.ops\.unchecked/],
 ])('%s is an error', (_what, call, message) => {

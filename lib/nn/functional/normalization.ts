@@ -1,5 +1,6 @@
 // Normalisation over batches, instances, layers, groups, neighbouring channels and vectors.
 import { bindArguments, required, type Arguments } from '../../common/arguments';
+import { checkWhole } from '../../common/ranges';
 import { product } from '../../common/shapes';
 import { describe } from '../../common/values';
 import * as torch from '../../tensor';
@@ -143,6 +144,7 @@ export function groupNorm(
     eps: 1e-5,
   });
   checkLeastRank(call, input, 2);
+  checkWhole(call, 'numGroups', numGroups, 1);
   checkSampleCount(call, input, input.numel() / numGroups, 'group');
   return torch.groupNorm(input, numGroups, weight, bias, eps, cudnn.enabled);
 }
