@@ -207,6 +207,6 @@ describe('an image processor', () => {
     [{ size: { longest_edge: 9 } }, 'longest_edge'],
     [{ do_normalize: 'false' }, "do_normalize must be true or false, received 'false'"],
     [{ image_std: [0.5, 0, 0.5] }, 'image_std must be a number'],
-    [{ size: '224' }, "size must be a whole number of at least 1, received '224'"],
+    [{ size: '224' }, "size must be a whole number from 1 to 16384, received '224'"],
   ])('refuses %j by name', (config, message) => expect(() => vit(config)).toThrow(message));
 });
