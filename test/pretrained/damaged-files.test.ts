@@ -51,6 +51,22 @@ describe('a tokenizer', () => {
     expect(load({}, { 'tokenizer_config.json': config })).rejects.toThrow(`tokenizer_config.json': ${fault}`),
   );
 
+  test.each([
+    ['vocab.txt', { 'config.json': { model_type: 'bert' } }],
+    ['merges.txt', { 'config.json': { model_type: 'gpt2' }, 'vocab.json': { '<|endoftext|>': 0 } }],
+  ])('is refused where its %s is empty', (name, others) =>
+    expect(loadTokenizer(folderWith({ ...others, [name]: '\n' }))).rejects.toThrow(
+      `the ${name} of '${scratch('model')}' is empty`,
+    ),
+  );
+
+  test('renders no conversation with an empty chat template', async () => {
+    const tokenizer = await load({}, { 'chat_template.jinja': '\n' });
+    expect(() => tokenizer.applyChatTemplate([{ role: 'user', content: 'a' }])).toThrow(
+      'an empty chat template',
+    );
+  });
+
   test.each<[string, object]>([
     ["no ids for its token '</s>'", template({ SpecialToken: { id: '</s>', type_id: 0 } })],
     ['for one text has a second text', template({ Sequence: { id: 'B', type_id: 0 } })],

@@ -49,9 +49,9 @@ function choose(
   const named = new Map(Object.entries(typeof own === 'string' ? { default: own } : (own ?? {})));
   if (chatTemplate != null) return named.get(chatTemplate) ?? chatTemplate;
   const template = (tools && named.get('tool_use')) ?? named.get('default');
-  if (template != null) return template;
+  if (template?.trim()) return template;
   throw new Error(
-    `${CALL}: the tokenizer has no chat template. Use an instruction-tuned model, or set tokenizer.chatTemplate.`,
+    `${CALL}: the tokenizer has ${template == null ? 'no' : 'an empty'} chat template. Use an instruction-tuned model, or set tokenizer.chatTemplate.`,
   );
 }
 

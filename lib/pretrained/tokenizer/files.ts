@@ -1,6 +1,6 @@
 // A tokenizer's files, in all the layouts that the Hub has, and the one that `save` writes.
 import { describe } from '../../common/values';
-import { writeAtomically } from '../../serialization';
+import { FileFormatError, writeAtomically } from '../../serialization';
 import { joinLocation, removeFile } from '../../storage';
 import { readJson, readOptionalJson, readText, writeJson, type Source } from '../source';
 import { vocabularyOf } from './added-tokens';
@@ -22,6 +22,8 @@ const PLAIN_CLASS = 'PreTrainedTokenizerFast';
 async function readLines(source: Source, name: string): Promise<string[]> {
   const lines = (await readText(source, name)).split('\n').map((line) => line.replace(/(?<! ) +$/, ''));
   while (lines.at(-1) === '') lines.pop();
+  if (lines.length === 0)
+    throw new FileFormatError(`${source.call}: the ${name} of '${source.place}' is empty.`);
   return lines;
 }
 
