@@ -305,18 +305,20 @@ constexpr c10::DispatchKey kRetry = c10::DispatchKey::TESTING_ONLY_GenericMode;
 // `Instance::current` is null within a backward pass, where the engine handles warnings itself.
 thread_local std::weak_ptr<Collector> retrying_collector;
 
-void call_with_retry(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
+// It redispatches, because the profiler would record a new call as a second one.
+void call_with_retry(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  keys = keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kRetry);
   const c10::impl::ExcludeDispatchKeyGuard outermost_only(kRetry);
   torch::jit::Stack arguments = *stack;
   try {
-    op.callBoxed(stack);
+    op.redispatchBoxed(keys, stack);
   } catch (const c10::OutOfMemoryError&) {
     capture::release_graphs();
     if (const auto collector = retrying_collector.lock()) collector->collect_all();
     // An operator that writes may be half done.
     if (op.schema().is_mutable()) throw;
     *stack = std::move(arguments);
-    op.callBoxed(stack);
+    op.redispatchBoxed(keys, stack);
   }
 }
 

@@ -29,6 +29,18 @@ describe('torch.profiler.profile', () => {
     expect(['aten::addmm', 'aten::mm'].map((name) => entryOf(recorded, name)?.count)).toEqual([1, 1]);
   });
 
+  test('counts each call once while so much memory is in use that calls may be retried', () => {
+    const [held, x] = [torch.empty([2 ** 25]), torch.ones([4, 8], { requiresGrad: true })];
+    const recorded = profile(() =>
+      x
+        .mm(torch.ones([8, 2]))
+        .sum()
+        .backward(),
+    );
+    held.dispose();
+    expect(entryOf(recorded, 'aten::mm')?.count).toBe(2);
+  });
+
   test('gives each moment to one call as its own time', () => {
     const events = profile(() => recordFunction('all', multiply)).events();
     const own = events.reduce((sum, { selfCpuTimeTotal }) => sum + selfCpuTimeTotal, 0);
