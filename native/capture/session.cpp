@@ -36,6 +36,7 @@ std::string explain_break(std::string_view function) {
       {"item", "item()"},
       {"readBytes", "tolist() or another read of a tensor"},
       {"addGradHook", "registerHook()"},
+      {"addAccumulateHook", "sharding or registerPostAccumulateGradHook()"},
       {"recordFunction", "an autograd.Function"},
       {"checkpoint", "torch.checkpoint()"},
       {"generatorState", "torch.checkpoint() or getRngState()"},

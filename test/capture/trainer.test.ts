@@ -179,6 +179,18 @@ describe('compileStats', () => {
     });
   });
 
+  test("names a hook that the step adds by PyTorch's word", async () => {
+    const { stats } = await fit({ compile: true }, (model) => {
+      const step = model.trainingStep.bind(model);
+      model.trainingStep = (batch, batchIdx) => {
+        const loss = step(batch, batchIdx);
+        model.parameters()[0].registerPostAccumulateGradHook(() => {});
+        return loss;
+      };
+    });
+    expect(stats.reasons[0]).toContain('registerPostAccumulateGradHook() comes before the backward pass');
+  });
+
   test('its first reason is also a warning', async () => {
     await fit({ compile: true }, reading);
     expect(warnings).toEqual([expect.stringMatching(/^compile: a step ran eagerly, because item\(\)/)]);
