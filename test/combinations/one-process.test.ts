@@ -105,3 +105,17 @@ test('FineTuner.loadFromCheckpoint says how to load the weights instead', async 
     /a checkpoint cannot rebuild.*loadStateDict/,
   );
 });
+
+test("a Predictor of a FineTuner takes that FineTuner's checkpoints", async () => {
+  const [tuner, trainer] = [new FineTuner(llama(), { lr: 0.01 }), quietTrainer()];
+  await trainer.fit(tuner, texts());
+  await trainer.saveCheckpoint(scratch('tuned.ckpt'));
+  const predictor = await Predictor.create<object, { logits: number[][] }>(new FineTuner(llama()), {
+    dtypes: 'int64',
+    hparams: 'model',
+  });
+  await predictor.update(scratch('tuned.ckpt'));
+  const { logits } = await predictor.predict({ inputIds: PROMPT }).finally(() => predictor.close());
+  const expected = tuner.model.eval().forward(ids([PROMPT])).logits;
+  assertClose(logits, expected.get(0).tolist(), { rtol: 0, atol: 1e-5 });
+});
