@@ -7,7 +7,8 @@ import { LightningModule, type FabricView, type GradientClipAlgorithm, type Trai
 import { attachModule } from '../core/lightning-module';
 import { LOG_ORDER } from '../core/log-arguments';
 import { DataLoader } from '../data';
-import { Module } from '../nn';
+import type { Module } from '../nn';
+import { checkModule } from '../nn/members';
 import { Optimizer } from '../optim';
 import { runSynchronously, type Tensor } from '../tensor';
 import { clipGradients } from './clipping';
@@ -53,8 +54,7 @@ export class Setup {
   ): Promise<[FabricModule<M>, FabricOptimizer[]]> {
     const { call, placements, callbacks } = this;
     const module = unwrap(given);
-    if (!(module instanceof Module))
-      throw new TypeError(`${call}: expected an nn.Module, received ${describe(module)}.`);
+    checkModule(call, module);
     if (placements.has(module)) {
       throw new MisconfigurationError(
         `${call}: this ${module.constructor.name} has been set up already. Pass further optimizers to setupOptimizers.`,

@@ -23,6 +23,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/schemas.h"
+
 namespace fulmen {
 namespace {
 
@@ -165,8 +167,7 @@ class HostCall {
     }
     if (value.isTensor()) {
       const at::Tensor& tensor = value.toTensor();
-      const bool is_written = parameter.alias_info() != nullptr && parameter.alias_info()->isWrite();
-      return lower(tensor, tensor.defined() && tensor.dim() == 0 && !is_written);
+      return lower(tensor, tensor.defined() && tensor.dim() == 0 && !is_written(parameter));
     }
     if (!value.isList()) return value;
     const c10::impl::GenericList list = value.toList().copy();
